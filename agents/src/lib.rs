@@ -1,0 +1,1 @@
+//! Internal to `pipe-harness`, with no stable API: the agents.
