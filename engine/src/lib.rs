@@ -1,1 +1,24 @@
 //! Internal to `pipe-harness`, with no stable API: the harness file, the pipe, workspaces, processes and the record.
+
+pub mod agent;
+pub mod blobs;
+pub mod block;
+pub mod cancel;
+mod error;
+pub mod harness;
+pub mod process;
+pub mod progress;
+pub mod secrets;
+pub mod tasks;
+pub mod text;
+pub mod time;
+pub mod workspace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use error::{Context, Error, Halt, Result};
+
+/// Locks a mutex whose data stays sound though another thread panicked.
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,3 @@
+//! The `acp` agents.
+
+pub const KINDS: &[pipe_engine::agent::AgentKind] = &[];

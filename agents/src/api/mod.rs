@@ -1,0 +1,3 @@
+//! The `api` agents.
+
+pub const KINDS: &[pipe_engine::agent::AgentKind] = &[];

@@ -1,0 +1,3 @@
+//! The `local` agents.
+
+pub const KINDS: &[pipe_engine::agent::AgentKind] = &[];

@@ -1,0 +1,3 @@
+//! The `presets` agents.
+
+pub const KINDS: &[pipe_engine::agent::AgentKind] = &[];

@@ -1,0 +1,346 @@
+//! What the engine asks of an agent.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::Halt;
+use crate::harness::Fault;
+use crate::process::Shell;
+use crate::progress::Activity;
+use crate::{lock, text};
+
+/// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
+const EVENTS_BYTES: usize = 8 << 20;
+/// The most that one text in an event may take.
+const EVENT_TEXT_BYTES: usize = 32 << 10;
+
+/// Something that answers a prompt, and may change the files of a workspace on the way.
+pub trait Agent: Send + Sync {
+    /// Makes one call and gives the final reply. It returns by [`Call::deadline`], and soon after `call.shell.cancel`.
+    fn call(&self, call: &Call<'_>) -> Result<String, Failure>;
+
+    /// Environment variables that this agent gets unasked, though they look like secrets.
+    fn credentials(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The shell lines that it runs, so that their scripts can be laid into the workspace and protected.
+    fn commands(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Which of the workspace's instruction files and skill folders this agent loads by itself.
+    /// `exists` tells whether the workspace has a path.
+    fn loads_itself(&self, _exists: &dyn Fn(&str) -> bool) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether it can read and write the workspace. One that cannot knows only its prompt.
+    fn has_tools(&self) -> bool {
+        true
+    }
+
+    /// Whether its calls come with a cost; `None` where only a call can tell.
+    fn reports_cost(&self) -> Option<bool> {
+        None
+    }
+
+    /// What would stop it on this machine, such as a missing program. Spends nothing.
+    fn problems(&self, _shell: &Shell) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// Builds an agent from its settings, less `kind`, and the folder of the harness file. Building is cheap.
+pub type BuildAgent = fn(&Value, &Path) -> Result<Arc<dyn Agent>, Fault>;
+
+/// One value of `agent.kind`.
+#[derive(Clone, Copy)]
+pub struct AgentKind {
+    pub name: &'static str,
+    /// The schema of its settings.
+    pub schema: fn(&mut schemars::SchemaGenerator) -> schemars::Schema,
+    pub build: BuildAgent,
+}
+
+/// Why a call gave no reply.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Failure {
+    /// This attempt's own: it is used, and the text goes to the next one.
+    Attempt(String),
+    /// A rate limit or an outage: the call is made again later, and uses no attempt.
+    Passing {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+    /// No key, no program: the run ends, and so does its batch or study.
+    Hard(String),
+    Halted(Halt),
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Self {
+        Self::Halted(halt)
+    }
+}
+
+impl From<crate::Error> for Failure {
+    fn from(error: crate::Error) -> Self {
+        Self::Halted(error.into())
+    }
+}
+
+/// What calls have used. `None` is unknown, which is not 0.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub cost_usd: Option<f64>,
+    /// Cached tokens included.
+    pub input_tokens: Option<u64>,
+    /// Reasoning included.
+    pub output_tokens: Option<u64>,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> Option<u64> {
+        sum(self.input_tokens, self.output_tokens, u64::saturating_add)
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.cost_usd = sum(self.cost_usd, other.cost_usd, |left, right| left + right);
+        self.input_tokens = sum(self.input_tokens, other.input_tokens, u64::saturating_add);
+        self.output_tokens = sum(self.output_tokens, other.output_tokens, u64::saturating_add);
+    }
+}
+
+fn sum<T: Copy>(left: Option<T>, right: Option<T>, add: fn(T, T) -> T) -> Option<T> {
+    left.into_iter().chain(right).reduce(add)
+}
+
+/// What a run may still spend.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Allowance {
+    pub cost_usd: f64,
+    pub tokens: u64,
+    /// How long it may still wait for its provider.
+    pub wait: Duration,
+}
+
+/// Something that happened during a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    Message {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    ToolCall {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        id: String,
+        output: String,
+        failed: bool,
+    },
+    /// Each token of a reply, with the entropy in nats of the distribution that it was drawn from.
+    Entropy {
+        tokens: Vec<(String, f32)>,
+    },
+    /// A retry, a compaction, a refusal by a hook, or what the program printed as errors.
+    Notice {
+        text: String,
+    },
+    /// An event of a kind that this version does not know, as it came.
+    Unknown {
+        raw: String,
+    },
+}
+
+/// What a call left besides its reply.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    pub events: Vec<Event>,
+    pub usage: Usage,
+    pub waited: Duration,
+    sizes: Vec<usize>,
+}
+
+/// One call of an agent: what it is given, and where it reports as it goes, so that a failed call is accounted for too.
+pub struct Call<'a> {
+    pub prompt: &'a str,
+    /// `question`, `answer`, `judge`, `wiki` and so on.
+    pub stage: &'a str,
+    /// Counts from 1.
+    pub attempt: u32,
+    /// The same through a run's attempts.
+    pub seed: u32,
+    /// Runs commands in the workspace, contained, with the agent's credentials set.
+    pub shell: Shell,
+    /// An empty folder that commands can write, also their TMPDIR. It is cleared after the call.
+    pub scratch: &'a Path,
+    pub allowance: Allowance,
+    /// How long the call may work.
+    pub limit: Duration,
+    began: Instant,
+    progress: &'a (dyn Fn(Activity<'_>) + Sync),
+    transcript: Mutex<Transcript>,
+}
+
+impl<'a> Call<'a> {
+    /// A first attempt at an answer, with nothing to limit it but `limit`.
+    pub fn new(prompt: &'a str, shell: Shell, scratch: &'a Path, limit: Duration) -> Self {
+        let allowance = Allowance { cost_usd: f64::MAX, tokens: u64::MAX, wait: limit };
+        let (began, transcript) = (Instant::now(), Mutex::default());
+        Self {
+            prompt,
+            stage: "answer",
+            attempt: 1,
+            seed: 0,
+            shell,
+            scratch,
+            allowance,
+            limit,
+            began,
+            progress: &|_| {},
+            transcript,
+        }
+    }
+
+    pub fn watched_by(mut self, progress: &'a (dyn Fn(Activity<'_>) + Sync)) -> Self {
+        self.progress = progress;
+        self
+    }
+
+    /// Moves back by the time that the call has waited.
+    pub fn deadline(&self) -> Instant {
+        self.began + self.limit + lock(&self.transcript).waited
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline().saturating_duration_since(Instant::now())
+    }
+
+    /// The failure of a call that reached its deadline.
+    pub fn out_of_time(&self) -> Failure {
+        Failure::Attempt(format!("the agent {}", crate::process::Exit::TimedOut(self.limit)))
+    }
+
+    /// Counts time as waiting and not as work: loading a model, queueing for it, backing off.
+    pub fn waited(&self, length: Duration) {
+        lock(&self.transcript).waited += length;
+    }
+
+    /// Adds to what this call has used.
+    pub fn used(&self, usage: Usage) {
+        lock(&self.transcript).usage += usage;
+    }
+
+    /// Replaces what this call has used, for agents that give a total at the end.
+    pub fn used_in_all(&self, usage: Usage) {
+        lock(&self.transcript).usage = usage;
+    }
+
+    /// Fails once the call has used all that the run may spend. An agent that loops asks before each request.
+    pub fn check_allowance(&self) -> Result<(), Failure> {
+        let usage = lock(&self.transcript).usage;
+        let limit = if usage.cost_usd.is_some_and(|cost| cost >= self.allowance.cost_usd) {
+            "cost"
+        } else if usage.tokens().is_some_and(|tokens| tokens >= self.allowance.tokens) {
+            "tokens"
+        } else {
+            return Ok(());
+        };
+        Err(Halt::Stopped(format!("the agent reached limits.{limit}")).into())
+    }
+
+    /// Shows a person what is happening, without recording it.
+    pub fn show(&self, activity: Activity<'_>) {
+        (self.progress)(activity);
+    }
+
+    /// Records an event, in bounded memory, and shows it.
+    pub fn report(&self, event: Event) {
+        self.show(Activity::Agent(&event));
+        let (event, size) = event.bounded();
+        let mut transcript = lock(&self.transcript);
+        transcript.events.push(event);
+        transcript.sizes.push(size);
+        transcript.thin();
+    }
+
+    pub fn finish(self) -> Transcript {
+        std::mem::take(&mut lock(&self.transcript))
+    }
+}
+
+impl Event {
+    fn bounded(mut self) -> (Self, usize) {
+        let size = match &mut self {
+            Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => shorten(text),
+            Self::ToolResult { output: text, .. } | Self::Unknown { raw: text } => shorten(text),
+            Self::Entropy { tokens } => tokens.len() * 32,
+            Self::ToolCall { input, .. } => {
+                let mut written = input.to_string();
+                if written.len() > EVENT_TEXT_BYTES {
+                    shorten(&mut written);
+                    *input = Value::String(written.clone());
+                }
+                written.len()
+            }
+        };
+        (self, size + EVENTS_BYTES / 8192)
+    }
+}
+
+fn shorten(text: &mut String) -> usize {
+    if text.len() > EVENT_TEXT_BYTES {
+        *text = text::excerpt(text, EVENT_TEXT_BYTES).into_owned();
+    }
+    text.len()
+}
+
+impl Transcript {
+    /// Drops the middle half of the events once they take too much room.
+    fn thin(&mut self) {
+        if self.sizes.iter().sum::<usize>() > EVENTS_BYTES {
+            let middle = self.events.len() / 4..self.events.len() * 3 / 4;
+            self.events.splice(middle.clone(), [Event::Notice { text: "events left out here, for room".into() }]);
+            self.sizes.splice(middle, [0]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_events_keeps_the_first_and_the_last_within_the_cap() {
+        let call = Call::new("", Shell::trusted(Path::new("/")), Path::new("/"), Duration::from_secs(1));
+        for number in 0..1000 {
+            call.report(Event::Message { text: format!("{number} {}", "x".repeat(40_000)) });
+        }
+        let events = call.finish().events;
+        assert!(matches!(events.first(), Some(Event::Message { text }) if text.starts_with("0 ")));
+        assert!(matches!(events.last(), Some(Event::Message { text }) if text.starts_with("999 ")));
+        assert!(serde_json::to_string(&events).unwrap().len() <= EVENTS_BYTES);
+    }
+
+    #[test]
+    fn unknown_usage_stays_unknown_until_something_is_reported() {
+        let mut usage = Usage::default();
+        usage += Usage { input_tokens: Some(3), ..Usage::default() };
+        usage += Usage::default();
+        assert_eq!((usage.cost_usd, usage.tokens()), (None, Some(3)));
+    }
+}

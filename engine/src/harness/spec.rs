@@ -1,0 +1,185 @@
+//! The keys of a harness file.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::time::Span;
+
+/// An agent's kind, or a map of its `kind` and its settings. The kind reads the settings.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct AgentSpec(pub Value);
+
+/// A harness for `pipe`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    /// The version of this format: 1.
+    pub version: Option<u32>,
+    pub name: Option<String>,
+    /// A built-in composition or a path. Maps merge, lists replace, and this file wins.
+    pub extends: Option<String>,
+    /// `{{ vars.NAME }}` in templates and `PIPE_VAR_NAME` in commands.
+    #[serde(default)]
+    pub vars: Map<String, Value>,
+    /// Set for every command.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables that commands may see, though they look like secrets.
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    pub agent: AgentSpec,
+    #[serde(default)]
+    pub workspace: WorkspaceSpec,
+    #[serde(default)]
+    pub stages: Stages,
+    #[serde(default)]
+    pub limits: Limits,
+    /// Each block reads its own settings.
+    #[serde(default)]
+    pub blocks: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct WorkspaceSpec {
+    /// The folder whose files an agent starts with, or `none`.
+    pub from: String,
+    /// Runs once for each new workspace.
+    pub setup: Option<String>,
+    /// Ignored paths that gates see as `setup` left them or, with no `setup`, as the project has them.
+    pub keep: Option<Vec<String>>,
+    /// Ignored paths that carry over between runs, for speed.
+    pub cache: Option<Vec<String>>,
+    /// The agent's changes to these are discarded. The default is the tests that exist and test-runner configuration.
+    pub protect: Option<Vec<String>>,
+    /// Lifts `protect` from these, as `--allow` does.
+    pub allow: Vec<String>,
+    pub sandbox: SandboxMode,
+    /// What commands may read inside the `from` folder itself.
+    pub readable: Vec<String>,
+    /// What commands may write beyond the workspace and their TMPDIR.
+    pub writable: Vec<String>,
+}
+
+impl Default for WorkspaceSpec {
+    fn default() -> Self {
+        Self {
+            from: ".".into(),
+            setup: None,
+            keep: None,
+            cache: None,
+            protect: None,
+            allow: Vec::new(),
+            sandbox: SandboxMode::Auto,
+            readable: Vec::new(),
+            writable: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxMode {
+    /// Warn and go on where there is no sandbox.
+    Auto,
+    /// Refuse to run without one.
+    Required,
+    Off,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Stages {
+    /// Absent: the signal is the question.
+    pub question: Option<QuestionSpec>,
+    pub answer: AnswerSpec,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct QuestionSpec {
+    pub prompt: Option<String>,
+    pub prompt_file: Option<String>,
+    pub attempts: u32,
+    pub agent: Option<AgentSpec>,
+}
+
+impl Default for QuestionSpec {
+    fn default() -> Self {
+        Self { prompt: None, prompt_file: None, attempts: 2, agent: None }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct AnswerSpec {
+    pub prompt: Option<String>,
+    pub prompt_file: Option<String>,
+    pub attempts: u32,
+    pub retry: Retry,
+    /// Whether an attempt is told how the last one failed.
+    pub feedback: bool,
+    /// Also writes the reply to this file, for models without tools.
+    pub output: Option<String>,
+    /// Whether an attempt that leaves no artifact still goes to the gates.
+    pub allow_empty: bool,
+    pub agent: Option<AgentSpec>,
+}
+
+impl Default for AnswerSpec {
+    fn default() -> Self {
+        Self {
+            prompt: None,
+            prompt_file: None,
+            attempts: 3,
+            retry: Retry::Continue,
+            feedback: true,
+            output: None,
+            allow_empty: false,
+            agent: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Retry {
+    /// The next attempt finds the last one's files.
+    Continue,
+    /// The next attempt starts clean.
+    Restart,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    /// One call of an agent.
+    pub attempt: Span,
+    /// One criterion.
+    pub gate: Span,
+    /// A run's working time.
+    pub run: Span,
+    /// How long a run may wait for a provider that has named a time to come back.
+    pub wait: Span,
+    /// US dollars a run.
+    pub cost: f64,
+    /// Tokens a run.
+    pub tokens: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            attempt: Span::seconds(20 * 60),
+            gate: Span::seconds(10 * 60),
+            run: Span::seconds(3600),
+            wait: Span::seconds(6 * 3600),
+            cost: 10.0,
+            tokens: 20_000_000,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The one place that starts processes. Each runs under a supervisor that ends it with all its descendants.
+
+mod capture;
+mod running;
+pub mod sandbox;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use capture::Capture;
+pub use running::{Output, Pipes, Process, Running};
+
+use crate::cancel::Cancel;
+use crate::error::Halt;
+use crate::secrets::Environment;
+
+/// Where and under which rules commands run.
+#[derive(Clone)]
+pub struct Shell {
+    pub dir: PathBuf,
+    /// The whole environment: nothing else is inherited.
+    pub env: Environment,
+    pub sandbox: Option<sandbox::Policy>,
+    pub cancel: Cancel,
+}
+
+#[derive(Debug, Clone)]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    stdin: Vec<u8>,
+    merged: bool,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut(Duration),
+    NotStarted(String),
+}
+
+/// A process that has ended, with the head and tail of what it printed.
+#[derive(Debug)]
+pub struct Finished {
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Command {
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self { program: program.into(), args: Vec::new(), stdin: Vec::new(), merged: false }
+    }
+
+    /// A line for `sh -c`.
+    pub fn shell(line: &str) -> Self {
+        Self::new("/bin/sh").args(["-c", line])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Standard input is closed after these bytes.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    /// Sends standard error to standard output, in the order written.
+    pub fn merged(mut self) -> Self {
+        self.merged = true;
+        self
+    }
+}
+
+impl Exit {
+    pub fn succeeded(&self) -> bool {
+        *self == Self::Code(0)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(formatter, "exited with code {code}"),
+            Self::Signal(signal) => write!(formatter, "was ended by signal {signal}"),
+            Self::TimedOut(limit) => {
+                write!(formatter, "ran out of time after {}", crate::text::seconds(limit.as_secs_f64()))
+            }
+            Self::NotStarted(cause) => write!(formatter, "could not start: {cause}"),
+        }
+    }
+}
+
+impl Shell {
+    /// For the engine's own tools and the user's own hooks: this process's environment and no sandbox.
+    pub fn trusted(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), env: std::env::vars_os().collect(), sandbox: None, cancel: Cancel::default() }
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// Runs `command` to its end, or for `limit`.
+    pub fn run(&self, command: Command, limit: Duration) -> Result<Finished, Halt> {
+        let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
+        let exit = self.run_into(command, limit, &mut |bytes| stdout.push(bytes), &mut |bytes| stderr.push(bytes))?;
+        Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text() })
+    }
+
+    /// Like [`Self::run`], but hands over every byte as it comes.
+    pub fn run_into(
+        &self,
+        command: Command,
+        limit: Duration,
+        stdout: &mut dyn FnMut(&[u8]),
+        stderr: &mut dyn FnMut(&[u8]),
+    ) -> Result<Exit, Halt> {
+        let deadline = Instant::now() + limit;
+        let mut running = self.stream(command)?;
+        loop {
+            match running.next(deadline)? {
+                Output::Stdout(bytes) => stdout(bytes),
+                Output::Stderr(bytes) => stderr(bytes),
+                Output::Exited(exit) => return Ok(exit),
+                Output::Deadline => return Ok(Exit::TimedOut(limit)),
+            }
+        }
+    }
+
+    /// Starts `command`, for a caller that reacts to its output and keeps its own deadline.
+    pub fn stream(&self, mut command: Command) -> Result<Running, Halt> {
+        let input = std::mem::take(&mut command.stdin);
+        let (process, pipes) = self.connect(command)?;
+        Ok(Running::new(process, pipes, input, self.cancel.clone())?)
+    }
+
+    /// Starts `command` and hands over its pipes, for a conversation. Dropping the [`Process`] ends it.
+    pub fn connect(&self, command: Command) -> Result<(Process, Pipes), Halt> {
+        self.cancel.check()?;
+        Ok(Process::start(self, command)?)
+    }
+
+    /// Where `program` is, on this shell's PATH or, if it has a slash, from its folder.
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        let runs =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        if program.contains('/') {
+            return Some(self.dir.join(program)).filter(runs);
+        }
+        std::env::split_paths(self.get("PATH")?).map(|folder| self.dir.join(folder).join(program)).find(runs)
+    }
+}

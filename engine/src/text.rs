@@ -1,0 +1,102 @@
+//! Text as people save it, and as it is shown to people and models.
+
+use std::borrow::Cow;
+
+/// Decodes a saved file: UTF-8 or, behind a byte order mark, UTF-16; else Windows-1252. Line ends become `\n`.
+pub fn decode(bytes: &[u8]) -> String {
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text =
+        if malformed && encoding == encoding_rs::UTF_8 { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+}
+
+/// The head and tail of `text` in about `limit` bytes, with a line that says how much is left out.
+pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    Cow::Owned(format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..]))
+}
+
+/// `text` on one line of at most `width` characters that is safe to print.
+pub fn headline(text: &str, width: usize) -> String {
+    let spaced = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut line: Vec<char> = spaced.take(width + 1).collect();
+    if line.len() > width {
+        line.truncate(width.saturating_sub(1));
+        line.push('…');
+    }
+    printable(&String::from_iter(line)).into_owned()
+}
+
+/// `text` without the control characters that could steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |letter: char| {
+        (letter.is_control() && !matches!(letter, '\n' | '\t'))
+            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.contains(steers) { Cow::Owned(text.replace("\r\n", "\n").replace(steers, "\u{fffd}")) } else { text.into() }
+}
+
+/// The known word that `typed` is most likely a slip for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let likeness =
+        |word: &str| strsim::normalized_damerau_levenshtein(&typed, word) + strsim::jaro_winkler(&typed, word);
+    known.into_iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right)))
+}
+
+/// An estimate that needs no tokenizer: four bytes a token.
+pub fn tokens(text: &str) -> usize {
+    text.len().div_ceil(4)
+}
+
+/// "1 attempt", "2 attempts".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A length of time as a person would say it.
+pub fn seconds(length: f64) -> String {
+    let whole = length.round() as u64;
+    match whole {
+        _ if length < 0.995 => format!("{length:.2}s"),
+        0..60 => format!("{length:.1}s"),
+        60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
+        3600..172_800 => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
+        _ => format!("{}d {}h", whole / 86_400, whole % 86_400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saved_forms_decode_alike() {
+        let utf16: Vec<u8> = "\u{feff}café\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), b"caf\xe9\rb", &utf16] {
+            assert_eq!(decode(bytes), "café\nb");
+        }
+    }
+
+    #[test]
+    fn an_excerpt_keeps_both_ends_and_whole_characters() {
+        assert_eq!(excerpt("é中é中é中é", 8), "é\n[... 13 bytes left out ...]\né");
+        assert_eq!(excerpt("short", 8), "short");
+    }
+
+    #[test]
+    fn a_headline_is_one_harmless_line() {
+        assert_eq!(headline(" one\n two \x1b[2Jthree", 12), "one two \u{fffd}[2…");
+    }
+
+    #[test]
+    fn lengths_of_time_round_into_the_next_unit() {
+        assert_eq!(
+            [0.004, 41.23, 59.7, 3599.8, 200_000.0].map(seconds),
+            ["0.00s", "41.2s", "1m 00s", "1h 00m", "2d 7h"]
+        );
+    }
+}
