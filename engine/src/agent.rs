@@ -44,6 +44,11 @@ pub trait Agent: Send + Sync {
         true
     }
 
+    /// Whether it can go on from the middle of an earlier call, given as [`Call::replay`].
+    fn replays_events(&self) -> bool {
+        false
+    }
+
     /// Whether its calls come with a cost; `None` where only a call can tell.
     fn reports_cost(&self) -> Option<bool> {
         None
@@ -191,6 +196,8 @@ pub struct Call<'a> {
     pub allowance: Allowance,
     /// How long the call may work.
     pub limit: Duration,
+    /// The start of an earlier call, to go on from. Empty but in a replay.
+    pub replay: &'a [Event],
     began: Instant,
     progress: &'a (dyn Fn(Activity<'_>) + Sync),
     transcript: Mutex<Transcript>,
@@ -210,6 +217,7 @@ impl<'a> Call<'a> {
             scratch,
             allowance,
             limit,
+            replay: &[],
             began,
             progress: &|_| {},
             transcript,
