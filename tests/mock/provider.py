@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -146,6 +146,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = Reply(model, number, step[1])
         else:
             reply = Reply(model, number, "Working.", *tool_call(step, tools))
+        reply = replace(reply, out_of_tokens=fault == "length")
         self.answer(wire, reply, streamed=bool(body.get("stream")) or "stream" in self.path, cut=fault == "cut")
 
     def answer(self, wire: Wire, reply: Reply, *, streamed: bool, cut: bool) -> None:
@@ -165,7 +166,8 @@ def server_sent(event: Json) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("script", type=json.loads, help="the steps, as JSON")
-    parser.add_argument("--fault", choices=[*wires.ERRORS, "hang", "cut", "empty"], help="answer with this instead")
+    faults = [*wires.ERRORS, "hang", "cut", "empty", "length"]
+    parser.add_argument("--fault", choices=faults, help="answer with this instead")
     parser.add_argument("--fault-at", type=int, default=0, metavar="STEP", help="from this step on, counting from 0")
     parser.add_argument("--fault-times", type=int, metavar="N", help="only so many times")
     parser.add_argument("--retry-after", default="2", help="the header of a 429")

@@ -21,6 +21,7 @@ class Reply:
     text: str
     tool: str | None = None
     arguments: Any = None
+    out_of_tokens: bool = False
 
 
 Wire = Callable[[Reply], Encoded]
@@ -42,7 +43,7 @@ def anthropic(reply: Reply) -> Encoded:
         block = {"type": "text", "text": reply.text}
         opened = {**block, "text": ""}
         delta = {"type": "text_delta", "text": reply.text}
-    stop = "tool_use" if reply.tool else "end_turn"
+    stop = "max_tokens" if reply.out_of_tokens else "tool_use" if reply.tool else "end_turn"
     head = {"id": f"msg_{reply.number}", "type": "message", "role": "assistant", "model": reply.model}
     start: Json = dict(head, content=[], stop_reason=None, usage={**usage, "output_tokens": 1})
     return dict(head, content=[block], stop_reason=stop, usage=usage), [
@@ -86,7 +87,7 @@ def chat(reply: Reply) -> Encoded:
     if reply.tool:
         function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
         message["tool_calls"] = [{"index": 0, "id": f"call_{reply.number}", "type": "function", "function": function}]
-    stop = "tool_calls" if reply.tool else "stop"
+    stop = "length" if reply.out_of_tokens else "tool_calls" if reply.tool else "stop"
     head: Json = {"id": f"chat_{reply.number}", "created": 1, "model": reply.model}
     usage = {
         "prompt_tokens": 900,
@@ -112,8 +113,9 @@ def gemini(reply: Reply) -> Encoded:
         "totalTokenCount": 920,
     }
     content = {"role": "model", "parts": [part]}
-    closing = {"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"}
-    return {"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}, [
+    stop = "MAX_TOKENS" if reply.out_of_tokens else "STOP"
+    closing = {"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": stop}
+    return {"candidates": [{"content": content, "finishReason": stop}], "usageMetadata": usage}, [
         {"candidates": [{"content": content}]},
         {"candidates": [closing], "usageMetadata": usage},
     ]
