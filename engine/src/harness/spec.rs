@@ -1,17 +1,29 @@
 //! The keys of a harness file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::time::Span;
 
 /// An agent's kind, or a map of its `kind` and its settings. The kind reads the settings.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct AgentSpec(pub Value);
+
+impl JsonSchema for AgentSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "Agent".into()
+    }
+
+    /// [`super::schema`] puts the registry's kinds in its place.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "object"]})
+    }
+}
 
 /// A harness for `pipe`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

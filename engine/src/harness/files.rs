@@ -1,0 +1,224 @@
+//! The files that a harness reads. Each is read once, so that later edits reach neither a run nor a study.
+//!
+//! A file's key is its path from the folder of the top harness, or `builtin:PATH`, or absolute if it was written so.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Registry, settings};
+use crate::{Error, Result, lock, text};
+
+pub const BUILTIN: &str = "builtin:";
+/// The most that any file read for a harness may take.
+pub const FILE_BYTES: u64 = 4 << 20;
+
+/// Answers that the disk gave.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seen {
+    texts: BTreeMap<String, Result<Arc<str>, String>>,
+    exists: BTreeMap<String, bool>,
+    lists: BTreeMap<String, Vec<String>>,
+    links: BTreeMap<String, Option<String>>,
+}
+
+impl Seen {
+    pub fn absorb(&mut self, other: &Self) {
+        self.texts.extend(other.texts.clone());
+        self.exists.extend(other.exists.clone());
+        self.lists.extend(other.lists.clone());
+        self.links.extend(other.links.clone());
+    }
+}
+
+/// Shared by a harness, its sub-harnesses and all their variants. Each notes what it used in a [`Seen`] of its own.
+pub struct Files {
+    root: PathBuf,
+    pub registry: Arc<Registry>,
+    known: Mutex<Seen>,
+}
+
+impl Files {
+    pub fn new(root: PathBuf, registry: Arc<Registry>, known: Seen) -> Self {
+        Self { root, registry, known: Mutex::new(known) }
+    }
+
+    pub fn absolute(&self, key: &str) -> PathBuf {
+        let mut path = if key.starts_with('/') { PathBuf::from("/") } else { self.root.clone() };
+        for part in key.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            if part == ".." {
+                path.pop();
+            } else {
+                path.push(part);
+            }
+        }
+        path
+    }
+
+    /// The text, or the cause of the failure.
+    pub fn read(&self, key: &str, seen: &mut Seen) -> Result<Arc<str>, String> {
+        self.once(
+            key,
+            seen,
+            |seen| &mut seen.texts,
+            || match key.strip_prefix(BUILTIN) {
+                Some(name) => self.builtin(name).map(Arc::from),
+                None => read_text(&self.absolute(key)).map(Arc::from),
+            },
+        )
+    }
+
+    pub fn exists(&self, key: &str, seen: &mut Seen) -> bool {
+        self.once(
+            key,
+            seen,
+            |seen| &mut seen.exists,
+            || match key.strip_prefix(BUILTIN) {
+                Some(name) => self.builtin(name).is_ok(),
+                None => self.absolute(key).exists(),
+            },
+        )
+    }
+
+    pub fn list(&self, key: &str, seen: &mut Seen) -> Vec<String> {
+        self.once(
+            key,
+            seen,
+            |seen| &mut seen.lists,
+            || {
+                let entries = std::fs::read_dir(self.absolute(key)).into_iter().flatten().flatten();
+                let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+                names.sort();
+                names
+            },
+        )
+    }
+
+    pub fn link_target(&self, key: &str, seen: &mut Seen) -> Option<String> {
+        self.once(
+            key,
+            seen,
+            |seen| &mut seen.links,
+            || {
+                let target = std::fs::read_link(self.absolute(key)).ok()?;
+                Some(target.to_string_lossy().into_owned())
+            },
+        )
+    }
+
+    fn once<T: Clone>(
+        &self,
+        key: &str,
+        seen: &mut Seen,
+        table: fn(&mut Seen) -> &mut BTreeMap<String, T>,
+        ask: impl FnOnce() -> T,
+    ) -> T {
+        let answer = table(&mut lock(&self.known)).entry(key.to_owned()).or_insert_with(ask).clone();
+        table(seen).insert(key.to_owned(), answer.clone());
+        answer
+    }
+
+    fn builtin(&self, name: &str) -> Result<&'static str, String> {
+        let all = self.registry.builtin;
+        let found = all.iter().find(|(path, _)| *path == name).map(|(_, text)| *text);
+        found.ok_or_else(|| settings::unknown("built-in file", name, all.iter().map(|(path, _)| *path)))
+    }
+}
+
+pub fn is_builtin(key: &str) -> bool {
+    key.starts_with(BUILTIN)
+}
+
+/// The key of `path` as written in a file of `folder`.
+pub fn join(folder: &str, path: &str) -> String {
+    if is_builtin(path) {
+        return path.to_owned();
+    }
+    let home = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    let whole = Path::new(folder).join(home.as_deref().unwrap_or(Path::new(path))).to_string_lossy().into_owned();
+    let mut parts = Vec::new();
+    for part in whole.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        if part == ".." && parts.last().is_some_and(|last| *last != "..") {
+            parts.pop();
+        } else {
+            parts.push(part);
+        }
+    }
+    format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, parts.join("/"))
+}
+
+/// The key of the folder that holds `key`.
+pub fn folder(key: &str) -> &str {
+    Path::new(key).parent().and_then(Path::to_str).unwrap_or_default()
+}
+
+/// How a file in the folder `from` would write the path `key`.
+pub fn relative(files: &Files, from: &str, key: &str) -> String {
+    if key.starts_with('/') || is_builtin(key) {
+        return key.to_owned();
+    }
+    let (from, to) = (files.absolute(from), files.absolute(key));
+    let shared = from.iter().zip(&to).take_while(|(left, right)| left == right).count();
+    let path: PathBuf = from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect();
+    if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy().into_owned() }
+}
+
+/// The canonical folder of a harness file that exists, and its name.
+pub fn split(file: &Path) -> Result<(PathBuf, String)> {
+    let shown = text::printable(&file.to_string_lossy()).into_owned();
+    if !file.try_exists().unwrap_or(true) {
+        let other =
+            ["yaml", "yml", "json"].map(|ending| file.with_extension(ending)).into_iter().find(|it| it.exists());
+        return Err(Error::input(match other {
+            Some(other) => format!("there is no {shown}; to use {0}, pass `-f {0}`", other.display()),
+            None => format!("there is no {shown}; `pipe init` writes a harness, and `-f FILE` names another one"),
+        }));
+    }
+    match file.file_name().and_then(|name| name.to_str()) {
+        Some(name) if !file.is_dir() => Ok((canonical_folder(file), name.to_owned())),
+        _ => Err(Error::input(format!("{shown} is no harness file; for the harness in a folder, pass `-C FOLDER`"))),
+    }
+}
+
+/// The folder that keys start from, given the top harness file or the one whose key is `key`.
+pub fn root_of(file: &Path, key: &str) -> PathBuf {
+    let here = canonical_folder(file);
+    let depth = if file.ends_with(key) && !key.starts_with('/') { key.matches('/').count() } else { 0 };
+    here.ancestors().nth(depth).unwrap_or(&here).to_owned()
+}
+
+fn canonical_folder(file: &Path) -> PathBuf {
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    let folder = file.parent().unwrap_or(&file);
+    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+}
+
+/// A regular file's decoded text, or the cause of the failure.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let cause = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file".to_owned(),
+        _ => error.to_string(),
+    };
+    // Opening a named pipe would wait for ever.
+    match path.metadata().map_err(cause)? {
+        found if found.is_dir() => return Err("it is a folder".into()),
+        found if !found.is_file() => return Err("it is no regular file".into()),
+        _ => {}
+    }
+    let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES)).map_err(cause)?;
+    Ok(text::decode(&bytes))
+}
+
+/// All that `reader` gives, or an error as soon as that is over `limit`, a whole number of MiB.
+pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
+}

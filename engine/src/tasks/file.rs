@@ -1,0 +1,159 @@
+//! Reading a tasks file: JSON Lines, a JSON array, YAML or CSV.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Split, Task, row, table};
+use crate::harness::yaml::{self, Syntax};
+use crate::harness::{Fault, error_at, read_limited};
+use crate::{Result, text};
+
+const FILE_BYTES: u64 = 256 << 20;
+const TASKS: usize = 100_000;
+/// The key under which a document may hold its list.
+const LIST_KEY: &str = "tasks";
+
+/// Where a row is: on a line, or at a path whose line is looked up only for an error.
+enum Place {
+    Line(usize),
+    Path(Vec<String>),
+}
+
+/// Every task of a file, each with an id of its own. The format is told by the name's ending, else by the content.
+pub fn read(path: &Path) -> Result<Vec<Task>> {
+    let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES));
+    let bytes = bytes.map_err(|cause| error_at(path, "", None, &format!("cannot read the tasks: {cause}")))?;
+    let text = text::decode(&bytes);
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if text.contains('\0') {
+        let cause = "this is no text file; unpack it, or save it as CSV or JSON Lines in UTF-8";
+        return Err(error_at(path, "", None, cause));
+    }
+    parse(&text, &ending).map_err(|syntax| error_at(path, &text, syntax.line, &syntax.message))
+}
+
+pub(super) fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
+    let rows = rows(text, ending)?;
+    let whole = |message: String| Err(Syntax { line: None, message });
+    match rows.len() {
+        0 => return whole("there are no tasks in it".into()),
+        count if count > TASKS => return whole(format!("it has {count} tasks, more than the limit of {TASKS}")),
+        _ => {}
+    }
+    let (places, rows): (Vec<Place>, Vec<Value>) = rows.into_iter().unzip();
+    let refuse =
+        |index: usize, fault: Fault| Syntax { line: places[index].line(text, &fault.path), message: fault.to_string() };
+    let tasks = rows.into_iter().enumerate().map(|(index, row)| row::task(row).map_err(|fault| refuse(index, fault)));
+    let mut tasks = tasks.collect::<Result<Vec<Task>, Syntax>>()?;
+    name_the_unnamed(&mut tasks);
+    if let Some((first, second, cause)) = clash(&tasks) {
+        let line = places[first].line(text, &[]).unwrap_or(1);
+        return Err(refuse(
+            second,
+            Fault::at("", format!("{cause}: task {} here, and task {} on line {line}", second + 1, first + 1)),
+        ));
+    }
+    Ok(tasks)
+}
+
+fn rows(text: &str, ending: &str) -> Result<Vec<(Place, Value)>, Syntax> {
+    let by_line = |rows: Vec<(usize, Value)>| rows.into_iter().map(|(line, row)| (Place::Line(line), row)).collect();
+    let first = text.lines().map(str::trim).find(|line| !is_filler(line)).unwrap_or_default();
+    let is_one_value = || serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let is_whole_row = || serde_json::from_str::<IgnoredAny>(first).is_ok();
+    match ending {
+        _ if first.is_empty() => Ok(Vec::new()),
+        "csv" | "tsv" => table::rows(text).map(by_line),
+        "yaml" | "yml" => listed(yaml::parse(text, row::is_text)?),
+        _ if first.starts_with(['[', '{']) && is_one_value() => listed(yaml::parse_json(text)?),
+        "jsonl" | "ndjson" => json_lines(text).map(by_line),
+        _ if first.starts_with('{') && is_whole_row() => json_lines(text).map(by_line),
+        _ if ending == "json" || first.starts_with(['[', '{', '-']) || !table::has_header(text) => {
+            listed(yaml::parse(text, row::is_text)?)
+        }
+        _ => table::rows(text).map(by_line),
+    }
+}
+
+fn is_filler(line: &str) -> bool {
+    line.is_empty() || line.starts_with('#') || line.starts_with("//")
+}
+
+fn json_lines(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
+    // Joining files leaves the byte order mark of each at the start of a line.
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
+    let rows = lines.filter(|(row, _)| !is_filler(row)).map(|(row, line)| match yaml::parse_json(row) {
+        Ok(row) => Ok((line, row)),
+        Err(syntax) => {
+            Err(Syntax { line: Some(line), message: format!("the line is no valid JSON: {}", syntax.message) })
+        }
+    });
+    rows.collect()
+}
+
+/// The rows of a document: a list, a list under `tasks`, or one task by itself.
+fn listed(mut document: Value) -> Result<Vec<(Place, Value)>, Syntax> {
+    let is_task = document
+        .as_object()
+        .is_some_and(|keys| keys.keys().any(|key| row::known(key).is_some_and(|name| row::SIGNAL.contains(&name))));
+    let (prefix, list) = match document.get_mut(LIST_KEY).filter(|_| !is_task) {
+        Some(list) => (vec![LIST_KEY.to_owned()], list.take()),
+        None => (Vec::new(), document),
+    };
+    let place = |index: usize| Place::Path([prefix.clone(), vec![index.to_string()]].concat());
+    match list {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(rows) => Ok(rows
+            .into_iter()
+            .enumerate()
+            .filter(|(_, row)| !row.is_null())
+            .map(|(index, row)| (place(index), row))
+            .collect()),
+        row @ Value::Object(_) => Ok(vec![(Place::Path(prefix), row)]),
+        _ => Err(Syntax {
+            line: Some(1),
+            message: "expected tasks as JSON Lines, a JSON array, a YAML list or CSV".into(),
+        }),
+    }
+}
+
+impl Place {
+    fn line(&self, text: &str, field: &[String]) -> Option<usize> {
+        match self {
+            Self::Line(line) => Some(*line),
+            Self::Path(path) => Some(yaml::line_of(text, &[path, field].concat()).map_or(1, |(_, line)| line)),
+        }
+    }
+}
+
+/// An id comes from what the agent starts with, so that it survives a change of order, format or check.
+fn name_the_unnamed(tasks: &mut [Task]) {
+    let mut copies = BTreeMap::<String, usize>::new();
+    for task in tasks.iter_mut().filter(|task| task.id.is_none()) {
+        let start = serde_json::json!([task.signal.trim(), task.base, task.files]).to_string();
+        let id = format!("t-{}", &blake3::hash(start.as_bytes()).to_hex()[..10]);
+        let copy = copies.entry(id.clone()).and_modify(|copy| *copy += 1).or_insert(1);
+        task.id = Some(if *copy == 1 { id } else { format!("{id}-{copy}") });
+    }
+}
+
+/// Two tasks that cannot both stand, and why.
+fn clash(tasks: &[Task]) -> Option<(usize, usize, String)> {
+    let (mut ids, mut groups) = (BTreeMap::new(), BTreeMap::<&str, (usize, Split)>::new());
+    for (index, task) in tasks.iter().enumerate() {
+        let id = task.id.as_deref().unwrap_or_default();
+        if let Some(first) = ids.insert(id, index) {
+            return Some((first, index, format!("two tasks have the id `{id}`")));
+        }
+        if let (Some(group), Some(split)) = (&task.group, task.split) {
+            let (first, agreed) = *groups.entry(group).or_insert((index, split));
+            if agreed != split {
+                return Some((first, index, format!("two tasks of the group `{group}` differ in `split`")));
+            }
+        }
+    }
+    None
+}

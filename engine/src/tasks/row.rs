@@ -1,0 +1,164 @@
+//! One row of a tasks file as a task.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Split, Task, check_signal};
+use crate::harness::{Fault, settings};
+use crate::workspace::RelPath;
+
+/// The names of the signal; the first that a row fills is it.
+pub const SIGNAL: [&str; 4] = ["signal", "prompt", "input", "question"];
+pub const ID: [&str; 2] = ["id", "task_id"];
+pub const FILES: [&str; 2] = ["files", "hidden"];
+const OTHERS: [&str; 4] = ["base", "check", "split", "group"];
+const ID_BYTES: usize = 256;
+
+/// The name that `key` spells, if a task gives it a meaning: `Task ID` is `task_id`.
+pub fn known(key: &str) -> Option<&'static str> {
+    let key = key.trim().to_lowercase().replace([' ', '-'], "_");
+    let key = if key == "taskid" { "task_id" } else { &key };
+    SIGNAL.into_iter().chain(ID).chain(FILES).chain(OTHERS).find(|name| *name == key)
+}
+
+/// Whether the YAML scalar at `path` is text even if it looks like a number, as a commit `12e345` does.
+pub fn is_text(path: &[String]) -> bool {
+    let Some(row) = path.iter().take(2).position(|key| key.parse::<usize>().is_ok()) else { return false };
+    match &path[row + 1..] {
+        [key] => known(key).is_some_and(|name| ["id", "task_id", "base", "group"].contains(&name)),
+        [key, _] => known(key).is_some_and(|name| FILES.contains(&name)),
+        _ => false,
+    }
+}
+
+/// A row's fields: the known ones by their proper names, each with the key that it was written under.
+struct Fields {
+    spelling: BTreeMap<&'static str, String>,
+    values: Map<String, Value>,
+}
+
+pub fn task(row: Value) -> Result<Task, Fault> {
+    let Value::Object(row) = row else {
+        return Err(Fault::at("", r#"a task is a map with a `signal`, such as {"signal": "fix the parser"}"#));
+    };
+    let mut fields = Fields::of(row)?;
+    let signal: String = fields.first(&SIGNAL)?.ok_or_else(|| fields.no_signal())?;
+    check_signal(&signal).map_err(|error| Fault::at("", error.to_string()))?;
+    let mut task = Task {
+        id: fields.name(&ID)?,
+        signal,
+        base: fields.name(&["base"])?,
+        files: fields.files("files")?,
+        check: fields.first(&["check"])?,
+        hidden: fields.files("hidden")?,
+        split: fields.first::<Split>(&["split"])?,
+        group: fields.name(&["group"])?,
+        extra: Map::new(),
+    };
+    if task.base.as_ref().is_some_and(|base| base.starts_with('-')) {
+        return Err(Fault::at("base", "a commit's name does not start with `-`"));
+    }
+    if let Some(fault) = fields.slip(&task) {
+        return Err(fault);
+    }
+    task.extra = fields.values;
+    Ok(task)
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+impl Fields {
+    fn of(row: Map<String, Value>) -> Result<Self, Fault> {
+        let mut fields = Self { spelling: BTreeMap::new(), values: Map::new() };
+        for (key, value) in row {
+            let Some(name) = known(&key) else {
+                fields.values.insert(key, value);
+                continue;
+            };
+            if let Some(twin) = fields.spelling.insert(name, key.clone()) {
+                return Err(Fault::at("", format!("this and `{twin}` are the same field; keep one")).under(key));
+            }
+            fields.values.insert(name.to_owned(), value);
+        }
+        Ok(fields)
+    }
+
+    /// The first of `names` that is filled. A stand-in stays a field too, so that `task.prompt` finds it.
+    fn first<T: DeserializeOwned>(&mut self, names: &[&'static str]) -> Result<Option<T>, Fault> {
+        let filled = names.iter().find_map(|name| Some((*name, self.values.get(*name).filter(|it| !is_blank(it))?)));
+        let found = filled.map(|(name, value)| settings::read(value).map_err(|fault| self.blame(name, fault)));
+        self.values.shift_remove(names[0]);
+        found.transpose()
+    }
+
+    fn blame(&self, name: &str, fault: Fault) -> Fault {
+        fault.under(self.spelling.get(name).map_or(name, String::as_str))
+    }
+
+    /// A short text on one line, which may have been written as a number.
+    fn name(&mut self, names: &[&'static str]) -> Result<Option<String>, Fault> {
+        for name in names {
+            // Data frames write the whole numbers of a column with gaps as 7.0.
+            if let Some(value) = self.values.get_mut(*name).filter(|value| value.is_f64())
+                && let Ok(whole) = settings::read::<u64>(value)
+            {
+                *value = whole.into();
+            }
+        }
+        let name = self.first::<String>(names)?.map(|name| name.trim().to_owned());
+        if name.as_ref().is_some_and(|name| name.len() > ID_BYTES || name.contains(char::is_control)) {
+            return Err(self.blame(names[0], Fault::at("", format!("expected one line of up to {ID_BYTES} bytes"))));
+        }
+        Ok(name)
+    }
+
+    fn files(&mut self, name: &'static str) -> Result<BTreeMap<RelPath, String>, Fault> {
+        let written: BTreeMap<String, Option<String>> = self.first(&[name])?.unwrap_or_default();
+        let mut files = BTreeMap::new();
+        for (path, content) in written {
+            let refuse = |cause: String| self.blame(name, Fault::at("", cause).under(&path));
+            let inside = RelPath::new(&path).map_err(refuse)?;
+            if path.split(['/', '\\']).any(|part| part == "..") || path.get(1..3) == Some(":\\") {
+                return Err(refuse(format!("the path `{path}` leaves the workspace")));
+            }
+            if files.insert(inside, content.unwrap_or_default()).is_some() {
+                return Err(refuse(format!("`{path}` is named twice")));
+            }
+        }
+        for path in files.keys().map(RelPath::as_str) {
+            if let Some(folder) =
+                path.match_indices('/').map(|(end, _)| &path[..end]).find(|it| files.contains_key(*it))
+            {
+                let cause = format!("`{folder}` cannot be both a file and the folder of `{path}`");
+                return Err(self.blame(name, Fault::at("", cause).under(path)));
+            }
+        }
+        Ok(files)
+    }
+
+    fn no_signal(&self) -> Fault {
+        if let Some(name) = SIGNAL.iter().find(|name| self.spelling.contains_key(*name)) {
+            return self.blame(name, Fault::at("", "the signal is empty"));
+        }
+        let fields = crate::text::headline(&Vec::from_iter(self.values.keys().cloned()).join(", "), 100);
+        let has = if fields.is_empty() { String::new() } else { format!("; it has {fields}") };
+        Fault::at("", format!("the task has no `signal` (or `prompt`, `input` or `question`){has}"))
+    }
+
+    /// Other fields are shown to agents and judge nothing, so a slip in these two names must not pass as one.
+    fn slip(&self, task: &Task) -> Option<Fault> {
+        let lacking = [("check", task.check.is_none()), ("hidden", task.hidden.is_empty())];
+        self.values.keys().find_map(|key| {
+            let is_slip = |name: &str| strsim::osa_distance(&key.to_lowercase(), name) == 1 && !key.ends_with('s');
+            let (name, _) =
+                lacking.iter().find(|(name, lacks)| *lacks && key.get(..1) == name.get(..1) && is_slip(name))?;
+            Some(
+                Fault::at("", format!("did you mean `{name}`? If not, give this field a name less like it")).under(key),
+            )
+        })
+    }
+}
