@@ -1,5 +1,45 @@
 //! Workspaces: where agents and gates work, and how their changes are found.
+//!
+//! A [`snapshot`] turns the project into a [`Tree`]. A [`Pool`] leases a [`Workspace`], which lays that tree out for
+//! the agent and scans it for a [`Patch`]. [`Protection`] drops what the agent may not change, the workspace lays
+//! out the rest for the gates, and [`apply`] puts it into the project.
 
+mod adapt;
+mod apply;
+mod caches;
+mod conventions;
+mod diff;
+mod disk;
+mod git;
+mod globs;
+mod history;
+mod ignores;
+mod index;
+mod journal;
+mod keep;
+mod lay;
+mod lines;
+mod manifests;
+mod merge;
+mod mirror;
+mod pool;
+mod protect;
+mod scan;
+mod slot;
+mod snapshot;
+mod storage;
+mod template;
 mod tree;
 
-pub use tree::{Change, Entry, Mode, Patch, RelPath};
+pub use apply::{Applied, apply};
+pub use diff::{changed_lines, diff};
+pub use globs::Globs;
+pub use history::{resolve_commit, snapshot_at};
+pub use journal::recover_apply;
+pub use merge::merge;
+pub use pool::{Pool, Recipe};
+pub use protect::Protection;
+pub use slot::{Side, Workspace};
+pub use snapshot::snapshot;
+pub use storage::{cache_dir, collect_garbage};
+pub use tree::{Change, Entry, Mode, Patch, RelPath, Tree};

@@ -1,0 +1,111 @@
+//! What the tools of each language call their files. In these tables `*` stands for any part of one name.
+
+use super::tree::{ancestors, file_name};
+
+const TEST_FOLDERS: &str = "test tests Test Tests __tests__ __snapshots__ __mocks__ testdata e2e *.Tests androidTest";
+const TEST_FILES: &str = "test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.* \
+    *_unittest.* *Test.* *Tests.* *Spec.scala *Spec.groovy *Spec.kt *Spec.hs *IT.java *.cy.* *.bats *.feature *.snap \
+    *.t run_tests.* run-tests.* runtests.*";
+/// A file that is named like a test and ends so is only about tests.
+const PROSE: &str = "*.md *.rst *.adoc";
+/// A folder called `spec` holds tests in these languages, and a specification elsewhere.
+const SPEC_FILES: &str = "*.rb *.js *.mjs *.ts *.lua *.cr";
+
+const RUNNER_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py \
+    .coveragerc sitecustomize.* usercustomize.* *.pth jest.config.* jest.setup.* vitest.config.* vitest.workspace.* \
+    vitest.setup.* playwright.config.* cypress.config.* karma.conf.* ava.config.* .mocharc* .nycrc* .c8rc* .taprc \
+    .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs bunfig.toml .rspec phpunit.xml phpunit.xml.dist phpunit.dist.xml \
+    junit-platform.properties testng.xml *.runsettings";
+const RUNNER_FOLDERS: &str = "sitecustomize usercustomize *.dist-info";
+/// Configuration that is known by its folder and its name.
+pub const RUNNER_PATHS: [&str; 5] =
+    [".cargo/config.toml", ".cargo/config", ".config/nextest.toml", ".mvn/maven.config", ".mvn/jvm.config"];
+/// `python -m NAME` takes a module of this name from the working folder before the installed one.
+const RUNNER_MODULES: &str = "pytest _pytest pluggy iniconfig unittest doctest nose2 tox nox coverage";
+
+const LITTER: &str = "__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cache .hypothesis .coverage .coverage.* \
+    .nyc_output .eslintcache .DS_Store";
+const INSTALLATIONS: &str = "node_modules *.egg-info .tox .nox .gradle";
+/// A folder that holds one of these is a virtual environment or a tool's cache.
+pub const TOOL_FOLDER_MARKS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
+
+const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml \
+    pnpm-workspace.yaml bun.lock bun.lockb deno.json deno.lock .npmrc .nvmrc pyproject.toml setup.py setup.cfg \
+    requirements*.txt *requirements.txt constraints*.txt uv.lock poetry.lock pdm.lock pylock.toml Pipfile Pipfile.lock \
+    environment.yml pixi.toml pixi.lock .python-version Cargo.toml Cargo.lock rust-toolchain* go.mod go.sum go.work \
+    Gemfile Gemfile.lock *.gemspec composer.json composer.lock pom.xml *.gradle *.gradle.kts *.csproj \
+    packages.lock.json mix.exs mix.lock pubspec.yaml pubspec.lock Package.swift Package.resolved .tool-versions";
+
+/// A table, taken apart once so that asking it about every file of a large tree is cheap.
+struct Names(Vec<Vec<&'static str>>);
+
+impl Names {
+    fn new(table: &'static str) -> Self {
+        Self(table.split_whitespace().map(|pattern| pattern.split('*').collect()).collect())
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|pieces| match pieces[..] {
+            [whole] => name == whole,
+            [first, last] => name.strip_prefix(first).is_some_and(|rest| rest.ends_with(last)),
+            [_, middle, ..] => name.contains(middle),
+            [] => false,
+        })
+    }
+}
+
+macro_rules! listed {
+    ($table:ident, $name:expr) => {{
+        static NAMES: std::sync::LazyLock<Names> = std::sync::LazyLock::new(|| Names::new($table));
+        NAMES.has($name)
+    }};
+}
+
+/// The outermost folder of tests that holds `path`.
+pub fn test_folder(path: &str) -> Option<&str> {
+    let holds_tests = |name| listed!(TEST_FOLDERS, name) || (name == "spec" && listed!(SPEC_FILES, file_name(path)));
+    ancestors(path).find(|folder| holds_tests(file_name(folder)))
+}
+
+pub fn is_test(path: &str) -> bool {
+    let name = file_name(path);
+    test_folder(path).is_some() || (listed!(TEST_FILES, name) && !listed!(PROSE, name))
+}
+
+pub fn configures_runner(path: &str) -> bool {
+    // On a file system that folds case, `Conftest.py` is found as `conftest.py`.
+    let path = &path.to_ascii_lowercase();
+    let ends_in = |end| path.strip_suffix(end).is_some_and(|rest: &str| rest.is_empty() || rest.ends_with('/'));
+    listed!(RUNNER_FILES, file_name(path))
+        || path.split('/').any(|name| listed!(RUNNER_FOLDERS, name))
+        || RUNNER_PATHS.into_iter().any(ends_in)
+}
+
+/// The file or package at `path` that Python would import in place of a test runner.
+pub fn runner_module(path: &str) -> Option<&str> {
+    let inner = path.strip_prefix("src/").unwrap_or(path);
+    let name = inner.split('/').next()?;
+    let (module, ending) = name.split_once('.').unwrap_or((name, "py"));
+    let shadows = listed!(RUNNER_MODULES, module) && (ending == "py" || ending.ends_with("so"));
+    shadows.then(|| &path[..path.len() - inner.len() + name.len()])
+}
+
+/// Names that no tree or patch ever holds.
+pub fn is_reserved(name: &str) -> bool {
+    name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case(".pipe")
+}
+
+/// What tools drop as they run, and nobody misses.
+pub fn is_litter(name: &str) -> bool {
+    listed!(LITTER, name)
+}
+
+/// What package managers make. It belongs to a project only where it is committed.
+pub fn is_installation(name: &str) -> bool {
+    listed!(INSTALLATIONS, name)
+}
+
+/// Whether `path` says what to install.
+pub fn is_manifest(path: &str) -> bool {
+    listed!(MANIFESTS, file_name(path)) || (path.ends_with(".txt") && path.contains("requirements/"))
+}

@@ -1,0 +1,248 @@
+//! Reading and clearing folders that hostile code has been in. Nothing here follows a link.
+
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rustix::fs::FileType;
+
+use super::tree::Mode;
+use crate::error::{Context, Result};
+
+const FOLDER_PERMISSIONS: u32 = 0o755;
+const MOST_THREADS: usize = 8;
+
+/// What `stat` says of a file. No program can change a file and keep its stamp, as none can set `changed`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    pub bits: u32,
+    pub size: u64,
+    pub inode: u64,
+    /// Nanoseconds since 1970, as is `changed`.
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl From<Metadata> for Stamp {
+    fn from(file: Metadata) -> Self {
+        let time = |seconds: i64, nanoseconds| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
+        Self {
+            bits: file.mode(),
+            size: file.size(),
+            inode: file.ino(),
+            modified: time(file.mtime(), file.mtime_nsec()),
+            changed: time(file.ctime(), file.ctime_nsec()),
+        }
+    }
+}
+
+impl Stamp {
+    /// `None` where there is nothing.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        Ok(if_present(path.symlink_metadata()).at("read", path)?.map(Self::from))
+    }
+
+    fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.bits as _)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind() == FileType::Directory
+    }
+
+    /// `None` for what a tree cannot hold: folders, sockets, pipes and devices.
+    pub fn mode(&self) -> Option<Mode> {
+        match self.kind() {
+            FileType::Symlink => Some(Mode::Link),
+            FileType::RegularFile if self.bits & 0o100 != 0 => Some(Mode::Executable),
+            FileType::RegularFile => Some(Mode::File),
+            _ => None,
+        }
+    }
+
+    pub fn to_bytes(self) -> [[u8; 8]; 5] {
+        [self.bits.into(), self.size, self.inode, self.modified as u64, self.changed as u64].map(u64::to_le_bytes)
+    }
+
+    pub fn from_bytes(bytes: [[u8; 8]; 5]) -> Self {
+        let [bits, size, inode, modified, changed] = bytes.map(u64::from_le_bytes);
+        Self { bits: bits as u32, size, inode, modified: modified as i64, changed: changed as i64 }
+    }
+}
+
+/// Makes a missing file no error.
+pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// A file's bytes, or where a link points.
+pub fn content(path: &Path, mode: Mode) -> Result<Vec<u8>> {
+    match mode {
+        Mode::Link => path.read_link().map(|target| target.into_os_string().into_vec()),
+        _ => fs::read(path),
+    }
+    .at("read", path)
+}
+
+/// The paths in a folder that may be missing.
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = if_present(folder.read_dir()).at("list", folder)?.into_iter().flatten();
+    entries.map(|entry| Ok(entry.at("list", folder)?.path())).collect()
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// A folder comes before what is in it.
+    pub found: Vec<(String, Stamp)>,
+    /// Paths whose last part is not UTF-8.
+    pub misnamed: Vec<PathBuf>,
+}
+
+/// Lists `root`, and each folder below it that `enter` accepts.
+pub fn walk(root: &Path, enter: impl Fn(&str, &Stamp) -> bool + Sync) -> Result<Listing> {
+    let mut all = Listing::default();
+    let mut level = vec![String::new()];
+    while !level.is_empty() {
+        let listings = in_parallel(&level, 8, |prefix| list(root, prefix))?;
+        level.clear();
+        for mut listing in listings {
+            let folders = listing.found.iter().filter(|(path, stamp)| stamp.is_folder() && enter(path, stamp));
+            level.extend(folders.map(|(path, _)| format!("{path}/")));
+            all.found.append(&mut listing.found);
+            all.misnamed.append(&mut listing.misnamed);
+        }
+    }
+    Ok(all)
+}
+
+/// Like [`walk`], in a folder of the engine's own, where permissions that shut it out are put right.
+pub fn walk_own(root: &Path, enter: impl Fn(&str) -> bool + Sync) -> Result<Listing> {
+    ensure_folder(root)?;
+    walk(root, |path, stamp| {
+        let entered = enter(path);
+        if entered {
+            // Where this fails, so does the listing, with the better message.
+            let _ = reopen(&root.join(path), stamp);
+        }
+        entered
+    })
+}
+
+fn list(root: &Path, prefix: &str) -> Result<Listing> {
+    let folder = root.join(prefix);
+    let mut listing = Listing::default();
+    for entry in if_present(folder.read_dir()).at("list", &folder)?.into_iter().flatten() {
+        let entry = entry.at("list", &folder)?;
+        match (entry.file_name().to_str(), if_present(entry.metadata()).at("list", &folder)?) {
+            (Some(name), Some(file)) => listing.found.push(([prefix, name].concat(), file.into())),
+            (None, _) => listing.misnamed.push(entry.path()),
+            (_, None) => {}
+        }
+    }
+    Ok(listing)
+}
+
+/// Maps `items` in order, on several threads where each would get `grain` of them or more.
+pub fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    grain: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let share = |items: &[T]| items.iter().map(&work).collect::<Result<Vec<R>>>();
+    if items.len() < 2 * grain {
+        return share(items);
+    }
+    let threads = (items.len() / grain).min(*CORES).min(MOST_THREADS);
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(threads));
+        let workers: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
+        let mut results = Vec::with_capacity(items.len());
+        for worker in workers {
+            results.append(&mut worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
+}
+
+fn reopen(folder: &Path, stamp: &Stamp) -> Result<()> {
+    if stamp.bits & 0o777 == FOLDER_PERMISSIONS {
+        return Ok(());
+    }
+    fs::set_permissions(folder, Permissions::from_mode(FOLDER_PERMISSIONS)).at("set the permissions of", folder)
+}
+
+/// Leaves a usable folder at `path`: the one that is there, if there is one.
+pub fn ensure_folder(path: &Path) -> Result<()> {
+    match Stamp::of(path)? {
+        Some(stamp) if stamp.is_folder() => reopen(path, &stamp),
+        _ => remove(path).and_then(|()| fs::create_dir_all(path).at("create", path)),
+    }
+}
+
+pub fn empty_folder(folder: &Path) -> Result<()> {
+    ensure_folder(folder)?;
+    children(folder)?.iter().try_for_each(|path| remove(path))
+}
+
+/// Removes whatever is at `path`, however deep it goes and whatever its permissions.
+pub fn remove(path: &Path) -> Result<()> {
+    let Err(cause) = if_present(fs::remove_file(path)) else { return Ok(()) };
+    match Stamp::of(path)? {
+        Some(stamp) if stamp.is_folder() => remove_folder(path, &stamp),
+        _ => Err(cause).at("remove", path),
+    }
+}
+
+fn remove_folder(top: &Path, stamp: &Stamp) -> Result<()> {
+    /// Folders this far below `top` are moved up, so that no path outgrows what the system accepts.
+    const REACH: usize = 256;
+    reopen(top, stamp)?;
+    let mut folders = vec![top.to_owned()];
+    let mut next = 0;
+    while let Some(folder) = folders.get(next) {
+        next += 1;
+        for mut path in children(folder)? {
+            let Err(cause) = if_present(fs::remove_file(&path)) else { continue };
+            let stamp = Stamp::of(&path)?.filter(Stamp::is_folder).ok_or(cause).at("remove", &path)?;
+            reopen(&path, &stamp)?;
+            if path.as_os_str().len() > top.as_os_str().len() + REACH {
+                let nearer = top.join(unique_name());
+                fs::rename(&path, &nearer).at("remove", &path)?;
+                path = nearer;
+            }
+            folders.push(path);
+        }
+    }
+    folders.iter().rev().try_for_each(|folder| if_present(fs::remove_dir(folder)).map(drop).at("remove", folder))
+}
+
+pub fn unique_name() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
+/// Replaces a file in one step, so that no reader finds half of it.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).at("create", folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).at("write", path)?;
+    draft.write_all(bytes).at("write", path)?;
+    draft.persist(path).map(drop).at("write", path)
+}
+
+/// Renames, and makes the folders that `to` needs.
+pub fn relocate(from: &Path, to: &Path) -> Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)).at("write", to)
+}
+
+/// Whether `file` is still the one at `path`. A lock on a file that has been moved away guards nothing.
+pub fn is_at(file: &File, path: &Path) -> Result<bool> {
+    let inode = file.metadata().at("read", path)?.ino();
+    Ok(Stamp::of(path)?.is_some_and(|stamp| stamp.inode == inode))
+}

@@ -1,0 +1,107 @@
+//! The cache folder. All in it can be made again.
+//!
+//! ```text
+//! slots/KEY-N/     a workspace, leased by a lock on its `lock`
+//! templates/TREE/  the `.git` of a starting tree, held by a shared lock on its `lock`
+//! stats/FOLDER     the index of a project's last snapshot
+//! trash/           what is being removed
+//! ```
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::disk;
+use crate::blobs::Hash;
+use crate::error::{Context, Error, Result};
+
+pub(super) const SLOTS: &str = "slots";
+pub(super) const TEMPLATES: &str = "templates";
+const STATS: &str = "stats";
+const TRASH: &str = "trash";
+
+/// Where workspaces live: `PIPE_CACHE_DIR`, or `pipe` in the user's cache folder.
+pub fn cache_dir() -> Result<PathBuf> {
+    let named = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let users = || {
+        let standard = named("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+        standard.or_else(|| std::env::home_dir().map(|home| home.join(in_home)))
+    };
+    let folder = named("PIPE_CACHE_DIR").or_else(|| Some(users()?.join("pipe")));
+    let folder = folder.ok_or_else(|| Error::machine("there is no home folder for workspaces: set PIPE_CACHE_DIR"))?;
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder).and_then(|()| folder.canonicalize());
+    created.map_err(|cause| format!("{cause}; set PIPE_CACHE_DIR to a folder that you can write")).at("create", &folder)
+}
+
+pub(super) fn snapshot_index(cache_dir: &Path, from: &Path) -> PathBuf {
+    cache_dir.join(STATS).join(Hash::of(from.as_os_str().as_encoded_bytes()).short())
+}
+
+/// A lock on a slot or a template. The system releases it when its process dies.
+pub(super) struct Lease(pub File);
+
+impl Lease {
+    /// Makes `folder` if need be. `None` while another holds it.
+    pub fn exclusive(folder: &Path) -> Result<Option<Self>> {
+        Self::take(folder, |file| match file.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        })
+    }
+
+    /// Makes `folder` if need be, and keeps it from being collected.
+    pub fn shared(folder: &Path) -> Result<Option<Self>> {
+        Self::take(folder, |file| file.lock_shared().map(|()| true))
+    }
+
+    fn take(folder: &Path, lock: impl Fn(&File) -> std::io::Result<bool>) -> Result<Option<Self>> {
+        let path = folder.join("lock");
+        loop {
+            let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+            match disk::if_present(opened).at("open", &path)? {
+                None => std::fs::create_dir_all(folder).at("create", folder)?,
+                Some(file) if !lock(&file).at("lock", &path)? => return Ok(None),
+                Some(file) if disk::is_at(&file, &path)? => return Ok(Some(Self(file))),
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Closing would not do: a child between fork and exec shares the lock.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Removes every workspace and template that is not in use, and all indexes. Returns the bytes freed.
+pub fn collect_garbage(cache_dir: &Path) -> Result<u64> {
+    let mut freed = 0;
+    for path in [disk::children(&cache_dir.join(TRASH))?, disk::children(&cache_dir.join(STATS))?].concat() {
+        freed += remove_counting(&path)?;
+    }
+    for folder in [disk::children(&cache_dir.join(SLOTS))?, disk::children(&cache_dir.join(TEMPLATES))?].concat() {
+        freed += discard_if_idle(cache_dir, &folder)?;
+    }
+    Ok(freed)
+}
+
+/// The folder goes in one step, so that a kill leaves no half of it to be taken for the whole.
+pub(super) fn discard_if_idle(cache_dir: &Path, folder: &Path) -> Result<u64> {
+    if !folder.is_dir() {
+        return Ok(0);
+    }
+    let Some(_lease) = Lease::exclusive(folder)? else { return Ok(0) };
+    let trash = cache_dir.join(TRASH).join(disk::unique_name());
+    // On a full disk there may be no room even for the trash folder.
+    remove_counting(if disk::relocate(folder, &trash).is_ok() { &trash } else { folder })
+}
+
+fn remove_counting(path: &Path) -> Result<u64> {
+    let listing = disk::walk(path, |_, _| true).unwrap_or_default().found.into_iter().map(|(_, stamp)| stamp);
+    let bytes = listing.chain(disk::Stamp::of(path)?).filter(|stamp| !stamp.is_folder()).map(|stamp| stamp.size).sum();
+    disk::remove(path).map(|()| bytes)
+}
