@@ -13,6 +13,8 @@ mod site;
 mod source;
 pub mod spec;
 mod template;
+#[cfg(test)]
+mod tests;
 pub(crate) mod yaml;
 
 use std::collections::BTreeSet;

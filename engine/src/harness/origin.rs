@@ -47,7 +47,8 @@ pub fn error_at(file: &Path, text: &str, line: Option<usize>, cause: &str) -> Er
     let file = file.strip_prefix(here).unwrap_or(file).display();
     let message = match line {
         Some(line) => {
-            let shown = text::headline(text.lines().nth(line.saturating_sub(1)).unwrap_or_default(), 140);
+            let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+            let shown = format!("{}{}", text::headline(written, 140), pasted(written));
             // A cause of several lines is another file's error, which reads best last.
             match cause.split_once('\n') {
                 Some((first, rest)) => format!("{file}:{line}: {first}\n  {line} | {shown}\n{rest}"),
@@ -57,4 +58,17 @@ pub fn error_at(file: &Path, text: &str, line: Option<usize>, cause: &str) -> Er
         None => format!("{file}: {cause}"),
     };
     Error::input(text::printable(&message))
+}
+
+/// A note on what pasting from a chat or a web page has left in a line, where the cause would not show.
+fn pasted(line: &str) -> &'static str {
+    if line.starts_with("```") {
+        "\n  this line is a Markdown fence; remove it, and its twin"
+    } else if line.contains('\u{a0}') {
+        "\n  this line holds a no-break space, which YAML and JSON do not count as a space; type it again"
+    } else if line.contains(['“', '”']) {
+        "\n  this line holds curly quotes, which YAML, JSON and CSV do not count as quotes"
+    } else {
+        ""
+    }
 }

@@ -126,16 +126,25 @@ pub fn set(source: &mut Source, dotted: &str, value: &Value, by: &str, registry:
         [key, name, ..] if key == "vars" => check_var(&source.document, name).map_err(|cause| blame(by, &cause))?,
         _ => {}
     }
-    let switch = settings::boolean(&value);
+    let (switch, named) = (settings::boolean(&value), value.clone());
     if switch.is_some() && block_depth(&path, registry) == Some(path.len()) {
         path.push(ENABLED.into());
     }
     if let (Some(on), Some(Value::Bool(_))) = (switch, document::get(&source.document, &path)) {
         value = on.into();
     }
+    if value.is_null() && document::get(&source.document, &path).is_none() {
+        source.warnings.push(format!("{by} changes nothing, as the harness has no such key"));
+        return Ok(());
+    }
     source.written.get_or_insert_with(|| Arc::new(source.document.clone()));
     write(&mut source.document, &path, value, path[0] == "stages").map_err(|cause| blame(by, &cause))?;
     document::normalise(&mut source.document, registry);
+    document::texts(&named, &mut |text| drop(source.elsewhere.remove(text)));
+    // Another kind changes the meaning of all the agent's settings.
+    if path.ends_with(&["agent".into(), "kind".into()]) {
+        path.pop();
+    }
     source.origins.push(Origin::Override { by: by.to_owned(), path });
     Ok(())
 }
@@ -158,9 +167,6 @@ fn write(target: &mut Value, path: &[String], value: Value, in_stages: bool) -> 
         *target = value;
         return Ok(());
     };
-    if value.is_null() && document::get(target, path).is_none() {
-        return Ok(());
-    }
     if target.is_null() || target.is_boolean() {
         *target = json!({});
     }

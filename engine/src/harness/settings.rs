@@ -169,11 +169,17 @@ impl<'de> Deserializer<'de> for Written<'_> {
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        // YAML reads 2e7 as a fraction and 20_000_000 as text.
-        let spaced = self.0.as_str().filter(|text| text.contains('_')).and_then(|it| it.replace('_', "").parse().ok());
-        match self.0.as_f64().filter(|_| self.0.is_f64()).or(spaced) {
+        // YAML reads 2e7 as a fraction.
+        match self.0.as_f64().filter(|_| self.0.is_f64()).or_else(|| number_in(self.0)) {
             Some(number) if number.fract() == 0.0 && (0.0..1e19).contains(&number) => visitor.visit_u64(number as u64),
             _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match number_in(self.0) {
+            Some(number) => visitor.visit_f64(number),
+            None => self.deserialize_any(visitor),
         }
     }
 
@@ -240,11 +246,17 @@ impl<'de> Deserializer<'de> for Written<'_> {
     }
 
     forward!(deserialize_u64: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_i32 deserialize_i64);
+    forward!(deserialize_f64: deserialize_f32);
     forward!(deserialize_str: deserialize_string deserialize_char deserialize_identifier);
 
     serde::forward_to_deserialize_any! {
-        i8 i16 f32 f64 bytes byte_buf unit unit_struct tuple tuple_struct ignored_any
+        i8 i16 bytes byte_buf unit unit_struct tuple tuple_struct ignored_any
     }
+}
+
+/// A number that is written as text: in quotes, or as 20_000_000.
+fn number_in(value: &Value) -> Option<f64> {
+    value.as_str()?.trim().replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 fn visit_list<'de, V: Visitor<'de>>(items: &[Value], visitor: V) -> Result<V::Value, Fault> {

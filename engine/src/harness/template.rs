@@ -1,7 +1,6 @@
 //! Prompts: minijinja, strict about unknown names, with values inserted as plain text.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::sync::Arc;
 
 use minijinja::value::Serde;
@@ -13,9 +12,8 @@ use super::yaml::Syntax;
 use crate::{Error, Result, text};
 
 const NAMES: [&str; 6] = ["signal", "question", "attempt", "vars", "task", "baseline"];
-/// The most steps that one rendering may take.
+/// The most steps that one rendering may take. Each 64 bytes of text count as one, which caps the output too.
 const FUEL: u64 = 1_000_000;
-const OUTPUT_BYTES: usize = 64 << 20;
 const NAME: &str = "prompt";
 
 #[derive(Debug, Clone)]
@@ -113,16 +111,13 @@ fn is_for_good(kind: ErrorKind) -> bool {
 }
 
 fn render(environment: &Environment<'_>, context: &Value) -> Result<String, minijinja::Error> {
-    let mut output = Capped(Vec::new());
-    environment.get_template(NAME)?.render_captured_to(minijinja::Value::from(Serde(context)), &mut output)?;
-    Ok(String::from_utf8_lossy(&output.0).into_owned())
+    environment.get_template(NAME)?.render(minijinja::Value::from(Serde(context)))
 }
 
 fn explain(error: &minijinja::Error, source: &str) -> Syntax {
     let spot = error.range().and_then(|range| source.get(range)).map(|spot| text::headline(spot, 60));
     let message = match (error.kind(), error.detail(), spot) {
-        (ErrorKind::OutOfFuel, ..) => format!("the template takes more than the limit of {FUEL} steps"),
-        (ErrorKind::WriteFailure, ..) => format!("the text is larger than the limit of {} MiB", OUTPUT_BYTES >> 20),
+        (ErrorKind::OutOfFuel, ..) => "it takes more than the limit of a million steps or 64 MB of text".into(),
         (ErrorKind::UndefinedError, None, Some(spot)) => {
             format!("`{spot}` has no value; `| default(\"\")` gives it one")
         }
@@ -130,19 +125,4 @@ fn explain(error: &minijinja::Error, source: &str) -> Syntax {
         (kind, None, _) => kind.to_string(),
     };
     Syntax { line: error.line(), message }
-}
-
-struct Capped(Vec<u8>);
-
-impl io::Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > OUTPUT_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -28,9 +28,10 @@ pub fn read(path: &Path) -> Result<Vec<Task>> {
     let bytes = bytes.map_err(|cause| error_at(path, "", None, &format!("cannot read the tasks: {cause}")))?;
     let text = text::decode(&bytes);
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    if text.contains('\0') {
-        let cause = "this is no text file; unpack it, or save it as CSV or JSON Lines in UTF-8";
-        return Err(error_at(path, "", None, cause));
+    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
+        let cause =
+            format!("this is no text file, as line {} has a NUL byte; unpack it, or save it in UTF-8", line + 1);
+        return Err(error_at(path, "", None, &cause));
     }
     parse(&text, &ending).map_err(|syntax| error_at(path, &text, syntax.line, &syntax.message))
 }

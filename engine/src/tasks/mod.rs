@@ -3,6 +3,8 @@
 mod file;
 mod row;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -1,5 +1,7 @@
 //! CSV, as spreadsheets and people save it.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use super::row::{self, FILES, SIGNAL};
@@ -34,7 +36,7 @@ pub fn rows(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
     if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
         return Err(Syntax { line: Some(header.line), message: format!("two columns are named `{name}`") });
     }
-    let body = &text[header.start..];
+    let body = &unspaced(&text[header.start..], header.separator);
     let (mut line, mut counted, mut rows) = (header.line, 0, Vec::new());
     let (mut reader, mut record) = (reader(body, header.separator), csv::StringRecord::new());
     while reader.read_record(&mut record).map_err(|error| Syntax { line: Some(line), message: error.to_string() })? {
@@ -44,12 +46,32 @@ pub fn rows(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
         let refuse = |message| Syntax { line: Some(start), message };
         check_quotes(raw.trim_matches('\n'), header.separator).map_err(refuse)?;
         let is_header = counted == 0 || (names.len() > 1 && record.iter().map(name).eq(names.iter().cloned()));
-        if !is_header && record.iter().any(|cell| !cell.trim().is_empty()) {
+        if !is_header && raw.trim() != "```" && record.iter().any(|cell| !cell.trim().is_empty()) {
             rows.push((start, fields(&record, &header).map_err(refuse)?));
         }
         (line, counted) = (line + raw.matches('\n').count(), counted + raw.len());
     }
     Ok(rows)
+}
+
+/// A table whose header has a space after each separator, without those spaces.
+fn unspaced(table: &str, separator: u8) -> Cow<'_, str> {
+    let separator = char::from(separator);
+    let mut later_names = table.lines().next().unwrap_or_default().split(separator).skip(1).peekable();
+    if later_names.peek().is_none() || !later_names.all(|name| name.starts_with(' ')) {
+        return table.into();
+    }
+    let (mut at_start, mut is_quoted, mut inside) = (true, false, false);
+    let kept = table.chars().filter(|&letter| {
+        if at_start && letter == ' ' {
+            return false;
+        }
+        is_quoted = if at_start { letter == '"' } else { is_quoted };
+        inside ^= is_quoted && letter == '"';
+        at_start = !inside && (letter == separator || letter == '\n');
+        true
+    });
+    kept.collect()
 }
 
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
@@ -65,6 +87,12 @@ fn header(text: &str) -> Option<Header> {
             names.iter().any(|name| SIGNAL.contains(&name.as_str())).then_some((separator, names))
         });
         if let Some((separator, names)) = splits.max_by_key(|(_, names)| names.len()) {
+            // Below a row as full as this one, the word is a task's cell and no column's name.
+            let filled = names.iter().filter(|name| !name.is_empty()).count().max(2);
+            let mut above = reader(&text[..start], separator).into_records().flatten();
+            if above.any(|row| row.iter().filter(|cell| !cell.trim().is_empty()).count() >= filled) {
+                return None;
+            }
             // With one column there is nothing to separate, and a comma is part of the signal.
             return Some(Header {
                 separator: if names.len() == 1 { 0 } else { separator },
