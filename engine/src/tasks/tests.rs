@@ -31,7 +31,7 @@ fn all_formats_and_saved_forms_give_the_same_tasks() {
         ("t.json", json!({"tasks": expected}).to_string()),
         ("t.YML", yaml.into()),
         ("t.csv", csv.into()),
-        ("t.csv", csv.replace(", ", "_").replace(',', ", ").replace('_', ", ")),
+        ("t.csv", csv.replace(", ", "_").replace([',', '_'], ", ")),
         ("t.csv", excel.into()),
         ("t.tsv", excel.replace(';', "\t").replace("b\t c", "b; c")),
     ];
@@ -87,6 +87,7 @@ fn each_broken_row_is_named_with_its_line_and_cause() {
         ("t.yaml", "- signal: a\n  base: --all\n", 2, "does not start with"),
         ("t.yaml", "- signal: a\n  id: \"a\\nb\"\n", 2, "one line"),
         ("t.yaml", "- signal: a\n- id: 2\n  signal: ' '\n", 3, "the signal is empty"),
+        ("t.json", "[{\"signal\": \"a\",\n// note\n\"id\": 1}]", 2, "key must be a string"),
         ("t.yaml", "- signal: [a]\n", 1, "expected text"),
         ("t.csv", "id,text\n1,a\n", 1, "no column is named `signal`"),
         ("t.csv", "kind,text\nquestion,a\nquestion,b\n", 1, "no column is named `signal`"),

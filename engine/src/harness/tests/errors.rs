@@ -43,7 +43,7 @@ fn each_kind_of_fault_names_its_line_and_cause() {
         ("workspace:\n  from: gone", 3, "there is no folder `gone`"),
         ("workspace:\n  setup: ! grep x y", 3, "leading `!`"),
         ("workspace:\n\tfrom: none", 3, "has a tab"),
-        ("limits:\n  run:\u{a0}5m\n  gate: 1m", 4, "indentation"),
+        ("limits:\n  run:\u{a0}5m\n  gate: 1m", 3, "no-break space"),
         ("limits:\u{a0}{run: 5m}", 2, "no-break space"),
         ("env:\n  A=B: x", 3, "letters, digits"),
         ("env:\n  A: [x]", 3, "expected text"),

@@ -37,7 +37,10 @@ pub fn parse(text: &str, is_text: IsText) -> Result<Value, Syntax> {
         Some(Err(syntax)) => Some(syntax),
         None => None,
     };
-    parse_yaml(text, is_text).map_err(|as_yaml| as_json.filter(|it| it.line > as_yaml.line).unwrap_or(as_yaml))
+    let has_quoted_keys =
+        text.trim_start_matches(|letter: char| letter.is_whitespace() || "[{".contains(letter)).starts_with('"');
+    parse_yaml(text, is_text)
+        .map_err(|as_yaml| as_json.filter(|it| has_quoted_keys || it.line > as_yaml.line).unwrap_or(as_yaml))
 }
 
 pub fn parse_json(text: &str) -> Result<Value, Syntax> {
@@ -106,6 +109,10 @@ fn explain(error: &serde_yaml::Error, text: &str, reading: &Reading) -> Syntax {
     } else if said.contains("repetition limit") {
         line = text.lines().position(|line| line.contains('*')).map(|index| index + 1);
         too_wide()
+    } else if let Some(index) = text.lines().take(line.unwrap_or(0)).position(|line| line.contains(":\u{a0}")) {
+        // The reader stumbles only on the next key.
+        line = Some(index + 1);
+        "a key's `:` needs a space after it".into()
     } else if shown.trim_start_matches(' ').starts_with('\t') {
         "YAML is indented with spaces, and this line has a tab".into()
     } else if said.contains("mapping values are not allowed") {
