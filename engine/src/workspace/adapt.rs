@@ -1,11 +1,139 @@
 //! Making tools use the workspace's code where they have been set up to use the project's.
 
-use super::git;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path, PathBuf};
+
+use super::caches::cargo_targets;
 use super::slot::Workspace;
+use super::{disk, git};
+use crate::error::{Context, Result};
 use crate::process::Shell;
 
+/// What a project's virtual environment is called when nothing names it.
+pub(super) const ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
+/// Where interpreters look for code.
+const SEARCH_PATHS: [&str; 7] = ["PATH", "PYTHONPATH", "MYPYPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH"];
+const SHIM: &str = include_str!("sitecustomize.py");
+
+pub(super) fn is_environment(folder: &Path) -> bool {
+    folder.join("pyvenv.cfg").is_file()
+}
+
 impl Workspace {
+    /// Points `shell` at the workspace wherever it points into the project, and lets it read the tools installed there.
+    /// Call it once the shell has its environment and its sandbox.
     pub fn adapt(&self, shell: &mut Shell) {
         git::clear_redirections(shell);
+        let mut readable = Vec::new();
+        if let Some(from) = &self.from {
+            readable.extend(SEARCH_PATHS.iter().flat_map(|name| self.redirect_search_path(shell, name, from)));
+            readable.extend(self.adapt_python(shell, from));
+            // Opening a folder that holds the project would open the project.
+            readable.retain(|path| path.canonicalize().is_ok_and(|path| !from.starts_with(path)));
+        }
+        self.activate_own_environment(shell);
+        self.adapt_cargo(shell);
+        if let Some(policy) = &mut shell.sandbox {
+            policy.readable.append(&mut readable);
+        }
+    }
+
+    /// Writes the file that redirects editable installs, if the starting tree has Python in it.
+    pub(super) fn write_shim(&self) -> Result<Option<PathBuf>> {
+        let has_python = || self.laid.iter().any(|(path, _)| path.as_str().ends_with(".py"));
+        let Some(from) = self.from.as_deref().filter(|_| has_python()) else { return Ok(None) };
+        let folder = self.folder.join("python");
+        let (file, links) =
+            (folder.join("sitecustomize.py"), [("project.link", from), ("workspace.link", self.root())]);
+        let is_linked = |(name, target): &(&str, &Path)| folder.join(name).read_link().is_ok_and(|now| now == *target);
+        if !(links.iter().all(is_linked) && fs::read(&file).is_ok_and(|bytes| bytes == SHIM.as_bytes())) {
+            disk::empty_folder(&folder)?;
+            links.iter().try_for_each(|(name, target)| symlink(target, folder.join(name))).at("write", &folder)?;
+            disk::replace(&file, SHIM.as_bytes())?;
+        }
+        Ok(Some(folder))
+    }
+
+    /// Returns the entries that stay in the project, since the workspace has no counterpart of them.
+    fn redirect_search_path(&self, shell: &mut Shell, name: &str, from: &Path) -> Vec<PathBuf> {
+        let mut entries: Vec<PathBuf> = shell.get(name).into_iter().flat_map(std::env::split_paths).collect();
+        let (mut tools, mut changed) = (Vec::new(), false);
+        for entry in &mut entries {
+            let Some(inner) = inside(entry, from) else { continue };
+            if let Some(environment) = entry.parent().filter(|folder| is_environment(folder)) {
+                tools.push(environment.to_owned());
+            } else if inner.is_empty() || self.laid.contains(&inner) || self.kept.paths.covers(&inner) {
+                (*entry, changed) = (self.root().join(inner), true);
+            } else {
+                tools.push(entry.clone());
+            }
+        }
+        if changed && let Ok(joined) = std::env::join_paths(entries) {
+            shell.set(name, joined);
+        }
+        tools
+    }
+
+    /// Returns what Python needs to read.
+    fn adapt_python(&self, shell: &mut Shell, from: &Path) -> Vec<PathBuf> {
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(|name| shell.get(name)).map(PathBuf::from);
+        let active = active.filter(|folder| is_environment(folder) || folder.join("conda-meta").is_dir());
+        let usual = ENVIRONMENTS.iter().map(|name| from.join(name)).filter(|folder| is_environment(folder));
+        let mut readable: Vec<PathBuf> = active.chain(usual).collect();
+        if !self.has_setup && !readable.is_empty() {
+            // uv would install the workspace into the user's own environment.
+            shell.set("UV_NO_SYNC", "1");
+        }
+        if let Some(shim) = &self.shim {
+            prepend(shell, "PYTHONPATH", shim);
+            readable.push(shim.clone());
+        }
+        readable
+    }
+
+    /// An environment that `setup` made outranks the user's.
+    fn activate_own_environment(&self, shell: &mut Shell) {
+        let is_own = |name: &&str| self.has_setup && is_environment(&self.kept.mirror.source.join(name));
+        if let Some(name) = ENVIRONMENTS.into_iter().filter(|name| self.kept.paths.covers(name)).find(is_own) {
+            shell.set("VIRTUAL_ENV", self.root().join(name));
+            prepend(shell, "PATH", &self.root().join(name).join("bin"));
+        }
+    }
+
+    /// A build folder that is shared with the user, or between agent and gates, could pass stale or planted code.
+    fn adapt_cargo(&self, shell: &mut Shell) {
+        let target = cargo_targets(&self.laid).min_by_key(String::len);
+        let home = shell.get("CARGO_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(Path::new(shell.get("HOME")?).join(".cargo"))).filter(|_| target.is_some());
+        let files = home.iter().flat_map(|home| ["config.toml", "config"].map(|name| home.join(name)));
+        let settings: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
+        let target = self.root().join(target.as_deref().unwrap_or("target"));
+        let is_outside = |value: &OsStr| {
+            Path::new(value).components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir))
+        };
+        for (name, key) in [
+            ("CARGO_TARGET_DIR", "target-dir"),
+            ("CARGO_BUILD_TARGET_DIR", "target-dir"),
+            ("CARGO_BUILD_BUILD_DIR", "build-dir"),
+        ] {
+            if shell.get(name).map_or(settings.contains(key), is_outside) {
+                shell.set(name, &target);
+            }
+        }
+    }
+}
+
+/// The way from `folder` to `path`, by whatever links either was named.
+fn inside(path: &Path, folder: &Path) -> Option<String> {
+    let real = Some(path).filter(|path| path.is_absolute())?.canonicalize().unwrap_or_else(|_| path.to_owned());
+    Some(real.strip_prefix(folder).ok()?.to_str()?.to_owned())
+}
+
+fn prepend(shell: &mut Shell, name: &str, folder: &Path) {
+    let rest = shell.get(name).filter(|value| !value.is_empty()).into_iter().flat_map(std::env::split_paths);
+    if let Ok(joined) = std::env::join_paths([folder.to_owned()].into_iter().chain(rest)) {
+        shell.set(name, joined);
     }
 }

@@ -153,7 +153,12 @@ impl Journal {
         let bytes = disk::if_present(fs::read(&list)).at("read", &list)?;
         if let Some(bytes) = &bytes {
             let steps: Vec<Step> = serde_json::from_slice(bytes).at("read", &list)?;
-            steps.iter().enumerate().rev().try_for_each(|(number, step)| self.undo(number, step))?;
+            for (number, step) in steps.iter().enumerate().rev() {
+                self.undo(number, step)?;
+                if step.change.before.is_none() {
+                    self.prune(&step.path);
+                }
+            }
             disk::remove(&list)?;
         }
         self.close().map(|()| bytes.is_some())
@@ -161,30 +166,30 @@ impl Journal {
 
     /// Does nothing to a step that was not taken, or has been undone.
     fn undo(&self, number: usize, step: &Step) -> Result<()> {
-        if obstacle(&self.to, &step.path)?.is_some() {
+        let (path, staged) = (self.to.join(step.path.as_str()), self.staged(number));
+        let (placed, has_old) = (Stamp::of(&staged.new)?.is_none(), Stamp::of(&staged.old)?.is_some());
+        // What kept a step from being taken must not keep the others from being undone.
+        if !has_old && (!placed || step.change.before.is_some()) || obstacle(&self.to, &step.path)?.is_some() {
             return Ok(());
         }
-        let (path, staged) = (self.to.join(step.path.as_str()), self.staged(number));
         let stamp = Stamp::of(&path)?;
         let now = stamp.and_then(|stamp| stamp.mode()).map(|mode| read_entry(&path, mode)).transpose()?;
-        let (placed, has_old) = (Stamp::of(&staged.new)?.is_none(), Stamp::of(&staged.old)?.is_some());
         let is_untouched = if placed { now == step.change.after } else { now.is_none() };
         match step.change.before {
-            None if placed && is_untouched => disk::remove(&path)?,
-            Some(_) if has_old && is_untouched && !stamp.is_some_and(|stamp| stamp.is_folder()) => {
-                disk::relocate(&staged.old, &path)?;
+            None if is_untouched => disk::remove(&path),
+            Some(_) if is_untouched && !stamp.is_some_and(|stamp| stamp.is_folder()) => {
+                disk::relocate(&staged.old, &path)
             }
-            Some(_) if has_old && placed => take_out(&path, now, &staged)?,
-            _ => {}
+            Some(_) if placed => take_out(&path, now, &staged),
+            _ => Ok(()),
         }
-        if step.change.before.is_none() {
-            self.prune(&step.path);
-        }
-        Ok(())
     }
 
     /// Removes the folders around `path` that are empty.
     fn prune(&self, path: &RelPath) {
+        if obstacle(&self.to, path).is_ok_and(|obstacle| obstacle.is_some()) {
+            return;
+        }
         let _ = ancestors(path.as_str())
             .rev()
             .try_for_each(|folder| disk::if_present(fs::remove_dir(self.to.join(folder))).map(drop));

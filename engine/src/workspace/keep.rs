@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::adapt::{ENVIRONMENTS, is_environment};
 use super::conventions::{is_litter, is_manifest, is_reserved};
 use super::disk;
 use super::globs::Selection;
@@ -34,18 +35,19 @@ struct Receipt {
 impl Kept {
     /// With no `setup`, the project's own copies are the originals.
     pub fn from_project(recipe: &Recipe, from: &Path, start: &Tree) -> Result<Self> {
-        let (paths, searches) = match patterns(recipe)? {
-            Some(paths) => (paths, true),
-            None => (installed_packages(from, start), false),
-        };
-        if paths.is_empty() {
-            return Ok(Self::default());
+        if let Some(paths) = patterns(recipe)? {
+            let mirror = find(from, &paths, start, |folder| start.contains(folder))?;
+            return Ok(Self { paths, mirror });
         }
-        let is_own = |path: &str| !path.split('/').any(is_reserved);
-        let is_kept = |path: &str| is_own(path) && (paths.covers(path) || paths.lies_below(path));
-        let mut found = disk::walk(from, |path, _| is_kept(path) || (searches && start.contains(path)))?.found;
-        found.retain(|(path, _)| is_kept(path) && start.get(path).is_none());
-        Ok(Self { paths, mirror: Mirror { foreign: true, ..Mirror::new(from, found) } })
+        let is_untracked = |path: &String| !start.contains(path) && from.join(path).exists();
+        let packages = start.folders_with("package.json").chain([""]).map(|folder| format!("{folder}node_modules"));
+        let packages: Vec<String> = packages.filter(is_untracked).collect();
+        let mut mirror = find(from, &Selection::of_paths(packages.clone()), start, |_| false)?;
+        // A copy would be of no use, as an environment's programs name the folder that they were installed in.
+        let environments = ENVIRONMENTS.map(String::from).into_iter().filter(is_untracked);
+        let environments: Vec<String> = environments.filter(|name| is_environment(&from.join(name))).collect();
+        environments.iter().for_each(|name| mirror.link_to_original(name));
+        Ok(Self { paths: Selection::of_paths([packages, environments].concat()), mirror })
     }
 
     /// Calls `setup`, unless it has run in this workspace on the same manifests.
@@ -82,9 +84,15 @@ fn patterns(recipe: &Recipe) -> Result<Option<Selection>> {
     recipe.keep.as_ref().map(|patterns| Selection::of_patterns("workspace.keep", patterns)).transpose()
 }
 
-fn installed_packages(from: &Path, start: &Tree) -> Selection {
-    let beside_manifests = start.folders_with("package.json").chain([""]).map(|folder| format!("{folder}node_modules"));
-    Selection::of_paths(beside_manifests.filter(|path| !start.contains(path) && from.join(path).exists()))
+/// The project's files that `paths` cover and `start` lacks, looked for also in each folder that `searches` accepts.
+fn find(from: &Path, paths: &Selection, start: &Tree, searches: impl Fn(&str) -> bool + Sync) -> Result<Mirror> {
+    let is_kept = |path: &str| (paths.covers(path) || paths.lies_below(path)) && !path.split('/').any(is_reserved);
+    let mut found = Vec::new();
+    if !paths.is_empty() {
+        found = disk::walk(from, |path, _| is_kept(path) || searches(path))?.found;
+        found.retain(|(path, _)| is_kept(path) && start.get(path).is_none());
+    }
+    Ok(Mirror { foreign: true, ..Mirror::new(from, found) })
 }
 
 /// The manifests and lock files, and any file that the command names.

@@ -32,6 +32,12 @@ impl Mirror {
         Self { source: source.to_owned(), items: found.into_iter().filter_map(item).collect(), foreign: false }
     }
 
+    /// Adds a folder of the source as a link to it.
+    pub fn link_to_original(&mut self, path: &str) {
+        let hash = Hash::of(self.source.as_os_str().as_encoded_bytes());
+        self.items.push((path.to_owned(), Some(Entry { mode: Mode::Link, hash })));
+    }
+
     /// A copy keeps its time. With a new one, an object file from `setup` would seem newer than an edited source.
     pub fn copy(&self, path: &str, mode: Mode, root: &Path) -> Result<()> {
         let (from, to) = (self.source.join(path), root.join(path));
@@ -57,7 +63,7 @@ impl Mirror {
     /// A link into the project leads into the workspace instead, and one out of it leads where it did.
     fn link_target(&self, path: &str, root: &Path) -> Result<PathBuf> {
         let link = self.source.join(path);
-        let target = link.read_link().at("read", &link)?;
+        let Ok(target) = link.read_link() else { return Ok(link) };
         if !self.foreign || target.to_str().and_then(|target| link_destination(path, target)).is_some() {
             return Ok(target);
         }

@@ -29,6 +29,8 @@ mod slot;
 mod snapshot;
 mod storage;
 mod template;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use apply::{Applied, apply};

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::caches::{self, Shelf};
+use super::caches::Shelf;
 use super::keep::Kept;
 use super::slot::{Memory, Side, Workspace};
-use super::snapshot::project_folder;
 use super::storage::{self, Lease};
 use super::template::Templates;
 use super::tree::Tree;
@@ -52,15 +51,14 @@ impl Pool {
         blobs: &dyn Blobs,
         setup: &mut dyn FnMut(&Workspace) -> Result<(), Halt>,
     ) -> Result<Workspace, Halt> {
-        let from = recipe.from.as_deref().map(project_folder).transpose()?;
-        let caches = caches::select(recipe.cache.as_deref(), start)?;
         let (folder, lease) = self.lease(recipe)?;
-        let mut workspace = Workspace::open(self.clone(), folder, lease, from.clone(), caches)?;
+        let mut workspace = Workspace::open(self.clone(), folder, lease, recipe, start)?;
+        workspace.shim = workspace.write_shim()?;
         if recipe.isolated {
             workspace.hand_to(None)?;
             [Side::Agent, Side::Gate].iter().try_for_each(|side| Shelf::of(&workspace.folder, *side).clear())?;
         }
-        workspace.kept = match (&recipe.setup, &from) {
+        workspace.kept = match (&recipe.setup, &workspace.from) {
             (Some(_), _) => Kept::from_setup(&mut workspace, recipe, start, blobs, setup)?,
             (None, Some(from)) => Kept::from_project(recipe, from, start)?,
             (None, None) => Kept::default(),

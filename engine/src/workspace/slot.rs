@@ -8,9 +8,11 @@ use super::globs::Selection;
 use super::ignores::Ignores;
 use super::index::Index;
 use super::keep::Kept;
-use super::pool::Pool;
+use super::pool::{Pool, Recipe};
+use super::snapshot::project_folder;
 use super::storage::Lease;
 use super::tree::Tree;
+use super::{caches, disk};
 use crate::blobs::Hash;
 use crate::error::{Context, Result};
 use crate::lock;
@@ -34,10 +36,14 @@ pub struct Workspace {
     tmp: PathBuf,
     inputs: PathBuf,
     pub(super) from: Option<PathBuf>,
+    pub(super) has_setup: bool,
+    /// The folder of the file that redirects Python's editable installs.
+    pub(super) shim: Option<PathBuf>,
     pub(super) kept: Kept,
     pub(super) caches: Selection,
     /// Whose caches lie in the root. The lock file holds it too, for whoever comes after a kill.
     pub(super) side: Option<Side>,
+    /// The tree that was last laid out, or else the starting tree.
     pub(super) laid: Tree,
     pub(super) memory: Memory,
     lease: Lease,
@@ -54,24 +60,20 @@ pub(super) struct Memory {
 }
 
 impl Workspace {
-    pub(super) fn open(
-        pool: Pool,
-        folder: PathBuf,
-        lease: Lease,
-        from: Option<PathBuf>,
-        caches: Selection,
-    ) -> Result<Self> {
+    pub(super) fn open(pool: Pool, folder: PathBuf, lease: Lease, recipe: &Recipe, start: &Tree) -> Result<Self> {
+        let from = recipe.from.as_deref().map(project_folder).transpose()?;
+        let caches = caches::select(recipe.cache.as_deref(), start)?;
         let remembered = lock(&pool.0.idle).remove(&folder);
         let memory =
             remembered.unwrap_or_else(|| Memory { index: Index::load(&folder.join(INDEX)), ..Memory::default() });
         let [root, tmp, inputs] = ["work", "tmp", "in"].map(|name| folder.join(name));
         let mut mark = [0];
         if lease.0.read_at(&mut mark, 0).at("read the lock of", &folder)? == 0 {
-            [&root, &tmp, &inputs].iter().try_for_each(|folder| super::disk::ensure_folder(folder))?;
+            [&root, &tmp, &inputs].iter().try_for_each(|folder| disk::ensure_folder(folder))?;
         }
         let side = [Side::Agent, Side::Gate].into_iter().find(|side| [mark_of(Some(*side))] == mark);
-        let (kept, laid) = Default::default();
-        Ok(Self { pool, folder, root, tmp, inputs, from, kept, caches, side, laid, memory, lease })
+        let (has_setup, shim, kept, laid) = (recipe.setup.is_some(), None, Kept::default(), start.clone());
+        Ok(Self { pool, folder, root, tmp, inputs, from, has_setup, shim, kept, caches, side, laid, memory, lease })
     }
 
     /// Where commands run.
