@@ -151,6 +151,11 @@ impl Shell {
         Ok(Running::new(process, pipes, input, self.cancel.clone())?)
     }
 
+    /// Like [`Self::stream`], but standard input stays open for [`Running::send`].
+    pub fn converse(&self, command: Command) -> Result<Running, Halt> {
+        Ok(self.stream(command)?.listening())
+    }
+
     /// Starts `command` and hands over its pipes, for a conversation. Dropping the [`Process`] ends it.
     pub fn connect(&self, command: Command) -> Result<(Process, Pipes), Halt> {
         self.cancel.check()?;

@@ -99,6 +99,8 @@ pub struct Running {
     stdin: Option<PipeWriter>,
     input: Vec<u8>,
     fed: usize,
+    /// Whether more input may follow.
+    listening: bool,
     outputs: [Option<PipeReader>; 2],
     /// Which output is read first next time, so that a flood on one does not starve the other.
     turn: usize,
@@ -117,11 +119,22 @@ impl Running {
             stdin: Some(pipes.stdin),
             input,
             fed: 0,
+            listening: false,
             outputs,
             turn: 0,
             buffer: vec![0; 1 << 16],
             cancel,
         })
+    }
+
+    pub(super) fn listening(self) -> Self {
+        Self { listening: true, ..self }
+    }
+
+    /// Queues more input for a process that [`Shell::converse`] started.
+    pub fn send(&mut self, bytes: &[u8]) {
+        self.input.drain(..std::mem::take(&mut self.fed));
+        self.input.extend_from_slice(bytes);
     }
 
     /// Waits for the next thing that the process does.
@@ -144,8 +157,12 @@ impl Running {
         }
     }
 
+    fn is_idle(&self) -> bool {
+        self.listening && self.fed == self.input.len()
+    }
+
     fn feed(&mut self) {
-        while let Some(stdin) = &mut self.stdin {
+        while let (false, Some(stdin)) = (self.is_idle(), &mut self.stdin) {
             match stdin.write(&self.input[self.fed..]) {
                 Ok(length @ 1..) => self.fed += length,
                 Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return,
@@ -169,7 +186,7 @@ impl Running {
 
     fn sleep(&self, patience: Duration) -> Result<()> {
         let mut files: Vec<_> = self.outputs.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
-        files.extend(self.stdin.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+        files.extend(self.stdin.iter().filter(|_| !self.is_idle()).map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
         files.extend(self.process.supervisor.iter().map(|(_, socket)| PollFd::new(socket, PollFlags::IN)));
         ready(&mut files, patience).map(drop)
     }
