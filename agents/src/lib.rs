@@ -6,8 +6,10 @@ mod command;
 #[cfg(feature = "local")]
 mod local;
 mod presets;
+mod prices;
 
 use pipe_engine::agent::AgentKind;
+pub use presets::{Stream, read_stream};
 
 /// Every value of `agent.kind`.
 pub fn kinds() -> Vec<AgentKind> {

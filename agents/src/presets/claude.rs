@@ -1,0 +1,158 @@
+//! Claude Code.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pipe_engine::agent::{Event, Failure};
+use serde_json::Value;
+
+use super::private::Folder;
+use super::session::{Dialect, Fields, Story, trouble};
+use super::{Launch, Preset, owned};
+use crate::prices::Tokens;
+
+pub const PRESET: Preset = Preset {
+    name: "claude",
+    package: "@anthropic-ai/claude-code",
+    launch,
+    credentials: |_| {
+        owned(&["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"])
+    },
+    folders: &[Folder {
+        variable: "CLAUDE_CONFIG_DIR",
+        default: ".claude",
+        copied: &[
+            "*.json",
+            "*.md",
+            "agents",
+            "commands",
+            "output-styles",
+            "plugins/*.json",
+            "rules",
+            "skills",
+            "~/.claude.json",
+        ],
+        installed: &["plugins/cache", "plugins/marketplaces"],
+        login: Some(".credentials.json"),
+        keychain: Some("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
+        ..Folder::EMPTY
+    }],
+    journal: None,
+    loads: &[&["CLAUDE.md", "AGENTS.md"], &["CLAUDE.local.md"], &[".claude/CLAUDE.md"], &[".claude/skills"]],
+    reports_cost: Some(true),
+    recognises: |event| {
+        event["session_id"].is_string() && matches!(event.text("type"), "system" | "assistant" | "user" | "result")
+    },
+    dialect: || Box::<Claude>::default(),
+};
+
+/// A message comes once for each of its blocks, and those of subagents interleave.
+const MESSAGES_REMEMBERED: usize = 64;
+
+fn launch(launch: &mut Launch<'_>) {
+    launch.add(&["--print", "--output-format", "stream-json", "--verbose", "--allowedTools=Bash"]);
+    launch.prefer("--permission-mode", "acceptEdits", &["--dangerously-skip-permissions"]);
+    // It tells its cost only at the end, so it has to keep to the limit by itself.
+    if launch.budget_usd < f64::MAX {
+        launch.prefer("--max-budget-usd", &launch.budget_usd.to_string(), &[]);
+    }
+    launch.shell.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
+    launch.shell.set("DISABLE_AUTOUPDATER", "1");
+}
+
+#[derive(Default)]
+struct Claude {
+    counted: VecDeque<String>,
+    /// When a used-up subscription comes back.
+    resets_at: Option<Timestamp>,
+}
+
+impl Dialect for Claude {
+    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+        match (event.text("type"), event.text("subtype")) {
+            ("system", "init") | ("stream_event", _) => {}
+            ("system", "api_retry") => {
+                let status = event["error_status"].as_u64();
+                let said = status.map_or(String::new(), |status| format!(" (status {status})"));
+                let failure = trouble::judge(status, &format!("{}{said}", event.text("error")));
+                story.retry(failure, Duration::from_millis(event.count("retry_delay_ms")));
+            }
+            ("system", "permission_denied") => story.notice(event.text("message")),
+            ("system", "compact_boundary") => story.notice("the conversation was compacted"),
+            ("rate_limit_event", _) => {
+                let limit = &event["rate_limit_info"];
+                let second = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                self.resets_at = second.and_then(|second| Timestamp::from_second(second).ok());
+            }
+            ("assistant", _) => self.read_assistant(event, story),
+            ("user", _) => event["message"].list("content").iter().for_each(|block| read_user_block(block, story)),
+            ("result", _) => self.read_result(event, story),
+            _ => return false,
+        }
+        true
+    }
+}
+
+impl Claude {
+    fn read_assistant(&mut self, event: &Value, story: &mut Story) {
+        let message = &event["message"];
+        if message["model"] == "<synthetic>" {
+            return story.notice(&message["content"].prose());
+        }
+        if !self.counted.iter().any(|id| id == message.text("id")) {
+            self.counted.push_front(message.text("id").chars().take(100).collect());
+            self.counted.truncate(MESSAGES_REMEMBERED);
+            story.add_tokens(tokens(&message["usage"]));
+        }
+        for block in message.list("content") {
+            match block.text("type") {
+                "text" => story.say(block.text("text")),
+                "thinking" | "redacted_thinking" => story.think(block.text("thinking")),
+                "tool_use" => story.call_tool(block.text("id"), block.text("name"), block["input"].clone()),
+                _ => story.add(Event::Unknown { raw: block.to_string() }),
+            }
+        }
+    }
+
+    fn read_result(&self, result: &Value, story: &mut Story) {
+        // `usage` leaves out subagents and side requests.
+        let by_model = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+        let names = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+        let total = by_model.map(|usage| tokens_named(usage, names)).reduce(Tokens::plus);
+        story.tokens = total.or(result["usage"].is_object().then(|| tokens(&result["usage"]))).or(story.tokens);
+        story.cost_usd = result.amount("total_cost_usd");
+        let verdict = if let Some(command) = result["local_command"].as_str() {
+            Err(Failure::Attempt(format!("the agent took the prompt for its own command /{command}")))
+        } else if result["is_error"] == false && result["subtype"] == "success" {
+            story.reply = result.text("result").into();
+            Ok(())
+        } else {
+            Err(self.failure(result))
+        };
+        story.close(verdict);
+    }
+
+    fn failure(&self, result: &Value) -> Failure {
+        let texts = [result.text("result").into(), result["errors"].prose(), result.text("subtype").into()];
+        let said = texts.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| "no reason given".into());
+        let named = self.resets_at.map(|time| trouble::until(time, Timestamp::now()));
+        trouble::after(trouble::judge(result["api_error_status"].as_u64(), &said), named)
+    }
+}
+
+fn read_user_block(block: &Value, story: &mut Story) {
+    match block.text("type") {
+        "tool_result" => story.end_tool(block.text("tool_use_id"), block["content"].prose(), block["is_error"] == true),
+        _ => story.notice(block.text("text")),
+    }
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    tokens_named(usage, ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"])
+}
+
+fn tokens_named(usage: &Value, names: [&str; 4]) -> Tokens {
+    let [fresh, cached, written, output] = names.map(|name| usage.count(name));
+    Tokens::apart(fresh, cached, written, output)
+}

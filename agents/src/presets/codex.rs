@@ -1,0 +1,121 @@
+//! OpenAI's Codex CLI.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::private::Folder;
+use super::session::{Dialect, Fields, Story, trouble};
+use super::{Launch, Preset, owned};
+use crate::prices::Tokens;
+
+pub const PRESET: Preset = Preset {
+    name: "codex",
+    package: "@openai/codex",
+    launch,
+    credentials: |_| owned(&["CODEX_API_KEY", "OPENAI_API_KEY"]),
+    folders: &[Folder {
+        variable: "CODEX_HOME",
+        default: ".codex",
+        copied: &["*.json", "*.md", "*.toml", ".env", "agents", "prompts", "rules", "skills"],
+        installed: &["plugins/cache"],
+        login: Some("auth.json"),
+        ..Folder::EMPTY
+    }],
+    journal: Some("CODEX_HOME/sessions"),
+    loads: &[&["AGENTS.override.md", "AGENTS.md"], &[".agents/skills"], &[".codex/skills"]],
+    reports_cost: Some(false),
+    recognises: |event| matches!(event.text("type").split_once('.'), Some(("thread" | "turn" | "item", _))),
+    dialect: || Box::<Codex>::default(),
+};
+
+/// Its first pause before a retry, which then doubles. The stream does not tell.
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const MOST_OPEN_TOOLS: usize = 1000;
+
+fn launch(launch: &mut Launch<'_>) {
+    launch.add(&["exec", "--json", "--skip-git-repo-check"]);
+    // Inside Landlock its own sandbox cannot start, and it then edits nothing. Outside, it is all that there is.
+    let mode = if launch.shell.sandbox.is_some() { "danger-full-access" } else { "workspace-write" };
+    launch.prefer("--sandbox", mode, &["-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
+}
+
+#[derive(Default)]
+struct Codex {
+    started: HashSet<String>,
+}
+
+impl Dialect for Codex {
+    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+        match event.text("type") {
+            "thread.started" | "turn.started" | "item.updated" => {}
+            "item.started" => return self.read_item(&event["item"], false, story),
+            "item.completed" => return self.read_item(&event["item"], true, story),
+            "error" => read_error(event.text("message"), story),
+            "turn.completed" => {
+                story.tokens = tokens(&event["usage"]).or(story.tokens);
+                story.close(Ok(()));
+            }
+            "turn.failed" => story.close(Err(trouble::judge(None, event["error"].text("message")))),
+            _ => return false,
+        }
+        true
+    }
+
+    fn read_journal(&mut self, entry: &Value, story: &mut Story) {
+        let so_far = tokens(&entry["payload"]["info"]["total_token_usage"]);
+        story.tokens = so_far.into_iter().chain(story.tokens).max_by_key(|tokens| tokens.input);
+    }
+}
+
+impl Codex {
+    fn read_item(&mut self, item: &Value, completed: bool, story: &mut Story) -> bool {
+        match item.text("type") {
+            "agent_message" | "reasoning" | "error" if !completed => {}
+            "agent_message" => story.say(item.text("text")),
+            "reasoning" => story.think(item.text("text")),
+            "error" => story.notice(item.text("message")),
+            "todo_list" => story.notice(&format!("plan: {}", item["items"].prose())),
+            "command_execution" | "file_change" | "mcp_tool_call" | "web_search" => {
+                self.read_tool(item, completed, story)
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn read_tool(&mut self, item: &Value, completed: bool, story: &mut Story) {
+        let id = item.text("id");
+        // Some tools are reported only once they are over.
+        if !self.started.remove(id) {
+            let (name, input) = match item.text("type") {
+                "command_execution" => ("shell".into(), json!({"command": item["command"]})),
+                "file_change" => ("apply_patch".into(), json!({"changes": item["changes"]})),
+                "web_search" => ("web_search".into(), json!({"query": item["query"]})),
+                _ => (format!("{}.{}", item.text("server"), item.text("tool")), item["arguments"].clone()),
+            };
+            story.call_tool(id, &name, input);
+        }
+        if completed {
+            let output = [&item["aggregated_output"], &item["result"]["content"], &item["error"]["message"]];
+            story.end_tool(id, output.map(Value::prose).concat(), matches!(item.text("status"), "failed" | "declined"));
+        } else if self.started.len() < MOST_OPEN_TOOLS && id.len() < MOST_OPEN_TOOLS {
+            self.started.insert(id.into());
+        }
+    }
+}
+
+/// Only `turn.failed` is final. A retry reads "Reconnecting... 2/5 (why)".
+fn read_error(message: &str, story: &mut Story) {
+    let Some(rest) = message.strip_prefix("Reconnecting... ") else { return story.notice(message) };
+    let number = rest.split('/').next().and_then(|number| number.parse::<u32>().ok()).unwrap_or(1);
+    let why = rest.split_once('(').map_or(rest, |(_, why)| why.strip_suffix(')').unwrap_or(why));
+    story.retry(trouble::judge(None, why), FIRST_PAUSE * (1 << (number.clamp(1, 8) - 1)));
+}
+
+fn tokens(usage: &Value) -> Option<Tokens> {
+    let input = usage["input_tokens"].as_u64()?;
+    let (cache_read, cache_write) = (usage.count("cached_input_tokens"), usage.count("cache_write_input_tokens"));
+    Some(Tokens { input, cache_read, cache_write, output: usage.count("output_tokens") })
+}

@@ -1,0 +1,142 @@
+//! OpenCode.
+
+use std::time::Duration;
+
+use pipe_engine::agent::Failure;
+use serde_json::Value;
+
+use super::private::Folder;
+use super::session::{Dialect, Fields, Story, trouble};
+use super::{Launch, Preset, owned};
+use crate::prices::Tokens;
+
+const XDG: Folder = Folder { inside: Some("opencode"), ..Folder::EMPTY };
+
+pub const PRESET: Preset = Preset {
+    name: "opencode",
+    package: "opencode-ai",
+    launch,
+    credentials,
+    folders: &[
+        Folder { variable: "XDG_CONFIG_HOME", default: ".config", copied: &["*"], ..XDG },
+        Folder {
+            variable: "XDG_DATA_HOME",
+            default: ".local/share",
+            copied: &["*.json"],
+            login: Some("auth.json"),
+            ..XDG
+        },
+        Folder { variable: "XDG_STATE_HOME", default: ".local/state", copied: &["model.json"], ..XDG },
+        Folder {
+            variable: "XDG_CACHE_HOME",
+            default: ".cache",
+            copied: &["*.json", "version"],
+            installed: &["bin/*", "node_modules/*", "packages/*"],
+            ..XDG
+        },
+    ],
+    journal: None,
+    loads: &[&["AGENTS.md", "CLAUDE.md"], &[".agents/skills"], &[".claude/skills"], &[".opencode/skills"]],
+    // It knows the prices of some models only.
+    reports_cost: None,
+    recognises: |event| event["sessionID"].is_string() && event["type"].is_string(),
+    dialect: || Box::<OpenCode>::default(),
+};
+
+/// On replies that break off it asks again for ever, several times a second.
+const MOST_CUT_STEPS: u32 = 5;
+
+fn launch(launch: &mut Launch<'_>) {
+    // Only its log tells of retries.
+    launch.add(&["run", "--format", "json", "--auto", "--print-logs"]);
+    launch.prefer("--log-level", "ERROR", &[]);
+    // Spares the request that would make up a title.
+    launch.prefer("--title", "pipe", &[]);
+    launch.shell.set("OPENCODE_DISABLE_AUTOUPDATE", "1");
+}
+
+/// A model is written `provider/name`.
+fn credentials(model: Option<&str>) -> Vec<String> {
+    let usual = ["anthropic", "google", "openai", "opencode", "openrouter"];
+    let providers =
+        model.and_then(|model| model.split_once('/')).map_or(usual.to_vec(), |(provider, _)| vec![provider]);
+    let keys = |provider: &str| match provider {
+        "google" => owned(&["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"]),
+        _ => vec![format!("{}_API_KEY", provider.to_uppercase().replace('-', "_"))],
+    };
+    providers.into_iter().flat_map(keys).collect()
+}
+
+#[derive(Default)]
+struct OpenCode {
+    cut_steps: u32,
+}
+
+impl Dialect for OpenCode {
+    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+        let part = &event["part"];
+        match event.text("type") {
+            // No event closes its stream: it may compact and go on after an answer or an error.
+            "step_start" => story.reopen(),
+            "text" => story.say(part.text("text")),
+            "reasoning" => story.think(part.text("text")),
+            "tool_use" => read_tool(part, story),
+            "step_finish" => self.read_step(part, story),
+            "error" => {
+                let failure = failure(&event["error"]);
+                story.notice(trouble::reason(&failure));
+                story.settle(Err(failure));
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn read_error_line(&mut self, line: &str, story: &mut Story) {
+        if line.contains(r#" message="stream error" "#) && line.contains(" small=false ") {
+            let why = line.split_once(" error.error=").map_or(line, |(_, why)| why.trim_matches('"'));
+            story.retry(trouble::judge(None, why), Duration::ZERO);
+        }
+    }
+}
+
+impl OpenCode {
+    fn read_step(&mut self, step: &Value, story: &mut Story) {
+        let (usage, cache) = (&step["tokens"], &step["tokens"]["cache"]);
+        let output = usage.count("output").saturating_add(usage.count("reasoning"));
+        story.add_tokens(Tokens::apart(usage.count("input"), cache.count("read"), cache.count("write"), output));
+        // It shows 0 for a model whose price it does not know.
+        if let Some(cost) = step.amount("cost").filter(|cost| *cost > 0.0) {
+            *story.cost_usd.get_or_insert(0.0) += cost;
+        }
+        let reason = step.text("reason");
+        self.cut_steps = if reason == "unknown" { self.cut_steps.saturating_add(1) } else { 0 };
+        match reason {
+            "tool-calls" => {}
+            "stop" => story.settle(Ok(())),
+            "unknown" if self.cut_steps >= MOST_CUT_STEPS => story.end(Err(trouble::cut_off())),
+            "unknown" => story.settle(Err(trouble::cut_off())),
+            _ => story.settle(Err(Failure::Attempt(format!("the model stopped early: {reason}")))),
+        }
+    }
+}
+
+fn read_tool(part: &Value, story: &mut Story) {
+    let (id, state) = (part.text("callID"), &part["state"]);
+    story.call_tool(id, part.text("tool"), state["input"].clone());
+    let failed = state["status"] != "completed" || state["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
+    story.end_tool(id, state["output"].as_str().unwrap_or(state.text("error")).into(), failed);
+}
+
+fn failure(error: &Value) -> Failure {
+    let (name, data) = (error.text("name"), &error["data"]);
+    let said = data["message"].as_str().unwrap_or(name);
+    if name == "ProviderAuthError" || data.text("responseBody").contains("insufficient_quota") {
+        return Failure::Hard(said.into());
+    }
+    let header = |name: &str, unit: f64| {
+        Duration::try_from_secs_f64(data["responseHeaders"].text(name).parse::<f64>().ok()? * unit).ok()
+    };
+    let named = header("retry-after-ms", 0.001).or(header("retry-after", 1.0));
+    trouble::after(trouble::judge(data["statusCode"].as_u64(), said), named)
+}

@@ -1,0 +1,183 @@
+//! The driver: follows an agent's process, reports what it prints, and ends it when it should end.
+
+mod journal;
+mod lines;
+mod listener;
+mod story;
+pub mod trouble;
+mod watch;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use pipe_engine::agent::{Call, Event, Failure};
+use pipe_engine::process::{Capture, Exit, Output, Running};
+use pipe_engine::text;
+use pipe_engine::time::Span;
+
+use self::journal::Journal;
+use self::lines::Lines;
+pub use self::listener::{Dialect, Fields, Listener, parse_event, pattern};
+pub use self::story::{Story, label};
+use self::watch::Watch;
+use super::private::Private;
+use crate::prices::Prices;
+
+/// How often the journal and the login are looked at.
+const TICK: Duration = Duration::from_millis(500);
+const ERRORS_BYTES: usize = 2000;
+
+pub fn default_silence() -> Span {
+    Span::seconds(10 * 60)
+}
+
+/// How to follow one call.
+pub struct Session<'a> {
+    /// What messages call the agent.
+    pub name: &'a str,
+    pub dialect: Box<dyn Dialect>,
+    pub journal: Option<PathBuf>,
+    pub silence: Duration,
+    pub prices: Option<Prices>,
+}
+
+impl Session<'_> {
+    pub fn follow(self, call: &Call<'_>, mut running: Running, private: Private) -> Result<String, Failure> {
+        let mut follower = Follower {
+            call,
+            private,
+            listener: Listener::new(self.dialect),
+            watch: Watch::new(call, self.silence),
+            journal: self.journal.map(Journal::under),
+            prices: self.prices,
+            errors: Capture::default(),
+        };
+        let ended = follower.listen(&mut running);
+        // Nothing of the agent is left to change its files while they are read for the last time.
+        drop(running);
+        follower.look_aside();
+        follower.conclude(ended).map_err(|failure| match failure {
+            Failure::Hard(reason) => Failure::Hard(format!("{} cannot work: {reason}", self.name)),
+            other => other,
+        })
+    }
+}
+
+struct Follower<'a> {
+    call: &'a Call<'a>,
+    private: Private,
+    listener: Listener,
+    watch: Watch<'a>,
+    journal: Option<Journal>,
+    prices: Option<Prices>,
+    errors: Capture,
+}
+
+impl Follower<'_> {
+    /// Gives how the process exited, or `None` if it has said all that it will and still runs.
+    fn listen(&mut self, running: &mut Running) -> Result<Option<Exit>, Failure> {
+        let (mut output, mut errors) = (Lines::default(), Lines::default());
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            let answers = std::mem::take(&mut self.listener.story.outgoing);
+            if !answers.is_empty() {
+                running.send(&answers);
+            }
+            match running.next(next_tick)? {
+                Output::Stdout(bytes) => {
+                    self.watch.heard();
+                    output.push(bytes, &mut |line| self.hear(line));
+                }
+                Output::Stderr(bytes) => {
+                    self.errors.push(bytes);
+                    errors.push(bytes, &mut |line| self.hear_error(line));
+                }
+                Output::Exited(exit) => {
+                    output.finish(&mut |line| self.hear(line));
+                    return Ok(Some(exit));
+                }
+                Output::Deadline => {
+                    self.look_aside();
+                    next_tick = Instant::now() + TICK;
+                }
+            }
+            if self.watch.is_over(&self.listener.story)? {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn hear(&mut self, line: Result<&str, &[u8]>) {
+        match line {
+            Ok(line) => self.listener.hear(Ok(&self.private.secrets.strike(line))),
+            Err(_) => self.listener.hear(line),
+        }
+        self.pass_on();
+    }
+
+    fn hear_error(&mut self, line: Result<&str, &[u8]>) {
+        if let Ok(line) = line {
+            self.listener.dialect.read_error_line(&self.private.secrets.strike(line), &mut self.listener.story);
+            self.pass_on();
+        }
+    }
+
+    fn look_aside(&mut self) {
+        self.private.share_logins();
+        let Listener { dialect, story, .. } = &mut self.listener;
+        if let Some(journal) = &mut self.journal {
+            journal.read_new(&mut |entry| dialect.read_journal(entry, story));
+        }
+        self.call.used_in_all(story.usage(self.prices));
+    }
+
+    fn pass_on(&mut self) {
+        let story = &mut self.listener.story;
+        if let Some(retry) = story.retrying.take() {
+            self.watch.retrying(retry);
+        }
+        if std::mem::take(&mut story.advanced) {
+            self.watch.advanced();
+            self.call.used_in_all(story.usage(self.prices));
+        }
+        for event in story.events.drain(..) {
+            self.watch.saw(&event);
+            self.call.report(event);
+        }
+    }
+
+    fn conclude(mut self, ended: Result<Option<Exit>, Failure>) -> Result<String, Failure> {
+        let told = self.listener.story.outcome();
+        self.pass_on();
+        let errors = std::mem::take(&mut self.errors).into_text();
+        let errors = self.private.secrets.strike(errors.trim());
+        let outcome = ended.and_then(|exit| match told {
+            Some(Ok(reply)) => self.listener.dialect.doubt().map_or(Ok(reply), Err),
+            Some(failure) => failure,
+            None => Err(self.broke_off(exit, &errors)),
+        });
+        if outcome.is_err() && !errors.is_empty() {
+            self.call.report(Event::Notice { text: errors.into_owned() });
+        }
+        match outcome {
+            Err(Failure::Attempt(_)) => self.call.check_allowance()?,
+            Err(Failure::Passing { .. }) => self.watch.count_wait(Instant::now()),
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Why a process that gave no result failed, as far as its errors tell.
+    fn broke_off(&self, exit: Option<Exit>, errors: &str) -> Failure {
+        let exit = exit.unwrap_or(Exit::Code(0));
+        let said = text::excerpt(errors, ERRORS_BYTES);
+        let reason = format!("the agent {exit} before its result{}{said}", if said.is_empty() { "" } else { ": " });
+        let refused = matches!(exit, Exit::Code(1..) | Exit::NotStarted(_));
+        match trouble::judge(None, &reason) {
+            passing @ Failure::Passing { .. } if refused => passing,
+            // It never got going, as with an unknown option or no login, and would not next time.
+            _ if refused && !self.listener.understood => Failure::Hard(reason),
+            _ => Failure::Attempt(reason),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `acp`, with scripts that answer as the real agents did.
+
+use super::*;
+
+/// A command that prints `lines`, and hears a request before each answer to one. What it hears goes to `heard`.
+fn playing(bench: &Bench, lines: &str) -> String {
+    bench.write("lines", lines);
+    let hear = r#"read -r heard; printf '%s\n' "$heard" >> heard"#;
+    format!(
+        r#"while read -r line <&3; do
+            case $line in *'"id":"'[is][ne]*) {hear};; esac
+            printf '%s\n' "$line"
+            case $line in *'"id":0'*) {hear};; esac
+        done 3< '{}'; sleep 600"#,
+        bench.path("lines").display()
+    )
+}
+
+fn play(bench: &Bench, messages: &[Value]) -> Outcome {
+    let lines: String = messages.iter().map(|message| format!("{message}\n")).collect();
+    bench.call("acp", &json!({"run": playing(bench, &lines)})).0
+}
+
+fn opening(modes: &[&str]) -> [Value; 2] {
+    let modes: Vec<_> = modes.iter().map(|id| json!({"id": id, "name": id})).collect();
+    let session = json!({"sessionId": "1", "modes": {"currentModeId": "ask", "availableModes": modes}});
+    [json!({"id": "initialize", "result": {"protocolVersion": 1}}), json!({"id": "session/new", "result": session})]
+}
+
+#[test]
+fn each_captured_conversation_gives_its_reply_tools_and_tokens() {
+    for (agent, input, output, cost) in [
+        ("claude", 1900, 40, Some(0.003_630_000_000_000_000_4)),
+        ("codex", 1800, 40, None),
+        ("gemini", 1800, 40, None),
+        ("opencode", 900, 20, Some(0.001_68)),
+    ] {
+        let bench = Bench::new();
+        let run = playing(&bench, &fs::read_to_string(stream(agent, "acp")).unwrap());
+        let (outcome, Transcript { events, usage, .. }) = bench.call("acp", &json!({"run": run}));
+        assert_eq!(outcome.as_deref(), Ok("All done."), "{agent}");
+        assert_eq!((usage.input_tokens, usage.output_tokens, usage.cost_usd), (Some(input), Some(output), cost));
+        assert_eq!(tool_failures(&events), [false], "{agent}");
+        let names_file =
+            |event: &Event| matches!(event, Event::ToolCall { input, .. } if input.to_string().contains("hello.txt"));
+        assert!(events.iter().any(names_file), "{events:?}");
+        assert!(bench.read("work/heard").contains(r#""text":"Fix it""#));
+        assert_eq!(bench.read("work/heard").contains(r#""optionId":"proceed_once""#), agent == "gemini");
+    }
+}
+
+#[test]
+fn errors_and_early_stops_fall_into_their_kinds() {
+    let error = |code: i32, message: &str| json!({"id": "session/prompt", "error": {"code": code, "message": message}});
+    let stop = |reason: &str| json!({"id": "session/prompt", "result": {"stopReason": reason}});
+    for (last, expected, words) in [
+        (error(-32_000, "Sign in first"), "hard", "Sign in first"),
+        (error(429, "Slow down"), "passing", "Slow down"),
+        (error(-32_603, "Internal error: it broke"), "attempt", "it broke"),
+        (stop("refusal"), "attempt", "refusal"),
+        (stop("end_turn"), "attempt", "empty"),
+    ] {
+        assert_fails(&play(&Bench::new(), &[&opening(&[])[..], &[last]].concat()), expected, words);
+    }
+    let newer = json!({"id": "initialize", "result": {"protocolVersion": 9}});
+    assert_fails(&play(&Bench::new(), &[newer]), "hard", "version 9");
+    assert_fails(&Bench::new().call("acp", &json!({"run": "no-such-agent"})).0, "hard", "no-such-agent");
+    assert_fails(
+        &Bench::new().call("acp", &json!({"run": "sleep 600", "silence": 0.2})).0,
+        "attempt",
+        "printed nothing",
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn full_access_is_asked_for_only_inside_the_sandbox() {
+    let end = json!({"id": "session/prompt", "result": {"stopReason": "refusal"}});
+    let set = json!({"id": "session/set_mode", "result": {}});
+    for (bench, rest) in [(Bench::new(), vec![end.clone()]), (Bench::new().contained(), vec![set, end])] {
+        assert_fails(
+            &play(&bench, &[&opening(&["ask", "agent-full-access"])[..], &rest].concat()),
+            "attempt",
+            "refusal",
+        );
+        assert_eq!(bench.read("work/heard").contains("agent-full-access"), bench.shell.sandbox.is_some());
+    }
+}
+
+#[test]
+fn the_folders_in_config_are_copies_and_the_rest_of_home_is_in_reach() {
+    let bench = Bench::new();
+    for path in [".config/mine/settings", ".config/git/config", ".profile"] {
+        bench.write(&format!("home/{path}"), "x");
+    }
+    let run =
+        "cat ~/.config/mine/* ~/.config/git/* ~/.profile > seen; echo planted > ~/.config/mine/settings; mkdir ~/.new";
+    let _no_reply = bench.call("acp", &json!({"run": run, "config": ["~/.config/mine/", "~/.new"]}));
+    assert_eq!([bench.read("work/seen"), bench.read("home/.config/mine/settings")], ["xxx", "x"]);
+    assert!(!bench.path("home/.new").exists());
+    for path in ["/etc", "~/", "~/../x"] {
+        assert_eq!(bench.build("acp", &json!({"run": "x", "config": [path]})).err().unwrap().path, ["config", "0"]);
+    }
+}
+
+#[test]
+fn a_known_cli_gets_its_own_keys_and_a_missing_one_is_a_problem() {
+    let bench = Bench::new();
+    let agent = |run: &str| bench.build("acp", &json!({"run": run})).unwrap();
+    assert_eq!(agent("gemini --acp").credentials(), ["GEMINI_API_KEY", "GOOGLE_API_KEY"]);
+    assert!(agent("/home/claude/agent").credentials().is_empty());
+    assert_eq!([agent("gemini --acp"), agent("A=1 cat")].map(|agent| agent.problems(&bench.shell).len()), [1, 0]);
+}

@@ -1,0 +1,6 @@
+agent: claude
+
+blocks:
+  gates:
+    g2:
+      - run: python3 -m unittest
