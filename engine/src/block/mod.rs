@@ -1,11 +1,23 @@
-//! The seams at which a block acts.
+//! The seams at which a block acts. The engine knows blocks by these alone, never by name.
+
+mod preparation;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::{Fault, Site};
+pub use preparation::Preparation;
+
+use crate::agent::Agent;
+use crate::criteria::Criterion;
+use crate::error::{Halt, Result};
+use crate::gate::{Check, Gate, Review};
+use crate::harness::{Fault, Harness, Site};
+use crate::record::{Record, Report};
+use crate::run::Scope;
+use crate::time::Spent;
+use crate::workspace::Patch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,7 +27,145 @@ pub enum Role {
     Endure,
 }
 
-pub trait Block: Send + Sync {}
+/// A part of a harness that can be switched on and off. It implements the seams that it needs, which are listed here
+/// in the order in which a run meets them. All but [`Self::withdraw`] and [`Self::offers`] apply only while it is on.
+pub trait Block: Send + Sync {
+    /// Changes the files that the agent starts with.
+    fn prepare(&self, _files: &mut Preparation<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same, for a block that the harness mentions but has off: takes out what would act in its place.
+    fn withdraw(&self, _files: &mut Preparation<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The shell lines that it runs itself, so that their scripts are laid into the workspace and protected.
+    fn commands(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// What must pass at `gate`. At [`Gate::Admit`] a failure skips the signal.
+    fn criteria(&self, _gate: Gate) -> &[Criterion] {
+        &[]
+    }
+
+    /// Whether it has a [`Self::plan`].
+    fn plans(&self) -> bool {
+        false
+    }
+
+    /// Runs sub-pipes before the answer stage. It is called again when a run is resumed.
+    fn plan(&self, _scope: &Scope<'_>, _question: &str) -> Result<Groundwork, Halt> {
+        Ok(Groundwork::default())
+    }
+
+    /// How many candidates answer side by side.
+    fn candidates(&self) -> u32 {
+        1
+    }
+
+    /// Files that the agent may rewrite and that join no artifact, each with the text that it starts a run with.
+    /// [`Scope::note`] has the latest text, and [`Scope::note_path`] the place to tell the agent.
+    fn notes(&self, _scope: &Scope<'_>) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// Adds to the prompt of a question or an answer.
+    fn brief(&self, _scope: &Scope<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+        Ok(Vec::new())
+    }
+
+    /// Checks of its own at a gate. They can fail it, but verify nothing.
+    fn check(&self, _scope: &Scope<'_>, _review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+        Ok(Vec::new())
+    }
+
+    /// Why a person must decide at `gate`, if one must. Asked only where each check has passed or is unsure.
+    fn hold(&self, _gate: Gate, _checks: &[Check]) -> Option<String> {
+        None
+    }
+
+    /// Whether it has a [`Self::learn`], which then becomes a recorded step.
+    fn learns(&self) -> bool {
+        false
+    }
+
+    /// Learns from a real run that has its verdict.
+    fn learn(&self, _scope: &Scope<'_>, _lesson: &Lesson<'_>) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// Brings state that it keeps elsewhere, such as pages that people edit, into the record. This comes before each
+    /// real run, and before the state is frozen for trials.
+    fn gather(&self, _record: &Record, _harness: &Harness) -> Result<()> {
+        Ok(())
+    }
+
+    /// The settings that a search may vary. Never an invariant.
+    fn offers(&self) -> Vec<Offer> {
+        Vec::new()
+    }
+
+    /// Whether it guards the user, and so stays on in a search unless the user unlocks it.
+    fn guards(&self) -> bool {
+        false
+    }
+}
+
+/// The call that is being briefed.
+pub struct Briefing<'a> {
+    pub stage: &'a str,
+    pub attempt: u32,
+    /// The signal, in the question stage.
+    pub question: &'a str,
+    /// How the last attempt failed.
+    pub feedback: Option<&'a str>,
+    pub agent: &'a dyn Agent,
+}
+
+/// A titled part of a prompt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Section {
+    pub title: String,
+    pub text: String,
+    /// Keys of the adaptive state that it serves, so that a block can later tell what has helped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+}
+
+impl Section {
+    pub fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { title: title.into(), text: text.into(), sources: Vec::new() }
+    }
+}
+
+/// What sub-pipes leave for the answer stage.
+#[derive(Debug, Clone, Default)]
+pub struct Groundwork {
+    /// Changes that the answer starts from, and that join its artifact.
+    pub patch: Patch,
+    pub sections: Vec<Section>,
+    /// Set where the run is rejected with no answer.
+    pub failure: Option<String>,
+    /// Along the longest chain of sub-pipes.
+    pub spent: Spent,
+}
+
+/// A run that has its verdict. Its steps are in the record.
+pub struct Lesson<'a> {
+    pub report: &'a Report,
+    pub question: &'a str,
+    pub patch: &'a Patch,
+}
+
+/// A setting that a search may vary.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Offer {
+    /// Dotted, below the block's own key.
+    pub key: String,
+    pub values: Vec<Value>,
+}
 
 /// Builds a block from its settings, less `enabled`. It is called for every block that a harness mentions, on or off.
 pub type BuildBlock = Arc<dyn Fn(&Value, &Site<'_>) -> Result<Arc<dyn Block>, Fault> + Send + Sync>;

@@ -1,0 +1,58 @@
+//! The starting files, while blocks may still change them.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use crate::blobs::Blobs;
+use crate::error::Result;
+use crate::harness::Harness;
+use crate::workspace::{Entry, Mode, RelPath, Tree};
+
+pub struct Preparation<'a> {
+    /// The files before any block has changed them: today's, or those of a task's `base` or of a past run.
+    pub source: &'a Tree,
+    /// The project's files as they are now.
+    pub today: &'a Tree,
+    pub blobs: &'a dyn Blobs,
+    pub(crate) harness: &'a Harness,
+    pub(crate) edits: BTreeMap<RelPath, Option<Entry>>,
+}
+
+impl Preparation<'_> {
+    /// Where a path from the harness file lies in the workspace, if it lies within `workspace.from`.
+    pub fn locate(&self, path: &str) -> Option<RelPath> {
+        self.harness.in_workspace(&self.harness.dir.join(path))
+    }
+
+    /// Lays in today's version of a file, over whatever an older tree has.
+    pub fn lay_today(&mut self, path: &RelPath) {
+        if let Some(entry) = self.today.get(path.as_str()) {
+            self.edits.insert(path.clone(), Some(entry));
+        }
+    }
+
+    pub fn write(&mut self, path: &RelPath, text: &str) -> Result<()> {
+        let mode = if text.starts_with("#!") { Mode::Executable } else { Mode::File };
+        self.edits.insert(path.clone(), Some(Entry { mode, hash: self.blobs.put(text.as_bytes())? }));
+        Ok(())
+    }
+
+    pub fn remove(&mut self, path: &RelPath) {
+        self.edits.insert(path.clone(), None);
+    }
+}
+
+impl Harness {
+    /// Where an absolute path lies in the workspace, if it lies within `workspace.from`.
+    pub fn in_workspace(&self, path: &Path) -> Option<RelPath> {
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir {
+                plain.pop();
+            } else {
+                plain.push(part);
+            }
+        }
+        RelPath::new(plain.strip_prefix(self.from_dir()?).ok()?.to_str()?).ok()
+    }
+}

@@ -1,0 +1,194 @@
+//! Criteria: the five ways in which a gate can test what is before it.
+
+pub(crate) mod judge;
+pub(crate) mod junit;
+pub mod scripts;
+
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Agent;
+use crate::harness::spec::AgentSpec;
+use crate::harness::{Fault, Site};
+use crate::text;
+use crate::time::Span;
+use crate::workspace::RelPath;
+
+/// A criterion has one of `run`, `score`, `matches`, `schema` and `judge`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "Criterion")]
+pub struct CriterionSpec {
+    pub name: Option<String>,
+    /// Instead of `limits.gate`.
+    pub timeout: Option<Span>,
+    /// A command that must exit 0.
+    pub run: Option<String>,
+    /// A JUnit report that `run` must write anew, with tests run, none failed and none of the baseline's missing.
+    pub junit: Option<String>,
+    /// A command whose last printed number must beat the baseline's.
+    pub score: Option<String>,
+    pub better: Option<Better>,
+    /// A regular expression that the text under review must match.
+    pub matches: Option<String>,
+    /// A JSON Schema file that the text under review must fit.
+    pub schema: Option<String>,
+    /// A rubric for a separate agent.
+    pub judge: Option<String>,
+    /// The judge, if not the harness's agent.
+    pub agent: Option<AgentSpec>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+#[derive(Clone)]
+pub struct Criterion {
+    pub name: String,
+    pub timeout: Option<Span>,
+    pub test: Test,
+}
+
+#[derive(Clone)]
+pub enum Test {
+    Run { command: String, junit: Option<RelPath> },
+    Score { command: String, better: Better },
+    Matches(Regex),
+    Schema(Arc<jsonschema::Validator>),
+    Judge { rubric: String, agent: Option<Arc<dyn Agent>> },
+}
+
+impl Criterion {
+    /// Reads the list of criteria that a block has under `key`.
+    pub fn list(specs: &[CriterionSpec], key: &str, site: &Site<'_>) -> Result<Vec<Self>, Fault> {
+        let each = |(index, spec)| Self::new(spec, site).map_err(|fault: Fault| fault.under(index).under(key));
+        specs.iter().enumerate().map(each).collect()
+    }
+
+    fn new(spec: &CriterionSpec, site: &Site<'_>) -> Result<Self, Fault> {
+        let kinds =
+            [("run", &spec.run), ("score", &spec.score), ("matches", &spec.matches), ("schema", &spec.schema), ("judge", &spec.judge)];
+        let mut given = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text.clone()?)));
+        let (Some((kind, text)), None) = (given.next(), given.next()) else {
+            return Err(Fault::at("", "a criterion has exactly one of `run`, `score`, `matches`, `schema` and `judge`"));
+        };
+        if text.trim().is_empty() {
+            return Err(Fault::at(kind, format!("an empty `{kind}` would pass anything")));
+        }
+        let companions = [("junit", spec.junit.is_some(), "run"), ("better", spec.better.is_some(), "score"), ("agent", spec.agent.is_some(), "judge")];
+        if let Some((key, _, owner)) = companions.into_iter().find(|(_, given, owner)| *given && *owner != kind) {
+            return Err(Fault::at(key, format!("`{key}` goes with `{owner}`, not with `{kind}`")));
+        }
+        let label = if kind == "run" { text.clone() } else { format!("{kind} {text}") };
+        let test = match kind {
+            "run" => {
+                let junit = spec.junit.as_deref().map(RelPath::new).transpose().map_err(|cause| Fault::at("junit", cause))?;
+                Test::Run { command: text, junit }
+            }
+            "score" => Test::Score { command: text, better: spec.better.unwrap_or(Better::Higher) },
+            "matches" => Test::Matches(Regex::new(&text).map_err(|cause| Fault::at(kind, cause.to_string()))?),
+            "schema" => Test::Schema(Arc::new(validator(&text, site).map_err(|fault| fault.under(kind))?)),
+            _ => {
+                let agent = spec.agent.as_ref().map(|agent| site.agent(agent)).transpose();
+                Test::Judge { rubric: text, agent: agent.map_err(|fault| fault.under("agent"))? }
+            }
+        };
+        Ok(Self { name: spec.name.clone().unwrap_or_else(|| text::headline(&label, 60)), timeout: spec.timeout, test })
+    }
+
+    /// The shell line that it runs, if it runs one.
+    pub fn command(&self) -> Option<&str> {
+        match &self.test {
+            Test::Run { command, .. } | Test::Score { command, .. } => Some(command),
+            _ => None,
+        }
+    }
+
+    /// Names its command in a baseline, where the command itself might show a secret.
+    pub(crate) fn key(&self) -> String {
+        crate::blobs::Hash::of(self.command().unwrap_or_default().as_bytes()).short()
+    }
+
+    /// The agent that it names as its judge.
+    pub fn agent(&self) -> Option<&Arc<dyn Agent>> {
+        match &self.test {
+            Test::Judge { agent, .. } => agent.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+fn validator(path: &str, site: &Site<'_>) -> Result<jsonschema::Validator, Fault> {
+    let bad = |cause: &dyn std::fmt::Display| Fault::at("", format!("{path} is no JSON Schema: {cause}"));
+    let schema = serde_json::from_str(&site.read_own(path)?).map_err(|cause| bad(&cause))?;
+    jsonschema::validator_for(&schema).map_err(|cause| bad(&cause))
+}
+
+pub(crate) fn matches(pattern: &Regex, text: &str) -> Result<String, String> {
+    // Without its last line end too, so that `^yes$` fits what `echo yes` prints.
+    let found = pattern.is_match(text) || pattern.is_match(text.trim());
+    if found { Ok(String::new()) } else { Err(format!("the text does not match the pattern {pattern}")) }
+}
+
+pub(crate) fn fits(schema: &jsonschema::Validator, text: &str) -> Result<String, String> {
+    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+    let value = value.map_err(|cause| format!("the text must be JSON and nothing else: {cause}"))?;
+    let describe = |fault: jsonschema::ValidationError<'_>| format!("at `{}`: {fault}", fault.instance_path());
+    let faults: Vec<String> = schema.iter_errors(&value).take(20).map(describe).collect();
+    if faults.is_empty() { Ok(String::new()) } else { Err(faults.join("\n")) }
+}
+
+/// The last number in `text`. Commas between groups of three digits belong to it.
+pub(crate) fn last_number(text: &str) -> Option<f64> {
+    static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(?:nan|inf(?:inity)?)\b|(?:\B-)?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?").ok()
+    });
+    let number = NUMBER.as_ref()?.find_iter(text).last()?.as_str().replace(',', "");
+    number.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+impl Better {
+    pub(crate) fn judge(self, score: Option<f64>, baseline: Option<f64>) -> Result<String, String> {
+        let score = score.ok_or("the command printed no number")?;
+        let Some(baseline) = baseline else {
+            return Ok(format!("scored {score}, where the starting files had no score"));
+        };
+        let (beats, way) = match self {
+            Self::Higher => (score > baseline, "higher"),
+            Self::Lower => (score < baseline, "lower"),
+        };
+        if beats {
+            Ok(format!("scored {score}, {way} than the baseline's {baseline}"))
+        } else {
+            Err(format!("scored {score}, which is not {way} than the baseline's {baseline}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_number_is_read_as_programs_print_it() {
+        let cases = [("a 1\nb 12.5s\n", 12.5), ("loss -3e-2", -0.03), ("run-7", 7.0), ("1,234.5 ops", 1234.5), ("is 4.", 4.0), ("1,2", 2.0)];
+        for (text, number) in cases {
+            assert_eq!(last_number(text), Some(number), "{text}");
+        }
+        assert_eq!(["none", "epoch 3 loss nan", "1e999"].map(last_number), [None; 3]);
+    }
+
+    #[test]
+    fn a_tie_does_not_beat_the_baseline() {
+        assert!(Better::Higher.judge(Some(2.0), Some(2.0)).is_err() && Better::Lower.judge(Some(2.0), Some(2.0)).is_err());
+        assert!(Better::Higher.judge(Some(3.0), Some(2.0)).is_ok() && Better::Lower.judge(Some(3.0), Some(2.0)).is_err());
+        assert!(Better::Higher.judge(None, None).is_err());
+    }
+}

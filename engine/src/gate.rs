@@ -1,0 +1,126 @@
+//! Gates, and what their checks add up to.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::blobs::Hash;
+use crate::workspace::Patch;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Gate {
+    /// Is the signal worth spending on?
+    Admit,
+    /// Is the question testable and relevant?
+    G1,
+    /// Is the artifact grounded and sound?
+    G2,
+    /// A task's hidden check, and a trial's yardstick. What it prints must never reach an agent.
+    Final,
+    /// Did understanding happen?
+    G3,
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Admit => "admission",
+            Self::G1 => "G1",
+            Self::G2 => "G2",
+            Self::Final => "the final check",
+            Self::G3 => "G3",
+        })
+    }
+}
+
+/// What is before a gate.
+#[derive(Debug, Clone, Copy)]
+pub struct Review<'a> {
+    pub gate: Gate,
+    pub attempt: u32,
+    pub question: &'a str,
+    /// The signal, the question, the agent's reply or the person's explanation.
+    pub text: &'a str,
+    pub patch: &'a Patch,
+}
+
+impl Review<'_> {
+    /// Tells this review's steps from those of the run's other reviews.
+    pub(crate) fn name(&self) -> String {
+        format!("{:?}.{}", self.gate, self.attempt).to_lowercase()
+    }
+}
+
+/// The result of one criterion, or of one check by a block.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub passed: bool,
+    /// Its head and tail, where it is long.
+    pub output: String,
+    /// A judge could not tell. It has not passed, but a person may overrule it.
+    pub unsure: bool,
+    /// It is a criterion's, so its passing is evidence.
+    pub verifies: bool,
+    /// Up to two mebibytes of a long output, in the record.
+    pub log: Option<Hash>,
+}
+
+impl Check {
+    /// `outcome` holds what there is to say, either way.
+    pub fn new(name: impl Into<String>, outcome: Result<String, String>) -> Self {
+        let passed = outcome.is_ok();
+        let (Ok(output) | Err(output)) = outcome;
+        Self { name: name.into(), passed, output, unsure: false, verifies: false, log: None }
+    }
+}
+
+/// A person's word at a gate.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub reason: Option<String>,
+    /// Who gave it.
+    pub by: String,
+}
+
+/// Proof that a criterion or a person passed something. Only [`weigh`] makes one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Verified(());
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Passage {
+    /// With no proof where nothing that can verify looked at it.
+    Open(Option<Verified>),
+    Shut(Objection),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Objection {
+    /// One line, for a run's `reason`.
+    pub summary: String,
+    /// All of it, for the next attempt.
+    pub feedback: String,
+}
+
+/// Whether nothing has failed but for judges that were unsure.
+pub fn is_undecided_at_worst(checks: &[Check]) -> bool {
+    checks.iter().all(|check| check.passed || check.unsure)
+}
+
+pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passage {
+    let approved = decision.is_some_and(|decision| decision.approved);
+    let failed: Vec<&Check> = checks.iter().filter(|check| !(check.passed || check.unsure && approved)).collect();
+    if let Some(Decision { approved: false, reason, .. }) = decision {
+        let reason = reason.as_deref().unwrap_or("no reason given");
+        let summary = format!("a person rejected it at {gate}: {}", crate::text::headline(reason, 200));
+        return Passage::Shut(Objection { summary, feedback: format!("A person rejected it:\n{reason}") });
+    }
+    if failed.is_empty() {
+        return Passage::Open((approved || checks.iter().any(|check| check.verifies)).then_some(Verified(())));
+    }
+    let names: Vec<&str> = failed.iter().map(|check| check.name.as_str()).collect();
+    let told: Vec<String> = failed.iter().map(|check| format!("`{}` failed:\n{}", check.name, check.output.trim_end())).collect();
+    Passage::Shut(Objection { summary: format!("{gate} failed: {}", names.join(", ")), feedback: told.join("\n\n") })
+}

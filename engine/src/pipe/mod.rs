@@ -1,0 +1,171 @@
+//! The pipe: signal, question, G1, answer, G2. All that takes time or leaves a trace is handed in as a [`World`].
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Halt;
+use crate::gate::{self, Check, Decision, Gate, Objection, Passage, Review, Verified};
+use crate::harness::spec::Retry;
+use crate::workspace::Patch;
+
+/// Each method gives its recorded result where the run has been there before, so resuming a run is running it again.
+pub trait World {
+    /// The agent's question, or why it gave none.
+    fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt>;
+    /// Starts the answer stage's clock, runs the baseline and any sub-pipes, and gives their changes or their failure.
+    fn lay_groundwork(&self, question: &str) -> Result<Result<Patch, String>, Halt>;
+    /// The agent's attempt at an answer, starting from the changes in `patch`.
+    fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt>;
+    /// Runs `candidate` once, or several times side by side, and gives the first that passes or else the best.
+    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt>;
+    fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt>;
+    /// A person's decision, where one is wanted. Halts until it has been given.
+    fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt>;
+}
+
+/// The harness, as far as it steers the pipe.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    /// `None`: the signal is the question.
+    pub question_attempts: Option<u32>,
+    pub answer_attempts: u32,
+    pub retry: Retry,
+    pub feedback: bool,
+}
+
+/// An agent's reply and changes: the artifact, unless it has a `failure`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub reply: String,
+    pub patch: Patch,
+    pub discarded: Vec<String>,
+    pub failure: Option<String>,
+}
+
+/// An answer with what G2 made of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tried {
+    pub answer: Answer,
+    pub checks: Vec<Check>,
+}
+
+/// How far a run has come, which is worth reporting however it ends.
+#[derive(Debug, Default)]
+pub struct Trail {
+    pub question: Option<String>,
+    pub answer: Option<Answer>,
+    /// By any attempt.
+    pub discarded: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Verified(Verified),
+    Unverified,
+    Rejected(String),
+    Skipped(String),
+}
+
+pub fn run<W: World>(world: &W, rules: Rules, signal: &str, trail: &mut Trail) -> Result<Verdict, Halt> {
+    let admission = Review { gate: Gate::Admit, attempt: 1, question: signal, text: signal, patch: &Patch::default() };
+    if let Passage::Shut(objection) = pass(world, &admission, &world.review(&admission)?)? {
+        return Ok(Verdict::Skipped(objection.summary));
+    }
+    let question = match find_question(world, rules, signal)? {
+        Ok(question) => trail.question.insert(question).clone(),
+        Err(reason) => return Ok(Verdict::Rejected(reason)),
+    };
+    match world.lay_groundwork(&question)? {
+        Ok(groundwork) => find_answer(world, rules, &question, &groundwork, trail),
+        Err(reason) => Ok(Verdict::Rejected(reason)),
+    }
+}
+
+fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Result<String, String>, Halt> {
+    let mut last: Option<Objection> = None;
+    for attempt in 1..=rules.question_attempts.unwrap_or(1) {
+        let asked = match rules.question_attempts {
+            Some(_) => world.ask(attempt, last.as_ref().map(|last| last.feedback.as_str()))?,
+            None => Ok(signal.to_owned()),
+        };
+        last = Some(match asked {
+            Err(failure) => objection_to(&failure),
+            Ok(question) => {
+                let review = Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
+                match pass(world, &review, &world.review(&review)?)? {
+                    Passage::Open(_) => return Ok(Ok(question)),
+                    Passage::Shut(objection) => objection,
+                }
+            }
+        });
+    }
+    Ok(Err(last.map(|last| last.summary).unwrap_or_default()))
+}
+
+fn find_answer<W: World>(world: &W, rules: Rules, question: &str, groundwork: &Patch, trail: &mut Trail) -> Result<Verdict, Halt> {
+    let mut last: Option<Objection> = None;
+    for attempt in 1..=rules.answer_attempts {
+        let earlier = trail.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
+        let patch = earlier.map_or(groundwork, |earlier| &earlier.patch);
+        let feedback = last.as_ref().filter(|_| rules.feedback).map(|last| last.feedback.as_str());
+        let Tried { answer, checks } = world.race(attempt, &|world| {
+            let answer = world.answer(question, attempt, patch, feedback)?;
+            let review = answer.before(Gate::G2, attempt, question);
+            let checks = if answer.failure.is_none() { world.review(&review)? } else { Vec::new() };
+            Ok(Tried { answer, checks })
+        })?;
+        trail.discarded.extend(answer.discarded.iter().cloned());
+        let answer = trail.answer.insert(answer);
+        let passage = match &answer.failure {
+            Some(failure) => Passage::Shut(objection_to(failure)),
+            None => pass(world, &answer.before(Gate::G2, attempt, question), &checks)?,
+        };
+        match passage {
+            Passage::Open(proof) => return last_word(world, &answer.before(Gate::Final, attempt, question), proof),
+            Passage::Shut(objection) => last = Some(answer.with_discards(objection)),
+        }
+    }
+    Ok(Verdict::Rejected(last.map(|last| last.summary).unwrap_or_default()))
+}
+
+/// The hidden check runs once: a second attempt would tell the agent something about it.
+fn last_word<W: World>(world: &W, review: &Review<'_>, proof: Option<Verified>) -> Result<Verdict, Halt> {
+    Ok(match gate::weigh(review.gate, &world.review(review)?, None) {
+        Passage::Open(last) => last.or(proof).map_or(Verdict::Unverified, Verdict::Verified),
+        Passage::Shut(objection) => Verdict::Rejected(objection.summary),
+    })
+}
+
+/// Nobody is asked about what a check has already failed.
+fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<Passage, Halt> {
+    let decision = if gate::is_undecided_at_worst(checks) { world.consult(review, checks)? } else { None };
+    Ok(gate::weigh(review.gate, checks, decision.as_ref()))
+}
+
+fn objection_to(failure: &str) -> Objection {
+    Objection { summary: crate::text::headline(failure, 300), feedback: failure.to_owned() }
+}
+
+impl Answer {
+    fn before<'a>(&'a self, gate: Gate, attempt: u32, question: &'a str) -> Review<'a> {
+        Review { gate, attempt, question, text: &self.reply, patch: &self.patch }
+    }
+
+    fn with_discards(&self, mut objection: Objection) -> Objection {
+        if !self.discarded.is_empty() {
+            let paths = self.discarded.join(", ");
+            objection.feedback += &format!("\n\nChanges to protected paths were discarded: {}", crate::text::excerpt(&paths, 2000));
+        }
+        objection
+    }
+}
+
+impl Tried {
+    pub fn passed(&self) -> bool {
+        self.answer.failure.is_none() && self.checks.iter().all(|check| check.passed)
+    }
+}

@@ -1,0 +1,147 @@
+use std::sync::Mutex;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::workspace::{Change, RelPath};
+
+/// What the world does at one attempt.
+#[derive(Debug, Clone)]
+struct Turn {
+    agent_fails: bool,
+    checks: Vec<Check>,
+    person: Option<bool>,
+}
+
+#[derive(Debug)]
+struct Script {
+    admit: Vec<Check>,
+    questions: Vec<Turn>,
+    answers: Vec<Turn>,
+    last: Vec<Check>,
+    seen: Mutex<Vec<Seen>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Seen {
+    Asked,
+    Answered { attempt: u32, found: Vec<String>, feedback: bool },
+    Reviewed(Gate, u32),
+}
+
+impl Script {
+    fn turn(&self, review: &Review<'_>) -> Option<&Turn> {
+        let turns = match review.gate {
+            Gate::G1 => &self.questions,
+            Gate::G2 => &self.answers,
+            _ => return None,
+        };
+        Some(&turns[review.attempt as usize - 1])
+    }
+}
+
+impl World for Script {
+    fn ask(&self, attempt: u32, _: Option<&str>) -> Result<Result<String, String>, Halt> {
+        self.seen.lock().unwrap().push(Seen::Asked);
+        Ok(if self.questions[attempt as usize - 1].agent_fails { Err("crashed".into()) } else { Ok("why?".into()) })
+    }
+
+    fn lay_groundwork(&self, _: &str) -> Result<Result<Patch, String>, Halt> {
+        Ok(Ok(Patch::default()))
+    }
+
+    fn answer(&self, _: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
+        self.seen.lock().unwrap().push(Seen::Answered { attempt, found: patch.paths(), feedback: feedback.is_some() });
+        let mut patch = patch.clone();
+        patch.0.insert(RelPath::new(&attempt.to_string()).unwrap(), Change { before: None, after: None });
+        let failure = self.answers[attempt as usize - 1].agent_fails.then(|| "crashed".into());
+        Ok(Answer { reply: "All tests pass.".into(), patch, discarded: Vec::new(), failure })
+    }
+
+    fn race(&self, _: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
+        candidate(self)
+    }
+
+    fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+        self.seen.lock().unwrap().push(Seen::Reviewed(review.gate, review.attempt));
+        let once = if review.gate == Gate::Admit { &self.admit } else { &self.last };
+        Ok(self.turn(review).map_or(once, |turn| &turn.checks).clone())
+    }
+
+    fn consult(&self, review: &Review<'_>, _: &[Check]) -> Result<Option<Decision>, Halt> {
+        Ok(self.turn(review).and_then(|turn| turn.person).map(|approved| Decision { approved, reason: None, by: String::new() }))
+    }
+}
+
+fn checks() -> impl Strategy<Value = Vec<Check>> {
+    let check = (prop::bool::weighted(0.8), any::<bool>(), any::<bool>()).prop_map(|(passed, unsure, verifies)| Check {
+        passed,
+        unsure: unsure && !passed,
+        verifies,
+        ..Check::new("check", Ok(String::new()))
+    });
+    prop::collection::vec(check, 0..3)
+}
+
+fn turns() -> impl Strategy<Value = Vec<Turn>> {
+    let turn = (prop::bool::weighted(0.2), checks(), any::<Option<bool>>());
+    prop::collection::vec(turn.prop_map(|(agent_fails, checks, person)| Turn { agent_fails, checks, person }), 4)
+}
+
+fn cases() -> impl Strategy<Value = (Script, Rules)> {
+    let script = (checks(), turns(), turns(), checks())
+        .prop_map(|(admit, questions, answers, last)| Script { admit, questions, answers, last, seen: Mutex::default() });
+    let rules = (prop::option::of(1..=4u32), 1..=4u32, any::<bool>(), any::<bool>()).prop_map(|(question_attempts, answer_attempts, restart, feedback)| {
+        Rules { question_attempts, answer_attempts, retry: if restart { Retry::Restart } else { Retry::Continue }, feedback }
+    });
+    (script, rules)
+}
+
+fn play(script: &Script, rules: Rules) -> (Verdict, Vec<Seen>) {
+    let verdict = run(script, rules, "signal", &mut Trail::default()).unwrap();
+    (verdict, script.seen.lock().unwrap().clone())
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_run_is_verified_exactly_when_evidence_passed_its_last_answer((script, rules) in cases()) {
+        let (verdict, seen) = play(&script, rules);
+        let made = seen.iter().filter(|seen| matches!(seen, Seen::Answered { .. })).count();
+        let earned = script.answers[..made].last().is_some_and(|turn| {
+            let approved = turn.person == Some(true);
+            let stands = turn.checks.iter().all(|check| check.passed || check.unsure && approved);
+            let evidence = approved || turn.checks.iter().chain(&script.last).any(|check| check.verifies);
+            !turn.agent_fails && stands && turn.person != Some(false) && evidence && script.last.iter().all(|check| check.passed)
+        });
+        prop_assert_eq!(matches!(verdict, Verdict::Verified(_)), earned);
+    }
+
+    #[test]
+    fn no_gate_sees_a_failed_agent_and_nothing_follows_the_final_check((script, rules) in cases()) {
+        let (_, seen) = play(&script, rules);
+        for (index, step) in seen.iter().enumerate() {
+            match step {
+                Seen::Reviewed(Gate::G2, attempt) => prop_assert!(!script.answers[*attempt as usize - 1].agent_fails),
+                Seen::Reviewed(Gate::Final, _) => prop_assert_eq!(index, seen.len() - 1),
+                _ => {}
+            }
+        }
+    }
+
+    #[test]
+    fn retries_keep_to_the_rules((script, rules) in cases()) {
+        let (verdict, seen) = play(&script, rules);
+        prop_assert!(seen.iter().filter(|seen| **seen == Seen::Asked).count() as u32 <= rules.question_attempts.unwrap_or(0));
+        prop_assert_eq!(matches!(verdict, Verdict::Skipped(_)), seen.len() == 1);
+        for step in seen {
+            if let Seen::Answered { attempt, found, feedback } = step {
+                prop_assert!(attempt <= rules.answer_attempts);
+                prop_assert_eq!(feedback, rules.feedback && attempt > 1);
+                prop_assert_eq!(found.len() as u32, if rules.retry == Retry::Continue { attempt - 1 } else { 0 });
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The record as a store of contents: small ones in the database, large ones as files beside it.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Record, to_json};
+use crate::blobs::{Blobs, Hash};
+use crate::error::{Context, Error, Result};
+
+const INLINE_BYTES: u64 = 256 << 10;
+/// How much one transaction takes in, so that other processes get their turn.
+const BATCH_BYTES: usize = 16 << 20;
+
+impl Record {
+    pub fn put_json(&self, value: &impl Serialize) -> Result<Hash> {
+        self.put(to_json(value)?.as_bytes())
+    }
+
+    pub fn get_json<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
+        serde_json::from_slice(&self.get(hash)?).at("decode a value in", &self.dir)
+    }
+
+    fn object(&self, hash: Hash) -> PathBuf {
+        self.dir.join("objects").join(hash.to_string())
+    }
+
+    /// The hash is of the copy, as the original may change while it is read.
+    fn put_object(&self, mut content: impl Read) -> Result<Hash> {
+        let folder = self.dir.join("objects");
+        let mut copy = fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).at("write", &folder)?;
+        io::copy(&mut content, &mut copy).at("write", &folder)?;
+        let hash = Hash::of_file(copy.path())?;
+        if !self.object(hash).exists() {
+            copy.as_file().sync_data().at("write", &folder)?;
+            copy.persist(self.object(hash)).at("write", &folder)?;
+        }
+        Ok(hash)
+    }
+
+    fn index(&self, blobs: &[(Hash, Option<Vec<u8>>)]) -> Result<()> {
+        self.write(|db| {
+            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs (hash, bytes) VALUES (?, ?)")?;
+            blobs.iter().try_for_each(|(hash, bytes)| insert.execute(params![hash.0, bytes]).map(drop))
+        })
+    }
+}
+
+impl Blobs for Record {
+    fn put(&self, bytes: &[u8]) -> Result<Hash> {
+        let hash = Hash::of(bytes);
+        if !self.has(hash)? {
+            let large = bytes.len() as u64 > INLINE_BYTES;
+            self.index(&[if large { (self.put_object(bytes)?, None) } else { (hash, Some(bytes.to_vec())) }])?;
+        }
+        Ok(hash)
+    }
+
+    fn put_files(&self, paths: &[&Path]) -> Result<Vec<Hash>> {
+        let (mut hashes, mut batch, mut held) = (Vec::with_capacity(paths.len()), Vec::new(), 0);
+        for path in paths {
+            let (mut file, mut bytes) = (File::open(path).at("read", path)?, Vec::new());
+            (&mut file).take(INLINE_BYTES + 1).read_to_end(&mut bytes).at("read", path)?;
+            held += bytes.len();
+            let large = bytes.len() as u64 > INLINE_BYTES;
+            let blob = if large { (self.put_object(bytes.chain(file))?, None) } else { (Hash::of(&bytes), Some(bytes)) };
+            hashes.push(blob.0);
+            if !self.has(blob.0)? {
+                batch.push(blob);
+            }
+            if !batch.is_empty() && (held > BATCH_BYTES || hashes.len() == paths.len()) {
+                self.index(&std::mem::take(&mut batch))?;
+                held = 0;
+            }
+        }
+        Ok(hashes)
+    }
+
+    fn open(&self, hash: Hash) -> Result<(u64, Box<dyn Read>)> {
+        match self.rows("SELECT bytes FROM blobs WHERE hash = ?", [hash.0], |row| row.get::<_, Option<Vec<u8>>>(0))?.pop() {
+            Some(Some(bytes)) => Ok((bytes.len() as u64, Box::new(Cursor::new(bytes)))),
+            Some(None) => {
+                let path = self.object(hash);
+                let file = File::open(&path).at("read", &path)?;
+                Ok((file.metadata().at("read", &path)?.len(), Box::new(file)))
+            }
+            None => Err(Error::machine(format!("the record in {} no longer has the content {hash}", self.dir.display()))),
+        }
+    }
+
+    fn has(&self, hash: Hash) -> Result<bool> {
+        self.read(|db| db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?.exists([hash.0]))
+    }
+}

@@ -1,0 +1,70 @@
+-- Contents by hash. Where `bytes` is null, the content is the file objects/<hash>.
+CREATE TABLE blobs (
+    hash BLOB NOT NULL UNIQUE,
+    bytes BLOB
+);
+
+-- `parent` is the job or run that started this one, and `name` tells it from that parent's other runs.
+-- `owner` names the lock file of the process that has it. Only owner, status, ended_ms, report and artifact change.
+CREATE TABLE runs (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    parent TEXT,
+    name TEXT,
+    owner TEXT NOT NULL,
+    status TEXT NOT NULL,
+    started_ms INTEGER NOT NULL,
+    ended_ms INTEGER,
+    terms TEXT NOT NULL,
+    artifact TEXT NOT NULL DEFAULT '{}',
+    report TEXT NOT NULL,
+    UNIQUE (parent, name)
+);
+CREATE INDEX runs_by_kind ON runs (kind, seq);
+CREATE INDEX runs_unfinished ON runs (seq) WHERE status IN ('running', 'interrupted', 'waiting');
+
+-- Append-only. A run that is resumed finds each finished step by its key. `attempt` is set for answers alone.
+CREATE TABLE steps (
+    seq INTEGER PRIMARY KEY,
+    run TEXT NOT NULL,
+    key TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    ended_ms INTEGER NOT NULL,
+    work_s REAL NOT NULL,
+    wait_s REAL NOT NULL,
+    attempt INTEGER,
+    cost_usd REAL,
+    input_tokens INTEGER,
+    output_tokens INTEGER,
+    body TEXT NOT NULL,
+    UNIQUE (run, key)
+);
+
+-- Work made of many runs: a batch, a study, a phoenix test.
+CREATE TABLE jobs (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    state TEXT NOT NULL,
+    started_ms INTEGER NOT NULL,
+    ended_ms INTEGER,
+    plan TEXT NOT NULL,
+    result TEXT
+);
+CREATE INDEX jobs_by_kind ON jobs (kind, seq);
+
+-- Append-only facts of any other sort, by topic.
+CREATE TABLE entries (
+    seq INTEGER PRIMARY KEY,
+    topic TEXT NOT NULL,
+    key TEXT NOT NULL,
+    at_ms INTEGER NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX entries_by_key ON entries (topic, key, seq);
+CREATE INDEX entries_by_topic ON entries (topic, seq);
+
+-- Runs and jobs that `pipe stop` has asked their owners to end.
+CREATE TABLE stops (id TEXT PRIMARY KEY);

@@ -1,0 +1,227 @@
+//! Runs: what each started from, and how it ended.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Record, json_column, only, to_json, word, word_column};
+use crate::agent::Usage;
+use crate::blobs::Hash;
+use crate::error::{Error, Result};
+use crate::memory::View;
+use crate::time::Moment;
+use crate::workspace::Patch;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Verified,
+    Skipped,
+    Rejected,
+    Stopped,
+    Error,
+    Waiting,
+    Unverified,
+    Interrupted,
+    Running,
+}
+
+impl Status {
+    /// Whether nothing more can come of the run.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Verified | Self::Skipped | Self::Rejected | Self::Stopped | Self::Unverified)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&word(self))
+    }
+}
+
+/// Why a run was made. Only a real run is listed, or teaches the blocks anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Real,
+    /// A sub-pipe of another run.
+    Child,
+    Trial,
+    /// From the Seed. Its answer stage is called `rebuild`, and its workspace shares no cache.
+    Rebuild,
+    Replay,
+    /// A study, as a run of the outer loop's own harness.
+    Study,
+}
+
+/// The job or run that started a run, and the run's name among that one's runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parent {
+    pub id: String,
+    pub name: String,
+}
+
+/// All that a run started from. The hashes name contents of the record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    /// A sealed `Frozen` harness.
+    pub harness: Hash,
+    /// The harness whose G2 has the last word on a trial.
+    pub yardstick: Option<Hash>,
+    /// A sealed `Task`.
+    pub task: Hash,
+    /// The `Tree` of the project's files, or of the task's `base`.
+    pub source: Hash,
+    /// From `source` to the files that the agent started with.
+    pub overlay: Patch,
+    /// The harness's `workspace.from`, from the project's folder: where the artifact applies.
+    pub from: Option<PathBuf>,
+    /// More paths that commands cannot read, from the project's folder.
+    pub closed: Vec<PathBuf>,
+    pub seed: u32,
+    pub memory: View,
+    /// Whether a person can be asked.
+    pub attended: bool,
+    /// Whether a verified artifact is applied at once.
+    pub apply: bool,
+}
+
+/// A run as it is reported. What was not measured is `None`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub id: String,
+    pub task: Option<String>,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub attempts: u32,
+    pub blocks: Vec<String>,
+    pub failed_before: Option<bool>,
+    /// The working time of each stage that was reached, whatever its end.
+    pub ttq_s: Option<f64>,
+    pub tta_s: Option<f64>,
+    pub ttu_s: Option<f64>,
+    pub wait_s: Option<f64>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub changed: Vec<String>,
+    pub discarded: Vec<String>,
+    pub output: Option<String>,
+    /// The signal's start, on one line.
+    pub title: String,
+    pub started: String,
+    pub sandboxed: bool,
+    /// Whether `--apply` put the artifact in the user's tree; `None` where it was not tried.
+    pub applied: Option<bool>,
+}
+
+impl Report {
+    /// TTQ and TTA together.
+    pub fn work_s(&self) -> f64 {
+        self.ttq_s.unwrap_or(0.0) + self.tta_s.unwrap_or(0.0)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct StoredRun {
+    pub kind: Kind,
+    pub parent: Option<Parent>,
+    pub started: Moment,
+    pub ended: Option<Moment>,
+    pub terms: Terms,
+    /// The last attempt's, verified or not.
+    pub artifact: Patch,
+    pub report: Report,
+    pub(crate) owner: String,
+}
+
+impl Record {
+    /// Records a run as running in this process.
+    pub fn start_run(&self, run: &StoredRun) -> Result<()> {
+        let sql = "INSERT INTO runs (id, kind, parent, name, owner, status, started_ms, terms, report)
+                   VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?)";
+        let (parent, name) = run.parent.as_ref().map(|parent| (&parent.id, &parent.name)).unzip();
+        let (terms, report) = (to_json(&run.terms)?, to_json(&run.report)?);
+        let values = params![run.report.id, word(run.kind), parent, name, self.owner()?, run.started.0, terms, report];
+        self.execute(sql, values).map(drop)
+    }
+
+    /// Takes over a run that no process has.
+    pub fn claim_run(&self, run: &StoredRun) -> Result<()> {
+        let sql = "UPDATE runs SET owner = ?1, status = 'running'
+                   WHERE id = ?2 AND owner = ?3 AND (status = ?4 OR (status = 'running' AND ?4 = 'interrupted'))";
+        let Report { id, status, .. } = &run.report;
+        if *status == Status::Running || self.execute(sql, [self.owner()?, id, &run.owner, &word(status)])? == 0 {
+            return Err(Error::input(format!("run {id} is running in another process")));
+        }
+        self.withdraw_stop(id)
+    }
+
+    /// Stores how a run ended, or where it paused.
+    pub fn end_run(&self, run: &StoredRun) -> Result<()> {
+        let sql = "UPDATE runs SET status = ?, ended_ms = ?, artifact = ?, report = ? WHERE id = ?";
+        let (ended, artifact, report) = (run.ended.map(|ended| ended.0), to_json(&run.artifact)?, to_json(&run.report)?);
+        self.execute(sql, params![word(run.report.status), ended, artifact, report, run.report.id]).map(drop)
+    }
+
+    /// The run that an id, a prefix of one or `last` names.
+    pub fn run(&self, name: &str) -> Result<StoredRun> {
+        self.find_run(name)?.ok_or_else(|| match name {
+            "last" => Error::input("nothing has run here yet: start with `pipe run SIGNAL`"),
+            _ => Error::input(format!("there is no run `{name}` here: `pipe runs` lists them")),
+        })
+    }
+
+    pub fn find_run(&self, name: &str) -> Result<Option<StoredRun>> {
+        match name {
+            "" => Ok(None),
+            "last" => Ok(self.runs(Kind::Real, 1)?.pop()),
+            _ => only("run", name, self.select_runs("id >= ?1 AND id < ?1 || 'g' LIMIT 2", [name.to_lowercase()])?),
+        }
+    }
+
+    /// Newest first.
+    pub fn runs(&self, kind: Kind, limit: u32) -> Result<Vec<StoredRun>> {
+        self.select_runs("kind = ? ORDER BY seq DESC LIMIT ?", params![word(kind), limit])
+    }
+
+    /// The runs that a job or a run started, oldest first.
+    pub fn children(&self, parent: &str) -> Result<Vec<StoredRun>> {
+        self.select_runs("parent = ? ORDER BY seq", [parent])
+    }
+
+    pub fn child(&self, parent: &Parent) -> Result<Option<StoredRun>> {
+        Ok(self.select_runs("parent = ? AND name = ?", [&parent.id, &parent.name])?.pop())
+    }
+
+    /// The real runs that are running, interrupted or waiting, oldest first.
+    pub fn unfinished_runs(&self) -> Result<Vec<StoredRun>> {
+        self.select_runs("status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq", [])
+    }
+
+    /// The runs that meet `condition`, which is SQL over the table `runs` and never holds a user's text.
+    pub fn select_runs(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<StoredRun>> {
+        let mut runs = self.rows(&format!("SELECT * FROM runs WHERE {condition}"), values, |row| {
+            let (parent, name): (Option<String>, Option<String>) = (row.get("parent")?, row.get("name")?);
+            Ok(StoredRun {
+                kind: word_column(row, "kind")?,
+                parent: parent.zip(name).map(|(id, name)| Parent { id, name }),
+                started: Moment(row.get("started_ms")?),
+                ended: row.get::<_, Option<i64>>("ended_ms")?.map(Moment),
+                terms: json_column(row, "terms")?,
+                artifact: json_column(row, "artifact")?,
+                report: Report { status: word_column(row, "status")?, ..json_column(row, "report")? },
+                owner: row.get("owner")?,
+            })
+        })?;
+        for run in runs.iter_mut().filter(|run| run.report.status == Status::Running) {
+            let totals = self.totals(&run.report.id)?;
+            (run.report.attempts, run.report.usage, run.report.reason) = (totals.attempts, totals.usage, None);
+            if !self.is_alive(&run.owner) {
+                run.report.status = Status::Interrupted;
+            }
+        }
+        Ok(runs)
+    }
+}

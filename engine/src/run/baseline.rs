@@ -1,0 +1,87 @@
+//! The baseline: G2's commands on the starting files, once for all the runs that start alike.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::Scope;
+use super::steps::Baseline;
+use crate::blobs::{Blobs, Hash};
+use crate::criteria::scripts::{Script, scripts};
+use crate::criteria::{Criterion, Test};
+use crate::error::Halt;
+use crate::gate::{Check, Gate, Review};
+use crate::lock;
+use crate::progress::Activity;
+use crate::record::StepKind;
+use crate::workspace::Patch;
+
+/// Where each baseline is stored, by all that it depends on. A run that needs one in the making waits at its lock.
+pub type Baselines = Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>;
+
+impl Scope<'_> {
+    fn baseline_criteria(&self) -> Vec<&Criterion> {
+        let criteria = self.harness().on().chain(self.yardstick()).flat_map(|slot| slot.block.criteria(Gate::G2));
+        criteria.filter(|criterion| criterion.command().is_some() && self.session.ground.recipe.from.is_some()).collect()
+    }
+
+    pub(super) fn find_baseline(&self) -> Result<(), Halt> {
+        let criteria = self.baseline_criteria();
+        if criteria.is_empty() {
+            return Ok(());
+        }
+        let stored = self.step(StepKind::Baseline, "baseline", || {
+            self.clock.waiting(|| {
+                let place = lock(&self.session.runner.0.baselines).entry(self.baseline_key(&criteria)).or_default().clone();
+                let mut place = lock(&place);
+                match *place {
+                    Some(stored) => Ok(stored),
+                    None => Ok(*place.insert(self.record().put_json(&self.run_baseline(&criteria)?)?)),
+                }
+            })
+        })?;
+        let baseline = Arc::new(self.record().get_json(stored)?);
+        self.session.baseline.get_or_init(|| baseline);
+        Ok(())
+    }
+
+    /// A preview runs no gate.
+    pub(super) fn stand_in_for_baseline(&self) {
+        let checks = vec![Check::new("", Err("<what G2 prints on the starting files>".into()))];
+        self.session.baseline.get_or_init(|| Arc::new(Baseline { checks, ..Baseline::default() }));
+    }
+
+    /// The task and the variables count only where a command, or its script, can be seen to read them.
+    fn baseline_key(&self, criteria: &[&Criterion]) -> Hash {
+        let (spec, lines): (_, Vec<&str>) = (&self.harness().spec, criteria.iter().filter_map(|criterion| criterion.command()).collect());
+        let read = |script| match script {
+            Script::InWorkspace(path) => self.record().get(self.start().get(path.as_str())?.hash).ok(),
+            Script::BesideHarness(path) => std::fs::read(self.harness().dir.join(path)).ok(),
+        };
+        let sources = lines.iter().flat_map(|line| scripts(line)).filter_map(read);
+        let texts: Vec<String> = sources.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([lines.join("\n")]).collect();
+        let reads = |name: &str| texts.iter().any(|text| text.contains(name));
+        let task = (reads("PIPE_TASK") || reads("PIPE_SIGNAL")).then(|| self.task());
+        let kinds: Vec<_> = criteria.iter().map(|criterion| (&criterion.name, matches!(criterion.test, Test::Run { junit: None, .. }))).collect();
+        Hash::of_json(&(self.start().hash(), &lines, kinds, &spec.env, &spec.workspace, task, reads("PIPE_VAR").then_some(&spec.vars)))
+    }
+
+    fn run_baseline(&self, criteria: &[&Criterion]) -> Result<Baseline, Halt> {
+        let _span = tracing::info_span!("gate", name = %"baseline").entered();
+        self.say(Activity::Doing("baseline: G2 on the starting files"));
+        let (nothing, mut baseline) = (Patch::default(), Baseline::default());
+        let shell = self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
+        for criterion in criteria {
+            let (mut check, measured) = self.run_criterion(criterion, &shell, self.timeout(criterion).0)?;
+            if check.output.ends_with("exited with code 127]") {
+                let said = crate::text::headline(&self.strike(&check.output), 200);
+                self.warn(&format!("a program that G2 needs seems to be missing: {said}"));
+            }
+            // A score is there to be beaten, so the starting files have not passed it.
+            check.passed &= !matches!(criterion.test, Test::Score { .. });
+            baseline.scores.extend(measured.score.map(|score| (criterion.key(), score)));
+            baseline.tests.extend(measured.tests.map(|tests| (criterion.key(), tests)));
+            baseline.checks.push(self.tidy(check)?);
+        }
+        Ok(baseline)
+    }
+}

@@ -1,0 +1,123 @@
+//! Batches: one run for each task of a file, as a job that can be resumed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::pool::{self, Feed};
+use super::{Order, Outcome, Runner, seed_for};
+use crate::blobs::Hash;
+use crate::error::{Halt, Result};
+use crate::harness::Harness;
+use crate::record::{Job, JobState, Parent, Report, Status};
+use crate::tasks::Task;
+use crate::workspace::Tree;
+
+/// The job's kind.
+pub const KIND: &str = "batch";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Options {
+    pub jobs: usize,
+    pub seed: u64,
+    pub apply: bool,
+    pub closed: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    harness: Hash,
+    tasks: Hash,
+    /// The files that every task starts from, even after a resume. With `apply`, each starts from the latest.
+    source: Option<Hash>,
+    options: Options,
+}
+
+pub struct Batch {
+    runner: Runner,
+    pub id: String,
+    harness: Arc<Harness>,
+    pub tasks: Vec<Task>,
+    source: Option<Tree>,
+    pub options: Options,
+    /// Of the tasks that an earlier process finished, by position.
+    pub earlier: std::collections::BTreeMap<usize, Report>,
+}
+
+impl Batch {
+    pub fn start(runner: &Runner, harness: Arc<Harness>, tasks: Vec<Task>, mut options: Options) -> Result<Self> {
+        runner.vet(&harness, &tasks)?;
+        if options.apply {
+            options.jobs = 1;
+        }
+        let source = (!options.apply).then(|| runner.today(&harness, &options.closed)).transpose()?;
+        let plan = Plan {
+            harness: runner.store_harness(&harness)?,
+            tasks: runner.seal(&harness, &tasks)?,
+            source: source.as_ref().map(|source| source.store(runner.record())).transpose()?,
+            options: Options { closed: options.closed.iter().map(|path| runner.portable(path)).collect(), ..options.clone() },
+        };
+        let id = runner.record().start_job(KIND, &plan)?.id;
+        Ok(Self { runner: runner.clone(), id, harness, tasks, source, options, earlier: Default::default() })
+    }
+
+    /// Takes over a batch that no process has.
+    pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
+        let (Plan { harness, tasks, source, mut options }, record) = (job.plan()?, runner.record());
+        options.closed = options.closed.iter().map(|path| runner.project().join(path)).collect();
+        let (harness, tasks) = (runner.load_harness(harness)?, record.unseal(tasks)?);
+        let source = source.map(|source| Tree::load(source, record)).transpose()?;
+        record.claim_job(job)?;
+        let left_alone = |status: Status| !matches!(status, Status::Interrupted | Status::Error);
+        let finished = record.children(&job.id)?.into_iter().filter(|run| left_alone(run.report.status));
+        let earlier = finished.filter_map(|run| Some((run.parent?.name.parse().ok()?, run.report))).collect();
+        Ok(Self { runner: runner.clone(), id: job.id.clone(), harness, tasks, source, options, earlier })
+    }
+
+    /// Runs what is left, and hands over each report as it comes. A hard failure leaves the rest to be resumed.
+    pub fn run(&self, report: &mut dyn FnMut(Report)) -> Result<JobState> {
+        let cancel = self.runner.cancel().child();
+        let _watch = self.runner.watch(&self.id, &cancel);
+        let orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(|(index, task)| Order {
+            seed: seed_for(self.options.seed, &index.to_string()),
+            parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
+            source: self.source.clone().filter(|_| task.base.is_none()),
+            closed: self.options.closed.clone(),
+            apply: self.options.apply,
+            cancel: Some(cancel.clone()),
+            ..Order::new(self.harness.clone(), task.clone())
+        });
+        let mut queue = Queue { orders: Box::new(orders.take_while(|_| cancel.check().is_ok())), report, broken: false };
+        let runner = self.runner.clone();
+        let ran = pool::run(self.options.jobs, &mut queue, move |order| runner.run(order));
+        let state = match cancel.check() {
+            Err(Halt::Stopped(_)) => JobState::Stopped,
+            Ok(()) if ran.is_ok() && !queue.broken => JobState::Finished,
+            _ => JobState::Interrupted,
+        };
+        ran.and(self.runner.record().end_job(&self.id, state, &())).map(|()| state)
+    }
+}
+
+struct Queue<'a> {
+    orders: Box<dyn Iterator<Item = Order> + 'a>,
+    report: &'a mut dyn FnMut(Report),
+    broken: bool,
+}
+
+impl Feed for Queue<'_> {
+    type Work = Order;
+    type Done = Result<Outcome>;
+
+    fn next(&mut self) -> Result<Option<Order>> {
+        Ok(if self.broken { None } else { self.orders.next() })
+    }
+
+    fn done(&mut self, done: Result<Outcome>) -> Result<()> {
+        let outcome = done?;
+        self.broken |= outcome.fatal;
+        (self.report)(outcome.report);
+        Ok(())
+    }
+}

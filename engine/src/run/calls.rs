@@ -1,0 +1,201 @@
+//! One call of an agent: within the limits, through outages, and into the record.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use super::prompt::Prompt;
+use super::steps::AgentCall;
+use super::{Scope, containment};
+use crate::agent::{Agent, Call, Event, Failure};
+use crate::error::{Context, Error, Halt};
+use crate::progress::Activity;
+use crate::record::{FOLDER, Step, StepKind, new_id};
+use crate::time::{Span, Spent};
+use crate::workspace::{Patch, Side, Workspace};
+use crate::{lock, text};
+
+/// How long to keep trying a provider that names no time to come back, unless a limit is shorter.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+const NOTE_BYTES: u64 = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Question,
+    /// What it changes in the workspace is the artifact.
+    Answer,
+    /// A judge's call, or a block's. It sees no notes.
+    Aside,
+}
+
+pub struct Request<'a> {
+    /// The step's.
+    pub name: &'a str,
+    pub stage: &'a str,
+    pub attempt: u32,
+    pub purpose: Purpose,
+    pub agent: &'a dyn Agent,
+    pub limit: Span,
+    /// What the workspace holds beyond the starting files.
+    pub patch: &'a Patch,
+}
+
+impl Scope<'_> {
+    pub(super) fn call(&self, request: &Request<'_>, prompt: impl FnOnce() -> Result<Prompt, Halt>) -> Result<AgentCall, Halt> {
+        if let Some(call) = self.recall::<AgentCall>(request.name)? {
+            lock(&self.notes).extend(call.notes.clone());
+            return Ok(call);
+        }
+        if !self.session.recorded {
+            return Err(Error::input("a dry run calls no agent").into());
+        }
+        let _span = tracing::info_span!("stage", name = %request.stage, attempt = request.attempt).entered();
+        let (began, prompt) = (self.clock.read(), prompt()?);
+        let mut outages = 0;
+        loop {
+            let tried = self.clock.read();
+            let (mut call, failure) = self.try_call(request, &prompt)?;
+            // A step that did not finish gets a name that no resumed run will look for.
+            let unfinished = format!("{}~{}", request.name, new_id());
+            let halt = match failure {
+                None | Some(Failure::Attempt(_)) => {
+                    if request.purpose == Purpose::Answer {
+                        self.collect_artifact(&mut call, request.patch)?;
+                    }
+                    self.write_call(StepKind::Call, request, request.name, began, &call)?;
+                    return call.failure.as_ref().map_or(Ok(()), |_| self.check_time()).map(|()| call);
+                }
+                Some(Failure::Passing { reason, retry_after }) => {
+                    self.clock.excuse(tried, Duration::MAX);
+                    self.write_call(StepKind::Outage, request, &unfinished, tried, &call)?;
+                    self.back_off(&self.strike(&reason), retry_after, outages, self.clock.since(began).wait_s)?;
+                    outages += 1;
+                    continue;
+                }
+                Some(Failure::Hard(reason)) => Error::machine(reason).into(),
+                Some(Failure::Halted(halt)) => halt,
+            };
+            self.write_call(StepKind::Call, request, &unfinished, began, &AgentCall { cut_off: true, ..call })?;
+            return Err(halt);
+        }
+    }
+
+    fn try_call(&self, request: &Request<'_>, prompt: &Prompt) -> Result<(AgentCall, Option<Failure>), Halt> {
+        let Request { stage, attempt, purpose, agent, patch, .. } = *request;
+        let mut allowance = self.session.meter.allowance()?;
+        allowance.wait = allowance.wait.saturating_sub(self.provider_wait());
+        self.check_time()?;
+        self.say(Activity::Doing(&if purpose == Purpose::Aside { stage.to_owned() } else { format!("{stage}, attempt {attempt}") }));
+        let furnish = |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
+        let (mut shell, scratch) = self.enter(patch, Side::Agent, stage, attempt, furnish)?;
+        for name in agent.credentials() {
+            if let Some(value) = std::env::var_os(&name) {
+                shell.env.entry(name.into()).or_insert(value);
+            }
+        }
+        let (root, began) = (shell.dir.clone(), self.clock.read());
+        let watch = |activity: Activity<'_>| self.relay(activity);
+        let mut call = Call::new(&prompt.text, shell, &scratch, self.time_for(request.limit)?).watched_by(&watch);
+        (call.stage, call.attempt, call.seed, call.allowance) = (stage, attempt, self.seed(), allowance);
+        let reply = agent.call(&call);
+        let transcript = call.finish();
+        self.clock.excuse(began, transcript.waited);
+        self.session.meter.add(transcript.usage);
+        let (output, failure) = reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (self.strike(&reply), None));
+        let call = AgentCall {
+            stage: stage.to_owned(),
+            attempt,
+            candidate: self.candidate,
+            prompt: prompt.text.clone(),
+            sections: prompt.parts.clone(),
+            events: transcript.events,
+            output,
+            failure: failure.as_ref().map(|failure| self.describe(failure)),
+            usage: transcript.usage,
+            notes: if purpose == Purpose::Aside { Default::default() } else { self.read_notes(&root) },
+            ..AgentCall::default()
+        };
+        Ok((call, failure))
+    }
+
+    fn write_call(&self, kind: StepKind, request: &Request<'_>, name: &str, began: Spent, call: &AgentCall) -> Result<(), Halt> {
+        let attempt = (kind == StepKind::Call && request.purpose == Purpose::Answer).then_some(request.attempt);
+        Ok(self.write(Step { attempt, usage: call.usage, ..self.ended(kind, name, began, call)? })?)
+    }
+
+    fn describe(&self, failure: &Failure) -> String {
+        let reason = match failure {
+            Failure::Attempt(reason) | Failure::Passing { reason, .. } | Failure::Hard(reason) => reason,
+            Failure::Halted(halt) => &halt.to_string(),
+        };
+        self.hint_at_sandbox(reason);
+        self.strike(reason)
+    }
+
+    pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<&'static str> {
+        self.session.ground.policy.as_ref().and(containment::hint(output)).inspect(|hint| self.warn(hint))
+    }
+
+    /// Passes on what an agent shows, less any secret in it.
+    fn relay(&self, activity: Activity<'_>) {
+        match activity {
+            Activity::Agent(event) => {
+                if let Event::ToolResult { output, failed: true, .. } | Event::Notice { text: output } = event {
+                    self.hint_at_sandbox(output);
+                }
+                let mut written = serde_json::to_value(event).unwrap_or_default();
+                self.session.ground.secrets.strike_json(&mut written);
+                serde_json::from_value(written).into_iter().for_each(|event| self.say(Activity::Agent(&event)));
+            }
+            Activity::Doing(text) => self.say(Activity::Doing(&self.strike(text))),
+            Activity::Writing(text) => self.say(Activity::Writing(&self.strike(text))),
+            Activity::Warning(text) => self.warn(&self.strike(text)),
+            other => self.say(other),
+        }
+    }
+
+    /// How long this run has already backed off.
+    fn provider_wait(&self) -> Duration {
+        *lock(&self.session.backed_off)
+    }
+
+    fn back_off(&self, reason: &str, retry_after: Option<Duration>, outages: u32, waited_s: f64) -> Result<(), Halt> {
+        let limits = self.harness().spec.limits;
+        let doubled = Duration::from_secs(1 << outages.min(16)).min(LONGEST_BACK_OFF);
+        let pause = retry_after.map_or(doubled, |named| named.max(doubled));
+        let left = limits.wait.0.saturating_sub(self.provider_wait());
+        let patience = OUTAGE_PATIENCE.min(limits.run.0).as_secs_f64();
+        if pause > left || retry_after.is_none() && waited_s + pause.as_secs_f64() > patience {
+            let asked = retry_after.map(|named| format!(", and asks for {} more, past limits.wait", text::seconds(named.as_secs_f64())));
+            let (waited, asked) = (text::seconds(waited_s), asked.unwrap_or_default());
+            return Err(Error::machine(format!("the agent is still unavailable after {waited}{asked}: {reason}")).into());
+        }
+        let (pause_s, reason) = (text::seconds(pause.as_secs_f64()), text::headline(reason, 120));
+        self.say(Activity::Doing(&format!("waiting {pause_s}, as the agent is unavailable: {reason}")));
+        *lock(&self.session.backed_off) += pause;
+        self.clock.waiting(|| self.cancel.sleep(pause))
+    }
+
+    fn lay_notes(&self, root: &Path, purpose: Purpose) -> Result<(), Halt> {
+        for (name, text) in lock(&self.notes).iter().filter(|_| purpose != Purpose::Aside) {
+            let path = root.join(Self::note_path(name));
+            fs::create_dir_all(root.join(FOLDER)).and_then(|()| fs::write(&path, text)).at("write", &path)?;
+        }
+        Ok(())
+    }
+
+    /// A note that is gone, or has become a link, keeps its last text.
+    fn read_notes(&self, root: &Path) -> std::collections::BTreeMap<String, String> {
+        let mut notes = lock(&self.notes);
+        for (name, text) in notes.iter_mut() {
+            let (path, mut bytes) = (root.join(Self::note_path(name)), Vec::new());
+            let plain = path.canonicalize().is_ok_and(|real| real == path && real.is_file());
+            if plain && fs::File::open(&path).and_then(|file| file.take(NOTE_BYTES).read_to_end(&mut bytes)).is_ok() {
+                *text = self.strike(&String::from_utf8_lossy(&bytes));
+            }
+        }
+        notes.clone()
+    }
+}

@@ -1,0 +1,156 @@
+//! What a run stands on: its starting files, what is protected in them, and how its commands are contained.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Order, Runner, containment};
+use crate::agent::Agent;
+use crate::block::Preparation;
+use crate::criteria::Criterion;
+use crate::criteria::scripts::{Script, scripts};
+use crate::error::{Context, Error, Result};
+use crate::gate::Gate;
+use crate::harness::Harness;
+use crate::process::sandbox::Policy;
+use crate::record::Kind;
+use crate::secrets::{Environment, Secrets, looks_secret};
+use crate::workspace::{Entry, Mode, Protection, Recipe, RelPath, Tree};
+
+pub struct Ground {
+    pub harness: Arc<Harness>,
+    pub start: Tree,
+    pub protection: Protection,
+    pub recipe: Recipe,
+    pub env: Environment,
+    pub policy: Option<Policy>,
+    pub secrets: Secrets,
+}
+
+impl Ground {
+    pub fn new(runner: &Runner, order: &Order, start: Tree) -> Result<Self> {
+        let harness = &order.harness;
+        let workspace = &harness.spec.workspace;
+        let mut own_files = harness.own_files();
+        own_files.extend(order.yardstick.iter().flat_map(|yardstick| yardstick.own_files()));
+        let mut always: Vec<RelPath> = own_files.iter().filter_map(|path| harness.in_workspace(path)).collect();
+        let mut beside = Vec::new();
+        for script in scripts_of(order) {
+            match script {
+                Script::InWorkspace(path) => always.extend(start.get(path.as_str()).map(|_| path)),
+                Script::BesideHarness(path) => beside.push(harness.dir.join(path)),
+            }
+        }
+        always.extend(beside.iter().filter_map(|path| harness.in_workspace(path)));
+
+        let mut env = containment::environment(harness);
+        let mut policy = None;
+        if containment::is_sandboxed(harness)? {
+            let closed = order.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();
+            policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?).readable.extend(beside);
+        }
+        let mut secrets = Secrets::from_environment(&secret_names(harness));
+        for (name, value) in harness.spec.env.iter().filter(|(name, _)| looks_secret(name) || harness.spec.secrets.contains(name)) {
+            secrets.add(name, value);
+        }
+        Ok(Self {
+            protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
+            recipe: Recipe {
+                from: harness.from_dir(),
+                setup: workspace.setup.clone(),
+                keep: workspace.keep.clone(),
+                cache: workspace.cache.clone(),
+                project: harness.dir.clone(),
+                isolated: order.kind == Kind::Rebuild,
+            },
+            harness: harness.clone(),
+            start,
+            env,
+            policy,
+            secrets,
+        })
+    }
+}
+
+/// The order's source tree, and the files that its agent starts with.
+pub fn starting_files(runner: &Runner, order: &Order) -> Result<(Tree, Tree)> {
+    let (harness, task, blobs) = (&*order.harness, &order.task, runner.record());
+    let today = runner.today(harness, &order.closed)?;
+    let source = match (&order.source, &task.base) {
+        (Some(source), _) => source.clone(),
+        (None, Some(base)) => {
+            let from = harness.from_dir().ok_or_else(|| Error::input("a task has a `base`, but workspace.from is `none`"))?;
+            crate::workspace::snapshot_at(&from, base, &order.closed, blobs)?
+        }
+        (None, None) => today.clone(),
+    };
+    let mut files = Preparation { source: &source, today: &today, blobs, harness, edits: Default::default() };
+    lay_scripts(order, &mut files)?;
+    for slot in harness.on() {
+        slot.block.prepare(&mut files)?;
+    }
+    for slot in harness.blocks.iter().filter(|slot| !slot.on) {
+        slot.block.withdraw(&mut files)?;
+    }
+    for (path, text) in &task.files {
+        files.write(path, text)?;
+    }
+    let edits = files.edits.into_iter().filter(|(path, entry)| source.get(path.as_str()) != *entry).collect::<Vec<_>>();
+    let start = if edits.is_empty() { source.clone() } else { source.edit(edits) };
+    Ok((source, start))
+}
+
+/// Today's scripts are what is being measured, so they go over an older tree. One that lies beside a harness whose
+/// workspace comes from elsewhere is brought along.
+fn lay_scripts(order: &Order, files: &mut Preparation<'_>) -> Result<()> {
+    let harness = &order.harness;
+    // A rebuild must not see the checks, and a sub-pipe takes its parent's files as they are.
+    let wanted = if order.kind == Kind::Rebuild { agent_scripts(harness) } else { scripts_of(order) };
+    for script in wanted {
+        let Script::InWorkspace(path) = script else { continue };
+        if order.task.hidden.contains_key(&path) || order.kind == Kind::Child && files.source.contains(path.as_str()) {
+            continue;
+        }
+        let beside: PathBuf = harness.dir.join(path.as_str());
+        if files.today.get(path.as_str()).is_some() {
+            files.lay_today(&path);
+        } else if harness.from_dir().as_ref() != Some(&harness.dir) && beside.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            let hash = files.blobs.put(&std::fs::read(&beside).at("read", &beside)?)?;
+            files.edits.insert(path, Some(Entry { mode: Mode::Executable, hash }));
+        }
+    }
+    Ok(())
+}
+
+fn criteria(harness: &Harness) -> impl Iterator<Item = &Criterion> {
+    harness.on().flat_map(|slot| [Gate::Admit, Gate::G1, Gate::G2, Gate::G3].into_iter().flat_map(|gate| slot.block.criteria(gate)))
+}
+
+impl Harness {
+    /// Every agent that a run can call, some more than once.
+    pub fn agents(&self) -> impl Iterator<Item = &Arc<dyn Agent>> {
+        let stages = self.question.iter().chain([&self.answer]).map(|stage| &stage.agent);
+        stages.chain([&self.agent]).chain(criteria(self).filter_map(Criterion::agent))
+    }
+}
+
+fn agent_scripts(harness: &Harness) -> Vec<Script> {
+    harness.agents().flat_map(|agent| agent.commands()).flat_map(scripts).collect()
+}
+
+fn scripts_of(order: &Order) -> Vec<Script> {
+    let mut found = agent_scripts(&order.harness);
+    for harness in order.yardstick.iter().chain([&order.harness]) {
+        let lines = criteria(harness).filter_map(Criterion::command).chain(harness.on().flat_map(|slot| slot.block.commands()));
+        found.extend(lines.chain(harness.spec.workspace.setup.as_deref()).flat_map(scripts));
+    }
+    // What the answer is written to is the thing under test, though a gate runs it.
+    let output = order.harness.spec.stages.answer.output.as_deref().and_then(|path| RelPath::new(path).ok());
+    found.retain(|script| output.as_ref().is_none_or(|output| *script != Script::InWorkspace(output.clone())));
+    found
+}
+
+/// The variables that are secret though their names may not look it.
+pub fn secret_names(harness: &Harness) -> Vec<String> {
+    let credentials = harness.agents().flat_map(|agent| agent.credentials());
+    harness.spec.secrets.iter().cloned().chain(credentials).collect()
+}

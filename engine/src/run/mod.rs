@@ -1,0 +1,94 @@
+//! Running the pipe for real: with processes, workspaces, a clock and the record.
+
+mod baseline;
+pub mod batch;
+mod bench;
+mod calls;
+mod containment;
+mod control;
+mod ground;
+mod journal;
+mod meter;
+pub mod pool;
+mod prompt;
+mod review;
+mod runner;
+mod scope;
+mod session;
+pub mod steps;
+mod world;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use bench::Bench;
+pub use control::{Pending, Watch};
+pub use runner::Runner;
+pub use scope::Scope;
+
+use crate::blobs::Hash;
+use crate::cancel::Cancel;
+use crate::harness::Harness;
+use crate::memory::View;
+use crate::record::{Kind, Parent, Report};
+use crate::tasks::Task;
+use crate::workspace::{Patch, Tree};
+
+/// A run that is wanted.
+#[derive(Clone)]
+pub struct Order {
+    pub kind: Kind,
+    pub harness: Arc<Harness>,
+    pub task: Task,
+    pub seed: u32,
+    /// An order with a parent is carried out once: given again, it resumes that run or gives its result.
+    pub parent: Option<Parent>,
+    /// The files to start from, where they are neither today's nor those of the task's `base`.
+    pub source: Option<Tree>,
+    /// Paths that no command may read and no workspace holds, such as the tasks file.
+    pub closed: Vec<PathBuf>,
+    pub memory: View,
+    /// For a trial: the user's own harness. Those of its guarding blocks that the trial has off judge it at its end.
+    pub yardstick: Option<Arc<Harness>>,
+    /// Whether a person can be asked.
+    pub attended: bool,
+    /// Whether to apply a verified artifact at once.
+    pub apply: bool,
+    /// Ends it early, in place of the runner's own token. It should be a child of that one.
+    pub cancel: Option<Cancel>,
+}
+
+impl Order {
+    /// A real run, on today's files.
+    pub fn new(harness: Arc<Harness>, task: Task) -> Self {
+        Self {
+            kind: Kind::Real,
+            harness,
+            task,
+            seed: rand::random(),
+            parent: None,
+            source: None,
+            closed: Vec::new(),
+            memory: View::Live,
+            yardstick: None,
+            attended: true,
+            apply: false,
+            cancel: None,
+        }
+    }
+}
+
+/// How a run ended, or where it paused.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub report: Report,
+    pub patch: Patch,
+    /// Its agent, its provider or this machine failed in a way that the next run would meet too.
+    pub fatal: bool,
+}
+
+/// A run's seed, from that of its batch or study and its name there.
+pub fn seed_for(seed: u64, name: &str) -> u32 {
+    let [first, second, third, fourth, ..] = Hash::of(format!("{seed} {name}").as_bytes()).0;
+    u32::from_le_bytes([first, second, third, fourth])
+}

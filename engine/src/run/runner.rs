@@ -1,0 +1,246 @@
+//! The runner: takes orders, and keeps what the runs of one command share.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::baseline::Baselines;
+use super::control::Watchlist;
+use super::ground::{self, Ground};
+use super::session::{Inheritance, Session};
+use super::{Bench, Order, Outcome, Scope, containment, prompt};
+use crate::blobs::Hash;
+use crate::cancel::Cancel;
+use crate::error::{Context, Error, Halt, Result};
+use crate::harness::spec::SandboxMode;
+use crate::harness::{Harness, Registry};
+use crate::progress::{Activity, Progress};
+use crate::record::{Record, StoredRun, Terms};
+use crate::secrets::Secrets;
+use crate::tasks::Task;
+use crate::workspace::{self, Applied, Pool, Tree};
+use crate::{lock, process};
+
+/// It sees the project's files as they were when it first looked, or last applied something. Clones share all.
+#[derive(Clone)]
+pub struct Runner(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    file: PathBuf,
+    registry: Arc<Registry>,
+    record: Arc<Record>,
+    cache_dir: PathBuf,
+    pool: Pool,
+    progress: Arc<dyn Progress>,
+    cancel: Cancel,
+    snapshots: Mutex<HashMap<(PathBuf, Vec<PathBuf>), Tree>>,
+    warned: Mutex<BTreeSet<String>>,
+    pub baselines: Baselines,
+    pub watchlist: Watchlist,
+}
+
+/// A value with this machine's secrets struck out, and the names that bring them back.
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    secrets: Vec<String>,
+    value: Value,
+}
+
+impl Runner {
+    /// `file` is the absolute path of the harness file. It need not exist any more.
+    pub fn new(file: &Path, registry: Arc<Registry>, record: Arc<Record>, progress: Arc<dyn Progress>, cancel: Cancel) -> Result<Self> {
+        let cache_dir = workspace::cache_dir()?;
+        workspace::recover_apply(&apply_journal(&record))?;
+        Ok(Self(Arc::new(Shared {
+            file: file.to_owned(),
+            registry,
+            record,
+            pool: Pool::new(cache_dir.clone()),
+            cache_dir,
+            progress,
+            cancel,
+            snapshots: Mutex::default(),
+            warned: Mutex::default(),
+            baselines: Baselines::default(),
+            watchlist: Watchlist::default(),
+        })))
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.0.record
+    }
+
+    pub fn cancel(&self) -> &Cancel {
+        &self.0.cancel
+    }
+
+    pub fn progress(&self) -> &dyn Progress {
+        &*self.0.progress
+    }
+
+    /// The folder of the harness file.
+    pub fn project(&self) -> &Path {
+        self.0.file.parent().unwrap_or(&self.0.file)
+    }
+
+    pub(super) fn cache_dir(&self) -> &Path {
+        &self.0.cache_dir
+    }
+
+    pub(super) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    /// Shows a warning, once however many runs meet it.
+    pub fn warn(&self, warning: &str) {
+        if lock(&self.0.warned).insert(warning.to_owned()) {
+            self.progress().show("", "", Activity::Warning(warning));
+        }
+    }
+
+    /// Finds what would stop any of these tasks, before anything is spent.
+    pub fn vet<'a>(&self, harness: &Harness, tasks: impl IntoIterator<Item = &'a Task>) -> Result<()> {
+        if !containment::is_sandboxed(harness)? && harness.spec.workspace.sandbox == SandboxMode::Auto {
+            let reason = process::sandbox::unavailable().unwrap_or_default();
+            self.warn(&format!("commands run with all your rights, because {reason}"));
+        }
+        let mut bases = BTreeSet::new();
+        for task in tasks {
+            let of_task = |error: Error| task.id.as_ref().map_or(error.clone(), |id| Error::input(format!("task {id}: {error}")));
+            for stage in harness.question.iter().chain([&harness.answer]) {
+                stage.template.render(&prompt::context(harness, task, &task.signal, 1, "")).map_err(of_task)?;
+            }
+            if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
+                let from = harness.from_dir().ok_or_else(|| Error::input("it has a `base`, but workspace.from is `none`"));
+                from.and_then(|from| workspace::resolve_commit(&from, base)).map_err(of_task)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the pipe. It fails only where the run cannot even be recorded.
+    pub fn run(&self, order: Order) -> Result<Outcome> {
+        self.run_within(order, Inheritance::default())
+    }
+
+    pub(super) fn run_within(&self, order: Order, inheritance: Inheritance) -> Result<Outcome> {
+        match order.parent.as_ref().map(|parent| self.record().child(parent)).transpose()?.flatten() {
+            Some(run) if run.report.status.is_final() => Ok(Outcome { report: run.report, patch: run.artifact, fatal: false }),
+            Some(run) => Session::reopen(self, order, run, inheritance)?.claim()?.play(),
+            None => Session::open(self, order, inheritance)?.begin()?.play(),
+        }
+    }
+
+    /// Goes on with a run that was interrupted, waits or ended in an error, under the harness that it began with.
+    pub fn resume(&self, run: StoredRun) -> Result<Outcome> {
+        if run.report.status.is_final() {
+            return Err(Error::input(format!("run {} is {}: there is nothing to resume", run.report.id, run.report.status)));
+        }
+        Session::reopen(self, self.order_of(&run)?, run, Inheritance::default())?.claim()?.play()
+    }
+
+    /// The prompt of each stage's first attempt. No agent or gate runs, and no run is recorded.
+    pub fn preview(&self, order: Order) -> Result<Vec<(String, String)>, Halt> {
+        Scope::new(&Session::open(self, order, Inheritance::default())?).first_prompts()
+    }
+
+    /// Acts within a run that has ended, with its harness and files.
+    pub fn revisit<T>(&self, run: &StoredRun, act: impl FnOnce(&Scope<'_>) -> Result<T, Halt>) -> Result<T, Halt> {
+        let mut session = Session::reopen(self, self.order_of(run)?, run.clone(), Inheritance::default())?;
+        session.recorded = true;
+        act(&Scope::new(&session))
+    }
+
+    /// A workspace that starts with `start`, contained as the order's would be, for commands outside any run.
+    pub fn bench(&self, order: &Order, start: Tree) -> Result<Bench> {
+        let cancel = order.cancel.as_ref().unwrap_or(self.cancel()).clone();
+        Ok(Bench::new(self.clone(), Arc::new(Ground::new(self, order, start)?), cancel, Default::default()))
+    }
+
+    /// The files in `workspace.from`.
+    pub fn today(&self, harness: &Harness, closed: &[PathBuf]) -> Result<Tree> {
+        let Some(from) = harness.from_dir() else { return Ok(Tree::default()) };
+        let (mut snapshots, key) = (lock(&self.0.snapshots), (from, closed.to_vec()));
+        if let Some(tree) = snapshots.get(&key) {
+            return Ok(tree.clone());
+        }
+        let leave_out: Vec<PathBuf> = closed.iter().cloned().chain([self.cache_dir().to_owned()]).collect();
+        let tree = workspace::snapshot(&key.0, &leave_out, self.cache_dir(), self.record())?;
+        snapshots.insert(key, tree.clone());
+        Ok(tree)
+    }
+
+    /// Puts a run's artifact in the user's tree, whole or not at all.
+    pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
+        let target = self.project().join(run.terms.from.as_deref().unwrap_or(Path::new(".")));
+        let applied = workspace::apply(&run.artifact, &target, &apply_journal(self.record()), self.record());
+        lock(&self.0.snapshots).clear();
+        applied
+    }
+
+    /// The order that a recorded run was made from, with its frozen harness and its source files.
+    pub fn order_of(&self, run: &StoredRun) -> Result<Order> {
+        let Terms { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.terms;
+        Ok(Order {
+            kind: run.kind,
+            harness: self.load_harness(*harness)?,
+            task: self.record().unseal(*task)?,
+            seed: *seed,
+            parent: run.parent.clone(),
+            source: Some(Tree::load(*source, self.record())?),
+            closed: closed.iter().map(|path| self.project().join(path)).collect(),
+            memory: memory.clone(),
+            yardstick: yardstick.map(|yardstick| self.load_harness(yardstick)).transpose()?,
+            attended: *attended,
+            apply: *apply,
+            cancel: None,
+        })
+    }
+
+    pub fn store_harness(&self, harness: &Harness) -> Result<Hash> {
+        self.seal(harness, &harness.freeze())
+    }
+
+    pub fn load_harness(&self, hash: Hash) -> Result<Arc<Harness>> {
+        Harness::thaw(self.record().unseal(hash)?, &self.0.file, &self.0.registry).map(Arc::new)
+    }
+
+    /// Stores a value less the secrets in it. [`Record::unseal`] puts them back from the environment.
+    pub fn seal(&self, harness: &Harness, value: &impl Serialize) -> Result<Hash> {
+        let (secrets, mut value) = (ground::secret_names(harness), serde_json::to_value(value).doing("encode a run")?);
+        Secrets::from_environment(&secrets).strike_json(&mut value);
+        self.record().put_json(&Sealed { secrets, value })
+    }
+
+    /// A path as it is stored: from the project's folder where it lies within, so that the project can move.
+    pub fn portable(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(self.project()).unwrap_or(path).to_owned()
+    }
+
+    /// Lets each block bring its state into the record, as it must before that is frozen.
+    pub fn gather(&self, harness: &Harness) -> Result<()> {
+        harness.blocks.iter().try_for_each(|slot| slot.block.gather(self.record(), harness))
+    }
+}
+
+fn apply_journal(record: &Record) -> PathBuf {
+    record.dir().join("apply")
+}
+
+impl Record {
+    /// A sealed value with its secrets back in it, to be run and not shown.
+    pub fn unseal<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
+        let Sealed { secrets, mut value } = self.get_json(hash)?;
+        Secrets::from_environment(&secrets).restore_json(&mut value);
+        serde_json::from_value(value).doing("read a stored run")
+    }
+
+    /// A sealed value as it is stored, to be shown.
+    pub fn sealed<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
+        serde_json::from_value(self.get_json::<Sealed>(hash)?.value).doing("read a stored run")
+    }
+}

@@ -1,0 +1,238 @@
+//! A run, as the pipe and the blocks see it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::calls::{Purpose, Request};
+use super::meter::Stopwatch;
+use super::prompt::{self, Prompt};
+use super::session::{Inheritance, Session};
+use super::{Bench, Order, Outcome, seed_for};
+use crate::cancel::Cancel;
+use crate::error::{Error, Halt};
+use crate::harness::Harness;
+use crate::memory::View;
+use crate::process::{Command, Finished, Shell};
+use crate::progress::Activity;
+use crate::record::{Kind, Parent, Record, Status};
+use crate::tasks::Task;
+use crate::time::{Span, Spent};
+use crate::workspace::{Patch, Side, Tree, Workspace};
+use crate::lock;
+
+/// One line of work in a run, with its own clock and workspace. Candidates side by side have one each.
+pub struct Scope<'a> {
+    pub(super) session: &'a Session,
+    pub(super) candidate: Option<u32>,
+    pub(super) cancel: Cancel,
+    pub(super) clock: Stopwatch,
+    pub(super) notes: Mutex<BTreeMap<String, String>>,
+    pub(super) sections: Mutex<Vec<(String, crate::block::Section)>>,
+    bench: Mutex<Bench>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(session: &'a Session) -> Self {
+        Self::lane(session, None, session.cancel.clone(), Spent::default())
+    }
+
+    /// The scope of one candidate, which starts where this one stands.
+    pub(super) fn fork(&self, candidate: u32, cancel: Cancel) -> Self {
+        let fork = Self::lane(self.session, Some(candidate), cancel, self.clock.read());
+        lock(&fork.notes).clone_from(&lock(&self.notes));
+        lock(&fork.sections).clone_from(&lock(&self.sections));
+        fork
+    }
+
+    fn lane(session: &'a Session, candidate: Option<u32>, cancel: Cancel, spent: Spent) -> Self {
+        let env = [
+            ("PIPE_RUN", session.run.report.id.clone()),
+            ("PIPE_TASK_ID", session.order.task.id.clone().unwrap_or_default()),
+            ("PIPE_RNG_SEED", seed(session, candidate).to_string()),
+            ("PIPE_CANDIDATE", candidate.unwrap_or(1).to_string()),
+        ];
+        let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let bench = Mutex::new(Bench::new(session.runner.clone(), session.ground.clone(), cancel.clone(), env));
+        let clock = Stopwatch::starting_at(spent);
+        Self { session, candidate, cancel, clock, notes: Mutex::default(), sections: Mutex::default(), bench }
+    }
+
+    pub fn id(&self) -> &'a str {
+        &self.session.run.report.id
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.session.order.kind
+    }
+
+    pub fn harness(&self) -> &'a Harness {
+        &self.session.order.harness
+    }
+
+    pub fn task(&self) -> &'a Task {
+        &self.session.order.task
+    }
+
+    /// Also the store of the contents that trees and patches name.
+    pub fn record(&self) -> &'a Record {
+        self.session.runner.record()
+    }
+
+    /// The files that the agent starts with.
+    pub fn start(&self) -> &'a Tree {
+        &self.session.ground.start
+    }
+
+    /// How much adaptive state this run may see.
+    pub fn view(&self) -> &'a View {
+        &self.session.order.memory
+    }
+
+    /// `text` with the values of secrets struck out, as all that a block stores must be.
+    pub fn strike(&self, text: &str) -> String {
+        self.session.ground.secrets.strike(text).into_owned()
+    }
+
+    /// The latest text of one of [`crate::block::Block::notes`].
+    pub fn note(&self, name: &str) -> Option<String> {
+        lock(&self.notes).get(name).cloned()
+    }
+
+    /// Where the agent finds a note, from the workspace's root.
+    pub fn note_path(name: &str) -> String {
+        format!("{}/{name}", crate::record::FOLDER)
+    }
+
+    /// What a template sees.
+    pub fn template_context(&self, question: &str, attempt: u32) -> Value {
+        let checks = self.session.baseline.get().into_iter().flat_map(|baseline| &baseline.checks);
+        let printed: Vec<&str> = checks.map(|check| check.output.as_str()).collect();
+        prompt::context(self.harness(), self.task(), question, attempt, &printed.join("\n"))
+    }
+
+    pub fn say(&self, activity: Activity<'_>) {
+        let order = &self.session.order;
+        let sub_pipe = order.parent.as_ref().filter(|_| order.kind == Kind::Child).map(|parent| parent.name.clone());
+        let names = [order.task.id.clone(), sub_pipe, self.candidate.map(|candidate| format!("candidate {candidate}"))];
+        let label = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        self.session.runner.progress().show(self.id(), &label, activity);
+    }
+
+    /// Shows a warning, once however many runs meet it.
+    pub fn warn(&self, warning: &str) {
+        self.session.runner.warn(warning);
+    }
+
+    /// Runs a block's own command, contained as a gate is, on the starting files and `patch`.
+    pub fn run_command(&self, command: Command, limit: Option<Span>, stage: &str, attempt: u32, patch: &Patch) -> Result<Finished, Halt> {
+        let (shell, ()) = self.enter(patch, Side::Gate, stage, attempt, |_| Ok(()))?;
+        let done = shell.run(command, self.time_for(limit.unwrap_or(self.harness().spec.limits.gate))?)?;
+        self.check_time()?;
+        Ok(Finished { stdout: self.strike(&done.stdout), stderr: self.strike(&done.stderr), ..done })
+    }
+
+    /// Asks the harness's agent something on a block's behalf, and gives its reply or its failure. It is a recorded
+    /// step under `name`, within the run's limits. What the agent changes in the workspace is dropped.
+    pub fn ask_agent(&self, name: &str, stage: &str, prompt: &str, patch: &Patch) -> Result<Result<String, String>, Halt> {
+        let (agent, limit) = (&*self.harness().agent, self.harness().spec.limits.attempt);
+        let request = Request { name, stage, attempt: 1, purpose: Purpose::Aside, agent, limit, patch };
+        let call = self.call(&request, || Ok(Prompt::plain(prompt)))?;
+        Ok(call.failure.map_or(Ok(call.output), Err))
+    }
+
+    /// Runs another harness as a part of this run, within its limits, starting from its files and `patch`.
+    /// It can be called from several threads. A sub-pipe that reaches no verdict halts this run in the same way.
+    pub fn sub_pipe(&self, name: &str, harness: &Arc<Harness>, signal: String, patch: &Patch) -> Result<Outcome, Halt> {
+        let (order, task) = (&self.session.order, self.task());
+        let shares_files = harness.from_dir() == order.harness.from_dir();
+        let child = Order {
+            kind: Kind::Child,
+            harness: harness.clone(),
+            task: Task { id: task.id.clone(), group: task.group.clone(), extra: task.extra.clone(), ..Task::from_signal(signal) },
+            seed: seed_for(order.seed.into(), name),
+            parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
+            source: shares_files.then(|| self.start().patched(patch)),
+            closed: order.closed.iter().cloned().chain(order.harness.from_dir().filter(|_| !shares_files)).collect(),
+            yardstick: None,
+            apply: false,
+            cancel: Some(self.cancel.clone()),
+            ..order.clone()
+        };
+        let inheritance = Inheritance { meter: Some(self.session.meter.clone()), work_s: Some(self.work_left_s()) };
+        let outcome = self.session.runner.run_within(child, inheritance)?;
+        let reason = format!("pipe {name}: {}", outcome.report.reason.as_deref().unwrap_or_default());
+        match outcome.report.status {
+            Status::Verified | Status::Unverified | Status::Rejected | Status::Skipped => Ok(outcome),
+            Status::Stopped => Err(Halt::Stopped(reason)),
+            Status::Waiting => Err(Halt::Waiting(reason)),
+            Status::Error if outcome.fatal => Err(Error::Machine(reason).into()),
+            Status::Error => Err(Error::Input(reason).into()),
+            Status::Interrupted | Status::Running => Err(Halt::Interrupted),
+        }
+    }
+
+    pub(super) fn seed(&self) -> u32 {
+        seed(self.session, self.candidate)
+    }
+
+    /// What `PIPE_STAGE` calls the answer stage.
+    pub fn answer_stage(&self) -> &'static str {
+        if self.kind() == Kind::Rebuild { "rebuild" } else { "answer" }
+    }
+
+    /// Lays the workspace, which counts as waiting, lets `furnish` add to it, and gives the shell.
+    pub(super) fn enter<T>(
+        &self,
+        patch: &Patch,
+        side: Side,
+        stage: &str,
+        attempt: u32,
+        furnish: impl FnOnce(&Workspace) -> Result<T, Halt>,
+    ) -> Result<(Shell, T), Halt> {
+        self.clock.waiting(|| {
+            let mut bench = lock(&self.bench);
+            let (mut shell, workspace) = bench.enter(patch, side)?;
+            shell.set("PIPE_STAGE", stage);
+            shell.set("PIPE_ATTEMPT", attempt.to_string());
+            Ok((shell, furnish(workspace)?))
+        })
+    }
+
+    pub(super) fn scan(&self) -> Result<Result<Patch, String>, Halt> {
+        lock(&self.bench).scan()
+    }
+
+    /// Gives the workspace back to the pool, for sub-pipes and candidates to use.
+    pub(super) fn leave(&self) {
+        lock(&self.bench).release();
+    }
+
+    fn work_left_s(&self) -> f64 {
+        self.session.work_s - self.clock.read().work_s
+    }
+
+    /// `limit`, or as much of it as the run has left.
+    pub(super) fn time_for(&self, limit: Span) -> Result<Duration, Halt> {
+        self.check_time()?;
+        Ok(Duration::try_from_secs_f64(self.work_left_s()).unwrap_or_default().min(limit.0))
+    }
+
+    pub(super) fn check_time(&self) -> Result<(), Halt> {
+        self.cancel.check()?;
+        if self.work_left_s() > 0.0 {
+            return Ok(());
+        }
+        Err(Halt::Stopped(format!("out of time: limits.run is {}", self.harness().spec.limits.run)))
+    }
+}
+
+/// Candidates need seeds of their own, or a seeded agent would give each the same answer.
+fn seed(session: &Session, candidate: Option<u32>) -> u32 {
+    match candidate {
+        None | Some(1) => session.order.seed,
+        Some(candidate) => seed_for(session.order.seed.into(), &candidate.to_string()),
+    }
+}

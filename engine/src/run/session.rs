@@ -1,0 +1,244 @@
+//! One process's turn at one run: from the order, through the pipe, to the stored report.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::ground::{self, Ground};
+use super::meter::Meter;
+use super::steps::Baseline;
+use super::{Order, Outcome, Runner, Scope};
+use crate::agent::Usage;
+use crate::block::Lesson;
+use crate::cancel::Cancel;
+use crate::error::{Error, Halt, Result};
+use crate::pipe::{self, Rules, Trail, Verdict};
+use crate::progress::Activity;
+use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
+use crate::text;
+use crate::time::{Moment, Spent};
+use crate::workspace::{Applied, Patch, Tree};
+
+/// What a sub-pipe shares with its parent.
+#[derive(Default)]
+pub struct Inheritance {
+    pub meter: Option<Arc<Meter>>,
+    /// The working time that the parent has left, in seconds.
+    pub work_s: Option<f64>,
+}
+
+pub struct Session {
+    pub runner: Runner,
+    pub order: Order,
+    /// As it was when this turn began.
+    pub run: StoredRun,
+    /// Whether the record has the run. A preview's is never there.
+    pub recorded: bool,
+    pub ground: Arc<Ground>,
+    pub cancel: Cancel,
+    pub meter: Arc<Meter>,
+    /// The working time that the run may take, in seconds.
+    pub work_s: f64,
+    /// The steps of earlier turns, by key.
+    pub finished: HashMap<String, Step>,
+    pub baseline: OnceLock<Arc<Baseline>>,
+    /// The clock's reading when the question had passed, and when the answer had.
+    pub asked: OnceLock<Spent>,
+    pub answered: OnceLock<Spent>,
+    /// How long this turn has backed off from a provider.
+    pub backed_off: Mutex<Duration>,
+    /// How long it took to find and prepare the starting files.
+    pub prepared_s: f64,
+}
+
+impl Session {
+    pub fn open(runner: &Runner, mut order: Order, inheritance: Inheritance) -> Result<Self> {
+        let (began, started) = (Instant::now(), Moment::now());
+        if order.kind == Kind::Real {
+            order.harness.on().try_for_each(|slot| slot.block.gather(runner.record(), &order.harness))?;
+        }
+        order.memory = order.memory.for_task(&order.task);
+        let (source, start) = ground::starting_files(runner, &order)?;
+        let terms = Terms {
+            harness: runner.store_harness(&order.harness)?,
+            yardstick: order.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
+            task: runner.seal(&order.harness, &order.task)?,
+            source: source.store(runner.record())?,
+            overlay: source.diff(&start),
+            from: order.harness.from_dir().map(|from| runner.portable(&from)),
+            closed: order.closed.iter().map(|path| runner.portable(path)).collect(),
+            seed: order.seed,
+            memory: order.memory.clone(),
+            attended: order.attended,
+            apply: order.apply,
+        };
+        let ground = Ground::new(runner, &order, start)?;
+        let report = blank_report(&order, &ground, started);
+        let (kind, parent, artifact) = (order.kind, order.parent.clone(), Patch::default());
+        let run = StoredRun { kind, parent, started, ended: None, terms, artifact, report, owner: String::new() };
+        let session = Self::new(runner, order, run, ground, inheritance, Usage::default());
+        Ok(Self { prepared_s: began.elapsed().as_secs_f64(), ..session })
+    }
+
+    pub fn reopen(runner: &Runner, mut order: Order, run: StoredRun, inheritance: Inheritance) -> Result<Self> {
+        let (record, id) = (runner.record(), &run.report.id);
+        (order.seed, order.memory) = (run.terms.seed, run.terms.memory.clone());
+        let ground = Ground::new(runner, &order, Tree::load(run.terms.source, record)?.patched(&run.terms.overlay))?;
+        let (steps, used) = (record.steps(id)?, record.totals(id)?.usage);
+        let mut session = Self::new(runner, order, run, ground, inheritance, used);
+        // Work that was cut off is done again, and has counted against the limit all the same.
+        let cut_off = steps.iter().filter(|step| step.body["cut_off"] == true && step.body["candidate"].is_null());
+        session.work_s -= cut_off.map(|step| step.spent.work_s).sum::<f64>();
+        session.finished = steps.into_iter().map(|step| (step.key.clone(), step)).collect();
+        Ok(session)
+    }
+
+    fn new(runner: &Runner, order: Order, run: StoredRun, ground: Ground, inheritance: Inheritance, used: Usage) -> Self {
+        let limits = order.harness.spec.limits;
+        Self {
+            runner: runner.clone(),
+            cancel: order.cancel.as_ref().unwrap_or(runner.cancel()).child(),
+            meter: Arc::new(Meter::new(limits, used, inheritance.meter)),
+            work_s: limits.run.0.as_secs_f64().min(inheritance.work_s.unwrap_or(f64::MAX)),
+            order,
+            run,
+            recorded: false,
+            ground: Arc::new(ground),
+            finished: HashMap::new(),
+            baseline: OnceLock::new(),
+            asked: OnceLock::new(),
+            answered: OnceLock::new(),
+            backed_off: Mutex::default(),
+            prepared_s: 0.0,
+        }
+    }
+
+    pub fn begin(self) -> Result<Self> {
+        self.runner.record().start_run(&self.run)?;
+        Ok(Self { recorded: true, ..self })
+    }
+
+    pub fn claim(self) -> Result<Self> {
+        self.runner.record().claim_run(&self.run)?;
+        Ok(Self { recorded: true, ..self })
+    }
+
+    /// Takes the run as far as it can go, and stores where that is.
+    pub fn play(self) -> Result<Outcome> {
+        let (record, id) = (self.runner.record(), &self.run.report.id);
+        let _span = tracing::info_span!("run", id = %id).entered();
+        let _watch = self.runner.watch(id, &self.cancel);
+        let (scope, mut trail) = (Scope::new(&self), Trail::default());
+        let mut verdict = pipe::run(&scope, self.rules(), &self.order.task.signal, &mut trail);
+        let mut run = self.account(&scope, &trail, &verdict)?;
+        if verdict.is_ok()
+            && self.order.kind == Kind::Real
+            && let Err(halt) = self.follow_up(&scope, &trail, &mut run)
+        {
+            verdict = Err(halt);
+            (run.report.status, run.report.reason) = self.status(&verdict);
+        }
+        let totals = record.totals(id)?;
+        (run.report.attempts, run.report.usage) = (totals.attempts, totals.usage);
+        scope.say(Activity::Done);
+        record.end_run(&run)?;
+        Ok(Outcome { report: run.report, patch: run.artifact, fatal: matches!(verdict, Err(Halt::Error(Error::Machine(_)))) })
+    }
+
+    fn rules(&self) -> Rules {
+        let stages = &self.order.harness.spec.stages;
+        Rules {
+            question_attempts: stages.question.as_ref().map(|question| question.attempts),
+            answer_attempts: stages.answer.attempts,
+            retry: stages.answer.retry,
+            feedback: stages.answer.feedback,
+        }
+    }
+
+    fn account(&self, scope: &Scope<'_>, trail: &Trail, verdict: &Result<Verdict, Halt>) -> Result<StoredRun> {
+        let now = scope.clock.read();
+        let (asked, answered) = (self.asked.get(), self.answered.get().unwrap_or(&now));
+        let totals = self.runner.record().totals(&self.run.report.id)?;
+        let (status, reason) = self.status(verdict);
+        let artifact = trail.answer.as_ref().map(|answer| answer.patch.clone()).unwrap_or_default();
+        let report = Report {
+            status,
+            reason,
+            attempts: totals.attempts,
+            failed_before: self.baseline.get().map(|baseline| baseline.checks.iter().any(|check| !check.passed)),
+            ttq_s: (status != Status::Skipped).then(|| microseconds(asked.unwrap_or(&now).work_s)),
+            tta_s: asked.map(|asked| microseconds(answered.work_s - asked.work_s)),
+            wait_s: Some(microseconds(now.wait_s + self.prepared_s)),
+            usage: totals.usage,
+            changed: artifact.paths(),
+            discarded: trail.discarded.iter().cloned().collect(),
+            output: trail.answer.as_ref().map(|answer| answer.reply.clone()),
+            sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
+            ..self.run.report.clone()
+        };
+        Ok(StoredRun { ended: Some(Moment::now()), artifact, report, ..self.run.clone() })
+    }
+
+    fn status(&self, verdict: &Result<Verdict, Halt>) -> (Status, Option<String>) {
+        let (status, reason) = match verdict {
+            Ok(Verdict::Verified(_)) => return (Status::Verified, None),
+            Ok(Verdict::Unverified) => (Status::Unverified, "no G2 criterion, task check or person judged it".into()),
+            Ok(Verdict::Rejected(reason)) => (Status::Rejected, reason.clone()),
+            Ok(Verdict::Skipped(reason)) => (Status::Skipped, reason.clone()),
+            Err(Halt::Interrupted) => return (Status::Interrupted, None),
+            Err(Halt::Stopped(reason)) => (Status::Stopped, reason.clone()),
+            Err(Halt::Waiting(reason)) => (Status::Waiting, reason.clone()),
+            Err(Halt::Error(error)) => (Status::Error, error.to_string()),
+        };
+        (status, Some(self.ground.secrets.strike(&reason).into_owned()))
+    }
+
+    /// Lets the blocks learn, and applies the artifact where that was asked for. Both can safely be resumed.
+    fn follow_up(&self, scope: &Scope<'_>, trail: &Trail, run: &mut StoredRun) -> Result<(), Halt> {
+        let question = trail.question.as_deref().unwrap_or(&self.order.task.signal);
+        let lesson = Lesson { report: &run.report, question, patch: &run.artifact };
+        for slot in self.order.harness.on().filter(|slot| slot.block.learns()) {
+            match scope.step(StepKind::Learn, &format!("learn.{}", slot.name), || slot.block.learn(scope, &lesson)) {
+                // A limit that is reached now takes nothing from the verdict.
+                Err(Halt::Stopped(_)) => {}
+                learned => learned?,
+            }
+        }
+        if self.order.apply && run.report.status == Status::Verified {
+            let applied = self.runner.apply(run)?;
+            run.report.applied = Some(!matches!(applied, Applied::Conflict(_)));
+            if let Applied::Conflict(paths) = applied {
+                run.report.reason = Some(format!("not applied, as it conflicts with your changes to {}", paths.join(", ")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn microseconds(seconds: f64) -> f64 {
+    (seconds.max(0.0) * 1e6).round() / 1e6
+}
+
+fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
+    Report {
+        id: new_id(),
+        task: order.task.id.clone(),
+        status: Status::Running,
+        reason: None,
+        attempts: 0,
+        blocks: order.harness.blocks_on(),
+        failed_before: None,
+        ttq_s: None,
+        tta_s: None,
+        ttu_s: None,
+        wait_s: None,
+        usage: Usage::default(),
+        changed: Vec::new(),
+        discarded: Vec::new(),
+        output: None,
+        title: text::headline(&ground.secrets.strike(&order.task.signal), 200),
+        started: started.timestamp().to_string(),
+        sandboxed: ground.policy.is_some(),
+        applied: None,
+    }
+}

@@ -1,0 +1,133 @@
+//! The bodies of recorded steps. They are a stored format: a field can be added, with a default, and none removed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::{Event, Usage};
+use crate::blobs::Hash;
+use crate::criteria::junit::Ran;
+use crate::error::Result;
+use crate::gate::{Check, Gate};
+use crate::pipe::Tried;
+use crate::record::{Step, StepKind};
+use crate::workspace::Patch;
+
+/// One call of an agent, in any stage.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentCall {
+    pub stage: String,
+    pub attempt: u32,
+    /// Which of the candidates that ran side by side, counted from 1.
+    pub candidate: Option<u32>,
+    pub prompt: String,
+    /// What the prompt was made of, in order.
+    pub sections: Vec<Part>,
+    pub events: Vec<Event>,
+    pub output: String,
+    /// Why it left nothing for a gate to judge.
+    pub failure: Option<String>,
+    /// It was ended from outside, and is made again if the run is resumed.
+    pub cut_off: bool,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// From the starting files, so earlier attempts' changes are in it.
+    pub patch: Patch,
+    pub discarded: Vec<String>,
+    pub notes: BTreeMap<String, String>,
+}
+
+/// A stretch of a prompt.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Part {
+    /// `None` for what the engine adds: the task, the protected paths and the feedback.
+    pub block: Option<String>,
+    pub title: String,
+    /// Where it lies in the prompt, in bytes.
+    pub start: usize,
+    pub end: usize,
+    /// An estimate.
+    pub tokens: usize,
+    pub sources: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GateResult {
+    pub gate: Gate,
+    pub attempt: u32,
+    pub candidate: Option<u32>,
+    pub checks: Vec<Check>,
+}
+
+/// What G2's commands did on the starting files.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baseline {
+    pub checks: Vec<Check>,
+    /// By the hash of the command.
+    pub scores: BTreeMap<String, f64>,
+    /// By the hash of the command.
+    pub tests: BTreeMap<String, Ran>,
+}
+
+/// The candidate that a run went on with.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Race {
+    pub candidate: u32,
+    pub tried: Tried,
+    pub notes: BTreeMap<String, String>,
+}
+
+/// What a person is asked to decide on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hold {
+    pub gate: Gate,
+    pub attempt: u32,
+    pub reason: String,
+    pub text: String,
+    pub patch: Patch,
+    pub checks: Vec<Check>,
+}
+
+impl Hold {
+    /// Names exactly what is shown, so that an approval cannot land on anything else.
+    pub fn fingerprint(&self) -> String {
+        Hash::of_json(&(self.gate, self.attempt, &self.text, &self.patch)).short()
+    }
+
+    pub(super) fn decision_key(&self) -> String {
+        format!("decision.{}", self.fingerprint())
+    }
+}
+
+/// A run's agent calls in order, each with the checks that judged it.
+pub fn calls(steps: &[Step]) -> Result<Vec<(AgentCall, Vec<Check>)>> {
+    let mut calls: Vec<(AgentCall, Vec<Check>, Option<Gate>)> = Vec::new();
+    for step in steps {
+        match step.kind {
+            StepKind::Call => {
+                let call: AgentCall = step.body()?;
+                let gate = if step.attempt.is_some() { Some(Gate::G2) } else { (call.stage == "question").then_some(Gate::G1) };
+                calls.push((call, Vec::new(), gate));
+            }
+            StepKind::Gate => {
+                let result: GateResult = step.body()?;
+                let judged = calls.iter_mut().rfind(|(call, _, gate)| {
+                    (*gate, call.attempt, call.candidate) == (Some(result.gate), result.attempt, result.candidate)
+                });
+                if let Some((_, checks, _)) = judged {
+                    *checks = result.checks;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(calls.into_iter().map(|(call, checks, _)| (call, checks)).collect())
+}
+
+/// A run's gate results, in order.
+pub fn gates(steps: &[Step]) -> Result<Vec<GateResult>> {
+    steps.iter().filter(|step| step.kind == StepKind::Gate).map(Step::body).collect()
+}

@@ -1,0 +1,149 @@
+//! The real world of the pipe.
+
+use std::sync::OnceLock;
+
+use super::Scope;
+use super::calls::{Purpose, Request};
+use super::steps::{AgentCall, Hold, Race};
+use crate::blobs::Blobs;
+use crate::block::Briefing;
+use crate::error::{Error, Halt};
+use crate::gate::{Check, Decision, Gate, Review};
+use crate::harness::Stage;
+use crate::lock;
+use crate::pipe::{Answer, Tried, World};
+use crate::progress::Activity;
+use crate::record::StepKind;
+use crate::workspace::{Change, Entry, Mode, Patch, RelPath};
+
+impl World for Scope<'_> {
+    fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt> {
+        let Some(stage) = &self.harness().question else { return Ok(Ok(self.task().signal.clone())) };
+        let briefing = Briefing { stage: "question", attempt, question: &self.task().signal, feedback, agent: &*stage.agent };
+        let call = self.call_stage(stage, &briefing, Purpose::Question, &Patch::default())?;
+        Ok(match (call.failure, call.output.trim()) {
+            (Some(failure), _) => Err(failure),
+            (None, "") => Err("the agent gave no question".into()),
+            (None, question) => Ok(question.to_owned()),
+        })
+    }
+
+    fn lay_groundwork(&self, question: &str) -> Result<Result<Patch, String>, Halt> {
+        self.session.asked.get_or_init(|| self.clock.read());
+        self.find_baseline()?;
+        let mut patch = Patch::default();
+        for slot in self.harness().on().filter(|slot| slot.block.plans()) {
+            self.leave();
+            let before = self.clock.read();
+            let groundwork = slot.block.plan(self, question)?;
+            self.clock.set(before + groundwork.spent);
+            if let Some(failure) = groundwork.failure {
+                return Ok(Err(failure));
+            }
+            patch.0.extend(self.session.ground.protection.split(groundwork.patch).0.0);
+            lock(&self.sections).extend(groundwork.sections.into_iter().map(|section| (slot.name.clone(), section)));
+        }
+        Ok(Ok(patch))
+    }
+
+    fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
+        let stage = &self.harness().answer;
+        let briefing = Briefing { stage: self.answer_stage(), attempt, question, feedback, agent: &*stage.agent };
+        let AgentCall { output, patch, discarded, failure, .. } = self.call_stage(stage, &briefing, Purpose::Answer, patch)?;
+        if let Some(failure) = &failure {
+            self.say(Activity::Checked { name: "the attempt", passed: false, output: failure });
+        }
+        Ok(Answer { reply: output, patch, discarded, failure })
+    }
+
+    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
+        let count = self.harness().on().map(|slot| slot.block.candidates()).max().unwrap_or(1);
+        if count <= 1 {
+            return candidate(self);
+        }
+        let race = self.step(StepKind::Race, &format!("race.{attempt}"), || self.side_by_side(count, candidate))?;
+        *lock(&self.notes) = race.notes;
+        Ok(race.tried)
+    }
+
+    fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+        if review.gate == Gate::Final {
+            self.session.answered.get_or_init(|| self.clock.read());
+        }
+        self.run_gate(review)
+    }
+
+    fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt> {
+        let reason = self.harness().on().find_map(|slot| slot.block.hold(review.gate, checks));
+        let Some(reason) = reason.filter(|_| self.session.order.attended) else { return Ok(None) };
+        let (gate, attempt) = (review.gate, review.attempt);
+        let hold = self.step(StepKind::Hold, &format!("hold.{}", review.name()), || {
+            Ok(Hold { gate, attempt, reason, text: self.strike(review.text), patch: review.patch.clone(), checks: checks.to_vec() })
+        })?;
+        self.recall(&hold.decision_key())?.map(Some).ok_or(Halt::Waiting(hold.reason))
+    }
+}
+
+impl Scope<'_> {
+    fn call_stage(&self, stage: &Stage, briefing: &Briefing<'_>, purpose: Purpose, patch: &Patch) -> Result<AgentCall, Halt> {
+        let (name, limit) = (format!("{}.{}", briefing.stage, briefing.attempt), self.harness().spec.limits.attempt);
+        let request = Request { name: &name, stage: briefing.stage, attempt: briefing.attempt, purpose, agent: briefing.agent, limit, patch };
+        self.call(&request, || self.prompt(stage, briefing))
+    }
+
+    /// Adds the workspace's changes to an answer's call, and fails the call where they make no artifact.
+    pub(super) fn collect_artifact(&self, call: &mut AgentCall, earlier: &Patch) -> Result<(), Halt> {
+        let spec = &self.harness().spec.stages.answer;
+        match self.scan()? {
+            Ok(changes) => (call.patch, call.discarded) = self.session.ground.protection.split(changes),
+            Err(fault) => (call.patch, call.failure) = (earlier.clone(), call.failure.take().or(Some(fault))),
+        }
+        let replied = !call.output.trim().is_empty();
+        if let Some(path) = spec.output.as_deref().filter(|_| replied && call.failure.is_none()) {
+            let (path, hash) = (RelPath::new(path).map_err(Error::input)?, self.record().put(call.output.as_bytes())?);
+            let before = self.start().get(path.as_str());
+            let after = Some(Entry { mode: before.map(|entry| entry.mode).filter(|mode| *mode != Mode::Link).unwrap_or(Mode::File), hash });
+            call.patch.0.remove(&path);
+            call.patch.0.extend((before != after).then_some((path, Change { before, after })));
+        }
+        if call.failure.is_none() && call.patch.is_empty() && !spec.allow_empty {
+            if self.session.baseline.get().is_some() {
+                call.failure = Some("the agent changed no file that counts, so the gates had nothing to judge".into());
+            } else if !replied {
+                call.failure = Some("the agent gave no reply and changed no file".into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The first candidate to pass ends the others. Where none passes, the one that passed the most checks goes on.
+    fn side_by_side(&self, count: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Race, Halt> {
+        self.leave();
+        let (rest, winner, span) = (self.cancel.child(), OnceLock::new(), tracing::Span::current());
+        let lane = |number: u32| {
+            let (_span, scope) = (span.enter(), self.fork(number, rest.clone()));
+            let tried = candidate(&scope);
+            if tried.as_ref().is_ok_and(Tried::passed) && winner.set(number).is_ok() {
+                rest.end(Halt::Stopped("another candidate passed first".into()));
+            }
+            scope.say(Activity::Done);
+            let notes = lock(&scope.notes).clone();
+            tried.map(|tried| (Race { candidate: number, tried, notes }, scope.clock.read()))
+        };
+        let ends: Vec<_> = std::thread::scope(|threads| {
+            let lanes: Vec<_> = (1..=count).map(|number| threads.spawn(move || lane(number))).collect();
+            lanes.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        });
+        let counted = ends.into_iter().zip(1..).filter(|(_, number)| winner.get().is_none_or(|winner| winner == number));
+        let ends = counted.map(|(end, _)| end).collect::<Result<Vec<_>, Halt>>()?;
+        if let Some((_, slowest)) = ends.iter().max_by(|left, right| left.1.total_s().total_cmp(&right.1.total_s())) {
+            self.clock.set(*slowest);
+        }
+        let merit = |race: &Race| {
+            let Tried { answer, checks } = &race.tried;
+            let open = answer.failure.is_none() && crate::gate::is_undecided_at_worst(checks);
+            (open, answer.failure.is_none(), checks.iter().filter(|check| check.passed).count())
+        };
+        ends.into_iter().map(|(race, _)| race).rev().max_by_key(merit).ok_or(Halt::Interrupted)
+    }
+}
