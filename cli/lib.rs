@@ -1,1 +1,1 @@
-//! x
+//! Runs AI-agent harnesses behind gates that the agent cannot touch.

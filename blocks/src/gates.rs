@@ -11,7 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub fn kind() -> BlockKind {
-    BlockKind { name: "gates", role: Role::Govern, family: false, schema: GatesSettings::json_schema, build: Arc::new(build) }
+    BlockKind {
+        name: "gates",
+        role: Role::Govern,
+        family: false,
+        schema: GatesSettings::json_schema,
+        build: Arc::new(build),
+    }
 }
 
 /// The criteria that each gate must pass.

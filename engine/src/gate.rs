@@ -85,6 +85,13 @@ pub struct Decision {
     pub by: String,
 }
 
+impl Decision {
+    /// An approval, unless there is an `objection`.
+    pub fn by_this_user(objection: Option<String>) -> Self {
+        Self { approved: objection.is_none(), reason: objection, by: crate::user_name() }
+    }
+}
+
 /// Proof that a criterion or a person passed something. Only [`weigh`] makes one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Verified(());
@@ -121,6 +128,7 @@ pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passa
         return Passage::Open((approved || checks.iter().any(|check| check.verifies)).then_some(Verified(())));
     }
     let names: Vec<&str> = failed.iter().map(|check| check.name.as_str()).collect();
-    let told: Vec<String> = failed.iter().map(|check| format!("`{}` failed:\n{}", check.name, check.output.trim_end())).collect();
+    let told: Vec<String> =
+        failed.iter().map(|check| format!("`{}` failed:\n{}", check.name, check.output.trim_end())).collect();
     Passage::Shut(Objection { summary: format!("{gate} failed: {}", names.join(", ")), feedback: told.join("\n\n") })
 }

@@ -21,14 +21,18 @@ pub struct Summary {
 impl Summary {
     pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
         let reports: Vec<&Report> = reports.into_iter().collect();
-        let verified: Vec<&Report> = reports.iter().copied().filter(|report| report.status == Status::Verified).collect();
+        let verified: Vec<&Report> =
+            reports.iter().copied().filter(|report| report.status == Status::Verified).collect();
         let median_of = |time: fn(&Report) -> Option<f64>| median(verified.iter().copied().filter_map(time));
         let mut usage = Usage::default();
         reports.iter().for_each(|report| usage += report.usage);
         Self {
             runs: reports.len(),
             verified: verified.len(),
-            judged: reports.iter().filter(|report| matches!(report.status, Status::Verified | Status::Rejected | Status::Stopped)).count(),
+            judged: reports
+                .iter()
+                .filter(|report| matches!(report.status, Status::Verified | Status::Rejected | Status::Stopped))
+                .count(),
             ttq_s: median_of(|report| report.ttq_s),
             tta_s: median_of(|report| report.tta_s),
             ttu_s: median_of(|report| report.ttu_s),

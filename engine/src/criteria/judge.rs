@@ -24,13 +24,19 @@ pub fn prompt(rubric: &str, exhibits: &[(&str, &str)]) -> String {
         let (mark, body) = (Hash::of(body.as_bytes()).short(), text::excerpt(body.trim_end(), EXHIBIT_BYTES));
         prompt += &format!("\n# {title}\n\n<evidence-{mark}>\n{body}\n</evidence-{mark}>\n");
     }
-    prompt + "\nGive your reasons in brief. Then end with a line of one word: PASS if the rubric is met, \
+    prompt
+        + "\nGive your reasons in brief. Then end with a line of one word: PASS if the rubric is met, \
               FAIL if it is not, or UNSURE if you cannot tell.\n"
 }
 
 /// Only the last line counts, bare or in Markdown's emphasis.
 pub fn ruling(reply: &str) -> Option<Ruling> {
-    match reply.trim_end().lines().last()?.trim_matches(|letter: char| letter.is_whitespace() || "*_`.".contains(letter)) {
+    match reply
+        .trim_end()
+        .lines()
+        .last()?
+        .trim_matches(|letter: char| letter.is_whitespace() || "*_`.".contains(letter))
+    {
         "PASS" => Some(Ruling::Pass),
         "FAIL" => Some(Ruling::Fail),
         "UNSURE" => Some(Ruling::Unsure),

@@ -38,8 +38,10 @@ pub fn clear(root: &Path, path: &RelPath) -> Result<(), String> {
 }
 
 pub fn read(root: &Path, path: &RelPath) -> Result<Report, String> {
-    let found = place(root, path).and_then(|place| Some((place.symlink_metadata().ok().filter(|file| file.is_file())?, place)));
-    let (file, place) = found.ok_or_else(|| format!("the command did not write the report {path}, so no test is known to have run"))?;
+    let found =
+        place(root, path).and_then(|place| Some((place.symlink_metadata().ok().filter(|file| file.is_file())?, place)));
+    let (file, place) =
+        found.ok_or_else(|| format!("the command did not write the report {path}, so no test is known to have run"))?;
     if file.len() > LARGEST_BYTES {
         return Err(format!("the report {path} is larger than {} MiB", LARGEST_BYTES >> 20));
     }
@@ -59,7 +61,8 @@ fn parse(xml: &str) -> Result<Report, roxmltree::Error> {
         if failed {
             report.failed.push(id.clone());
         }
-        let skipped = has(case, "skipped") || matches!(case.attribute("status"), Some("notrun" | "disabled" | "skipped"));
+        let skipped =
+            has(case, "skipped") || matches!(case.attribute("status"), Some("notrun" | "disabled" | "skipped"));
         if !(skipped || failed && stands_for_a_file(case, class, name)) {
             *report.ran.entry(id).or_default() += 1;
         }
@@ -88,7 +91,9 @@ impl Report {
     pub fn judge(&self, baseline: Option<&Ran>) -> Result<String, String> {
         let gone = |(name, times): (&String, &u32)| (self.ran.get(name).unwrap_or(&0) < times).then(|| name.clone());
         let missing: Vec<String> = baseline.into_iter().flatten().filter_map(gone).collect();
-        let list = |names: &[String]| format!("{}: {}", text::count(names.len(), "test"), names[..names.len().min(NAMED)].join(", "));
+        let list = |names: &[String]| {
+            format!("{}: {}", text::count(names.len(), "test"), names[..names.len().min(NAMED)].join(", "))
+        };
         if !self.failed.is_empty() {
             Err(format!("the report shows a failure in {}", list(&self.failed)))
         } else if !missing.is_empty() {
@@ -114,7 +119,11 @@ mod tests {
         let before = suite("<testcase name='a'><failure/></testcase><testcase name='b'/><testcase name='b'/>").ran;
         let rest = "<testcase name='b'/><testcase name='b'/>";
         assert!(suite(&format!("<testcase name='a'/>{rest}")).judge(Some(&before)).is_ok());
-        for cases in [rest, &format!("<testcase name='a'><skipped/></testcase>{rest}"), "<testcase name='a'/><testcase name='b'/>"] {
+        for cases in [
+            rest,
+            &format!("<testcase name='a'><skipped/></testcase>{rest}"),
+            "<testcase name='a'/><testcase name='b'/>",
+        ] {
             assert!(suite(cases).judge(Some(&before)).unwrap_err().contains("must run again"), "{cases}");
         }
     }

@@ -73,23 +73,36 @@ impl Criterion {
     }
 
     fn new(spec: &CriterionSpec, site: &Site<'_>) -> Result<Self, Fault> {
-        let kinds =
-            [("run", &spec.run), ("score", &spec.score), ("matches", &spec.matches), ("schema", &spec.schema), ("judge", &spec.judge)];
+        let kinds = [
+            ("run", &spec.run),
+            ("score", &spec.score),
+            ("matches", &spec.matches),
+            ("schema", &spec.schema),
+            ("judge", &spec.judge),
+        ];
         let mut given = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text.clone()?)));
         let (Some((kind, text)), None) = (given.next(), given.next()) else {
-            return Err(Fault::at("", "a criterion has exactly one of `run`, `score`, `matches`, `schema` and `judge`"));
+            return Err(Fault::at(
+                "",
+                "a criterion has exactly one of `run`, `score`, `matches`, `schema` and `judge`",
+            ));
         };
         if text.trim().is_empty() {
             return Err(Fault::at(kind, format!("an empty `{kind}` would pass anything")));
         }
-        let companions = [("junit", spec.junit.is_some(), "run"), ("better", spec.better.is_some(), "score"), ("agent", spec.agent.is_some(), "judge")];
+        let companions = [
+            ("junit", spec.junit.is_some(), "run"),
+            ("better", spec.better.is_some(), "score"),
+            ("agent", spec.agent.is_some(), "judge"),
+        ];
         if let Some((key, _, owner)) = companions.into_iter().find(|(_, given, owner)| *given && *owner != kind) {
             return Err(Fault::at(key, format!("`{key}` goes with `{owner}`, not with `{kind}`")));
         }
         let label = if kind == "run" { text.clone() } else { format!("{kind} {text}") };
         let test = match kind {
             "run" => {
-                let junit = spec.junit.as_deref().map(RelPath::new).transpose().map_err(|cause| Fault::at("junit", cause))?;
+                let junit =
+                    spec.junit.as_deref().map(RelPath::new).transpose().map_err(|cause| Fault::at("junit", cause))?;
                 Test::Run { command: text, junit }
             }
             "score" => Test::Score { command: text, better: spec.better.unwrap_or(Better::Higher) },
@@ -178,7 +191,14 @@ mod tests {
 
     #[test]
     fn the_last_number_is_read_as_programs_print_it() {
-        let cases = [("a 1\nb 12.5s\n", 12.5), ("loss -3e-2", -0.03), ("run-7", 7.0), ("1,234.5 ops", 1234.5), ("is 4.", 4.0), ("1,2", 2.0)];
+        let cases = [
+            ("a 1\nb 12.5s\n", 12.5),
+            ("loss -3e-2", -0.03),
+            ("run-7", 7.0),
+            ("1,234.5 ops", 1234.5),
+            ("is 4.", 4.0),
+            ("1,2", 2.0),
+        ];
         for (text, number) in cases {
             assert_eq!(last_number(text), Some(number), "{text}");
         }
@@ -187,8 +207,12 @@ mod tests {
 
     #[test]
     fn a_tie_does_not_beat_the_baseline() {
-        assert!(Better::Higher.judge(Some(2.0), Some(2.0)).is_err() && Better::Lower.judge(Some(2.0), Some(2.0)).is_err());
-        assert!(Better::Higher.judge(Some(3.0), Some(2.0)).is_ok() && Better::Lower.judge(Some(3.0), Some(2.0)).is_err());
+        assert!(
+            Better::Higher.judge(Some(2.0), Some(2.0)).is_err() && Better::Lower.judge(Some(2.0), Some(2.0)).is_err()
+        );
+        assert!(
+            Better::Higher.judge(Some(3.0), Some(2.0)).is_ok() && Better::Lower.judge(Some(3.0), Some(2.0)).is_err()
+        );
         assert!(Better::Higher.judge(None, None).is_err());
     }
 }

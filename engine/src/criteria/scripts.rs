@@ -5,7 +5,8 @@ use crate::workspace::RelPath;
 const INTERPRETERS: [&str; 15] =
     ["sh", "bash", "dash", "zsh", "python", "pypy", "node", "deno", "bun", "tsx", "ruby", "perl", "php", ".", "source"];
 /// Words that only start the program that follows them.
-const LAUNCHERS: [&str; 12] = ["exec", "env", "time", "nice", "timeout", "uv", "poetry", "npx", "run", "if", "then", "!"];
+const LAUNCHERS: [&str; 12] =
+    ["exec", "env", "time", "nice", "timeout", "uv", "poetry", "npx", "run", "if", "then", "!"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Script {
@@ -25,7 +26,8 @@ pub fn scripts(line: &str) -> Vec<Script> {
             folder += &format!("{target}/");
         } else if let Some(word) = program(&words) {
             let path = if word.starts_with(['/', '$']) { word.to_owned() } else { format!("{folder}{word}") };
-            let beside = ["$PIPE_HARNESS_DIR/", "${PIPE_HARNESS_DIR}/"].iter().find_map(|prefix| path.strip_prefix(prefix));
+            let beside =
+                ["$PIPE_HARNESS_DIR/", "${PIPE_HARNESS_DIR}/"].iter().find_map(|prefix| path.strip_prefix(prefix));
             found.extend(match beside {
                 Some(path) => Some(Script::BesideHarness(path.to_owned())),
                 None => RelPath::new(&path).ok().map(Script::InWorkspace),
@@ -53,11 +55,17 @@ fn commands(line: &str) -> Vec<&str> {
 }
 
 fn program(words: &[String]) -> Option<&str> {
-    let leads = |word: &&str| LAUNCHERS.contains(word) || word.contains('=') || word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && !word.contains('/');
+    let leads = |word: &&str| {
+        LAUNCHERS.contains(word)
+            || word.contains('=')
+            || word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && !word.contains('/')
+    };
     let mut words = words.iter().map(String::as_str).skip_while(leads);
     let first = words.next()?;
     let name = first.rsplit('/').next()?;
-    if !(name == "." || INTERPRETERS.contains(&name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.'))) {
+    if !(name == "."
+        || INTERPRETERS.contains(&name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')))
+    {
         return first.contains('/').then_some(first);
     }
     let shell = name.ends_with("sh");
@@ -67,7 +75,9 @@ fn program(words: &[String]) -> Option<&str> {
             "run" => {}
             _ if word.starts_with("--") => {}
             // The program follows as text, or as a module's name.
-            _ if word.starts_with('-') && word.ends_with(if shell { &['c'][..] } else { &['c', 'm', 'e', 'p'] }) => return None,
+            _ if word.starts_with('-') && word.ends_with(if shell { &['c'][..] } else { &['c', 'm', 'e', 'p'] }) => {
+                return None;
+            }
             _ if word.starts_with('-') => {}
             _ => return word.split(['<', '>']).next().filter(|script| !script.is_empty()),
         }

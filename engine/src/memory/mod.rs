@@ -16,7 +16,10 @@ pub enum View {
     #[default]
     Live,
     /// The state as it was at a mark, less all that was learned from tasks of the `barred` lineages.
-    Frozen { until: i64, barred: BTreeSet<String> },
+    Frozen {
+        until: i64,
+        barred: BTreeSet<String>,
+    },
     Wiped,
 }
 

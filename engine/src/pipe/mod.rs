@@ -95,7 +95,8 @@ fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Resu
         last = Some(match asked {
             Err(failure) => objection_to(&failure),
             Ok(question) => {
-                let review = Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
+                let review =
+                    Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
                 match pass(world, &review, &world.review(&review)?)? {
                     Passage::Open(_) => return Ok(Ok(question)),
                     Passage::Shut(objection) => objection,
@@ -106,7 +107,13 @@ fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Resu
     Ok(Err(last.map(|last| last.summary).unwrap_or_default()))
 }
 
-fn find_answer<W: World>(world: &W, rules: Rules, question: &str, groundwork: &Patch, trail: &mut Trail) -> Result<Verdict, Halt> {
+fn find_answer<W: World>(
+    world: &W,
+    rules: Rules,
+    question: &str,
+    groundwork: &Patch,
+    trail: &mut Trail,
+) -> Result<Verdict, Halt> {
     let mut last: Option<Objection> = None;
     for attempt in 1..=rules.answer_attempts {
         let earlier = trail.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
@@ -158,7 +165,8 @@ impl Answer {
     fn with_discards(&self, mut objection: Objection) -> Objection {
         if !self.discarded.is_empty() {
             let paths = self.discarded.join(", ");
-            objection.feedback += &format!("\n\nChanges to protected paths were discarded: {}", crate::text::excerpt(&paths, 2000));
+            objection.feedback +=
+                &format!("\n\nChanges to protected paths were discarded: {}", crate::text::excerpt(&paths, 2000));
         }
         objection
     }

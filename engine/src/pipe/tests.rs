@@ -70,16 +70,17 @@ impl World for Script {
     }
 
     fn consult(&self, review: &Review<'_>, _: &[Check]) -> Result<Option<Decision>, Halt> {
-        Ok(self.turn(review).and_then(|turn| turn.person).map(|approved| Decision { approved, reason: None, by: String::new() }))
+        Ok(self.turn(review).and_then(|turn| turn.person).map(|approved| Decision {
+            approved,
+            reason: None,
+            by: String::new(),
+        }))
     }
 }
 
 fn checks() -> impl Strategy<Value = Vec<Check>> {
-    let check = (prop::bool::weighted(0.8), any::<bool>(), any::<bool>()).prop_map(|(passed, unsure, verifies)| Check {
-        passed,
-        unsure: unsure && !passed,
-        verifies,
-        ..Check::new("check", Ok(String::new()))
+    let check = (prop::bool::weighted(0.8), any::<bool>(), any::<bool>()).prop_map(|(passed, unsure, verifies)| {
+        Check { passed, unsure: unsure && !passed, verifies, ..Check::new("check", Ok(String::new())) }
     });
     prop::collection::vec(check, 0..3)
 }
@@ -90,11 +91,21 @@ fn turns() -> impl Strategy<Value = Vec<Turn>> {
 }
 
 fn cases() -> impl Strategy<Value = (Script, Rules)> {
-    let script = (checks(), turns(), turns(), checks())
-        .prop_map(|(admit, questions, answers, last)| Script { admit, questions, answers, last, seen: Mutex::default() });
-    let rules = (prop::option::of(1..=4u32), 1..=4u32, any::<bool>(), any::<bool>()).prop_map(|(question_attempts, answer_attempts, restart, feedback)| {
-        Rules { question_attempts, answer_attempts, retry: if restart { Retry::Restart } else { Retry::Continue }, feedback }
+    let script = (checks(), turns(), turns(), checks()).prop_map(|(admit, questions, answers, last)| Script {
+        admit,
+        questions,
+        answers,
+        last,
+        seen: Mutex::default(),
     });
+    let rules = (prop::option::of(1..=4u32), 1..=4u32, any::<bool>(), any::<bool>()).prop_map(
+        |(question_attempts, answer_attempts, restart, feedback)| Rules {
+            question_attempts,
+            answer_attempts,
+            retry: if restart { Retry::Restart } else { Retry::Continue },
+            feedback,
+        },
+    );
     (script, rules)
 }
 

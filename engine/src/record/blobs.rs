@@ -32,7 +32,8 @@ impl Record {
     /// The hash is of the copy, as the original may change while it is read.
     fn put_object(&self, mut content: impl Read) -> Result<Hash> {
         let folder = self.dir.join("objects");
-        let mut copy = fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).at("write", &folder)?;
+        let mut copy =
+            fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).at("write", &folder)?;
         io::copy(&mut content, &mut copy).at("write", &folder)?;
         let hash = Hash::of_file(copy.path())?;
         if !self.object(hash).exists() {
@@ -67,7 +68,8 @@ impl Blobs for Record {
             (&mut file).take(INLINE_BYTES + 1).read_to_end(&mut bytes).at("read", path)?;
             held += bytes.len();
             let large = bytes.len() as u64 > INLINE_BYTES;
-            let blob = if large { (self.put_object(bytes.chain(file))?, None) } else { (Hash::of(&bytes), Some(bytes)) };
+            let blob =
+                if large { (self.put_object(bytes.chain(file))?, None) } else { (Hash::of(&bytes), Some(bytes)) };
             hashes.push(blob.0);
             if !self.has(blob.0)? {
                 batch.push(blob);
@@ -81,14 +83,19 @@ impl Blobs for Record {
     }
 
     fn open(&self, hash: Hash) -> Result<(u64, Box<dyn Read>)> {
-        match self.rows("SELECT bytes FROM blobs WHERE hash = ?", [hash.0], |row| row.get::<_, Option<Vec<u8>>>(0))?.pop() {
+        match self
+            .rows("SELECT bytes FROM blobs WHERE hash = ?", [hash.0], |row| row.get::<_, Option<Vec<u8>>>(0))?
+            .pop()
+        {
             Some(Some(bytes)) => Ok((bytes.len() as u64, Box::new(Cursor::new(bytes)))),
             Some(None) => {
                 let path = self.object(hash);
                 let file = File::open(&path).at("read", &path)?;
                 Ok((file.metadata().at("read", &path)?.len(), Box::new(file)))
             }
-            None => Err(Error::machine(format!("the record in {} no longer has the content {hash}", self.dir.display()))),
+            None => {
+                Err(Error::machine(format!("the record in {} no longer has the content {hash}", self.dir.display())))
+            }
         }
     }
 

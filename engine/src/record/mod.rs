@@ -34,7 +34,8 @@ pub const FOLDER: &str = ".pipe";
 const DATABASE: &str = "record.db";
 
 /// One for each format version, oldest first. A released one is never edited.
-const MIGRATIONS: &[M<'static>] = &[M::up(concat!(include_str!("format-1.sql"), include_str!("../memory/format-1.sql")))];
+const MIGRATIONS: &[M<'static>] =
+    &[M::up(concat!(include_str!("format-1.sql"), include_str!("../memory/format-1.sql")))];
 
 /// Every write survives the death of the process. One that follows this much work is also forced to the disk, so a
 /// power cut loses no step that took longer than this.
@@ -122,7 +123,7 @@ impl Record {
                 db.synced = Instant::now();
                 db.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
             }
-            rusqlite::Result::Ok(value)
+            Ok::<T, rusqlite::Error>(value)
         };
         commit().at("write the record in", &self.dir)
     }

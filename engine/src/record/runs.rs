@@ -161,7 +161,8 @@ impl Record {
     /// Stores how a run ended, or where it paused.
     pub fn end_run(&self, run: &StoredRun) -> Result<()> {
         let sql = "UPDATE runs SET status = ?, ended_ms = ?, artifact = ?, report = ? WHERE id = ?";
-        let (ended, artifact, report) = (run.ended.map(|ended| ended.0), to_json(&run.artifact)?, to_json(&run.report)?);
+        let (ended, artifact, report) =
+            (run.ended.map(|ended| ended.0), to_json(&run.artifact)?, to_json(&run.report)?);
         self.execute(sql, params![word(run.report.status), ended, artifact, report, run.report.id]).map(drop)
     }
 

@@ -78,7 +78,8 @@ impl Record {
         let Step { key, kind, ended, spent, attempt, usage, body } = step;
         let (input, output) = (count(usage.input_tokens), count(usage.output_tokens));
         let (kind, body) = (word(kind), to_json(body)?);
-        let values = params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
+        let values =
+            params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
         Ok(self.execute(sql, values)? == 1)
     }
 
@@ -110,5 +111,9 @@ impl Record {
 
 fn usage(row: &rusqlite::Row<'_>) -> rusqlite::Result<Usage> {
     let count = |column: &str| row.get::<_, Option<i64>>(column).map(|tokens| tokens.map(i64::unsigned_abs));
-    Ok(Usage { cost_usd: row.get("cost_usd")?, input_tokens: count("input_tokens")?, output_tokens: count("output_tokens")? })
+    Ok(Usage {
+        cost_usd: row.get("cost_usd")?,
+        input_tokens: count("input_tokens")?,
+        output_tokens: count("output_tokens")?,
+    })
 }

@@ -21,7 +21,9 @@ pub type Baselines = Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>;
 impl Scope<'_> {
     fn baseline_criteria(&self) -> Vec<&Criterion> {
         let criteria = self.harness().on().chain(self.yardstick()).flat_map(|slot| slot.block.criteria(Gate::G2));
-        criteria.filter(|criterion| criterion.command().is_some() && self.session.ground.recipe.from.is_some()).collect()
+        criteria
+            .filter(|criterion| criterion.command().is_some() && self.session.ground.recipe.from.is_some())
+            .collect()
     }
 
     pub(super) fn find_baseline(&self) -> Result<(), Halt> {
@@ -31,7 +33,8 @@ impl Scope<'_> {
         }
         let stored = self.step(StepKind::Baseline, "baseline", || {
             self.clock.waiting(|| {
-                let place = lock(&self.session.runner.0.baselines).entry(self.baseline_key(&criteria)).or_default().clone();
+                let place =
+                    lock(&self.session.runner.0.baselines).entry(self.baseline_key(&criteria)).or_default().clone();
                 let mut place = lock(&place);
                 match *place {
                     Some(stored) => Ok(stored),
@@ -52,24 +55,38 @@ impl Scope<'_> {
 
     /// The task and the variables count only where a command, or its script, can be seen to read them.
     fn baseline_key(&self, criteria: &[&Criterion]) -> Hash {
-        let (spec, lines): (_, Vec<&str>) = (&self.harness().spec, criteria.iter().filter_map(|criterion| criterion.command()).collect());
+        let (spec, lines): (_, Vec<&str>) =
+            (&self.harness().spec, criteria.iter().filter_map(|criterion| criterion.command()).collect());
         let read = |script| match script {
             Script::InWorkspace(path) => self.record().get(self.start().get(path.as_str())?.hash).ok(),
             Script::BesideHarness(path) => std::fs::read(self.harness().dir.join(path)).ok(),
         };
         let sources = lines.iter().flat_map(|line| scripts(line)).filter_map(read);
-        let texts: Vec<String> = sources.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([lines.join("\n")]).collect();
+        let texts: Vec<String> =
+            sources.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([lines.join("\n")]).collect();
         let reads = |name: &str| texts.iter().any(|text| text.contains(name));
         let task = (reads("PIPE_TASK") || reads("PIPE_SIGNAL")).then(|| self.task());
-        let kinds: Vec<_> = criteria.iter().map(|criterion| (&criterion.name, matches!(criterion.test, Test::Run { junit: None, .. }))).collect();
-        Hash::of_json(&(self.start().hash(), &lines, kinds, &spec.env, &spec.workspace, task, reads("PIPE_VAR").then_some(&spec.vars)))
+        let kinds: Vec<_> = criteria
+            .iter()
+            .map(|criterion| (&criterion.name, matches!(criterion.test, Test::Run { junit: None, .. })))
+            .collect();
+        Hash::of_json(&(
+            self.start().hash(),
+            &lines,
+            kinds,
+            &spec.env,
+            &spec.workspace,
+            task,
+            reads("PIPE_VAR").then_some(&spec.vars),
+        ))
     }
 
     fn run_baseline(&self, criteria: &[&Criterion]) -> Result<Baseline, Halt> {
         let _span = tracing::info_span!("gate", name = %"baseline").entered();
         self.say(Activity::Doing("baseline: G2 on the starting files"));
         let (nothing, mut baseline) = (Patch::default(), Baseline::default());
-        let shell = self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
+        let shell =
+            self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
         for criterion in criteria {
             let (mut check, measured) = self.run_criterion(criterion, &shell, self.timeout(criterion).0)?;
             if check.output.ends_with("exited with code 127]") {

@@ -56,7 +56,10 @@ impl Batch {
             harness: runner.store_harness(&harness)?,
             tasks: runner.seal(&harness, &tasks)?,
             source: source.as_ref().map(|source| source.store(runner.record())).transpose()?,
-            options: Options { closed: options.closed.iter().map(|path| runner.portable(path)).collect(), ..options.clone() },
+            options: Options {
+                closed: options.closed.iter().map(|path| runner.portable(path)).collect(),
+                ..options.clone()
+            },
         };
         let id = runner.record().start_job(KIND, &plan)?.id;
         Ok(Self { runner: runner.clone(), id, harness, tasks, source, options, earlier: Default::default() })
@@ -79,16 +82,19 @@ impl Batch {
     pub fn run(&self, report: &mut dyn FnMut(Report)) -> Result<JobState> {
         let cancel = self.runner.cancel().child();
         let _watch = self.runner.watch(&self.id, &cancel);
-        let orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(|(index, task)| Order {
-            seed: seed_for(self.options.seed, &index.to_string()),
-            parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
-            source: self.source.clone().filter(|_| task.base.is_none()),
-            closed: self.options.closed.clone(),
-            apply: self.options.apply,
-            cancel: Some(cancel.clone()),
-            ..Order::new(self.harness.clone(), task.clone())
-        });
-        let mut queue = Queue { orders: Box::new(orders.take_while(|_| cancel.check().is_ok())), report, broken: false };
+        let orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
+            |(index, task)| Order {
+                seed: seed_for(self.options.seed, &index.to_string()),
+                parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
+                source: self.source.clone().filter(|_| task.base.is_none()),
+                closed: self.options.closed.clone(),
+                apply: self.options.apply,
+                cancel: Some(cancel.clone()),
+                ..Order::new(self.harness.clone(), task.clone())
+            },
+        );
+        let mut queue =
+            Queue { orders: Box::new(orders.take_while(|_| cancel.check().is_ok())), report, broken: false };
         let runner = self.runner.clone();
         let ran = pool::run(self.options.jobs, &mut queue, move |order| runner.run(order));
         let state = match cancel.check() {

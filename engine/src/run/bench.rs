@@ -83,8 +83,10 @@ impl Bench {
             return Ok(());
         }
         let output = self.ground.secrets.strike(&done.stdout);
-        let hint = shell.sandbox.and(containment::hint(&output)).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
-        Err(Error::machine(format!("workspace.setup {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000))).into())
+        let hint =
+            shell.sandbox.and(containment::hint(&output)).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
+        Err(Error::machine(format!("workspace.setup {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000)))
+            .into())
     }
 }
 

@@ -43,7 +43,11 @@ pub struct Request<'a> {
 }
 
 impl Scope<'_> {
-    pub(super) fn call(&self, request: &Request<'_>, prompt: impl FnOnce() -> Result<Prompt, Halt>) -> Result<AgentCall, Halt> {
+    pub(super) fn call(
+        &self,
+        request: &Request<'_>,
+        prompt: impl FnOnce() -> Result<Prompt, Halt>,
+    ) -> Result<AgentCall, Halt> {
         if let Some(call) = self.recall::<AgentCall>(request.name)? {
             lock(&self.notes).extend(call.notes.clone());
             return Ok(call);
@@ -87,8 +91,13 @@ impl Scope<'_> {
         let mut allowance = self.session.meter.allowance()?;
         allowance.wait = allowance.wait.saturating_sub(self.provider_wait());
         self.check_time()?;
-        self.say(Activity::Doing(&if purpose == Purpose::Aside { stage.to_owned() } else { format!("{stage}, attempt {attempt}") }));
-        let furnish = |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
+        self.say(Activity::Doing(&if purpose == Purpose::Aside {
+            stage.to_owned()
+        } else {
+            format!("{stage}, attempt {attempt}")
+        }));
+        let furnish =
+            |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
         let (mut shell, scratch) = self.enter(patch, Side::Agent, stage, attempt, furnish)?;
         for name in agent.credentials() {
             if let Some(value) = std::env::var_os(&name) {
@@ -103,7 +112,8 @@ impl Scope<'_> {
         let transcript = call.finish();
         self.clock.excuse(began, transcript.waited);
         self.session.meter.add(transcript.usage);
-        let (output, failure) = reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (self.strike(&reply), None));
+        let (output, failure) =
+            reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (self.strike(&reply), None));
         let call = AgentCall {
             stage: stage.to_owned(),
             attempt,
@@ -120,7 +130,14 @@ impl Scope<'_> {
         Ok((call, failure))
     }
 
-    fn write_call(&self, kind: StepKind, request: &Request<'_>, name: &str, began: Spent, call: &AgentCall) -> Result<(), Halt> {
+    fn write_call(
+        &self,
+        kind: StepKind,
+        request: &Request<'_>,
+        name: &str,
+        began: Spent,
+        call: &AgentCall,
+    ) -> Result<(), Halt> {
         let attempt = (kind == StepKind::Call && request.purpose == Purpose::Answer).then_some(request.attempt);
         Ok(self.write(Step { attempt, usage: call.usage, ..self.ended(kind, name, began, call)? })?)
     }
@@ -168,9 +185,12 @@ impl Scope<'_> {
         let left = limits.wait.0.saturating_sub(self.provider_wait());
         let patience = OUTAGE_PATIENCE.min(limits.run.0).as_secs_f64();
         if pause > left || retry_after.is_none() && waited_s + pause.as_secs_f64() > patience {
-            let asked = retry_after.map(|named| format!(", and asks for {} more, past limits.wait", text::seconds(named.as_secs_f64())));
+            let asked = retry_after
+                .map(|named| format!(", and asks for {} more, past limits.wait", text::seconds(named.as_secs_f64())));
             let (waited, asked) = (text::seconds(waited_s), asked.unwrap_or_default());
-            return Err(Error::machine(format!("the agent is still unavailable after {waited}{asked}: {reason}")).into());
+            return Err(
+                Error::machine(format!("the agent is still unavailable after {waited}{asked}: {reason}")).into()
+            );
         }
         let (pause_s, reason) = (text::seconds(pause.as_secs_f64()), text::headline(reason, 120));
         self.say(Activity::Doing(&format!("waiting {pause_s}, as the agent is unavailable: {reason}")));

@@ -13,23 +13,41 @@ use crate::secrets::{self, Environment};
 
 /// Download caches under HOME. None of them is a folder of programs.
 const HOME_CACHES: [&str; 9] = [
-    ".npm/_cacache", ".npm/_logs", ".yarn/berry/cache", ".local/share/pnpm/store", ".bun/install/cache",
-    "go/pkg/mod", ".m2/repository", ".gradle/caches", ".nuget/packages",
+    ".npm/_cacache",
+    ".npm/_logs",
+    ".yarn/berry/cache",
+    ".local/share/pnpm/store",
+    ".bun/install/cache",
+    "go/pkg/mod",
+    ".m2/repository",
+    ".gradle/caches",
+    ".nuget/packages",
 ];
 /// The same under the user's cache folder.
-const XDG_CACHES: [&str; 8] = ["pip", "uv", "pypoetry/cache", "pypoetry/artifacts", "yarn", "pnpm", "go-build", "composer"];
+const XDG_CACHES: [&str; 8] =
+    ["pip", "uv", "pypoetry/cache", "pypoetry/artifacts", "yarn", "pnpm", "go-build", "composer"];
 const CARGO_CACHES: [&str; 5] = ["registry", "git", ".package-cache", ".package-cache-mutate", ".global-cache"];
 
 /// They would point a command at the user's repository, or at the files of a `pipe` around this one.
 const MISLEADING: [&str; 10] = [
-    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD",
-    "PIPE_TASK_FILE", "PIPE_SIGNAL_FILE", "PIPE_OUTPUT_FILE", "PIPE_DIFF_FILE", "PIPE_USAGE_FILE",
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "OLDPWD",
+    "PIPE_TASK_FILE",
+    "PIPE_SIGNAL_FILE",
+    "PIPE_OUTPUT_FILE",
+    "PIPE_DIFF_FILE",
+    "PIPE_USAGE_FILE",
 ];
 
 /// Whether the harness's commands are contained here. Fails where they must be and cannot.
 pub fn is_sandboxed(harness: &Harness) -> Result<bool> {
     match (harness.spec.workspace.sandbox, sandbox::unavailable()) {
-        (SandboxMode::Required, Some(reason)) => Err(Error::machine(format!("workspace.sandbox is `required`, but {reason}"))),
+        (SandboxMode::Required, Some(reason)) => {
+            Err(Error::machine(format!("workspace.sandbox is `required`, but {reason}")))
+        }
         (mode, missing) => Ok(mode != SandboxMode::Off && missing.is_none()),
     }
 }
@@ -98,12 +116,19 @@ fn download_caches(home: &Path, cache_dir: &Path, env: &mut Environment) -> Resu
         let _ = ["registry", "git"].map(|cache| std::fs::create_dir(cargo.join(cache)));
     }
     let mut caches: Vec<PathBuf> = HOME_CACHES.iter().map(|cache| home.join(cache)).collect();
-    caches.extend(XDG_CACHES.iter().map(|cache| xdg.join(cache)).chain(CARGO_CACHES.iter().map(|cache| cargo.join(cache))));
-    caches.extend(["PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "GOMODCACHE"].iter().filter_map(|name| folder(env, name)));
+    caches.extend(
+        XDG_CACHES.iter().map(|cache| xdg.join(cache)).chain(CARGO_CACHES.iter().map(|cache| cargo.join(cache))),
+    );
+    caches
+        .extend(["PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "GOMODCACHE"].iter().filter_map(|name| folder(env, name)));
     caches.extend(folder(env, "npm_config_cache").iter().flat_map(|npm| [npm.join("_cacache"), npm.join("_logs")]));
     // These tools fail where they cannot make their cache, so one that has none yet gets a place in ours.
     let spare = cache_dir.join("downloads");
-    let needy = [("npm_config_cache", home.join(".npm/_cacache")), ("UV_CACHE_DIR", xdg.join("uv")), ("GOCACHE", xdg.join("go-build"))];
+    let needy = [
+        ("npm_config_cache", home.join(".npm/_cacache")),
+        ("UV_CACHE_DIR", xdg.join("uv")),
+        ("GOCACHE", xdg.join("go-build")),
+    ];
     for (name, usual) in needy {
         if !usual.exists() {
             env.entry(name.into()).or_insert_with(|| spare.join(name.to_lowercase()).into());
@@ -117,8 +142,11 @@ fn download_caches(home: &Path, cache_dir: &Path, env: &mut Environment) -> Resu
 
 /// What to tell the user where a contained command's output looks as if the sandbox stopped it.
 pub fn hint(output: &str) -> Option<&'static str> {
-    ["Permission denied", "permission denied", "EACCES", "PermissionError", "PermissionDenied"].iter().any(|sign| output.contains(sign)).then_some(
-        "the sandbox may have stopped this command. To let it write a path, add that to `workspace.writable`; \
+    ["Permission denied", "permission denied", "EACCES", "PermissionError", "PermissionDenied"]
+        .iter()
+        .any(|sign| output.contains(sign))
+        .then_some(
+            "the sandbox may have stopped this command. To let it write a path, add that to `workspace.writable`; \
          to let it read one in the project's own folder, to `workspace.readable`",
-    )
+        )
 }

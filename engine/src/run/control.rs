@@ -61,7 +61,9 @@ impl Runner {
                 while let Some(runner) = (std::thread::sleep(POLL), shared.upgrade()).1.map(Runner) {
                     // A record that cannot be read now is tried again in a moment.
                     for id in runner.record().stop_requests().unwrap_or_default() {
-                        lock(&runner.0.watchlist.tokens).get(&id).inspect(|cancel| cancel.end(Halt::Stopped(STOPPED.into())));
+                        lock(&runner.0.watchlist.tokens)
+                            .get(&id)
+                            .inspect(|cancel| cancel.end(Halt::Stopped(STOPPED.into())));
                     }
                 }
             });
@@ -112,7 +114,8 @@ impl Record {
         let mut run = self.run(id)?;
         if matches!(run.report.status, Status::Waiting | Status::Interrupted) {
             self.claim_run(&run)?;
-            (run.report.status, run.report.reason, run.ended) = (Status::Stopped, Some(STOPPED.into()), Some(Moment::now()));
+            (run.report.status, run.report.reason, run.ended) =
+                (Status::Stopped, Some(STOPPED.into()), Some(Moment::now()));
             self.end_run(&run)?;
             self.children(id)?.iter().try_for_each(|child| self.stop_run(&child.report.id).map(drop))?;
         }
@@ -141,7 +144,9 @@ impl Record {
         self.request_stop(id)?;
         while is_running()? {
             if began.elapsed() > STOP_PATIENCE {
-                return Err(Error::machine(format!("{id} has been asked to stop, but its process has not answered yet")));
+                return Err(Error::machine(format!(
+                    "{id} has been asked to stop, but its process has not answered yet"
+                )));
             }
             std::thread::sleep(POLL / 4);
         }

@@ -48,10 +48,6 @@ impl Ground {
             let closed = order.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();
             policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?).readable.extend(beside);
         }
-        let mut secrets = Secrets::from_environment(&secret_names(harness));
-        for (name, value) in harness.spec.env.iter().filter(|(name, _)| looks_secret(name) || harness.spec.secrets.contains(name)) {
-            secrets.add(name, value);
-        }
         Ok(Self {
             protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
             recipe: Recipe {
@@ -66,7 +62,7 @@ impl Ground {
             start,
             env,
             policy,
-            secrets,
+            secrets: harness.secrets(),
         })
     }
 }
@@ -78,7 +74,8 @@ pub fn starting_files(runner: &Runner, order: &Order) -> Result<(Tree, Tree)> {
     let source = match (&order.source, &task.base) {
         (Some(source), _) => source.clone(),
         (None, Some(base)) => {
-            let from = harness.from_dir().ok_or_else(|| Error::input("a task has a `base`, but workspace.from is `none`"))?;
+            let from =
+                harness.from_dir().ok_or_else(|| Error::input("a task has a `base`, but workspace.from is `none`"))?;
             crate::workspace::snapshot_at(&from, base, &order.closed, blobs)?
         }
         (None, None) => today.clone(),
@@ -113,7 +110,9 @@ fn lay_scripts(order: &Order, files: &mut Preparation<'_>) -> Result<()> {
         let beside: PathBuf = harness.dir.join(path.as_str());
         if files.today.get(path.as_str()).is_some() {
             files.lay_today(&path);
-        } else if harness.from_dir().as_ref() != Some(&harness.dir) && beside.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        } else if harness.from_dir().as_ref() != Some(&harness.dir)
+            && beside.symlink_metadata().is_ok_and(|file| file.is_file())
+        {
             let hash = files.blobs.put(&std::fs::read(&beside).at("read", &beside)?)?;
             files.edits.insert(path, Some(Entry { mode: Mode::Executable, hash }));
         }
@@ -122,10 +121,30 @@ fn lay_scripts(order: &Order, files: &mut Preparation<'_>) -> Result<()> {
 }
 
 fn criteria(harness: &Harness) -> impl Iterator<Item = &Criterion> {
-    harness.on().flat_map(|slot| [Gate::Admit, Gate::G1, Gate::G2, Gate::G3].into_iter().flat_map(|gate| slot.block.criteria(gate)))
+    harness.on().flat_map(|slot| {
+        [Gate::Admit, Gate::G1, Gate::G2, Gate::G3].into_iter().flat_map(|gate| slot.block.criteria(gate))
+    })
 }
 
 impl Harness {
+    /// The values that must not be stored or shown.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::from_environment(&secret_names(self));
+        for (name, value) in
+            self.spec.env.iter().filter(|(name, _)| looks_secret(name) || self.spec.secrets.contains(name))
+        {
+            secrets.add(name, value);
+        }
+        secrets
+    }
+
+    /// Files that may hold the answers: the tasks file of each section that names one.
+    pub fn answer_files(&self) -> Vec<PathBuf> {
+        let named =
+            self.registry().sections.iter().filter_map(|section| self.section(section.key)?.get("tasks")?.as_str());
+        named.filter_map(|path| self.resolve(path).canonicalize().ok()).collect()
+    }
+
     /// Every agent that a run can call, some more than once.
     pub fn agents(&self) -> impl Iterator<Item = &Arc<dyn Agent>> {
         let stages = self.question.iter().chain([&self.answer]).map(|stage| &stage.agent);
@@ -140,7 +159,8 @@ fn agent_scripts(harness: &Harness) -> Vec<Script> {
 fn scripts_of(order: &Order) -> Vec<Script> {
     let mut found = agent_scripts(&order.harness);
     for harness in order.yardstick.iter().chain([&order.harness]) {
-        let lines = criteria(harness).filter_map(Criterion::command).chain(harness.on().flat_map(|slot| slot.block.commands()));
+        let lines =
+            criteria(harness).filter_map(Criterion::command).chain(harness.on().flat_map(|slot| slot.block.commands()));
         found.extend(lines.chain(harness.spec.workspace.setup.as_deref()).flat_map(scripts));
     }
     // What the answer is written to is the thing under test, though a gate runs it.

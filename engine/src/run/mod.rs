@@ -63,12 +63,12 @@ impl Order {
     pub fn new(harness: Arc<Harness>, task: Task) -> Self {
         Self {
             kind: Kind::Real,
+            closed: harness.answer_files(),
             harness,
             task,
             seed: rand::random(),
             parent: None,
             source: None,
-            closed: Vec::new(),
             memory: View::Live,
             yardstick: None,
             attended: true,

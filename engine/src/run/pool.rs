@@ -17,9 +17,14 @@ pub trait Feed {
 }
 
 /// Keeps up to `width` pieces of work going. After an error it starts no more, and lets the rest finish.
-pub fn run<F: Feed>(width: usize, feed: &mut F, work: impl Fn(F::Work) -> F::Done + Send + Sync + 'static) -> Result<()> {
+pub fn run<F: Feed>(
+    width: usize,
+    feed: &mut F,
+    work: impl Fn(F::Work) -> F::Done + Send + Sync + 'static,
+) -> Result<()> {
     let width = width.max(1);
-    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(width).build().doing("start workers")?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(width).build().doing("start workers")?;
     let (work, mut flying, mut outcome) = (Arc::new(work), JoinSet::new(), Ok(()));
     loop {
         while outcome.is_ok() && flying.len() < width {

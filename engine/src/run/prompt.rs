@@ -35,7 +35,14 @@ impl Prompt {
         }
         self.text += &section.text;
         let (end, tokens) = (self.text.len(), text::tokens(&self.text[start..]));
-        self.parts.push(Part { block: block.map(String::from), title: section.title, start, end, tokens, sources: section.sources });
+        self.parts.push(Part {
+            block: block.map(String::from),
+            title: section.title,
+            start,
+            end,
+            tokens,
+            sources: section.sources,
+        });
     }
 }
 
@@ -54,7 +61,9 @@ impl Scope<'_> {
             for (name, text) in slot.block.notes(self)? {
                 lock(&self.notes).entry(name).or_insert(text);
             }
-            sections.extend(slot.block.brief(self, briefing)?.into_iter().map(|section| (Some(slot.name.clone()), section)));
+            sections.extend(
+                slot.block.brief(self, briefing)?.into_iter().map(|section| (Some(slot.name.clone()), section)),
+            );
         }
         sections.extend(lock(&self.sections).iter().map(|(block, section)| (Some(block.clone()), section.clone())));
         if answering && briefing.agent.has_tools() {
@@ -77,7 +86,10 @@ impl Scope<'_> {
 
     fn protected_paths(&self) -> Option<Section> {
         let paths = self.session.ground.protection.describe();
-        let text = format!("Changes to these are discarded before the checks run. Put new tests in new files.\n- {}", paths.join("\n- "));
+        let text = format!(
+            "Changes to these are discarded before the checks run. Put new tests in new files.\n- {}",
+            paths.join("\n- ")
+        );
         (!paths.is_empty() && !self.start().is_empty()).then(|| Section::new("Protected paths", text))
     }
 
@@ -96,10 +108,11 @@ impl Scope<'_> {
         let question = if harness.question.is_some() { "<the question that passes G1>" } else { signal };
         self.stand_in_for_baseline();
         let asking = harness.question.iter().map(|stage| ("question", stage, signal));
-        let prompts = asking.chain([(self.answer_stage(), &harness.answer, question)]).map(|(name, stage, question)| {
-            let briefing = Briefing { stage: name, attempt: 1, question, feedback: None, agent: &*stage.agent };
-            Ok((name.to_owned(), self.prompt(stage, &briefing)?.text))
-        });
+        let prompts =
+            asking.chain([(self.answer_stage(), &harness.answer, question)]).map(|(name, stage, question)| {
+                let briefing = Briefing { stage: name, attempt: 1, question, feedback: None, agent: &*stage.agent };
+                Ok((name.to_owned(), self.prompt(stage, &briefing)?.text))
+            });
         prompts.collect()
     }
 }

@@ -45,7 +45,11 @@ impl<'a> Scope<'a> {
             return Ok(result.checks);
         }
         let began = self.clock.read();
-        let checks = if review.gate == Gate::Final { self.last_checks(review)? } else { self.checks(self.harness().on().collect(), review, review.gate)? };
+        let checks = if review.gate == Gate::Final {
+            self.last_checks(review)?
+        } else {
+            self.checks(self.harness().on().collect(), review, review.gate)?
+        };
         let result = GateResult { gate: review.gate, attempt: review.attempt, candidate: self.candidate, checks };
         if !result.checks.is_empty() {
             self.write(self.ended(StepKind::Gate, &review.name(), began, &result)?)?;
@@ -83,7 +87,8 @@ impl<'a> Scope<'a> {
     /// What `slots` have for the gate `like`.
     fn checks(&self, slots: Vec<&Slot>, review: &Review<'_>, like: Gate) -> Result<Vec<Check>, Halt> {
         let criteria: Vec<&Criterion> = slots.iter().flat_map(|slot| slot.block.criteria(like)).collect();
-        let _span = (!criteria.is_empty()).then(|| tracing::info_span!("gate", name = %review.gate, attempt = review.attempt).entered());
+        let _span = (!criteria.is_empty())
+            .then(|| tracing::info_span!("gate", name = %review.gate, attempt = review.attempt).entered());
         let (mut checks, mut shell) = (Vec::new(), None);
         for criterion in &criteria {
             let outcome = match &criterion.test {
@@ -127,7 +132,8 @@ impl<'a> Scope<'a> {
             Gate::G2 | Gate::Final => self.answer_stage(),
             Gate::G3 => "understand",
         };
-        let (mut shell, inputs) = self.enter(files, Side::Gate, stage, review.attempt, |workspace| Ok(workspace.inputs().to_owned()))?;
+        let (mut shell, inputs) =
+            self.enter(files, Side::Gate, stage, review.attempt, |workspace| Ok(workspace.inputs().to_owned()))?;
         let (diff, task) = (workspace::diff(review.patch, self.record())?, self.task().visible().to_string());
         let given = [
             ("PIPE_SIGNAL_FILE", "signal.txt", self.task().signal.as_bytes()),
@@ -157,7 +163,12 @@ impl<'a> Scope<'a> {
     }
 
     /// Runs a `run` or `score` criterion.
-    pub(super) fn run_criterion(&self, criterion: &Criterion, shell: &Shell, limit: Duration) -> Result<(Check, Measured), Halt> {
+    pub(super) fn run_criterion(
+        &self,
+        criterion: &Criterion,
+        shell: &Shell,
+        limit: Duration,
+    ) -> Result<(Check, Measured), Halt> {
         let (line, key) = (criterion.command().unwrap_or_default(), criterion.key());
         let (report, better) = match &criterion.test {
             Test::Run { junit, .. } => (junit.as_ref(), None),
@@ -165,7 +176,8 @@ impl<'a> Scope<'a> {
             _ => (None, None),
         };
         let cleared = report.map(|path| junit::clear(&shell.dir, path));
-        let done = shell.run(if better.is_some() { Command::shell(line) } else { Command::shell(line).merged() }, limit)?;
+        let done =
+            shell.run(if better.is_some() { Command::shell(line) } else { Command::shell(line).merged() }, limit)?;
         let report = report.zip(cleared).map(|(path, cleared)| cleared.and_then(|()| junit::read(&shell.dir, path)));
         let score = better.and_then(|_| criteria::last_number(&done.stdout)).filter(|_| done.exit.succeeded());
         let baseline = self.session.baseline.get();
@@ -173,27 +185,61 @@ impl<'a> Scope<'a> {
             _ if !done.exit.succeeded() => Err(format!("the command {}", done.exit)),
             (Some(Ok(report)), _) => report.judge(baseline.and_then(|baseline| baseline.tests.get(&key))),
             (Some(Err(fault)), _) => Err(fault.clone()),
-            (None, Some(better)) => better.judge(score, baseline.and_then(|baseline| baseline.scores.get(&key).copied())),
+            (None, Some(better)) => {
+                better.judge(score, baseline.and_then(|baseline| baseline.scores.get(&key).copied()))
+            }
             (None, None) => Ok(String::new()),
         };
         let mut check = Check { verifies: true, ..Check::new(&criterion.name, outcome) };
-        let hint = if check.passed { None } else { self.hint_at_sandbox(&done.stdout).or_else(|| self.hint_at_sandbox(&done.stderr)) };
-        let remarks = [Some(check.output.as_str()), hint].into_iter().flatten().filter(|remark| !remark.is_empty()).map(|remark| format!("[{remark}]"));
+        let hint = if check.passed {
+            None
+        } else {
+            self.hint_at_sandbox(&done.stdout).or_else(|| self.hint_at_sandbox(&done.stderr))
+        };
+        let remarks = [Some(check.output.as_str()), hint]
+            .into_iter()
+            .flatten()
+            .filter(|remark| !remark.is_empty())
+            .map(|remark| format!("[{remark}]"));
         let printed = [done.stderr, done.stdout].map(|printed| printed.trim_end().to_owned());
-        check.output = printed.into_iter().filter(|printed| !printed.is_empty()).chain(remarks).collect::<Vec<_>>().join("\n");
+        check.output =
+            printed.into_iter().filter(|printed| !printed.is_empty()).chain(remarks).collect::<Vec<_>>().join("\n");
         Ok((check, Measured { score, tests: report.and_then(Result::ok).map(|report| report.ran) }))
     }
 
-    fn judge(&self, criterion: &Criterion, index: usize, rubric: &str, agent: &dyn Agent, review: &Review<'_>) -> Result<Check, Halt> {
+    fn judge(
+        &self,
+        criterion: &Criterion,
+        index: usize,
+        rubric: &str,
+        agent: &dyn Agent,
+        review: &Review<'_>,
+    ) -> Result<Check, Halt> {
         let (name, limit) = (format!("{}.judge.{index}", review.name()), self.timeout(criterion));
-        let request = Request { name: &name, stage: "judge", attempt: review.attempt, purpose: Purpose::Aside, agent, limit, patch: review.patch };
+        let request = Request {
+            name: &name,
+            stage: "judge",
+            attempt: review.attempt,
+            purpose: Purpose::Aside,
+            agent,
+            limit,
+            patch: review.patch,
+        };
         let call = self.call(&request, || {
             let diff = String::from_utf8_lossy(&workspace::diff(review.patch, self.record())?).into_owned();
             let exhibits: &[(&str, &str)] = match review.gate {
                 Gate::Admit => &[("The signal to judge", review.text)],
                 Gate::G1 => &[("The signal", review.question), ("The question to judge", review.text)],
-                Gate::G2 | Gate::Final => &[("The task", review.question), ("The reply to judge", review.text), ("The changes to judge", &diff)],
-                Gate::G3 => &[("The task", review.question), ("The changes", &diff), ("The person's explanation, to judge", review.text)],
+                Gate::G2 | Gate::Final => &[
+                    ("The task", review.question),
+                    ("The reply to judge", review.text),
+                    ("The changes to judge", &diff),
+                ],
+                Gate::G3 => &[
+                    ("The task", review.question),
+                    ("The changes", &diff),
+                    ("The person's explanation, to judge", review.text),
+                ],
             };
             Ok(Prompt::plain(&self.strike(&judge::prompt(rubric, exhibits))))
         })?;
@@ -202,7 +248,9 @@ impl<'a> Scope<'a> {
             (Some(Ruling::Pass), _) => Ok(call.output),
             (Some(_), _) => Err(call.output),
             (None, Some(failure)) => Err(format!("the judge failed: {failure}")),
-            (None, None) => Err(format!("{}\n[the judge did not end with PASS, FAIL or UNSURE]", call.output.trim_end())),
+            (None, None) => {
+                Err(format!("{}\n[the judge did not end with PASS, FAIL or UNSURE]", call.output.trim_end()))
+            }
         };
         Ok(Check { verifies: true, unsure: ruling == Some(Ruling::Unsure), ..Check::new(&criterion.name, outcome) })
     }

@@ -52,9 +52,15 @@ struct Sealed {
 
 impl Runner {
     /// `file` is the absolute path of the harness file. It need not exist any more.
-    pub fn new(file: &Path, registry: Arc<Registry>, record: Arc<Record>, progress: Arc<dyn Progress>, cancel: Cancel) -> Result<Self> {
+    pub fn new(
+        file: &Path,
+        registry: Arc<Registry>,
+        record: Arc<Record>,
+        progress: Arc<dyn Progress>,
+        cancel: Cancel,
+    ) -> Result<Self> {
         let cache_dir = workspace::cache_dir()?;
-        workspace::recover_apply(&apply_journal(&record))?;
+        workspace::recover_apply(&record.apply_journal())?;
         Ok(Self(Arc::new(Shared {
             file: file.to_owned(),
             registry,
@@ -110,12 +116,14 @@ impl Runner {
         }
         let mut bases = BTreeSet::new();
         for task in tasks {
-            let of_task = |error: Error| task.id.as_ref().map_or(error.clone(), |id| Error::input(format!("task {id}: {error}")));
+            let of_task =
+                |error: Error| task.id.as_ref().map_or(error.clone(), |id| Error::input(format!("task {id}: {error}")));
             for stage in harness.question.iter().chain([&harness.answer]) {
                 stage.template.render(&prompt::context(harness, task, &task.signal, 1, "")).map_err(of_task)?;
             }
             if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
-                let from = harness.from_dir().ok_or_else(|| Error::input("it has a `base`, but workspace.from is `none`"));
+                let from =
+                    harness.from_dir().ok_or_else(|| Error::input("it has a `base`, but workspace.from is `none`"));
                 from.and_then(|from| workspace::resolve_commit(&from, base)).map_err(of_task)?;
             }
         }
@@ -129,7 +137,9 @@ impl Runner {
 
     pub(super) fn run_within(&self, order: Order, inheritance: Inheritance) -> Result<Outcome> {
         match order.parent.as_ref().map(|parent| self.record().child(parent)).transpose()?.flatten() {
-            Some(run) if run.report.status.is_final() => Ok(Outcome { report: run.report, patch: run.artifact, fatal: false }),
+            Some(run) if run.report.status.is_final() => {
+                Ok(Outcome { report: run.report, patch: run.artifact, fatal: false })
+            }
             Some(run) => Session::reopen(self, order, run, inheritance)?.claim()?.play(),
             None => Session::open(self, order, inheritance)?.begin()?.play(),
         }
@@ -138,7 +148,10 @@ impl Runner {
     /// Goes on with a run that was interrupted, waits or ended in an error, under the harness that it began with.
     pub fn resume(&self, run: StoredRun) -> Result<Outcome> {
         if run.report.status.is_final() {
-            return Err(Error::input(format!("run {} is {}: there is nothing to resume", run.report.id, run.report.status)));
+            return Err(Error::input(format!(
+                "run {} is {}: there is nothing to resume",
+                run.report.id, run.report.status
+            )));
         }
         Session::reopen(self, self.order_of(&run)?, run, Inheritance::default())?.claim()?.play()
     }
@@ -177,7 +190,7 @@ impl Runner {
     /// Puts a run's artifact in the user's tree, whole or not at all.
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
         let target = self.project().join(run.terms.from.as_deref().unwrap_or(Path::new(".")));
-        let applied = workspace::apply(&run.artifact, &target, &apply_journal(self.record()), self.record());
+        let applied = workspace::apply(&run.artifact, &target, &self.record().apply_journal(), self.record());
         lock(&self.0.snapshots).clear();
         applied
     }
@@ -227,11 +240,12 @@ impl Runner {
     }
 }
 
-fn apply_journal(record: &Record) -> PathBuf {
-    record.dir().join("apply")
-}
-
 impl Record {
+    /// Where an apply in progress keeps what it needs to be undone.
+    pub fn apply_journal(&self) -> PathBuf {
+        self.dir().join("apply")
+    }
+
     /// A sealed value with its secrets back in it, to be run and not shown.
     pub fn unseal<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
         let Sealed { secrets, mut value } = self.get_json(hash)?;

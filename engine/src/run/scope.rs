@@ -14,6 +14,7 @@ use super::{Bench, Order, Outcome, seed_for};
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt};
 use crate::harness::Harness;
+use crate::lock;
 use crate::memory::View;
 use crate::process::{Command, Finished, Shell};
 use crate::progress::Activity;
@@ -21,7 +22,6 @@ use crate::record::{Kind, Parent, Record, Status};
 use crate::tasks::Task;
 use crate::time::{Span, Spent};
 use crate::workspace::{Patch, Side, Tree, Workspace};
-use crate::lock;
 
 /// One line of work in a run, with its own clock and workspace. Candidates side by side have one each.
 pub struct Scope<'a> {
@@ -127,7 +127,14 @@ impl<'a> Scope<'a> {
     }
 
     /// Runs a block's own command, contained as a gate is, on the starting files and `patch`.
-    pub fn run_command(&self, command: Command, limit: Option<Span>, stage: &str, attempt: u32, patch: &Patch) -> Result<Finished, Halt> {
+    pub fn run_command(
+        &self,
+        command: Command,
+        limit: Option<Span>,
+        stage: &str,
+        attempt: u32,
+        patch: &Patch,
+    ) -> Result<Finished, Halt> {
         let (shell, ()) = self.enter(patch, Side::Gate, stage, attempt, |_| Ok(()))?;
         let done = shell.run(command, self.time_for(limit.unwrap_or(self.harness().spec.limits.gate))?)?;
         self.check_time()?;
@@ -136,7 +143,13 @@ impl<'a> Scope<'a> {
 
     /// Asks the harness's agent something on a block's behalf, and gives its reply or its failure. It is a recorded
     /// step under `name`, within the run's limits. What the agent changes in the workspace is dropped.
-    pub fn ask_agent(&self, name: &str, stage: &str, prompt: &str, patch: &Patch) -> Result<Result<String, String>, Halt> {
+    pub fn ask_agent(
+        &self,
+        name: &str,
+        stage: &str,
+        prompt: &str,
+        patch: &Patch,
+    ) -> Result<Result<String, String>, Halt> {
         let (agent, limit) = (&*self.harness().agent, self.harness().spec.limits.attempt);
         let request = Request { name, stage, attempt: 1, purpose: Purpose::Aside, agent, limit, patch };
         let call = self.call(&request, || Ok(Prompt::plain(prompt)))?;
@@ -151,7 +164,12 @@ impl<'a> Scope<'a> {
         let child = Order {
             kind: Kind::Child,
             harness: harness.clone(),
-            task: Task { id: task.id.clone(), group: task.group.clone(), extra: task.extra.clone(), ..Task::from_signal(signal) },
+            task: Task {
+                id: task.id.clone(),
+                group: task.group.clone(),
+                extra: task.extra.clone(),
+                ..Task::from_signal(signal)
+            },
             seed: seed_for(order.seed.into(), name),
             parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
             source: shares_files.then(|| self.start().patched(patch)),

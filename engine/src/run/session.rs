@@ -93,7 +93,14 @@ impl Session {
         Ok(session)
     }
 
-    fn new(runner: &Runner, order: Order, run: StoredRun, ground: Ground, inheritance: Inheritance, used: Usage) -> Self {
+    fn new(
+        runner: &Runner,
+        order: Order,
+        run: StoredRun,
+        ground: Ground,
+        inheritance: Inheritance,
+        used: Usage,
+    ) -> Self {
         let limits = order.harness.spec.limits;
         Self {
             runner: runner.clone(),
@@ -142,7 +149,11 @@ impl Session {
         (run.report.attempts, run.report.usage) = (totals.attempts, totals.usage);
         scope.say(Activity::Done);
         record.end_run(&run)?;
-        Ok(Outcome { report: run.report, patch: run.artifact, fatal: matches!(verdict, Err(Halt::Error(Error::Machine(_)))) })
+        Ok(Outcome {
+            report: run.report,
+            patch: run.artifact,
+            fatal: matches!(verdict, Err(Halt::Error(Error::Machine(_)))),
+        })
     }
 
     fn rules(&self) -> Rules {
@@ -208,7 +219,8 @@ impl Session {
             let applied = self.runner.apply(run)?;
             run.report.applied = Some(!matches!(applied, Applied::Conflict(_)));
             if let Applied::Conflict(paths) = applied {
-                run.report.reason = Some(format!("not applied, as it conflicts with your changes to {}", paths.join(", ")));
+                run.report.reason =
+                    Some(format!("not applied, as it conflicts with your changes to {}", paths.join(", ")));
             }
         }
         Ok(())

@@ -109,7 +109,11 @@ pub fn calls(steps: &[Step]) -> Result<Vec<(AgentCall, Vec<Check>)>> {
         match step.kind {
             StepKind::Call => {
                 let call: AgentCall = step.body()?;
-                let gate = if step.attempt.is_some() { Some(Gate::G2) } else { (call.stage == "question").then_some(Gate::G1) };
+                let gate = if step.attempt.is_some() {
+                    Some(Gate::G2)
+                } else {
+                    (call.stage == "question").then_some(Gate::G1)
+                };
                 calls.push((call, Vec::new(), gate));
             }
             StepKind::Gate => {

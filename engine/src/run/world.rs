@@ -19,7 +19,8 @@ use crate::workspace::{Change, Entry, Mode, Patch, RelPath};
 impl World for Scope<'_> {
     fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt> {
         let Some(stage) = &self.harness().question else { return Ok(Ok(self.task().signal.clone())) };
-        let briefing = Briefing { stage: "question", attempt, question: &self.task().signal, feedback, agent: &*stage.agent };
+        let briefing =
+            Briefing { stage: "question", attempt, question: &self.task().signal, feedback, agent: &*stage.agent };
         let call = self.call_stage(stage, &briefing, Purpose::Question, &Patch::default())?;
         Ok(match (call.failure, call.output.trim()) {
             (Some(failure), _) => Err(failure),
@@ -40,7 +41,7 @@ impl World for Scope<'_> {
             if let Some(failure) = groundwork.failure {
                 return Ok(Err(failure));
             }
-            patch.0.extend(self.session.ground.protection.split(groundwork.patch).0.0);
+            patch.0.extend(self.session.ground.protection.split(groundwork.patch, self.record())?.0.0);
             lock(&self.sections).extend(groundwork.sections.into_iter().map(|section| (slot.name.clone(), section)));
         }
         Ok(Ok(patch))
@@ -49,7 +50,8 @@ impl World for Scope<'_> {
     fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
         let stage = &self.harness().answer;
         let briefing = Briefing { stage: self.answer_stage(), attempt, question, feedback, agent: &*stage.agent };
-        let AgentCall { output, patch, discarded, failure, .. } = self.call_stage(stage, &briefing, Purpose::Answer, patch)?;
+        let AgentCall { output, patch, discarded, failure, .. } =
+            self.call_stage(stage, &briefing, Purpose::Answer, patch)?;
         if let Some(failure) = &failure {
             self.say(Activity::Checked { name: "the attempt", passed: false, output: failure });
         }
@@ -78,16 +80,37 @@ impl World for Scope<'_> {
         let Some(reason) = reason.filter(|_| self.session.order.attended) else { return Ok(None) };
         let (gate, attempt) = (review.gate, review.attempt);
         let hold = self.step(StepKind::Hold, &format!("hold.{}", review.name()), || {
-            Ok(Hold { gate, attempt, reason, text: self.strike(review.text), patch: review.patch.clone(), checks: checks.to_vec() })
+            Ok(Hold {
+                gate,
+                attempt,
+                reason,
+                text: self.strike(review.text),
+                patch: review.patch.clone(),
+                checks: checks.to_vec(),
+            })
         })?;
         self.recall(&hold.decision_key())?.map(Some).ok_or(Halt::Waiting(hold.reason))
     }
 }
 
 impl Scope<'_> {
-    fn call_stage(&self, stage: &Stage, briefing: &Briefing<'_>, purpose: Purpose, patch: &Patch) -> Result<AgentCall, Halt> {
+    fn call_stage(
+        &self,
+        stage: &Stage,
+        briefing: &Briefing<'_>,
+        purpose: Purpose,
+        patch: &Patch,
+    ) -> Result<AgentCall, Halt> {
         let (name, limit) = (format!("{}.{}", briefing.stage, briefing.attempt), self.harness().spec.limits.attempt);
-        let request = Request { name: &name, stage: briefing.stage, attempt: briefing.attempt, purpose, agent: briefing.agent, limit, patch };
+        let request = Request {
+            name: &name,
+            stage: briefing.stage,
+            attempt: briefing.attempt,
+            purpose,
+            agent: briefing.agent,
+            limit,
+            patch,
+        };
         self.call(&request, || self.prompt(stage, briefing))
     }
 
@@ -95,14 +118,19 @@ impl Scope<'_> {
     pub(super) fn collect_artifact(&self, call: &mut AgentCall, earlier: &Patch) -> Result<(), Halt> {
         let spec = &self.harness().spec.stages.answer;
         match self.scan()? {
-            Ok(changes) => (call.patch, call.discarded) = self.session.ground.protection.split(changes),
+            Ok(changes) => {
+                (call.patch, call.discarded) = self.session.ground.protection.split(changes, self.record())?
+            }
             Err(fault) => (call.patch, call.failure) = (earlier.clone(), call.failure.take().or(Some(fault))),
         }
         let replied = !call.output.trim().is_empty();
         if let Some(path) = spec.output.as_deref().filter(|_| replied && call.failure.is_none()) {
             let (path, hash) = (RelPath::new(path).map_err(Error::input)?, self.record().put(call.output.as_bytes())?);
             let before = self.start().get(path.as_str());
-            let after = Some(Entry { mode: before.map(|entry| entry.mode).filter(|mode| *mode != Mode::Link).unwrap_or(Mode::File), hash });
+            let after = Some(Entry {
+                mode: before.map(|entry| entry.mode).filter(|mode| *mode != Mode::Link).unwrap_or(Mode::File),
+                hash,
+            });
             call.patch.0.remove(&path);
             call.patch.0.extend((before != after).then_some((path, Change { before, after })));
         }
@@ -117,7 +145,11 @@ impl Scope<'_> {
     }
 
     /// The first candidate to pass ends the others. Where none passes, the one that passed the most checks goes on.
-    fn side_by_side(&self, count: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Race, Halt> {
+    fn side_by_side(
+        &self,
+        count: u32,
+        candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync),
+    ) -> Result<Race, Halt> {
         self.leave();
         let (rest, winner, span) = (self.cancel.child(), OnceLock::new(), tracing::Span::current());
         let lane = |number: u32| {
@@ -134,7 +166,8 @@ impl Scope<'_> {
             let lanes: Vec<_> = (1..=count).map(|number| threads.spawn(move || lane(number))).collect();
             lanes.into_iter().map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
         });
-        let counted = ends.into_iter().zip(1..).filter(|(_, number)| winner.get().is_none_or(|winner| winner == number));
+        let counted =
+            ends.into_iter().zip(1..).filter(|(_, number)| winner.get().is_none_or(|winner| winner == number));
         let ends = counted.map(|(end, _)| end).collect::<Result<Vec<_>, Halt>>()?;
         if let Some((_, slowest)) = ends.iter().max_by(|left, right| left.1.total_s().total_cmp(&right.1.total_s())) {
             self.clock.set(*slowest);

@@ -1,0 +1,3 @@
+//! The compositions and Seeds that come with the binary.
+
+pub const FILES: &[(&str, &str)] = &[];

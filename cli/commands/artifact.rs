@@ -1,0 +1,88 @@
+//! `pipe diff` and `pipe apply`.
+
+use std::io::IsTerminal;
+
+use console::style;
+use pipe_engine::record::{Report, Status};
+use pipe_engine::text;
+use pipe_engine::workspace::{self, Applied};
+use serde_json::json;
+
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// Its id, a prefix of that, or `last`
+    run: String,
+}
+
+#[derive(clap::Args)]
+pub struct Apply {
+    /// Its id, a prefix of that, or `last`
+    run: String,
+    /// Apply it though it is not verified
+    #[arg(long)]
+    force: bool,
+}
+
+impl Diff {
+    pub fn run(self, app: &App) -> Ended {
+        let record = app.record()?;
+        let run = record.run(&self.run)?;
+        let patch = record.pending(&run)?.map_or(run.artifact, |pending| pending.hold.patch);
+        let diff = workspace::diff(&patch, &*record)?;
+        if app.json {
+            app.emit(
+                "diff",
+                &json!({"run": run.report.id, "changed": patch.paths(), "patch": String::from_utf8_lossy(&diff)}),
+            );
+        } else if diff.is_empty() {
+            app.screen.note(&format!("run {} changed no file", run.report.id));
+        } else if std::io::stdout().is_terminal() {
+            app.print(&text::printable(&String::from_utf8_lossy(&diff)).lines().map(coloured).collect::<String>());
+        } else {
+            // Byte for byte, for `git apply`.
+            app.write(&diff);
+        }
+        Ok(exit::OK)
+    }
+}
+
+fn coloured(line: &str) -> String {
+    let styled = match line.as_bytes().first() {
+        Some(b'+') => style(line).green(),
+        Some(b'-') => style(line).red(),
+        Some(b'@') => style(line).cyan(),
+        Some(b' ') => style(line),
+        _ => style(line).bold(),
+    };
+    format!("{styled}\n")
+}
+
+impl Apply {
+    pub fn run(self, app: &App) -> Ended {
+        let run = app.record()?.run(&self.run)?;
+        let Report { id, status, .. } = &run.report;
+        let refuse = |reason: String| {
+            terminal::complain(&format!("{reason}. Nothing was changed."));
+            Ok(exit::REFUSED)
+        };
+        if *status != Status::Verified && !self.force {
+            return refuse(format!("run {id} is {status}, not verified; --force applies it all the same"));
+        }
+        let (changed, said) = match app.runner()?.apply(&run)? {
+            Applied::Conflict(paths) => {
+                return refuse(format!("run {id} conflicts with your own changes to {}", paths.join(", ")));
+            }
+            _ if run.artifact.is_empty() => (Vec::new(), format!("run {id} changed no file")),
+            Applied::Already => (Vec::new(), format!("your files already have the changes of run {id}")),
+            Applied::Done(paths) => {
+                (paths.clone(), format!("applied run {id}:\n{}", terminal::indented(&paths.join("\n"), 2)))
+            }
+        };
+        app.result("applied", &json!({"run": id, "changed": changed}), || said);
+        Ok(exit::OK)
+    }
+}

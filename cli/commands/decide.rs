@@ -1,0 +1,97 @@
+//! A person's decision on a waiting run: `pipe approve`, `pipe reject`, or an answer at the terminal.
+
+use pipe_engine::gate::Decision;
+use pipe_engine::record::{Record, Report};
+use pipe_engine::run::{Pending, Runner};
+use pipe_engine::{Error, Halt, text, workspace};
+
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal::{self, indented, verdict};
+
+#[derive(clap::Args)]
+pub struct Approve {
+    /// Its id, a prefix of that, or `last`
+    run: String,
+    /// Refuse unless the run still waits on this: the fingerprint that `show` gives
+    #[arg(long, value_name = "FINGERPRINT")]
+    expect: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Reject {
+    /// Its id, a prefix of that, or `last`
+    run: String,
+    /// What is wrong. The next attempt is told
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+}
+
+impl Approve {
+    pub fn run(self, app: &App) -> Ended {
+        decide(app, &self.run, self.expect.as_deref(), None)
+    }
+}
+
+impl Reject {
+    pub fn run(self, app: &App) -> Ended {
+        if self.reason.trim().is_empty() {
+            return Err(Error::input("--reason is empty: the next attempt needs to know what was wrong").into());
+        }
+        decide(app, &self.run, None, Some(self.reason))
+    }
+}
+
+fn decide(app: &App, name: &str, expected: Option<&str>, objection: Option<String>) -> Ended {
+    let record = app.record()?;
+    let run = record.run(name)?;
+    let Report { id, status, .. } = &run.report;
+    let pending = record
+        .pending(&run)?
+        .ok_or_else(|| Error::input(format!("run {id} is {status}, and waits for no decision")))?;
+    if expected.is_some_and(|expected| expected != pending.hold.fingerprint()) {
+        return Err(
+            Error::input(format!("run {id} now waits on something else: look again with `pipe show {id}`")).into()
+        );
+    }
+    let runner = app.runner()?;
+    conclude(app, &runner, runner.decide(&run, &pending, &Decision::by_this_user(objection))?.report)
+}
+
+/// Reports a run. While it waits for a person and one is at the terminal, asks them first.
+pub fn conclude(app: &App, runner: &Runner, mut report: Report) -> Ended {
+    while !app.json && terminal::is_attended() {
+        let run = runner.record().run(&report.id)?;
+        let Some(pending) = runner.record().pending(&run)? else { break };
+        let Ok(Some(decision)) = ask(app, runner.record(), &pending) else { break };
+        report = runner.decide(&run, &pending, &decision)?.report;
+    }
+    verdict::print(app, &report);
+    Ok(exit::of_run(&report))
+}
+
+/// `None`, as on silence, leaves the run waiting.
+fn ask(app: &App, record: &Record, pending: &Pending) -> Result<Option<Decision>, Halt> {
+    let hold = &pending.hold;
+    let diff = workspace::diff(&hold.patch, record)?;
+    let doubts = hold
+        .checks
+        .iter()
+        .filter(|check| check.unsure)
+        .map(|check| format!("{} is unsure:\n{}", check.name, check.output));
+    let shown = [hold.text.clone(), String::from_utf8_lossy(&diff).into_owned()].into_iter().chain(doubts);
+    shown.filter(|part| !part.trim().is_empty()).for_each(|part| app.screen.note(&format!("\n{}", indented(&part, 2))));
+    app.screen.note(&format!("\n{}", text::printable(&hold.reason)));
+    loop {
+        match terminal::ask("Approve? [y]es, [n]o, [l]ater:", &app.cancel)?.unwrap_or_default().to_lowercase().as_str()
+        {
+            "y" | "yes" => return Ok(Some(Decision::by_this_user(None))),
+            "n" | "no" => {
+                let reason = terminal::ask("What is wrong?", &app.cancel)?.filter(|reason| !reason.is_empty());
+                return Ok(reason.map(|reason| Decision::by_this_user(Some(reason))));
+            }
+            "" | "l" | "later" => return Ok(None),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! `pipe resume` and `pipe stop`.
+
+use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
+use pipe_engine::run::batch::{self, Batch};
+use pipe_engine::{Error, Result};
+use serde_json::json;
+
+use super::{decide, run};
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal::verdict;
+
+#[derive(clap::Args)]
+pub struct Resume {
+    /// A run, a batch or a study: its id, a prefix of that, or `last` [default: all that was interrupted]
+    id: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Stop {
+    /// A run, a batch or a study: its id, a prefix of that, or `last`
+    id: String,
+}
+
+enum Target {
+    Run(Box<StoredRun>),
+    Job(Box<Job>),
+}
+
+/// `last` is the latest run, or an unfinished job that holds it or came after it.
+fn target(record: &Record, name: &str) -> Result<Target> {
+    let run = record.find_run(name)?;
+    let job = if name == "last" {
+        let is_later = |job: &Job| {
+            run.as_ref().is_none_or(|run| {
+                run.started < job.started || run.parent.as_ref().is_some_and(|parent| parent.id == job.id)
+            })
+        };
+        record.unfinished_jobs()?.pop().filter(is_later)
+    } else {
+        record.find_job(name)?.filter(|_| !name.is_empty())
+    };
+    match (job, run) {
+        (Some(job), Some(run)) if name != "last" && run.kind != Kind::Study && job.id != run.report.id => {
+            Err(Error::input(format!("both a run and a {} start with `{name}`: give more of the id", job.kind)))
+        }
+        (Some(job), _) => Ok(Target::Job(Box::new(job))),
+        (None, _) => Ok(Target::Run(Box::new(record.root_of(record.run(name)?)?))),
+    }
+}
+
+impl Resume {
+    pub fn run(self, app: &App) -> Ended {
+        let record = app.record()?;
+        if let Some(name) = &self.id {
+            return resume(app, target(&record, name)?);
+        }
+        let jobs = record.unfinished_jobs()?;
+        let in_a_job =
+            |run: &StoredRun| run.parent.as_ref().is_some_and(|parent| jobs.iter().any(|job| job.id == parent.id));
+        let runs = record
+            .unfinished_runs()?
+            .into_iter()
+            .filter(|run| run.report.status == Status::Interrupted && !in_a_job(run));
+        let jobs =
+            jobs.iter().filter(|job| job.state == JobState::Interrupted).map(|job| Target::Job(Box::new(job.clone())));
+        let targets: Vec<Target> = runs.map(|run| Target::Run(Box::new(run))).chain(jobs).collect();
+        if targets.is_empty() {
+            // An apply that was cut off is no run or job, and is made whole all the same.
+            pipe_engine::workspace::recover_apply(&record.apply_journal())?;
+            app.screen.note("nothing was interrupted");
+        }
+        let mut codes = Vec::new();
+        for target in targets.into_iter().take_while(|_| app.cancel.check().is_ok()) {
+            codes.push(resume(app, target).unwrap_or_else(|halt| {
+                crate::terminal::complain(&halt.to_string());
+                exit::of_halt(&halt)
+            }));
+        }
+        Ok(exit::worst(codes))
+    }
+}
+
+fn resume(app: &App, target: Target) -> Ended {
+    match target {
+        Target::Run(run) if run.report.status.is_final() => {
+            app.screen.note("this run has already ended");
+            verdict::print(app, &run.report);
+            Ok(exit::of_run(&run.report))
+        }
+        Target::Run(run) => {
+            let runner = app.runner()?;
+            decide::conclude(app, &runner, runner.resume(*run)?.report)
+        }
+        Target::Job(job) => match job.kind.as_str() {
+            batch::KIND => run::run_batch(app, &Batch::resume(&app.runner()?, &job)?),
+            kind => Err(Error::input(format!("a {kind} cannot be resumed")).into()),
+        },
+    }
+}
+
+impl Stop {
+    pub fn run(self, app: &App) -> Ended {
+        let record = app.record()?;
+        match target(&record, &self.id)? {
+            Target::Run(run) => {
+                let report = record.stop_run(&run.report.id)?.report;
+                app.result("run", &report, || verdict::describe(&report));
+            }
+            Target::Job(job) => {
+                let Job { id, kind, state, .. } = record.stop_job(&job)?;
+                let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
+                app.result("job", &json!({"id": id, "kind": kind, "state": state}), || format!("{kind} {id} {said}"));
+            }
+        }
+        Ok(exit::OK)
+    }
+}

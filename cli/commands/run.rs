@@ -1,0 +1,144 @@
+//! `pipe run`: one signal, or a batch of tasks.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use console::style;
+use pipe_engine::harness::Harness;
+use pipe_engine::record::{JobState, Report, Status};
+use pipe_engine::run::batch::{Batch, Options};
+use pipe_engine::run::{Order, seed_for};
+use pipe_engine::tasks::{self, Task};
+use pipe_engine::{Context, Error, Halt, Result, text};
+use serde_json::json;
+
+use super::check::Changes;
+use super::decide;
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal::verdict;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("work").required(true).args(["signal", "signal_file", "tasks"])))]
+pub struct Run {
+    /// What needs doing, or answering
+    signal: Option<String>,
+    /// Read the signal from a file, or with - from standard input
+    #[arg(long, value_name = "FILE")]
+    signal_file: Option<PathBuf>,
+    /// Run each task of a JSON Lines, JSON, YAML or CSV file
+    #[arg(long, value_name = "FILE")]
+    tasks: Option<PathBuf>,
+    /// How many tasks run at once
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
+    #[command(flatten)]
+    changes: Changes,
+    /// Apply each verified artifact, before the next run starts
+    #[arg(long)]
+    apply: bool,
+    /// Make the runs' seeds repeatable
+    #[arg(long, value_name = "N")]
+    rng_seed: Option<u64>,
+    /// Show the prompt, and spend nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Run {
+    pub fn run(self, app: &App) -> Ended {
+        let harness = app.harness(&self.changes.overrides()?)?;
+        let tasks = match &self.tasks {
+            Some(file) => tasks::read(file)?,
+            None => vec![Task::from_signal(self.signal()?)],
+        };
+        let mut closed = harness.answer_files();
+        // What is no file, such as a pipe from the shell, cannot be read a second time anyway.
+        closed.extend(self.tasks.iter().filter_map(|file| file.canonicalize().ok()).filter(|file| file.is_file()));
+        let options = Options {
+            jobs: self.jobs.into(),
+            seed: self.rng_seed.unwrap_or_else(rand::random),
+            apply: self.apply,
+            closed,
+        };
+        if self.dry_run {
+            return preview(app, &harness, tasks, &options.closed);
+        }
+        let runner = app.runner()?;
+        if self.tasks.is_some() {
+            if self.apply && self.jobs > 1 {
+                app.screen.warn("with --apply each task starts from the last one's files, so they run one at a time");
+            }
+            return run_batch(app, &Batch::start(&runner, harness, tasks, options)?);
+        }
+        runner.vet(&harness, &tasks)?;
+        let order = Order::new(harness, tasks.into_iter().next().unwrap_or_default());
+        let outcome = runner.run(Order { seed: seed_for(options.seed, "0"), apply: self.apply, ..order })?;
+        decide::conclude(app, &runner, outcome.report)
+    }
+
+    fn signal(&self) -> Result<String> {
+        match &self.signal_file {
+            Some(file) if file == Path::new("-") => tasks::read_signal(std::io::stdin().lock()),
+            Some(file) => File::open(file)
+                .at("read", file)
+                .map_err(|error| Error::input(error.to_string()))
+                .and_then(tasks::read_signal),
+            None => {
+                let signal = self.signal.clone().unwrap_or_default();
+                tasks::check_signal(&signal).map(|()| signal)
+            }
+        }
+    }
+}
+
+fn preview(app: &App, harness: &Arc<Harness>, tasks: Vec<Task>, closed: &[PathBuf]) -> Ended {
+    let runner = app.runner()?;
+    runner.vet(harness, &tasks)?;
+    for task in tasks {
+        let id = task.id.clone();
+        for (stage, prompt) in runner.preview(Order { closed: closed.to_vec(), ..Order::new(harness.clone(), task) })? {
+            let tokens = text::tokens(&prompt);
+            app.result("prompt", &json!({"task": id, "stage": stage, "prompt": prompt, "tokens": tokens}), || {
+                let of_task =
+                    id.as_deref().map(|id| format!(" of task {}", text::headline(id, 80))).unwrap_or_default();
+                let title = format!("--- the {stage} prompt{of_task}, about {}", text::count(tokens, "token"));
+                format!("{}\n{}", style(title).dim(), text::printable(&prompt))
+            });
+        }
+    }
+    Ok(exit::OK)
+}
+
+/// Runs what is left of a batch, and sums up all of it.
+pub fn run_batch(app: &App, batch: &Batch) -> Ended {
+    let mut reports: Vec<Report> = batch.earlier.values().cloned().collect();
+    app.screen.note(&format!("batch {}", batch.id));
+    app.screen.start_count("tasks", reports.len(), batch.tasks.len(), false);
+    let state = batch.run(&mut |report| {
+        app.result("run", &report, || verdict::line(&report));
+        app.screen.count();
+        reports.push(report);
+    });
+    app.screen.end_count();
+    let (state, mut summary) = (state?, verdict::summary(&reports, batch.tasks.len()));
+    let next = if state == JobState::Interrupted { format!("resume {}", batch.id) } else { "show RUN".to_owned() };
+    if let Some(reason) =
+        reports.iter().rfind(|report| report.status == Status::Error).and_then(|report| report.reason.as_deref())
+    {
+        summary += &format!("\n  the last error: {}", text::printable(reason));
+    }
+    summary += &format!("\nnext: {}", app.command(&next));
+    if app.json {
+        app.screen.note(&summary)
+    } else {
+        app.print(&format!("\n{summary}"))
+    }
+    let cut_short = match (app.cancel.check(), state) {
+        (Err(Halt::Interrupted), JobState::Interrupted) => exit::INTERRUPTED,
+        (_, JobState::Stopped) => exit::REFUSED,
+        _ => exit::OK,
+    };
+    Ok(exit::worst(reports.iter().map(exit::of_run).chain([cut_short])))
+}

@@ -1,0 +1,12 @@
+//! Everything that a harness file can name.
+
+use pipe_engine::harness::Registry;
+
+pub fn standard() -> Registry {
+    Registry {
+        blocks: pipe_blocks::kinds(),
+        agents: pipe_agents::kinds(),
+        sections: Vec::new(),
+        builtin: crate::builtin::FILES,
+    }
+}

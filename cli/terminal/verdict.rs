@@ -1,0 +1,143 @@
+//! How a run, or a batch of them, ended.
+
+use console::style;
+use pipe_engine::agent::Usage;
+use pipe_engine::record::{Report, Status};
+use pipe_engine::summary::Summary;
+use pipe_engine::text;
+
+use super::{dollars, indented, quoted};
+use crate::app::App;
+
+const LISTED_PATHS: usize = 12;
+const REPLY_BYTES: usize = 2000;
+
+pub fn status(status: Status) -> String {
+    let word = style(status).bold();
+    match status {
+        Status::Verified => word.green(),
+        Status::Rejected | Status::Error => word.red(),
+        Status::Skipped | Status::Running => word,
+        _ => word.yellow(),
+    }
+    .to_string()
+}
+
+/// Prints a run as `run` reports it.
+pub fn print(app: &App, report: &Report) {
+    app.result("run", report, || {
+        let reply = report.output.as_deref().filter(|reply| !reply.trim().is_empty());
+        let reply = reply.map(|reply| format!("\n{}\n", indented(&text::excerpt(reply, REPLY_BYTES), 2)));
+        [Some(describe(report)), reply, next(app, report)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    });
+}
+
+pub fn describe(report: &Report) -> String {
+    let mut lines = Vec::new();
+    if !report.discarded.is_empty() {
+        let allow: Vec<String> =
+            report.discarded.iter().take(LISTED_PATHS).map(|path| format!("--allow {}", quoted(path))).collect();
+        lines.push(format!(
+            "{} changes to protected paths: {}",
+            style("discarded").yellow().bold(),
+            paths(&report.discarded)
+        ));
+        lines.push(format!(
+            "  to keep them, run again with {} (the harness's own files stay protected)",
+            allow.join(" ")
+        ));
+    }
+    lines.push(format!(
+        "{}  run {}, {}",
+        status(report.status),
+        report.id,
+        text::count(report.attempts as usize, "attempt")
+    ));
+    lines.extend(report.reason.as_deref().map(|reason| indented(reason, 2)));
+    let times = [("TTQ", report.ttq_s), ("TTA", report.tta_s), ("TTU", report.ttu_s), ("waiting", report.wait_s)];
+    let figures: Vec<String> = self::times(&times).chain(usage(report.usage)).collect();
+    lines.extend((!figures.is_empty()).then(|| format!("  {}", figures.join(", "))));
+    if !report.changed.is_empty() {
+        lines.push(format!(
+            "  {} {}",
+            if report.applied == Some(true) { "applied" } else { "changed" },
+            paths(&report.changed)
+        ));
+    }
+    if report.status == Status::Verified && report.failed_before == Some(false) {
+        lines.push("  The gates were green before the change too, so they show only that nothing broke.".into());
+    }
+    lines.join("\n")
+}
+
+fn times<'a>(times: &'a [(&str, Option<f64>)]) -> impl Iterator<Item = String> + 'a {
+    times.iter().filter_map(|(name, time)| Some(format!("{name} {}", text::seconds((*time)?))))
+}
+
+pub fn usage(usage: Usage) -> impl Iterator<Item = String> {
+    usage.cost_usd.map(dollars).into_iter().chain(usage.tokens().map(|tokens| format!("{tokens} tokens")))
+}
+
+fn paths(paths: &[String]) -> String {
+    let listed: Vec<String> = paths.iter().take(LISTED_PATHS).map(|path| text::headline(path, 200)).collect();
+    let more = paths.len() - listed.len();
+    listed.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+/// The commands that make sense now.
+pub fn next(app: &App, report: &Report) -> Option<String> {
+    let applicable = !report.changed.is_empty() && report.applied != Some(true);
+    let commands: &[&str] = match report.status {
+        Status::Verified if applicable => &["diff ID", "apply ID"],
+        Status::Unverified if applicable => &["diff ID", "apply ID --force"],
+        Status::Waiting => &["diff ID", "approve ID", "reject ID --reason TEXT"],
+        Status::Interrupted | Status::Error => &["resume ID"],
+        Status::Running => &["stop ID"],
+        _ => &["show ID"],
+    };
+    let commands: Vec<String> =
+        commands.iter().map(|command| app.command(&command.replace("ID", &report.id))).collect();
+    Some(format!("{} {}", style("next:").dim(), commands.join("\n      ")))
+}
+
+/// A run of a batch, on one line.
+pub fn line(report: &Report) -> String {
+    let mut notes = vec![text::count(report.attempts as usize, "attempt"), text::seconds(report.work_s())];
+    notes.extend(report.usage.cost_usd.map(dollars));
+    notes.extend((!report.discarded.is_empty()).then(|| format!("discarded {}", paths(&report.discarded))));
+    notes.extend(report.reason.as_deref().map(|reason| text::headline(reason, 200)));
+    let padding = " ".repeat(Status::Interrupted.to_string().len() - report.status.to_string().len());
+    let task = text::headline(report.task.as_deref().unwrap_or(&report.title), 40);
+    format!("{}{padding} {}  {task}  {}", status(report.status), report.id, notes.join(", "))
+}
+
+/// What a batch of `total` tasks adds up to.
+pub fn summary(reports: &[Report], total: usize) -> String {
+    let summary = Summary::of(reports);
+    let mut counts = std::collections::BTreeMap::new();
+    reports.iter().for_each(|report| *counts.entry(report.status).or_insert(0) += 1);
+    let mut counts: Vec<String> = counts.into_iter().map(|(status, count)| format!("{count} {status}")).collect();
+    counts.extend((total > reports.len()).then(|| format!("{} not started", total - reports.len())));
+    let mut lines = vec![format!("{}: {}", text::count(total, "task"), counts.join(", "))];
+    if let Some((rate, (low, high))) = summary.pass_rate().zip(summary.interval()) {
+        lines.push(format!(
+            "  pass rate {:.0}% (95% interval {:.0}% to {:.0}%)",
+            rate * 100.0,
+            low * 100.0,
+            high * 100.0
+        ));
+    }
+    let medians: Vec<String> = times(&[("TTQ", summary.ttq_s), ("TTA", summary.tta_s)]).collect();
+    lines.extend((!medians.is_empty()).then(|| format!("  median of the verified: {}", medians.join(", "))));
+    let spent: Vec<String> =
+        usage(summary.usage).chain(summary.usage.cost_usd.is_none().then(|| "cost not reported".into())).collect();
+    lines.push(format!("  in all: {}", spent.join(", ")));
+    let green = reports
+        .iter()
+        .filter(|report| report.status == Status::Verified && report.failed_before == Some(false))
+        .count();
+    lines.extend((green > 0).then(|| {
+        format!("  In {green} of the verified, G2 was green before the change too: it shows only that nothing broke.")
+    }));
+    lines.join("\n")
+}
