@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 COPIES = 3
 QUERY_SECONDS = 2
 MOST_ROWS = 1000
+LONGEST_VALUE = 10_000
 READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, 33}  # 33: SQLITE_RECURSIVE
 
 Row = tuple[object, ...]
@@ -39,8 +40,8 @@ def plain(question: str) -> str:
 
 
 def references() -> dict[str, str]:
-    entries = re.findall(r"^--(.*)\n([^;]*);", read(HERE / "answers.sql"), re.MULTILINE)
-    return {plain(question): query.strip() for question, query in entries}
+    _, *parts = re.split(r"^[ \t]*--(.*)", read(HERE / "answers.sql"), flags=re.MULTILINE)
+    return {plain(question): query_in(query) for question, query in zip(parts[::2], parts[1::2]) if query.strip()}
 
 
 def reference(question: str) -> str:
@@ -50,6 +51,10 @@ def reference(question: str) -> str:
             "answers.sql has no reference query for this question, so no answer could be checked.\n"
             "Ask one of its questions, add yours to it, or run with `--without gates` for an unverified answer."
         )
+    try:
+        run(next(shops()), query)
+    except Rejected as reason:
+        raise Rejected(f"The reference query for this question in answers.sql does not run. {reason}") from None
     return query
 
 
@@ -94,6 +99,8 @@ def shops() -> Iterator[sqlite3.Connection]:
         if seed:
             alter(shop, random.Random(seed))
         shop.commit()
+        if hasattr(shop, "setlimit"):  # Python 3.11 and later
+            shop.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LONGEST_VALUE)
         shop.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in READING else sqlite3.SQLITE_DENY)
         yield shop
 
