@@ -1,16 +1,15 @@
 //! The user's commands before and after a tool call. Only exit code 0 allows it.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use pipe_engine::agent::{Event, Failure};
-use pipe_engine::process::{Command, Exit};
+use pipe_engine::criteria::scripts::{Script, scripts};
+use pipe_engine::process::{Command, Exit, Shell};
 use pipe_engine::text;
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use super::pattern;
 use super::settings::{Hook, Hooks};
 use super::tools::{Bench, Stop, ToolResult};
 
@@ -19,6 +18,7 @@ pub const REFUSED: &str = "A hook refused this call";
 const WITHHELD: &str = "The call ran, but a hook refused its result";
 const TIMEOUT: Duration = Duration::from_secs(60);
 const REASON_BYTES: usize = 4000;
+const SEARCH_PATHS: [&str; 5] = ["PATH", "PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"];
 
 pub struct Guards<'a> {
     before: Vec<Guard<'a>>,
@@ -37,7 +37,10 @@ impl<'a> Guards<'a> {
         let guards = |hooks: &'a [Hook]| -> Result<Vec<_>, String> {
             hooks.iter().map(|hook| Guard::new(hook, home, bench.clone(), tools)).collect()
         };
-        Ok(Self { before: guards(&hooks.before)?, after: guards(&hooks.after)? })
+        let mut before = guards(&hooks.before)?;
+        // These judge the model, so it must not supply their programs. Those after a call may be there to test its code.
+        before.iter_mut().for_each(|guard| search_outside(&mut guard.bench.shell));
+        Ok(Self { before, after: guards(&hooks.after)? })
     }
 
     pub fn before(&self, tool: &str, input: &Map<String, Value>) -> Result<(), Stop> {
@@ -104,77 +107,82 @@ fn fits(named: &str, tool: &str) -> bool {
     named.strip_suffix('*').map_or(named == tool, |start| tool.starts_with(start))
 }
 
+/// Gives `shell` the search paths that `pipe` was started with, in place of those that lead into the workspace.
+fn search_outside(shell: &mut Shell) {
+    for name in SEARCH_PATHS {
+        let own = std::env::var_os(name).unwrap_or_default();
+        match std::env::join_paths(std::env::split_paths(&own).filter(|folder| folder.is_absolute())) {
+            Ok(folders) if !folders.is_empty() => shell.set(name, folders),
+            _ => shell.env.retain(|set, _| set != name),
+        }
+    }
+}
+
 /// `line` with each of its scripts named in `home`, and what a sandbox must open for them to run.
 fn pinned(line: &str, home: &Path, workspace: &Path) -> Result<(String, Vec<PathBuf>), String> {
-    let real_home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
     let (mut pinned, mut readable) = (line.to_owned(), Vec::new());
-    for word in programs(line).into_iter().rev() {
-        let name = word.as_str().replace(['"', '\''], "");
-        let name =
-            ["$PIPE_HARNESS_DIR/", "${PIPE_HARNESS_DIR}/"].iter().fold(&*name, |name, at| name.trim_start_matches(at));
-        let script = real_home.join(name);
-        if script.is_file() {
-            pinned.replace_range(word.range(), &format!("'{}'", script.to_string_lossy().replace('\'', r"'\''")));
-            // A script in a folder of its own may load its neighbours. The project as a whole stays closed.
-            let folder = script.parent().and_then(|folder| folder.canonicalize().ok());
-            readable.extend(folder.filter(|folder| !real_home.starts_with(folder)));
-            readable.push(script);
-        } else if workspace.join(name).is_file() {
-            return Err(format!(
-                "the hook `{line}` runs the workspace's {name}, which the model could rewrite: keep the script in the \
-                 project, and give its path from the harness file"
-            ));
-        }
+    for script in scripts(line) {
+        let file = match script {
+            Script::BesideHarness(name) => home.join(name),
+            Script::InWorkspace(name) => {
+                let name = name.to_string();
+                let (file, word) = (home.join(&name), word_for(&name));
+                match word.filter(|word| file.is_file() && word.is_match(line)) {
+                    Some(word) => {
+                        let quoted = format!("'{}'", file.to_string_lossy().replace('\'', r"'\''"));
+                        let swap = |found: &Captures<'_>| format!("{}{quoted}{}", &found["left"], &found["right"]);
+                        pinned = word.replace_all(&pinned, swap).into_owned();
+                    }
+                    None if !file.exists() && !workspace.join(&name).exists() => {}
+                    None => {
+                        return Err(format!(
+                            "the hook `{line}` would run the workspace's {name}, which the model could rewrite: keep \
+                             the script in the project, and give its whole path from the harness file"
+                        ));
+                    }
+                }
+                file
+            }
+        };
+        // A script in a folder of its own may load its neighbours. The project as a whole stays closed.
+        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+        readable.extend(folder.filter(|folder| !home.starts_with(folder)));
+        readable.push(file);
     }
     Ok((pinned, readable))
 }
 
-/// The words of a shell line that may name a file to run: a command's first, and what it hands an interpreter.
-fn programs(line: &str) -> Vec<regex::Match<'_>> {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:'[^']*'|"[^"]*"|[^\s;|&()'"])+|[;|&(\n]"#));
-    static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(^|/)(\w*sh|python[\d.]*|node|deno|bun|tsx|npx|ruby|perl|php|lua|uv|run|source|\.|env|exec|timeout|if|then|else|do|!|\{)$",
-        )
-    });
-    static OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(-|\w+=|[\d.]+[smh]?$)"));
-    let (mut programs, mut expected, mut handed) = (Vec::new(), true, false);
-    for word in WORDS.find_iter(line) {
-        let text = word.as_str();
-        if matches!(text, ";" | "|" | "&" | "(" | "\n") {
-            (expected, handed) = (true, false);
-        } else if expected && (text == "." || !OPTION.is_match(text)) {
-            expected = RUNNER.is_match(text);
-            if text.contains('/') || (handed && !expected) {
-                programs.push(word);
-            }
-            handed = true;
-        }
-    }
-    programs
+/// Finds a relative path as a word of a shell line.
+fn word_for(path: &str) -> Option<Regex> {
+    let path = format!(r"(\./)?{}", regex::escape(path));
+    Regex::new(&format!(r#"(?<left>^|[\s;&|(])({path}|'{path}'|"{path}")(?<right>$|[\s;&|)<>])"#)).ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_scripts_of_a_line_are_told_from_the_files_that_it_checks() {
-        for (line, expected) in [
-            ("./guard.sh calc.py", vec!["./guard.sh"]),
-            ("MODE=strict python3 -u 'my guard.py' calc.py", vec!["'my guard.py'"]),
-            ("jq .input | timeout 5 sh hooks/a.sh && uv run b.py", vec!["hooks/a.sh", "b.py"]),
-            (". lib.sh; ruff check src/calc.py", vec!["lib.sh"]),
-            ("python3 -m py_compile calc.py", vec!["py_compile"]),
-        ] {
-            assert_eq!(programs(line).iter().map(regex::Match::as_str).collect::<Vec<_>>(), expected, "{line}");
-        }
+    fn folder_with(file: &str) -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("hooks")).unwrap();
+        std::fs::write(folder.path().join(file), "").unwrap();
+        folder
     }
 
     #[test]
-    fn a_script_that_only_the_workspace_has_is_refused() {
-        let (home, workspace) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        std::fs::write(workspace.path().join("guard.py"), "").unwrap();
-        assert!(pinned("python3 guard.py", home.path(), workspace.path()).unwrap_err().contains("could rewrite"));
+    fn a_script_is_named_in_the_project_and_the_files_that_it_checks_are_not() {
+        let (home, workspace) = (folder_with("my guard.py"), folder_with("calc.py"));
+        let (line, readable) = pinned("jq . | python3 './my guard.py' calc.py", home.path(), workspace.path()).unwrap();
+        let script = home.path().canonicalize().unwrap().join("my guard.py");
+        assert_eq!((line, readable), (format!("jq . | python3 '{}' calc.py", script.display()), vec![script]));
+    }
+
+    #[test]
+    fn a_script_that_would_run_from_the_workspace_is_refused() {
+        let (home, workspace) = (folder_with("hooks/guard.sh"), folder_with("guard.py"));
+        for line in ["python3 guard.py", "cd hooks && ./guard.sh"] {
+            assert!(pinned(line, home.path(), workspace.path()).unwrap_err().contains("could rewrite"), "{line}");
+        }
     }
 }
