@@ -1,12 +1,20 @@
 //! The commands, a module for each or for a few that belong together.
 
 mod artifact;
+mod catalog;
 mod check;
 mod decide;
+mod learn;
+mod phoenix;
 mod resume;
 mod run;
 mod runs;
 mod show;
+mod start;
+mod study;
+mod trace;
+mod upkeep;
+mod view;
 
 use clap::{CommandFactory, Subcommand};
 
@@ -15,6 +23,8 @@ use crate::exit::{self, Ended};
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Start(start::Command),
     /// Validate the harness, and show it as it is in effect
     Check(check::Check),
     /// Take a signal, or each task of a file, to a verified artifact
@@ -35,6 +45,20 @@ pub enum Command {
     Approve(decide::Approve),
     /// Send a waiting run back, with a reason
     Reject(decide::Reject),
+    #[command(flatten)]
+    Learn(learn::Command),
+    #[command(flatten)]
+    Catalog(catalog::Command),
+    #[command(flatten)]
+    Study(study::Command),
+    #[command(flatten)]
+    Phoenix(phoenix::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+    #[command(flatten)]
+    View(view::Command),
+    #[command(flatten)]
+    Trace(trace::Command),
     /// Print the JSON Schema of the harness file
     Schema,
     /// Print a completion script for a shell
@@ -54,6 +78,14 @@ impl Command {
             Self::Apply(command) => command.run(app),
             Self::Approve(command) => command.run(app),
             Self::Reject(command) => command.run(app),
+            Self::Start(command) => command.run(app),
+            Self::Learn(command) => command.run(app),
+            Self::Catalog(command) => command.run(app),
+            Self::Study(command) => command.run(app),
+            Self::Phoenix(command) => command.run(app),
+            Self::Upkeep(command) => command.run(app),
+            Self::View(command) => command.run(app),
+            Self::Trace(command) => command.run(app),
             Self::Schema => check::schema(app),
             Self::Completions { shell } => completions(app, shell),
         }

@@ -1,0 +1,5 @@
+//! The `composition` block.
+
+pub fn kind() -> Option<pipe_engine::block::BlockKind> {
+    None
+}

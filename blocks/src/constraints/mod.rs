@@ -1,0 +1,5 @@
+//! The `constraints` block.
+
+pub fn kind() -> Option<pipe_engine::block::BlockKind> {
+    None
+}

@@ -1,0 +1,5 @@
+//! The `context` block.
+
+pub fn kind() -> Option<pipe_engine::block::BlockKind> {
+    None
+}

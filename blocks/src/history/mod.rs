@@ -1,0 +1,5 @@
+//! The `history` block.
+
+pub fn kind() -> Option<pipe_engine::block::BlockKind> {
+    None
+}

@@ -1,0 +1,13 @@
+//! The learn commands.
+
+use crate::app::App;
+use crate::exit::Ended;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self, _app: &App) -> Ended {
+        match self {}
+    }
+}
