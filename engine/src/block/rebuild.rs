@@ -1,0 +1,122 @@
+//! What blocks declare for a rebuild from the Seed, and what such rebuilds have found.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::blobs::Hash;
+use crate::error::Result;
+use crate::harness::Harness;
+use crate::record::Record;
+use crate::time::Moment;
+
+const TAGS: &str = "durability";
+
+/// What a rebuild starts from, and what it should bring back.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Blueprint {
+    pub seed: Option<Seed>,
+    /// Valid globs of the workspace paths that are not burned. The block that has the Seed lays that in by itself.
+    pub survives: Vec<String>,
+    pub artifacts: Vec<Artifact>,
+}
+
+/// The purpose and specification of a project.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Seed {
+    /// The name of the block that supplies it. A run gets the Seed only while that block is on.
+    pub block: String,
+    /// From the harness's folder. `None` for a built-in Seed, which nobody can edit.
+    pub path: Option<String>,
+    pub text: String,
+}
+
+/// A part of the project that is rebuilt and judged as one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Artifact {
+    pub name: String,
+    /// Valid globs of workspace paths.
+    pub paths: Vec<String>,
+    /// A shell line that exits 0 where the artifact is whole. `None`: G2 judges it.
+    pub check: Option<String>,
+    /// A shell line that makes it from the rest of the project.
+    pub regenerate: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    /// It came back from the Seed.
+    Durable,
+    /// It did not, but it could then be regenerated.
+    Disposable,
+    Lost,
+}
+
+/// What one test found of one artifact.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tag {
+    pub verdict: Durability,
+    /// The id of the test.
+    pub test: String,
+}
+
+/// A tag with the hashes of what was tested.
+#[derive(Serialize, Deserialize)]
+struct StoredTag {
+    #[serde(flatten)]
+    tag: Tag,
+    seed: Hash,
+    artifact: Hash,
+}
+
+impl Blueprint {
+    /// The declared artifacts or, where there are none, the whole project as one.
+    pub fn artifacts_or_whole(&self) -> Vec<Artifact> {
+        let whole = Artifact { name: "project".into(), paths: vec!["**".into()], check: None, regenerate: None };
+        if self.artifacts.is_empty() { vec![whole] } else { self.artifacts.clone() }
+    }
+}
+
+impl Seed {
+    pub fn hash(&self) -> Hash {
+        Hash::of(self.text.trim().as_bytes())
+    }
+}
+
+impl fmt::Display for Durability {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Durable => "durable",
+            Self::Disposable => "disposable",
+            Self::Lost => "lost",
+        })
+    }
+}
+
+impl Harness {
+    /// From every block that is mentioned, on or off: a search that switches one off does not change what is declared.
+    pub fn blueprint(&self) -> Blueprint {
+        let mut whole = Blueprint::default();
+        for part in self.blocks.iter().map(|slot| slot.block.blueprint()) {
+            whole.seed = whole.seed.or(part.seed);
+            whole.survives.extend(part.survives);
+            whole.artifacts.extend(part.artifacts);
+        }
+        whole
+    }
+}
+
+impl Record {
+    pub fn add_tag(&self, artifact: &Artifact, seed: &Seed, tag: Tag, at: Moment) -> Result<()> {
+        let stored = StoredTag { tag, seed: seed.hash(), artifact: Hash::of_json(artifact) };
+        self.add_entry(TAGS, &artifact.name, at, &stored)
+    }
+
+    /// The latest tag. `None` is untested: there is none, or the Seed or the artifact's declaration has changed since.
+    pub fn tag(&self, artifact: &Artifact, seed: &Seed) -> Result<Option<Tag>> {
+        let latest = self.entries_for::<StoredTag>(TAGS, &artifact.name, 1)?.pop().map(|entry| entry.body);
+        let holds = |stored: &StoredTag| stored.seed == seed.hash() && stored.artifact == Hash::of_json(artifact);
+        Ok(latest.filter(holds).map(|stored| stored.tag))
+    }
+}
