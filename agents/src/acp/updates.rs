@@ -6,18 +6,20 @@ use serde_json::{Value, json};
 
 use crate::presets::session::{Fields, Story, label};
 
-const MOST_OPEN_TOOLS: usize = 1000;
+const MOST_OPEN_TOOLS: usize = 200;
+const HELD_INPUT_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Updates {
     message_id: String,
-    /// The tool calls under way. One is announced with its name first and its input later, so it is recorded then.
+    /// The tool calls under way. One is often announced before its input is whole, so it is recorded when it begins.
     tools: BTreeMap<String, Tool>,
 }
 
 #[derive(Default)]
 struct Tool {
     name: String,
+    input: Option<Value>,
     recorded: bool,
 }
 
@@ -53,12 +55,15 @@ impl Updates {
     pub fn read_tool(&mut self, update: &Value, story: &mut Story) {
         let (id, status) = (label(update.text("toolCallId")), update.text("status"));
         let known = self.tools.remove(&id);
+        let announcement = known.is_none();
         let name = ["name", "kind", "title"].map(|key| update.text(key)).into_iter().find(|name| !name.is_empty());
-        let Some(mut tool) = known.or(name.map(|name| Tool { name: label(name), recorded: false })) else { return };
-        let input = update["rawInput"].as_object().filter(|input| !input.is_empty());
-        if !tool.recorded && (input.is_some() || !matches!(status, "" | "pending")) {
-            let input = input.map_or_else(|| described(update), |input| input.clone().into());
-            story.call_tool(&id, &tool.name, input);
+        let Some(mut tool) = known.or(name.map(|name| Tool { name: label(name), ..Tool::default() })) else { return };
+        let input = update["rawInput"].as_object().filter(|input| !input.is_empty()).map(|input| json!(input));
+        let begun = !matches!(status, "" | "pending");
+        if announcement && !begun && input.as_ref().is_none_or(|input| input.to_string().len() <= HELD_INPUT_BYTES) {
+            tool.input = input;
+        } else if !tool.recorded && (begun || input.is_some()) {
+            story.call_tool(&id, &tool.name, input.or(tool.input.take()).unwrap_or_else(|| described(update)));
             tool.recorded = true;
         }
         if matches!(status, "completed" | "failed") {

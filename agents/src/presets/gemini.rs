@@ -102,8 +102,8 @@ impl Dialect for Gemini {
     }
 
     /// It calls a reply that broke off a success.
-    fn doubt(&self) -> Option<Failure> {
-        self.unfinished.then(trouble::cut_off)
+    fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
+        if self.unfinished { outcome.and(Err(trouble::cut_off())) } else { outcome }
     }
 }
 

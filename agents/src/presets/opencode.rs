@@ -70,6 +70,8 @@ fn credentials(model: Option<&str>) -> Vec<String> {
 #[derive(Default)]
 struct OpenCode {
     cut_steps: u32,
+    /// What its log says of a failure of its own, such as an unknown model.
+    logged: Option<String>,
 }
 
 impl Dialect for OpenCode {
@@ -96,7 +98,20 @@ impl Dialect for OpenCode {
         if line.contains(r#" message="stream error" "#) && line.contains(" small=false ") {
             let why = line.split_once(" error.error=").map_or(line, |(_, why)| why.trim_matches('"'));
             story.retry(trouble::judge(None, why), Duration::ZERO);
+        } else if let (true, Some((_, rest))) = (line.contains(" message=failed "), line.split_once(" error=")) {
+            self.logged = rest.split(" cause=").next().map(|why| why.trim_matches('"').into());
         }
+    }
+
+    /// Its stream calls any failure of its own a server error, which would be waited out in vain.
+    fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
+        outcome.map_err(|failure| match &self.logged {
+            Some(why) if trouble::reason(&failure).contains("Check server logs") => match trouble::judge(None, why) {
+                Failure::Attempt(reason) => Failure::Hard(reason),
+                known => known,
+            },
+            _ => failure,
+        })
     }
 }
 

@@ -50,6 +50,26 @@ fn each_captured_conversation_gives_its_reply_tools_and_tokens() {
 }
 
 #[test]
+fn a_tool_call_is_recorded_with_the_last_input_that_it_was_given() {
+    let update = |id: &str, status: &str, input: Value| {
+        let tool = json!({"sessionUpdate": "tool_call", "toolCallId": id, "kind": "execute", "status": status, "rawInput": input});
+        json!({"method": "session/update", "params": {"update": tool}})
+    };
+    let (half, whole) = (json!({"cwd": "/"}), json!({"cwd": "/", "command": "ls"}));
+    let updates = [
+        update("1", "pending", half),
+        update("1", "in_progress", whole.clone()),
+        update("2", "pending", whole.clone()),
+        update("2", "completed", Value::Null),
+    ];
+    let bench = Bench::new();
+    bench.write("work/lines", &updates.map(|update| format!("{update}\n")).concat());
+    let events = bench.call("acp", &json!({"run": "cat lines"})).1.events;
+    let call = |id: &str| Event::ToolCall { id: id.into(), name: "execute".into(), input: whole.clone() };
+    assert_eq!(events[..2], [call("1"), call("2")]);
+}
+
+#[test]
 fn errors_and_early_stops_fall_into_their_kinds() {
     let error = |code: i32, message: &str| json!({"id": "session/prompt", "error": {"code": code, "message": message}});
     let stop = |reason: &str| json!({"id": "session/prompt", "result": {"stopReason": reason}});

@@ -31,6 +31,16 @@ fn a_cli_that_never_gets_going_is_a_hard_failure_unless_it_blames_the_network() 
 }
 
 #[test]
+fn the_log_of_opencode_tells_what_its_stream_leaves_out() {
+    let error = json!({"type": "error", "error": {"data": {"message": "Unexpected server error. Check server logs."}}});
+    let log = r#"level=ERROR message=failed error="Model not found: a/b." cause="a stack""#;
+    assert_fails(&run("opencode", &format!("echo '{error}'; echo '{log}' >&2")).0, "hard", "found: a/b.\")");
+    let log = r#"level=ERROR message="stream error" small=false error.error="Rate limit reached""#;
+    let bench = Bench { limit: Duration::from_secs(2), ..Bench::new() };
+    assert_fails(&bench.run("opencode", json!({}), &format!("echo '{log}' >&2; {HANG}")).0, "passing", "Rate limit");
+}
+
+#[test]
 fn a_missing_program_is_a_problem_before_a_call_and_hard_in_one() {
     let bench = Bench::new();
     let problems = bench.build("codex", &json!({})).unwrap().problems(&bench.shell);

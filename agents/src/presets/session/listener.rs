@@ -25,9 +25,9 @@ pub trait Dialect {
 
     fn read_journal(&mut self, _entry: &Value, _story: &mut Story) {}
 
-    /// Why a result that the agent calls a success is none.
-    fn doubt(&self) -> Option<Failure> {
-        None
+    /// Corrects the outcome that the events gave, by what its errors or its journal showed.
+    fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
+        outcome
     }
 }
 

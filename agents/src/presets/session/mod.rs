@@ -152,8 +152,7 @@ impl Follower<'_> {
         let errors = std::mem::take(&mut self.errors).into_text();
         let errors = self.private.secrets.strike(errors.trim());
         let outcome = ended.and_then(|exit| match told {
-            Some(Ok(reply)) => self.listener.dialect.doubt().map_or(Ok(reply), Err),
-            Some(failure) => failure,
+            Some(outcome) => self.listener.dialect.correct(outcome),
             None => Err(self.broke_off(exit, &errors)),
         });
         if outcome.is_err() && !errors.is_empty() {

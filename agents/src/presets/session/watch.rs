@@ -118,12 +118,13 @@ impl<'a> Watch<'a> {
         }
         self.call.check_allowance()?;
         let silent = quiet >= self.silence && self.open_tools.is_empty();
+        let late = self.call.time_left().is_zero();
         match &self.back_off {
             Some(BackOff { cause: cause @ Failure::Hard(_), retries: MOST_REFUSALS.., .. }) => Err(cause.clone()),
-            Some(back_off) if silent || !back_off.affordable || back_off.retries > MOST_RETRIES => {
+            Some(back_off) if silent || late || !back_off.affordable || back_off.retries > MOST_RETRIES => {
                 Err(trouble::passing(back_off.cause.clone()))
             }
-            _ if self.call.time_left().is_zero() => Err(self.call.out_of_time()),
+            _ if late => Err(self.call.out_of_time()),
             _ if silent => Err(Failure::Attempt(format!(
                 "the agent printed nothing for {} and was ended (its `silence` sets how long it may)",
                 text::seconds(self.silence.as_secs_f64())
