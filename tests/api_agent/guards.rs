@@ -17,7 +17,7 @@ fn the_file_tools_reach_only_what_the_sandbox_allows() {
     let note = outside.path().join("note.txt");
     std::fs::write(&note, "mine").unwrap();
     let script = json!([
-        shell(&format!("ln -s $PIPE_HARNESS_DIR/calc.py closed; ln -s {} $TMPDIR/tool-output-6.txt", note.display())),
+        shell(&format!("ln -s $PIPE_HARNESS_DIR/add.sh closed; ln -s {} $TMPDIR/tool-output-6.txt", note.display())),
         tool("read_file", json!({"file_path": "closed"})),
         tool("write_file", json!({"file_path": note, "content": "theirs"})),
         tool("edit_file", json!({"file_path": note, "old_string": "mine", "new_string": "theirs"})),
@@ -45,11 +45,11 @@ fn a_hook_refuses_a_call_and_the_model_cannot_rewrite_it() {
     let rewrite = tool("write_file", json!({"file_path": "hooks/no-removal", "content": "#!/bin/sh\n"}));
     for run in ["hooks/no-removal", "sh ./hooks/no-removal", r#""$PIPE_HARNESS_DIR/hooks/no-removal""#] {
         let hooks = json!({"before": [{"run": run, "tools": ["bash"]}]});
-        let ran = hooked(hooks, &[rewrite.clone(), shell("rm calc.py")]).script("hooks/no-removal", NO_RM).run();
+        let ran = hooked(hooks, &[rewrite.clone(), shell("rm add.sh")]).script("hooks/no-removal", NO_RM).run();
         ran.ended("verified").noted("refused a call of bash");
         assert!(ran.results()[0].starts_with("Wrote"));
         assert!(ran.sent(2).contains("A hook refused this call: Remove nothing."), "{run}: {:?}", ran.results());
-        assert_eq!(ran.run["changed"], json!(["calc.py"]));
+        assert_eq!(ran.run["changed"], json!(["add.sh"]));
     }
 }
 
@@ -68,7 +68,7 @@ fn a_hook_that_crashes_or_hangs_never_allows() {
         let hooks = json!({"before": [{"run": run, "tools": ["write_*"], "timeout": 2}]});
         let ran = hooked(hooks, &[tool("write_file", json!({"file_path": "new.txt", "content": ""}))]).run();
         assert!(ran.results()[0].contains(why), "{:?}", ran.results());
-        assert_eq!(ran.run["changed"], json!(["calc.py"]));
+        assert_eq!(ran.run["changed"], json!(["add.sh"]));
     }
 }
 

@@ -5,10 +5,34 @@ mod failures;
 mod guards;
 mod mcp;
 mod replay;
+#[path = "../rig/mod.rs"]
+mod rig;
 mod trial;
 
 use serde_json::json;
-use trial::{FIX, KEY, PROVIDERS, Trial, done, shell, tool};
+use trial::{FIX, KEY, Mock, PROVIDERS, Ran, SIGNAL, Trial, done, shell, tool};
+
+#[test]
+fn the_bugfix_example_is_fixed_inside_the_sandbox_with_tool_calls_and_tokens_in_the_record() {
+    let (old, new) = ("year % 100 != 0", "(year % 100 != 0 or year % 400 == 0)");
+    let script = json!([
+        tool("read_file", json!({"file_path": "leap.py"})),
+        tool("edit_file", json!({"file_path": "leap.py", "old_string": old, "new_string": new})),
+        shell("python3 -m unittest"),
+        done(),
+    ]);
+    for provider in PROVIDERS {
+        let (mock, project) = (Mock::start(&script, ""), rig::Project::empty());
+        let agent = format!("agent={}", json!({"kind": "api", "provider": provider, "model": "m", "url": mock.url}));
+        let sandbox = if cfg!(target_os = "linux") { "workspace.sandbox=required" } else { "workspace.sandbox=auto" };
+        let run = project.copy("examples/bugfix").run(&["--set", &agent, "--set", sandbox], 0);
+        assert_eq!((&run["changed"], &run["failed_before"]), (&json!(["leap.py"]), &json!(true)));
+        assert_eq!(run["output_tokens"], 80);
+        let ran = Ran { run: project.show(&run), requests: mock.requests() };
+        assert_eq!(ran.fields("tool_call", "name"), ["read_file", "edit_file", "bash"]);
+        assert!(ran.sent(1).contains(old) && ran.results()[2].contains("\nOK"), "{:?}", ran.results());
+    }
+}
 
 #[test]
 fn each_provider_is_asked_in_its_own_way_and_billed_by_kind_of_token() {
@@ -26,7 +50,7 @@ fn each_provider_is_asked_in_its_own_way_and_billed_by_kind_of_token() {
             assert_eq!((&request["path"], &request["headers"][header]), (&json!(path), &json!(key)));
             assert_eq!(request["tools"], json!(["bash", "read_file", "edit_file", "write_file"]));
         }
-        assert!(ran.sent(0).contains("add() subtracts") && !ran.sent(0).contains("421"));
+        assert!(ran.sent(0).contains(SIGNAL) && !ran.sent(0).contains("421"));
         assert!(ran.sent(1).contains(r"421\n"));
         assert_eq!([&ran.run["input_tokens"], &ran.run["output_tokens"]], [3 * input, 60]);
         assert!((ran.run["cost_usd"].as_f64().unwrap() * 1e6 - 3.0 * microdollars).abs() < 1e-6, "{}", ran.run);
@@ -51,8 +75,9 @@ fn a_local_server_needs_no_key_and_gets_the_settings_as_written() {
         "provider": null, "model": "qwen-max", "max_tokens": 99, "temperature": 0.5, "system": "Be brief.",
         "extra_body": {"top_k": 20},
     });
-    let ran = Trial::new("openai", json!([shell(FIX), ["text", "<think>Hm.</think> Done."]]));
-    let ran = ran.without_key().agent(settings).run();
+    let mut trial = Trial::new("openai", json!([shell(FIX), ["text", "<think>Hm.</think> Done."]]));
+    trial.project.env.remove("OPENAI_API_KEY");
+    let ran = trial.agent(settings).run();
     ran.ended("verified");
     let mut body = ran.requests[0]["body"].as_object().unwrap().clone();
     assert_eq!(body["messages"][0], json!({"role": "system", "content": "Be brief."}));
@@ -79,12 +104,12 @@ fn files_are_written_read_and_edited() {
         tool("write_file", json!({"file_path": path, "content": "one\ntwo\nthree\n"})),
         tool("read_file", json!({"file_path": path, "offset": 2, "limit": 1})),
         tool("read_file", json!({"file_path": path, "offset": 9})),
-        tool("edit_file", json!({"file_path": "calc.py", "old_string": "a - b", "new_string": "a + b"})),
+        tool("edit_file", json!({"file_path": "add.sh", "old_string": "$1 - $2", "new_string": "$1 + $2"})),
         done(),
     ]);
     let ran = Trial::new("anthropic", script).run();
     ran.ended("verified");
-    assert_eq!(ran.run["changed"], json!(["calc.py", path]));
+    assert_eq!(ran.run["changed"], json!(["add.sh", path]));
     assert_eq!(ran.results()[1], "two\n[The file goes on: read it with offset 3.]");
     assert!(ran.results()[2].contains("has no line 9"));
 }
@@ -100,7 +125,7 @@ fn a_wrong_tool_call_is_explained_to_the_model_which_goes_on() {
         (shell("sleep 600"), "ran out of time"),
         (tool("read_file", json!({"file_path": "."})), "no such file"),
         (tool("read_file", json!({"file_path": "/bin/sh"})), "not a text file"),
-        (tool("edit_file", json!({"file_path": "calc.py", "old_string": "a * b", "new_string": ""})), "unchanged"),
+        (tool("edit_file", json!({"file_path": "add.sh", "old_string": "a * b", "new_string": ""})), "unchanged"),
     ];
     let script: Vec<_> = cases.iter().map(|(step, _)| step.clone()).chain([shell(FIX), done()]).collect();
     let ran = Trial::new("anthropic", json!(script)).agent(json!({"tool_timeout": 3})).run();
@@ -132,7 +157,7 @@ fn a_conversation_near_the_context_limit_is_compacted_around_its_prompt() {
     let summary = ran.requests.iter().position(|request| request["tools"] == json!([])).unwrap();
     assert!(summary > 1 && ran.sent(summary).contains("1001"));
     let after = ran.sent(summary + 1);
-    assert!(after.contains("add() subtracts") && after.contains("side reply") && !after.contains(r"1001\n"));
+    assert!(after.contains(SIGNAL) && after.contains("side reply") && !after.contains(r"1001\n"));
     assert!(after.contains(&format!("{summary}190")), "the latest step is kept: {after}");
     assert_eq!(ran.run["input_tokens"], 900 * ran.requests.len());
 }

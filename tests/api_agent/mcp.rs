@@ -11,11 +11,11 @@ fn filesystem_server(folders: &str) -> String {
 #[test]
 #[ignore = "needs the MCP filesystem server"]
 fn the_official_filesystem_server_makes_the_fix() {
-    let edits = json!([{"oldText": "a - b", "newText": "a + b"}]);
+    let edits = json!([{"oldText": "$1 - $2", "newText": "$1 + $2"}]);
     let script = json!([
-        tool("files__read_text_file", json!({"path": "calc.py"})),
+        tool("files__read_text_file", json!({"path": "add.sh"})),
         tool("files__read_text_file", json!({"path": "absent.py"})),
-        tool("files__edit_file", json!({"path": "calc.py", "edits": edits})),
+        tool("files__edit_file", json!({"path": "add.sh", "edits": edits})),
         done(),
     ]);
     for provider in PROVIDERS {
@@ -23,7 +23,7 @@ fn the_official_filesystem_server_makes_the_fix() {
         let ran = Trial::new(provider, script.clone()).agent(json!({"mcp": {"files": server}})).run();
         ran.ended("verified");
         assert_eq!(ran.requests[0]["tools"].as_array().unwrap()[4..], ["files__edit_file", "files__read_text_file"]);
-        assert!(ran.sent(0).contains("oldText") && ran.sent(1).contains("return a - b"));
+        assert!(ran.sent(0).contains("oldText") && ran.sent(1).contains("$1 - $2"));
         let failed: Vec<_> = ran.events("tool_result").iter().map(|result| result["failed"] == true).collect();
         assert_eq!(failed, [false, true, false]);
     }

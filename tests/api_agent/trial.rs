@@ -1,17 +1,19 @@
-//! A small project with a bug, a mock provider, and one run of `pipe` on them.
+//! One run of `pipe` with the `api` agent, a mock provider, and what each of them saw.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
+
+pub use crate::rig::FIX;
+use crate::rig::{Project, until};
 
 pub const PROVIDERS: [&str; 3] = ["anthropic", "openai", "gemini"];
+pub const SIGNAL: &str = "add.sh subtracts";
 pub const KEY: &str = "dummy-key-for-the-mock";
-pub const FIX: &str = "echo 'def add(a, b): return a + b' > calc.py";
 
 pub fn shell(command: &str) -> Value {
     json!(["shell", command])
@@ -43,7 +45,8 @@ impl Mock {
     }
 
     pub fn requests(&self) -> Vec<Value> {
-        lines(&std::fs::read(self.log.path()).unwrap())
+        let log = std::fs::read(self.log.path()).unwrap();
+        serde_json::Deserializer::from_slice(&log).into_iter().map_while(Result::ok).collect()
     }
 }
 
@@ -53,16 +56,11 @@ impl Drop for Mock {
     }
 }
 
-fn lines(bytes: &[u8]) -> Vec<Value> {
-    serde_json::Deserializer::from_slice(bytes).into_iter().map_while(Result::ok).collect()
-}
-
 pub struct Trial {
-    root: TempDir,
+    pub project: Project,
     harness: Value,
     script: Value,
     flags: String,
-    key_name: Option<String>,
 }
 
 impl Trial {
@@ -71,11 +69,10 @@ impl Trial {
             "agent": {"kind": "api", "provider": provider, "model": "mock-1"},
             "workspace": {"sandbox": if cfg!(target_os = "linux") { "required" } else { "auto" }},
             "stages": {"answer": {"attempts": 1}},
-            "blocks": {"gates": {"g2": [{"run": "grep -q 'a + b' calc.py"}]}},
         });
-        let key_name = Some(format!("{}_API_KEY", provider.to_uppercase()));
-        let trial = Self { root: tempfile::tempdir().unwrap(), harness, script, flags: String::new(), key_name };
-        trial.script("calc.py", "def add(a, b): return a - b\n")
+        let mut project = Project::new();
+        project.set(&format!("{}_API_KEY", provider.to_uppercase()), KEY);
+        Self { project, harness, script, flags: String::new() }
     }
 
     pub fn agent(self, settings: Value) -> Self {
@@ -97,52 +94,35 @@ impl Trial {
         Self { flags: flags.into(), ..self }
     }
 
-    pub fn without_key(self) -> Self {
-        Self { key_name: None, ..self }
-    }
-
     /// Adds an executable file to the project.
     pub fn script(self, path: &str, content: &str) -> Self {
-        let path = self.root.path().join("project").join(path);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&path, content).unwrap();
-        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+        self.project.write(path, content);
+        std::fs::set_permissions(self.project.dir.join(path), PermissionsExt::from_mode(0o755)).unwrap();
         self
     }
 
     pub fn run(self) -> Ran {
-        self.run_and(|_, _| {})
+        self.with_mock(|project, _| {
+            let ran = project.pipe(&["run", SIGNAL]);
+            assert_ne!(ran.code, 2, "{}", ran.err);
+        })
     }
 
     /// Presses Ctrl-C once the provider has a request.
     pub fn interrupted(self) -> Ran {
-        self.run_and(|pipe, mock| {
-            let began = Instant::now();
-            while mock.requests().is_empty() {
-                assert!(began.elapsed() < Duration::from_secs(60), "no request came");
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            kill_process(Pid::from_child(pipe), Signal::INT).unwrap();
+        self.with_mock(|project, mock| {
+            let pipe = project.start(&["run", SIGNAL]);
+            until("a request", || !mock.requests().is_empty());
+            pipe.signal(Signal::INT);
+            assert_eq!(pipe.code(), Some(130));
         })
     }
 
-    fn run_and(self, meanwhile: impl Fn(&Child, &Mock)) -> Ran {
+    fn with_mock(self, run: impl Fn(&Project, &Mock)) -> Ran {
         let mock = Mock::start(&self.script, &self.flags);
-        let trial = self.agent(json!({"url": mock.url}));
-        std::fs::write(trial.root.path().join("project/harness.yaml"), format!("{:#}", trial.harness)).unwrap();
-        let pipe = trial.pipe(&["run", "add() subtracts"]);
-        meanwhile(&pipe, &mock);
-        let errors = String::from_utf8_lossy(&pipe.wait_with_output().unwrap().stderr).into_owned();
-        let run = lines(&trial.pipe(&["show", "last"]).wait_with_output().unwrap().stdout).pop();
-        Ran { run: run.unwrap_or_else(|| panic!("no run: {errors}")), requests: mock.requests() }
-    }
-
-    fn pipe(&self, arguments: &[&str]) -> Child {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_pipe"));
-        command.args(arguments).arg("--json").current_dir(self.root.path().join("project"));
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.root.path());
-        command.envs(self.key_name.iter().map(|name| (name, KEY)));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        let Self { project, harness, .. } = self.agent(json!({"url": mock.url}));
+        run(project.harness("", harness), &mock);
+        Ran { run: project.pipe(&["show", "last", "--json"]).exits(0).one(), requests: mock.requests() }
     }
 }
 

@@ -11,6 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::prices::{Prices, Tokens};
+
 const SMALLEST_CONTEXT: usize = 2000;
 
 /// `pipe`'s own loop over an Anthropic, OpenAI-compatible or Gemini endpoint.
@@ -99,18 +101,6 @@ pub enum Effort {
     Max,
 }
 
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Prices {
-    input: f64,
-    output: f64,
-    /// The default is `input`.
-    cache_read: Option<f64>,
-    /// The default is `input`.
-    cache_write: Option<f64>,
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "McpServer")]
@@ -186,7 +176,7 @@ impl Settings {
         let roomy = read.context_tokens >= SMALLEST_CONTEXT;
         require(roomy, "context_tokens", &format!("must be {SMALLEST_CONTEXT} or more"))?;
         require(read.temperature.is_none_or(|heat| heat >= 0.0), "temperature", "cannot be negative")?;
-        require(read.prices.is_none_or(Prices::are_sound), "prices", "a price cannot be negative")?;
+        read.prices.as_ref().map_or(Ok(()), Prices::check)?;
         for (name, server) in &read.mcp {
             require(read.tools, "mcp", "has no effect with `tools: false`")?;
             require(is_name(name, "_-"), &format!("mcp.{name}"), "a name is letters, digits, `_` and `-`")?;
@@ -234,22 +224,12 @@ impl Settings {
             count(reported.total_tokens).zip(input_tokens).and_then(|(total, input)| total.checked_sub(input));
         let output_tokens = count(reported.completion_tokens).max(beyond_input);
         let cache = reported.prompt_tokens_details.clone().unwrap_or_default();
-        let [read, written] = [cache.cached_tokens, cache.cache_creation_tokens].map(|part| count(part).unwrap_or(0));
-        let cost_usd = self.prices.zip(input_tokens.zip(output_tokens)).map(|(prices, (input, output))| {
-            let counts = [input.saturating_sub(read + written), output, read, written];
-            counts.into_iter().zip(prices.all()).map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
-        });
+        let [cache_read, cache_write] =
+            [cache.cached_tokens, cache.cache_creation_tokens].map(|part| count(part).unwrap_or(0));
+        let tokens =
+            input_tokens.zip(output_tokens).map(|(input, output)| Tokens { input, cache_read, cache_write, output });
+        let cost_usd = self.prices.zip(tokens).map(|(prices, tokens)| prices.of(tokens));
         Usage { cost_usd, input_tokens, output_tokens }
-    }
-}
-
-impl Prices {
-    fn all(self) -> [f64; 4] {
-        [self.input, self.output, self.cache_read.unwrap_or(self.input), self.cache_write.unwrap_or(self.input)]
-    }
-
-    fn are_sound(self) -> bool {
-        self.all().into_iter().all(|price| price >= 0.0)
     }
 }
 

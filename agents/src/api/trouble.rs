@@ -9,10 +9,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::pattern;
+use crate::presets::session::trouble::named_wait;
 
 const MESSAGE_WIDTH: usize = 400;
 /// Beyond any allowance, and small enough to add up.
-const LONGEST_WAIT_S: f64 = 1e9;
+const LONGEST_WAIT: Duration = Duration::from_secs(1_000_000_000);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -81,14 +82,13 @@ impl Trouble {
 fn kind(status: u16, body: &str, named: Option<Duration>) -> Kind {
     static OVERFLOW: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?i)context[ _](length|window|size|limit)|(prompt|input) is too long|input token count.*exceeds|maximum model length",
+            r"(?i)context[ _](length|window|size|limit)|(prompt|input) is too long|token count.*exceeds|model length",
         )
     });
     static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"API_KEY_INVALID|API key (not valid|expired)"));
     static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"insufficient_quota|credit balance"));
     static FILTERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"content_(policy|filter)|invalid_prompt"));
-    static DELAY: LazyLock<Regex> = LazyLock::new(|| pattern(r#""retryDelay"\s*:\s*"([\d.]+)s""#));
-    let named = named.or_else(|| seconds(DELAY.captures(body)?.get(1)?.as_str(), 1.0));
+    let named = named.or_else(|| named_wait(body, jiff::Timestamp::now())).map(|wait| wait.min(LONGEST_WAIT));
     match status {
         401 | 403 => Kind::Key,
         _ if KEY.is_match(body) => Kind::Key,
@@ -118,7 +118,7 @@ fn retry_after(header: &str) -> Option<Duration> {
 }
 
 fn seconds(number: &str, unit: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64((number.trim().parse::<f64>().ok()? * unit).clamp(0.0, LONGEST_WAIT_S)).ok()
+    Duration::try_from_secs_f64((number.trim().parse::<f64>().ok()? * unit).clamp(0.0, LONGEST_WAIT.as_secs_f64())).ok()
 }
 
 #[cfg(test)]
@@ -134,6 +134,7 @@ mod tests {
             (429, r#"{"error": {"code": "insufficient_quota"}}"#, Kind::Hard),
             (429, r#"{"error": {"details": [{"retryDelay": "34s"}]}}"#, wait(34)),
             (429, "the context length would exceed your rate limit", Kind::Passing(None)),
+            (429, "Rate limit reached. Please try again in 1m20s.", wait(80)),
             (529, "Overloaded", Kind::Passing(None)),
             (400, "This model's maximum context length is 4096 tokens", Kind::Overflow),
             (500, "the request exceeds the available context size", Kind::Overflow),
