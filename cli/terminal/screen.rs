@@ -141,6 +141,12 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()))
 }
 
+/// The last line that a check printed itself, or else the engine's remark on it, which stands in brackets.
+fn last_words(output: &str) -> Option<&str> {
+    let lines = || output.lines().filter(|line| !line.trim().is_empty());
+    lines().rfind(|line| !line.starts_with('[')).or_else(|| lines().next())
+}
+
 /// The events that are worth a line.
 fn describe(event: &Event) -> Option<String> {
     match event {
@@ -182,10 +188,7 @@ impl Progress for Screen {
             Activity::Download { file, bytes, total } => self.download(lane, file, bytes, total),
             Activity::Checked { name, passed, output } if lasting && !(counting && self.live.is_some()) => {
                 let word = if passed { style("passed").green() } else { style("failed").red() };
-                let last = output
-                    .lines()
-                    .rev()
-                    .find(|line| !line.trim().is_empty() && !line.starts_with("[the command exited"));
+                let last = last_words(output);
                 let why = last
                     .filter(|_| !passed)
                     .map(|line| format!(": {}", text::headline(line, WIDTH)))
