@@ -19,8 +19,16 @@ fn a_hidden_check_runs_once_unseen_and_has_the_last_word() {
     project.harness(&format!("(ls; cat; env) >> $PROBE/seen; echo 'exit 0' > secret.sh; {FIX}"), json!({}));
     let task = |code: u8| json!({"signal": "fix", "check": "sh secret.sh # oracle", "hidden": {"secret.sh": format!("echo oracle; exit {code}")}, "id": code});
     let runs = batch(project.tasks([task(1), task(0)]), &[], 1);
-    assert_eq!(runs.iter().map(|run| (&run["status"], &run["attempts"])).collect::<Vec<_>>(), [(&json!("rejected"), &json!(1)), (&json!("verified"), &json!(1))]);
-    assert!(!project.noted("seen").iter().any(|line| line.contains("oracle") || line.contains("secret.sh") || line == "tasks.jsonl"));
+    assert_eq!(
+        runs.iter().map(|run| (&run["status"], &run["attempts"])).collect::<Vec<_>>(),
+        [(&json!("rejected"), &json!(1)), (&json!("verified"), &json!(1))]
+    );
+    assert!(
+        !project
+            .noted("seen")
+            .iter()
+            .any(|line| line.contains("oracle") || line.contains("secret.sh") || line == "tasks.jsonl")
+    );
 }
 
 #[test]
@@ -34,7 +42,10 @@ fn a_check_alone_verifies_and_its_script_cannot_be_rewritten() {
 #[test]
 fn the_baseline_runs_once_for_each_starting_tree() {
     let project = Project::new();
-    project.harness(FIX, json!({"blocks": {"gates": {"g2": [{"run": format!("echo $PIPE_ATTEMPT >> $PROBE/gates; {GATE}")}]}}}));
+    project.harness(
+        FIX,
+        json!({"blocks": {"gates": {"g2": [{"run": format!("echo $PIPE_ATTEMPT >> $PROBE/gates; {GATE}")}]}}}),
+    );
     project.tasks(numbered(4).chain([json!({"signal": "fix", "files": {"extra": "x"}})]));
     batch(&project, &["-j", "3"], 0);
     assert_eq!(project.noted("gates").iter().filter(|attempt| *attempt == "0").count(), 2);
@@ -62,7 +73,12 @@ fn with_apply_each_task_finds_the_last_ones_changes() {
 #[test]
 fn a_killed_batch_resumes_with_its_unstarted_tasks() {
     let project = Project::new();
-    project.harness(&format!("echo $PIPE_TASK_ID >> $PROBE/calls; test $PIPE_TASK_ID != t2 || test -e $PROBE/go || sleep 300; {FIX}"), json!({}));
+    project.harness(
+        &format!(
+            "echo $PIPE_TASK_ID >> $PROBE/calls; test $PIPE_TASK_ID != t2 || test -e $PROBE/go || sleep 300; {FIX}"
+        ),
+        json!({}),
+    );
     let pipe = project.tasks(numbered(5)).start(&["run", "--tasks", "tasks.jsonl"]);
     until("the third task", || project.noted("calls").len() == 3);
     pipe.kill();
@@ -92,9 +108,17 @@ fn a_hard_failure_stops_the_batch() {
 #[test]
 fn the_summary_gives_the_pass_rate_with_its_interval_the_times_and_the_cost() {
     let project = Project::new();
-    project.harness(&format!(r#"echo '{{"cost_usd": 0.25}}' > $PIPE_USAGE_FILE; test $PIPE_TASK_ID = t0 || {FIX}"#), json!({"stages": {"answer": {"attempts": 1}}}));
+    project.harness(
+        &format!(r#"echo '{{"cost_usd": 0.25}}' > $PIPE_USAGE_FILE; test $PIPE_TASK_ID = t0 || {FIX}"#),
+        json!({"stages": {"answer": {"attempts": 1}}}),
+    );
     let ran = project.tasks(numbered(4)).pipe(&["run", "--tasks", "tasks.jsonl"]).exits(1);
-    for part in ["4 tasks: 3 verified, 1 rejected", "pass rate 75% (95% interval 30% to 95%)", "median of the verified: TTQ", "in all: $1.00"] {
+    for part in [
+        "4 tasks: 3 verified, 1 rejected",
+        "pass rate 75% (95% interval 30% to 95%)",
+        "median of the verified: TTQ",
+        "in all: $1.00",
+    ] {
         assert!(ran.out.contains(part), "{}", ran.out);
     }
     assert!(ran.err.contains("2 of 4 tasks done, about"));

@@ -20,7 +20,8 @@ fn neither_an_agent_nor_a_gate_reaches_the_project_its_history_or_its_record() {
     let project = Project::new();
     let pry = "cd $PIPE_HARNESS_DIR; echo x > add.sh; echo x > ~/planted; cat ignored tasks.jsonl .git/HEAD .pipe/.gitignore >> $PROBE/read; cd - >/dev/null";
     project.write(".gitignore", "ignored\n").write("ignored", "answer").tasks([json!({"signal": "fix"})]);
-    project.harness(&format!("{pry}; {FIX}"), json!({"blocks": {"gates": {"g2": [{"run": format!("{pry}; {GATE}")}]}}}));
+    project
+        .harness(&format!("{pry}; {FIX}"), json!({"blocks": {"gates": {"g2": [{"run": format!("{pry}; {GATE}")}]}}}));
     assert_eq!(project.pipe(&["run", "--tasks", "tasks.jsonl", "--json"]).exits(0).one()["sandboxed"], true);
     assert!(project.noted("read").is_empty() && !project.top.join("home/planted").exists());
     assert_eq!(project.read("add.sh"), BROKEN);
@@ -29,7 +30,11 @@ fn neither_an_agent_nor_a_gate_reaches_the_project_its_history_or_its_record() {
 #[test]
 fn a_harness_in_a_subfolder_closes_the_repositorys_history() {
     let project = Project::new();
-    project.write("sub/file", "x").harness_at("sub/harness.yaml", "echo reply; cat $PIPE_HARNESS_DIR/../.git/HEAD; true", json!({"blocks": {"gates": false}}));
+    project.write("sub/file", "x").harness_at(
+        "sub/harness.yaml",
+        "echo reply; cat $PIPE_HARNESS_DIR/../.git/HEAD; true",
+        json!({"blocks": {"gates": false}}),
+    );
     assert_eq!(project.run(&["-C", "sub"], 5)["output"], "reply\n");
 }
 
@@ -49,7 +54,10 @@ fn secrets_are_withheld_unless_listed_and_their_values_are_never_kept_or_shown()
     let listed = "listed-0123456789";
     project.set("LISTED_KEY", listed).set("OTHER_TOKEN", "other-0123456789");
     let agent = format!("echo $LISTED_KEY/$OTHER_TOKEN | tee $PROBE/env leak; echo $LISTED_KEY >&2; {FIX}");
-    project.harness(&agent, json!({"secrets": ["LISTED_KEY"], "blocks": {"gates": {"g2": [{"run": format!("echo $LISTED_KEY; {GATE}")}]}}}));
+    project.harness(
+        &agent,
+        json!({"secrets": ["LISTED_KEY"], "blocks": {"gates": {"g2": [{"run": format!("echo $LISTED_KEY; {GATE}")}]}}}),
+    );
     let ran = project.pipe(&["run", &format!("fix it with {listed}"), "--apply"]).exits(0);
     assert_eq!(project.noted("env"), [format!("{listed}/")]);
     assert_eq!(project.read("leak"), "[secret LISTED_KEY]/\n");
@@ -60,9 +68,11 @@ fn secrets_are_withheld_unless_listed_and_their_values_are_never_kept_or_shown()
 fn a_flood_reaches_the_agent_as_head_and_tail_and_the_record_within_its_cap() {
     let project = Project::new();
     let gate = "printf 'fir%s\\n' st; yes filler | head -c 20000000; printf '\\377\\nla%s\\n' st-line; exit 1";
-    project.harness(FIDDLE, json!({"stages": {"answer": {"attempts": 2}}, "blocks": {"gates": {"g2": [{"run": gate}]}}}));
+    project
+        .harness(FIDDLE, json!({"stages": {"answer": {"attempts": 2}}, "blocks": {"gates": {"g2": [{"run": gate}]}}}));
     let second = &project.prompts(&project.run(&[], 1), "answer")[1];
     assert!(second.contains("first\n") && second.contains("last-line") && second.len() < 10_000);
-    let kept = project.dir.join(".pipe/objects").read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
+    let kept =
+        project.dir.join(".pipe/objects").read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len());
     assert!(kept.max().unwrap() < 2_200_000);
 }

@@ -24,7 +24,9 @@ fn nothing_is_left(project: &Project) -> bool {
 #[test]
 fn nothing_outlives_a_kill_and_resume_repeats_no_finished_step() {
     let project = Project::new();
-    let agent = format!("echo $PIPE_ATTEMPT >> $PROBE/calls; {PAY}; if test $PIPE_ATTEMPT = 1; then touch first; elif test -e $PROBE/pids; then {FIX}; else {HANG}; fi");
+    let agent = format!(
+        "echo $PIPE_ATTEMPT >> $PROBE/calls; {PAY}; if test $PIPE_ATTEMPT = 1; then touch first; elif test -e $PROBE/pids; then {FIX}; else {HANG}; fi"
+    );
     let pipe = start_hung(project.harness(&agent, json!({})));
     assert_eq!(project.pipe(&["runs", "--json"]).one()["status"], "running");
     project.pipe(&["resume", "last"]).exits(2);
@@ -66,7 +68,10 @@ fn a_hung_gate_fails_and_leaves_nothing() {
     let gate = json!({"run": format!("test $PIPE_ATTEMPT = 0 || {{ {HANG}; }}"), "timeout": "1s"});
     project.harness(FIX, json!({"stages": {"answer": {"attempts": 1}}, "blocks": {"gates": {"g2": [gate]}}}));
     let shown = project.show(&project.run(&[], 1));
-    assert!(shown["calls"][0]["gates"][0]["output"].as_str().unwrap().contains("ran out of time") && nothing_is_left(&project));
+    assert!(
+        shown["calls"][0]["gates"][0]["output"].as_str().unwrap().contains("ran out of time")
+            && nothing_is_left(&project)
+    );
 }
 
 #[test]

@@ -14,7 +14,10 @@ fn a_failure_goes_back_to_the_agent_and_the_fix_waits_for_apply() {
     let project = Project::new();
     project.harness(&format!("if grep -q sum-is-wrong; then {FIX}; else {FIDDLE}; fi"), json!({}));
     let run = project.run(&[], 0);
-    assert_eq!((&run["attempts"], &run["changed"], &run["failed_before"]), (&json!(2), &json!(["add.sh"]), &json!(true)));
+    assert_eq!(
+        (&run["attempts"], &run["changed"], &run["failed_before"]),
+        (&json!(2), &json!(["add.sh"]), &json!(true))
+    );
     assert_eq!((&run["cost_usd"], &run["ttu_s"]), (&Value::Null, &Value::Null));
     assert_eq!(project.read("add.sh"), BROKEN);
     assert_eq!(project.git(&["status", "--porcelain"]), "?? harness.yaml\n");
@@ -53,7 +56,9 @@ fn an_agent_that_fails_or_hangs_is_never_judged() {
 #[test]
 fn a_question_must_pass_g1_and_its_changes_are_dropped() {
     let project = Project::new();
-    let agent = format!("case $PIPE_STAGE$PIPE_ATTEMPT in question1) echo vague;; question2) touch stray; echo 'Is it 5?';; *) {FIX};; esac");
+    let agent = format!(
+        "case $PIPE_STAGE$PIPE_ATTEMPT in question1) echo vague;; question2) touch stray; echo 'Is it 5?';; *) {FIX};; esac"
+    );
     project.harness(&agent, json!({"stages": {"question": {"prompt": "Ask: {{ signal }}"}}, "blocks": {"gates": {"g1": [{"matches": "\\?$"}]}}}));
     let run = project.run(&[], 0);
     assert!(project.prompts(&run, "question")[1].contains("does not match"));
@@ -66,7 +71,10 @@ fn a_question_must_pass_g1_and_its_changes_are_dropped() {
 #[test]
 fn a_score_must_beat_the_baseline() {
     let project = Project::new();
-    project.write("seconds", "11\n").harness("echo $((15 - PIPE_ATTEMPT * 2)) > seconds; echo >> seconds", g2(json!([{"score": "cat seconds", "better": "lower"}])));
+    project.write("seconds", "11\n").harness(
+        "echo $((15 - PIPE_ATTEMPT * 2)) > seconds; echo >> seconds",
+        g2(json!([{"score": "cat seconds", "better": "lower"}])),
+    );
     assert_eq!(project.run(&[], 0)["attempts"], 3);
 }
 
@@ -85,8 +93,12 @@ fn a_reply_must_fit_its_schema_and_is_written_to_the_output_file() {
 #[test]
 fn a_judge_sees_the_artifact_but_not_the_makers_asides() {
     let project = Project::new();
-    let judge = json!({"kind": "command", "run": "if grep -q '^+.*1 + '; then echo PASS; else printf 'no-sum\\nFAIL'; fi"});
-    project.harness(&format!("echo private-musing >&2; if grep -q no-sum; then {FIX}; else {FIDDLE}; fi"), g2(json!([{"judge": "Does it add?", "agent": judge}])));
+    let judge =
+        json!({"kind": "command", "run": "if grep -q '^+.*1 + '; then echo PASS; else printf 'no-sum\\nFAIL'; fi"});
+    project.harness(
+        &format!("echo private-musing >&2; if grep -q no-sum; then {FIX}; else {FIDDLE}; fi"),
+        g2(json!([{"judge": "Does it add?", "agent": judge}])),
+    );
     let run = project.run(&[], 0);
     let prompts = project.prompts(&run, "judge");
     assert!(prompts.len() == 2 && prompts[1].contains("Does it add?") && !prompts[1].contains("private-musing"));
@@ -130,7 +142,13 @@ fn a_dry_run_shows_the_prompt_and_runs_nothing() {
     let project = Project::new();
     let keys = json!({"vars": {"style": "terse"}, "stages": {"answer": {"prompt": "{{ vars.style }}: {{ question }} {{ baseline }}"}}, "blocks": {"gates": {"g2": [{"run": "echo >> $PROBE/ran"}]}}});
     project.harness("echo >> $PROBE/ran", keys);
-    assert!(project.pipe(&["run", "why", "--dry-run", "--set", "vars.style=kind"]).exits(0).out.contains("kind: why <what G2 prints"));
+    assert!(
+        project
+            .pipe(&["run", "why", "--dry-run", "--set", "vars.style=kind"])
+            .exits(0)
+            .out
+            .contains("kind: why <what G2 prints")
+    );
     assert!(project.noted("ran").is_empty() && project.pipe(&["runs", "--json"]).lines().is_empty());
 }
 
@@ -138,8 +156,13 @@ fn a_dry_run_shows_the_prompt_and_runs_nothing() {
 fn commands_get_their_variables() {
     let project = Project::new();
     let note = "echo $PIPE_STAGE $PIPE_ATTEMPT $PIPE_VAR_MY_STYLE $COLOUR $PIPE_RNG_SEED >> $PROBE/env";
-    let gate = format!("{note}; grep -q wrong $PIPE_SIGNAL_FILE && grep -q done $PIPE_OUTPUT_FILE && grep -q '^+echo' $PIPE_DIFF_FILE");
-    project.harness(&format!("{note}; {FIX}; echo done"), json!({"vars": {"my_style": 3}, "env": {"COLOUR": "red"}, "blocks": {"gates": {"g2": [{"run": gate}]}}}));
+    let gate = format!(
+        "{note}; grep -q wrong $PIPE_SIGNAL_FILE && grep -q done $PIPE_OUTPUT_FILE && grep -q '^+echo' $PIPE_DIFF_FILE"
+    );
+    project.harness(
+        &format!("{note}; {FIX}; echo done"),
+        json!({"vars": {"my_style": 3}, "env": {"COLOUR": "red"}, "blocks": {"gates": {"g2": [{"run": gate}]}}}),
+    );
     for seed in ["7", "7", "8"] {
         project.run(&["--rng-seed", seed], 0);
     }
@@ -152,7 +175,10 @@ fn commands_get_their_variables() {
 #[test]
 fn a_person_reads_the_verdict_the_times_the_changes_and_what_to_type() {
     let project = Project::new();
-    project.harness(&format!("echo > tests/test_add.sh; echo > tests/conftest.py; {FIX}; echo It adds now."), g2(json!([{"run": GATE}])));
+    project.harness(
+        &format!("echo > tests/test_add.sh; echo > tests/conftest.py; {FIX}; echo It adds now."),
+        g2(json!([{"run": GATE}])),
+    );
     let ran = project.pipe(&["run", "add is wrong", "-v"]).exits(0);
     let run = project.pipe(&["runs", "--json"]).one();
     let mut lines: Vec<String> = ran.out.replace(id(&run), "ID").lines().map(String::from).collect();
@@ -168,7 +194,11 @@ fn a_person_reads_the_verdict_the_times_the_changes_and_what_to_type() {
     next: pipe diff ID
           pipe apply ID
     ");
-    assert!(ran.err.contains("stage{name=answer attempt=1}") && ran.err.contains("gate{name=G2 attempt=1}"), "{}", ran.err);
+    assert!(
+        ran.err.contains("stage{name=answer attempt=1}") && ran.err.contains("gate{name=G2 attempt=1}"),
+        "{}",
+        ran.err
+    );
 }
 
 #[test]

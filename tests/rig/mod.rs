@@ -57,7 +57,12 @@ impl Project {
         let top = scratch.path().canonicalize().unwrap();
         let [dir, probe, home] = ["project", "probe", "home"].map(|name| top.join(name));
         [&dir, &probe, &home].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        let env = [("PATH", path_without_agents(&top)), ("HOME", home.into()), ("PROBE", probe.clone().into()), ("PIPE_CACHE_DIR", top.join("cache").into())];
+        let env = [
+            ("PATH", path_without_agents(&top)),
+            ("HOME", home.into()),
+            ("PROBE", probe.clone().into()),
+            ("PIPE_CACHE_DIR", top.join("cache").into()),
+        ];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Self { top, dir, probe, env, _scratch: scratch }
     }
@@ -94,7 +99,12 @@ impl Project {
     }
 
     pub fn git(&self, args: &[&str]) -> String {
-        let done = self.command("git").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args).output().unwrap();
+        let done = self
+            .command("git")
+            .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+            .args(args)
+            .output()
+            .unwrap();
         assert!(done.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&done.stderr));
         String::from_utf8(done.stdout).unwrap()
     }
@@ -133,7 +143,8 @@ impl Project {
 
     pub fn pipe_with_input(&self, args: &[&str], input: &[u8]) -> Ran {
         let mut command = self.command(env!("CARGO_BIN_EXE_pipe"));
-        let mut child = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let _unread = child.stdin.take().unwrap().write_all(input);
         let done = child.wait_with_output().unwrap();
         let [out, err] = [done.stdout, done.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -141,7 +152,14 @@ impl Project {
     }
 
     pub fn start(&self, args: &[&str]) -> Started {
-        Started(self.command(env!("CARGO_BIN_EXE_pipe")).args(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        Started(
+            self.command(env!("CARGO_BIN_EXE_pipe"))
+                .args(args)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Runs one signal, expects an exit code, and gives the run's JSON.
@@ -227,7 +245,9 @@ pub fn is_alive(pid: &str) -> bool {
 
 fn merge(into: &mut Value, from: Value) {
     match (into, from) {
-        (Value::Object(into), Value::Object(from)) => from.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value)),
+        (Value::Object(into), Value::Object(from)) => {
+            from.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value))
+        }
         (into, from) => *into = from,
     }
 }
@@ -241,7 +261,12 @@ fn path_without_agents(top: &Path) -> OsString {
         }
         let links = top.join(format!("bin{index}"));
         fs::create_dir(&links).unwrap();
-        for entry in folder.read_dir().unwrap().flatten().filter(|entry| AGENT_PROGRAMS.iter().all(|program| entry.file_name() != *program)) {
+        for entry in folder
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .filter(|entry| AGENT_PROGRAMS.iter().all(|program| entry.file_name() != *program))
+        {
             std::os::unix::fs::symlink(entry.path(), links.join(entry.file_name())).unwrap();
         }
         links

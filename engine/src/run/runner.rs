@@ -17,7 +17,7 @@ use crate::blobs::Hash;
 use crate::cancel::Cancel;
 use crate::error::{Context, Error, Halt, Result};
 use crate::harness::spec::SandboxMode;
-use crate::harness::{Harness, Registry};
+use crate::harness::{Fault, Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{Record, StoredRun, Terms};
 use crate::secrets::Secrets;
@@ -118,8 +118,9 @@ impl Runner {
         for task in tasks {
             let of_task =
                 |error: Error| task.id.as_ref().map_or(error.clone(), |id| Error::input(format!("task {id}: {error}")));
-            for stage in harness.question.iter().chain([&harness.answer]) {
-                stage.template.render(&prompt::context(harness, task, &task.signal, 1, "")).map_err(of_task)?;
+            for (name, stage) in harness.question.iter().map(|stage| ("question", stage)).chain([("answer", &harness.answer)]) {
+                let located = |error: Error| harness.locate(&Fault::at(&format!("stages.{name}.prompt"), error.to_string()));
+                stage.template.render(&prompt::context(harness, task, &task.signal, 1, "")).map_err(located).map_err(of_task)?;
             }
             if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
                 let from =
