@@ -1,1 +1,4 @@
 //! Internal to `pipe-harness`, with no stable API: traces, reports and the dashboard.
+
+pub mod dashboard;
+pub mod trace;

@@ -1,0 +1,1 @@
+//! Schedules and the loop one level up.
