@@ -191,7 +191,7 @@ impl Preset {
 
 /// Puts a line before a prompt that a CLI could take for a command of its own, such as `/usage` or `!ls`.
 pub(crate) fn as_text(prompt: &str) -> String {
-    if prompt.trim_start().starts_with(char::is_alphanumeric) {
+    if prompt.trim_start().starts_with(|first: char| first.is_alphanumeric() || first == '#') {
         prompt.into()
     } else {
         format!("The task:\n\n{prompt}")
