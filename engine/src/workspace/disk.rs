@@ -1,13 +1,15 @@
 //! Reading and clearing folders that hostile code has been in. Nothing here follows a link.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::fs::FileType;
+use rustix::fs::{AtFlags, CWD, Dir, FileType, OFlags, Stat, statat};
 
 use super::tree::Mode;
 use crate::error::{Context, Result};
@@ -26,15 +28,16 @@ pub struct Stamp {
     pub changed: i64,
 }
 
-impl From<Metadata> for Stamp {
-    fn from(file: Metadata) -> Self {
+impl From<Stat> for Stamp {
+    #[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between systems")]
+    fn from(file: Stat) -> Self {
         let time = |seconds: i64, nanoseconds| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
         Self {
-            bits: file.mode(),
-            size: file.size(),
-            inode: file.ino(),
-            modified: time(file.mtime(), file.mtime_nsec()),
-            changed: time(file.ctime(), file.ctime_nsec()),
+            bits: file.st_mode as u32,
+            size: file.st_size as u64,
+            inode: file.st_ino as u64,
+            modified: time(file.st_mtime as i64, file.st_mtime_nsec as i64),
+            changed: time(file.st_ctime as i64, file.st_ctime_nsec as i64),
         }
     }
 }
@@ -42,7 +45,12 @@ impl From<Metadata> for Stamp {
 impl Stamp {
     /// `None` where there is nothing.
     pub fn of(path: &Path) -> Result<Option<Self>> {
-        Ok(if_present(path.symlink_metadata()).at("read", path)?.map(Self::from))
+        Self::within(CWD, path).at("read", path)
+    }
+
+    /// Much quicker for many files of one folder.
+    pub fn within(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<Option<Self>> {
+        Ok(if_present(statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).map_err(Into::into))?.map(Self::from))
     }
 
     fn kind(&self) -> FileType {
@@ -134,17 +142,29 @@ pub fn walk_own(root: &Path, enter: impl Fn(&str) -> bool + Sync) -> Result<List
     })
 }
 
+/// `None` where there is no folder.
+pub fn open_folder(path: &Path) -> Result<Option<OwnedFd>> {
+    let opened =
+        rustix::fs::open(path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty());
+    if_present(opened.map_err(Into::into)).at("list", path)
+}
+
 fn list(root: &Path, prefix: &str) -> Result<Listing> {
-    let folder = root.join(prefix);
-    let mut listing = Listing::default();
-    for entry in if_present(folder.read_dir()).at("list", &folder)?.into_iter().flatten() {
-        let entry = entry.at("list", &folder)?;
-        match (entry.file_name().to_str(), if_present(entry.metadata()).at("list", &folder)?) {
-            (Some(name), Some(file)) => listing.found.push(([prefix, name].concat(), file.into())),
-            (None, _) => listing.misnamed.push(entry.path()),
-            (_, None) => {}
+    let (path, mut listing) = (root.join(prefix), Listing::default());
+    let Some(folder) = open_folder(&path)? else { return Ok(listing) };
+    let mut folder = Dir::new(folder).at("list", &path)?;
+    while let Some(entry) = folder.read().transpose().at("list", &path)? {
+        match entry.file_name().to_str() {
+            Ok("." | "..") => {}
+            Ok(name) => {
+                let stamp = Stamp::within(folder.fd().at("list", &path)?, entry.file_name()).at("list", &path)?;
+                listing.found.extend(stamp.map(|stamp| ([prefix, name].concat(), stamp)));
+            }
+            Err(_) => listing.misnamed.push(path.join(OsStr::from_bytes(entry.file_name().to_bytes()))),
         }
     }
+    // Looking paths up in order is kinder to the processor's caches, and gives the same messages each time.
+    listing.found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
     Ok(listing)
 }
 

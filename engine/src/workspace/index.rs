@@ -58,7 +58,9 @@ impl Index {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let mut bytes = [FORMAT, &self.checked.to_le_bytes(), &self.tree.map_or([0; 32], |tree| tree.0)].concat();
-        for (path, Seen { stamp, entry }) in &self.files {
+        let mut files: Vec<_> = self.files.iter().collect();
+        files.sort_unstable_by_key(|(path, _)| *path);
+        for (path, Seen { stamp, entry }) in files {
             for part in [stamp.to_bytes().as_flattened(), &[entry.mode.letter()], &entry.hash.0, path.as_bytes(), &[0]]
             {
                 bytes.extend_from_slice(part);

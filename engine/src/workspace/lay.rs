@@ -6,13 +6,15 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::caches::Shelf;
 use super::disk::{self, Stamp};
 use super::index::{self, Seen};
 use super::mirror::Mirror;
 use super::slot::{Side, Workspace};
-use super::tree::{Entry, Mode, Patch, Tree, ancestors};
+use super::tree::{Entry, Mode, Patch, Tree, ancestors, folder_of};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Result};
 
@@ -23,8 +25,8 @@ enum Wanted<'a> {
     Copied(Entry, &'a Mirror),
 }
 
-/// All that the root is to hold, but for caches.
-struct Plan<'a>(HashMap<&'a str, Wanted<'a>>);
+/// All that the root is to hold, but for caches, each with whether it has been found there intact.
+struct Plan<'a>(HashMap<&'a str, (Wanted<'a>, AtomicBool)>);
 
 impl<'a> Plan<'a> {
     /// The tree outranks the mirrors.
@@ -32,30 +34,43 @@ impl<'a> Plan<'a> {
         let mut plan = Self(HashMap::with_capacity(tree.len() * 5 / 4));
         let mut last_folder = None;
         for (path, entry) in tree.iter() {
-            let folder = ancestors(path.as_str()).next_back();
+            let folder = Some(folder_of(path.as_str()));
             if std::mem::replace(&mut last_folder, folder) != folder {
                 plan.add_way(path.as_str());
             }
-            plan.0.insert(path.as_str(), Wanted::Stored(*entry));
+            plan.add(path.as_str(), Wanted::Stored(*entry));
         }
         for mirror in mirrors {
             for (path, entry) in &mirror.items {
                 if plan.add_way(path) {
-                    plan.0.entry(path).or_insert(entry.map_or(Wanted::Folder, |entry| Wanted::Copied(entry, mirror)));
+                    plan.add(path, entry.map_or(Wanted::Folder, |entry| Wanted::Copied(entry, mirror)));
                 }
             }
         }
         plan
     }
 
+    /// Returns what is planned for `path`, which is what came first.
+    fn add(&mut self, path: &'a str, wanted: Wanted<'a>) -> Wanted<'a> {
+        self.0.entry(path).or_insert((wanted, AtomicBool::new(false))).0
+    }
+
+    /// What has not been found, in order.
+    fn missing(&self) -> Vec<(&'a str, Wanted<'a>)> {
+        let missing = self.0.iter().filter(|(_, (_, found))| !found.load(Relaxed));
+        let mut missing: Vec<_> = missing.map(|(path, (wanted, _))| (*path, *wanted)).collect();
+        missing.sort_unstable_by_key(|(path, _)| *path);
+        missing
+    }
+
     /// Adds the folders that lead to `path`, unless a file is in the way.
     fn add_way(&mut self, path: &'a str) -> bool {
         ancestors(path).next_back().is_none_or(|parent| self.has_folder(parent))
-            || ancestors(path).all(|folder| matches!(self.0.entry(folder).or_insert(Wanted::Folder), Wanted::Folder))
+            || ancestors(path).all(|folder| matches!(self.add(folder, Wanted::Folder), Wanted::Folder))
     }
 
     fn has_folder(&self, path: &str) -> bool {
-        matches!(self.0.get(path), Some(Wanted::Folder))
+        matches!(self.0.get(path), Some((Wanted::Folder, _)))
     }
 
     fn has_room_for(&self, path: &str) -> bool {
@@ -79,16 +94,9 @@ impl Workspace {
     }
 
     fn carry_out(&mut self, plan: &Plan<'_>, side: Side, blobs: &dyn Blobs) -> Result<()> {
-        let intact = self.clear(plan)?;
+        self.clear(plan)?;
         self.hand_to(Some(side))?;
-        let mut missing: Vec<(&str, Wanted<'_>)> = Vec::new();
-        if intact.len() < plan.0.len() {
-            let intact: std::collections::HashSet<&str> = intact.iter().map(String::as_str).collect();
-            missing
-                .extend(plan.0.iter().filter(|(path, _)| !intact.contains(*path)).map(|(path, item)| (*path, *item)));
-            missing.sort_unstable_by_key(|(path, _)| *path);
-        }
-        let root = self.root().to_owned();
+        let (root, missing) = (self.root().to_owned(), plan.missing());
         for (path, _) in missing.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Folder)) {
             fs::create_dir_all(root.join(path)).at("create", &root.join(path))?;
         }
@@ -106,40 +114,37 @@ impl Workspace {
         Ok(())
     }
 
-    /// Shelves the caches, removes all else that is not as planned, and returns the paths that stay.
-    fn clear(&mut self, plan: &Plan<'_>) -> Result<Vec<String>> {
+    /// Shelves the caches, removes all else that is not as planned, and marks in the plan what stays.
+    fn clear(&mut self, plan: &Plan<'_>) -> Result<()> {
         let root = self.root();
         let listing = disk::walk_own(root, |path| plan.has_folder(path) || self.caches.lies_below(path))?;
-        let verdicts = disk::in_parallel(&listing.found, 5000, |(path, stamp)| self.is_intact(path, stamp, plan))?;
+        let intact = disk::in_parallel(&listing.found, 5000, |(path, stamp)| {
+            let Some((wanted, found)) = plan.0.get(&**path) else { return Ok(false) };
+            self.is_intact(path, stamp, wanted).inspect(|is_intact| found.store(*is_intact, Relaxed))
+        })?;
         listing.misnamed.iter().try_for_each(|path| disk::remove(path))?;
-        let (mut intact, mut reread) = (Vec::with_capacity(verdicts.len()), false);
+        let mut reread = false;
         // Innermost first, so that a cache is shelved before the folder around it goes.
-        for ((path, stamp), is_intact) in listing.found.into_iter().zip(verdicts).rev() {
-            let is_cache = || self.caches.covers(&path) && plan.has_room_for(&path) && stamp.mode() != Some(Mode::Link);
+        for ((path, stamp), is_intact) in listing.found.iter().zip(intact).rev() {
+            let is_cache = || self.caches.covers(path) && plan.has_room_for(path) && stamp.mode() != Some(Mode::Link);
             match self.side {
-                _ if is_intact => {
-                    reread |= !stamp.is_folder() && !self.memory.index.trusts(&stamp);
-                    intact.push(path);
-                }
-                Some(owner) if is_cache() => Shelf::of(&self.folder, owner).put(root, &path)?,
+                _ if is_intact => reread |= !stamp.is_folder() && !self.memory.index.trusts(stamp),
+                Some(owner) if is_cache() => Shelf::of(&self.folder, owner).put(root, path)?,
                 _ => disk::remove(&root.join(path))?,
             }
         }
         self.memory.unsaved |= reread;
-        Ok(intact)
+        Ok(())
     }
 
-    fn is_intact(&self, path: &str, stamp: &Stamp, plan: &Plan<'_>) -> Result<bool> {
+    fn is_intact(&self, path: &str, stamp: &Stamp, wanted: &Wanted<'_>) -> Result<bool> {
         let index = &self.memory.index;
-        match plan.0.get(path) {
-            None => Ok(false),
-            Some(Wanted::Folder) => Ok(stamp.is_folder()),
-            Some(Wanted::Stored(entry) | Wanted::Copied(entry, _)) if index.entry(path, stamp) != Some(*entry) => {
-                Ok(false)
-            }
-            Some(_) if index.trusts(stamp) => Ok(true),
-            Some(Wanted::Stored(entry)) => Ok(read_entry(&self.root().join(path), entry.mode)? == *entry),
-            Some(Wanted::Copied(entry, mirror)) => mirror.is_copied(path, entry.mode, self.root()),
+        match wanted {
+            Wanted::Folder => Ok(stamp.is_folder()),
+            Wanted::Stored(entry) | Wanted::Copied(entry, _) if index.entry(path, stamp) != Some(*entry) => Ok(false),
+            _ if index.trusts(stamp) => Ok(true),
+            Wanted::Stored(entry) => Ok(read_entry(&self.root().join(path), entry.mode)? == *entry),
+            Wanted::Copied(entry, mirror) => mirror.is_copied(path, entry.mode, self.root()),
         }
     }
 }

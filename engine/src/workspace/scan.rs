@@ -1,6 +1,5 @@
 //! Finding what an agent changed, from the files alone: its `.git` and its ignore rules have no say.
 
-use std::collections::HashSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -62,16 +61,10 @@ impl Scan<'_> {
         }
         let changed = disk::in_parallel(&listing.found, 5000, |(path, stamp)| self.examine(path, stamp))?;
         let changed: Vec<Changed> = changed.into_iter().flatten().collect();
-        if let Some(objection) =
-            objection_to_size(&changed).map_or_else(|| self.objection(&changed, secrets), |text| Ok(Some(text)))?
-        {
+        if let Some(objection) = objection_to_size(&changed).or(self.objection(&changed, secrets)?) {
             return Ok(Err(objection));
         }
-        let files = listing.found.iter().filter(|(_, stamp)| stamp.mode().is_some());
-        let present: HashSet<&str> = files.map(|(path, _)| &**path).collect();
-        let gone = self.start.iter().filter(|(path, _)| !present.contains(path.as_str()) && !is_noise(path.as_str()));
-        let mut patch =
-            Patch(gone.map(|(path, entry)| (path.clone(), Change { before: Some(*entry), after: None })).collect());
+        let mut patch = self.removals(&listing.found);
         for (file, after) in changed.iter().zip(self.store(&changed, blobs, secrets)?) {
             let change = Change { before: self.start.get(&file.path), after: Some(after) };
             if change.before != change.after {
@@ -79,6 +72,18 @@ impl Scan<'_> {
             }
         }
         Ok(Ok(patch))
+    }
+
+    fn removals(&self, found: &[(String, Stamp)]) -> Patch {
+        let mut present: Vec<&str> =
+            found.iter().filter(|(_, stamp)| stamp.mode().is_some()).map(|(path, _)| &**path).collect();
+        present.sort();
+        let mut present = present.into_iter().peekable();
+        let gone = self.start.iter().filter(|(path, _)| {
+            while present.next_if(|found| *found < path.as_str()).is_some() {}
+            present.next_if_eq(&path.as_str()).is_none() && !is_noise(path.as_str())
+        });
+        Patch(gone.map(|(path, entry)| (path.clone(), Change { before: Some(*entry), after: None })).collect())
     }
 
     fn is_tracked(&self, path: &str, is_folder: bool) -> bool {

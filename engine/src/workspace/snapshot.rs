@@ -7,7 +7,7 @@ use super::conventions::{TOOL_FOLDER_MARKS, is_installation, is_litter, is_reser
 use super::disk::{self, Stamp};
 use super::git::Git;
 use super::index::{self, Index, Seen};
-use super::tree::{Entry, Mode, RelPath, Tree, ancestors};
+use super::tree::{Entry, Mode, RelPath, Tree, ancestors, file_name, folder_of};
 use super::{ignores, storage};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Error, Result};
@@ -70,13 +70,13 @@ struct File {
 
 /// The files below `prefix`, which is empty or a repository of its own with a final slash.
 fn list(from: &Path, prefix: &str, left_out: &LeftOut) -> Result<Vec<File>> {
-    let names = names(&from.join(prefix))?;
-    let found = disk::in_parallel(&names, 500, |name| {
-        let path = RelPath::new(&[prefix, name].concat()).ok().filter(|path| !left_out.covers(path.as_str()));
-        let Some(path) = path else { return Ok(None) };
-        Ok(Stamp::of(&from.join(path.as_str()))?.map(|stamp| (path, stamp)))
-    })?;
-    let mut files = Vec::with_capacity(found.len());
+    let named = names(&from.join(prefix))?
+        .into_iter()
+        .map(|name| if prefix.is_empty() { name } else { prefix.to_owned() + &name });
+    let named: Vec<String> = named.collect();
+    let by_folder: Vec<&[String]> = named.chunk_by(|one, next| folder_of(one) == folder_of(next)).collect();
+    let found = disk::in_parallel(&by_folder, 50, |paths| stamp_neighbours(from, paths, left_out))?;
+    let mut files = Vec::with_capacity(named.len());
     for (path, stamp) in found.into_iter().flatten() {
         if let Some(mode) = stamp.mode() {
             files.push(File { path, stamp, mode });
@@ -87,13 +87,25 @@ fn list(from: &Path, prefix: &str, left_out: &LeftOut) -> Result<Vec<File>> {
     Ok(files)
 }
 
+/// The stamps of those that exist among `paths`, which lie in one folder.
+fn stamp_neighbours(from: &Path, paths: &[String], left_out: &LeftOut) -> Result<Vec<(RelPath, Stamp)>> {
+    let way = paths.first().map_or("", |path| folder_of(path));
+    let Some(folder) = disk::open_folder(&from.join(way))? else { return Ok(Vec::new()) };
+    let mut found = Vec::with_capacity(paths.len());
+    for path in paths.iter().filter(|path| !left_out.covers(path)).filter_map(|path| RelPath::new(path).ok()) {
+        let stamp = Stamp::within(&folder, file_name(path.as_str())).at("read", Path::new(path.as_str()))?;
+        found.extend(stamp.map(|stamp| (path, stamp)));
+    }
+    Ok(found)
+}
+
 /// The names of the files in `folder`, and of the repositories in it.
 fn names(folder: &Path) -> Result<Vec<String>> {
     let (mut tracked, mut untracked) = (Vec::new(), Vec::new());
     if let Some(listing) = git_listing(folder)? {
         for line in listing.split(|byte| *byte == 0) {
             match std::str::from_utf8(line).map(|line| line.split_once(' ')) {
-                Ok(Some(("?", name))) => untracked.push(name.to_owned()),
+                Ok(Some(("?", name))) => untracked.push(name.trim_end_matches('/').to_owned()),
                 Ok(Some((_, name))) => tracked.push(name.to_owned()),
                 Ok(None) => {}
                 Err(_) => warn_of_name(&String::from_utf8_lossy(line.get(2..).unwrap_or(line))),
