@@ -48,8 +48,7 @@ def reference(question: str) -> str:
     query = references().get(plain(question))
     if query is None:
         raise Rejected(
-            "answers.sql has no reference query for this question, so no answer could be checked.\n"
-            "Ask one of its questions, add yours to it, or run with `--without gates` for an unverified answer."
+            "answers.sql has no reference query for this question. Add one, or run `--without gates`, unverified."
         )
     try:
         run(next(shops()), query)

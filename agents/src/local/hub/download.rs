@@ -68,10 +68,10 @@ impl<'a> Download<'a> {
         if self.listing.size.is_some_and(|size| length < size) {
             return Err(broken(format!("the file ended early, after {length} bytes")));
         }
-        if self.listing.size.is_some_and(|size| length > size) || !self.has_its_hash()? {
+        if self.listing.size.is_some_and(|size| length > size) || !self.has_its_hash(length)? {
             fs::remove_file(&self.partial).at("remove", &self.partial)?;
             *gained = false;
-            return Err(broken("what arrived does not have the size and SHA-256 that the hub lists"));
+            return Err(broken("what arrived does not have the size and hash that the hub lists"));
         }
         file.sync_all().at("write", &self.partial)?;
         Ok(fs::rename(&self.partial, self.blob).at("create", self.blob)?)
@@ -103,18 +103,29 @@ impl<'a> Download<'a> {
         Ok(())
     }
 
-    /// The hub lists a SHA-256 for large files only.
-    fn has_its_hash(&self) -> Result<bool, Trouble> {
-        if !is_hex(&self.listing.id, 64) {
+    /// The hub names a large file by its SHA-256, and a small one as git does. A mirror may list neither.
+    fn has_its_hash(&self, length: u64) -> Result<bool, Trouble> {
+        let found = if is_hex(&self.listing.id, 64) {
+            let mut hash = Sha256::new();
+            self.read_back(|bytes| hash.update(bytes))?;
+            format!("{:x}", hash.finalize())
+        } else if is_hex(&self.listing.id, 40) {
+            let mut hash = sha1_smol::Sha1::from(format!("blob {length}\0"));
+            self.read_back(|bytes| hash.update(bytes))?;
+            hash.digest().to_string()
+        } else {
             return Ok(true);
-        }
-        let mut file = File::open(&self.partial).at("read", &self.partial)?;
-        let (mut hash, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
+        };
+        Ok(found.eq_ignore_ascii_case(&self.listing.id))
+    }
+
+    fn read_back(&self, mut take: impl FnMut(&[u8])) -> Result<(), Trouble> {
+        let (mut file, mut buffer) = (File::open(&self.partial).at("read", &self.partial)?, vec![0; 1 << 20]);
         loop {
             self.call.shell.cancel.check().map_err(Trouble::Halted)?;
             match file.read(&mut buffer).at("read", &self.partial)? {
-                0 => return Ok(format!("{:x}", hash.finalize()).eq_ignore_ascii_case(&self.listing.id)),
-                length => hash.update(&buffer[..length]),
+                0 => return Ok(()),
+                length => take(&buffer[..length]),
             }
         }
     }

@@ -15,6 +15,8 @@ use super::*;
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 const FILE: &str = "model.safetensors";
 const SIZE: usize = 10_000;
+/// The id that git gives the content.
+const GIT_ID: &str = "37aa20118c867666fb0bfcf3d6b343e7b6bae34f";
 
 /// What the server does with one GET.
 #[derive(Clone, Copy)]
@@ -98,7 +100,10 @@ fn answer(stream: &mut TcpStream, request: &str, faults: &mut VecDeque<Fault>) -
         let facts = format!("x-repo-commit: {COMMIT}\r\nx-linked-etag: \"{}\"\r\nx-linked-size: {SIZE}", digest());
         return head(302, 0, &format!("location: http://{host}/storage\r\n{facts}\r\n"));
     }
-    if !request.starts_with("get /storage") {
+    if request.starts_with("head /owner/name/") && request.contains("config.json") {
+        return head(200, SIZE, &format!("x-repo-commit: {COMMIT}\r\netag: W/\"{GIT_ID}\"\r\n"));
+    }
+    if !request.starts_with("get ") {
         return head(404, 0, "");
     }
     let fault = faults.pop_front();
@@ -165,9 +170,16 @@ fn a_corrupt_download_starts_again() {
 }
 
 #[test]
+fn a_small_file_is_checked_against_its_git_id() {
+    let (rig, call) = (Rig::new(&[Fault::Corrupt]), call(""));
+    let path = Repository::open(&rig.hub, "owner/name", "main", &call).require("config.json").unwrap();
+    assert_eq!(fs::read(path).unwrap(), content());
+}
+
+#[test]
 fn a_file_that_is_always_corrupt_is_refused_and_never_cached() {
     let rig = Rig::new(&[Fault::Corrupt; 9]);
-    assert!(reason(rig.fetch(&call(""))).contains("SHA-256"));
+    assert!(reason(rig.fetch(&call(""))).contains("size and hash"));
     assert_eq!(fs::read_dir(rig.path("blobs")).unwrap().count(), 0);
 }
 
