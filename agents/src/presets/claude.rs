@@ -23,6 +23,7 @@ pub const PRESET: Preset = Preset {
         variable: "CLAUDE_CONFIG_DIR",
         default: ".claude",
         copied: &[
+            "~/.claude.json",
             "*.json",
             "*.md",
             "agents",
@@ -31,7 +32,6 @@ pub const PRESET: Preset = Preset {
             "plugins/*.json",
             "rules",
             "skills",
-            "~/.claude.json",
         ],
         installed: &["plugins/cache", "plugins/marketplaces"],
         login: Some(".credentials.json"),

@@ -27,16 +27,19 @@ fn a_call_gets_the_settings_but_not_the_history_and_its_writes_stay_in_the_copy(
     {
         bench.write(&format!("home/{path}"), "mine");
     }
+    bench.write("home/.claude/.claude.json", "stale");
     bench.write("home/dotfiles/settings.json", "mine");
     symlink(bench.path("home/dotfiles/settings.json"), bench.path("home/.claude/settings.json")).unwrap();
     symlink(bench.path("home/.claude/skills"), bench.path("home/.claude/skills/a/loop")).unwrap();
     symlink("nowhere", bench.path("home/.claude/CLAUDE.md")).unwrap();
     let script = "(cd $CLAUDE_CONFIG_DIR; find . ! -type d) > seen; echo $HOME > home
+        cp $CLAUDE_CONFIG_DIR/.claude.json state
         for file in $(cat seen); do echo planted > $CLAUDE_CONFIG_DIR/$file; done; stream success";
     bench.run("claude", json!({}), script).0.unwrap();
     let mut seen: Vec<_> = bench.read("work/seen").lines().map(String::from).collect();
     seen.sort();
     assert_eq!(seen, ["./.claude.json", "./settings.json", "./skills/a/SKILL.md"]);
+    assert_eq!(bench.read("work/state"), "mine");
     assert_eq!(Path::new(bench.read("work/home").trim()), bench.path("home"));
     for path in [".claude.json", ".claude/settings.json", ".claude/skills/a/SKILL.md"] {
         assert_eq!(bench.read(&format!("home/{path}")), "mine");

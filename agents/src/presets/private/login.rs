@@ -14,6 +14,7 @@ use rustix::fs::{Mode, OFlags, openat, renameat};
 use serde_json::Value;
 
 const LARGEST: u64 = 1 << 20;
+const LONGEST_TOKEN: usize = 16 << 10;
 /// The names of fields, in lower case and without underscores.
 const TOKENS: [&str; 5] = ["access", "accesstoken", "idtoken", "refresh", "refreshtoken"];
 const TIMES: [&str; 4] = ["expires", "expiresat", "expirydate", "lastrefresh"];
@@ -92,7 +93,7 @@ fn take_refreshed(own: &mut Value, agreed: &Value, private: &Value) {
         let (agreed, private) = (&agreed[key], &private[key]);
         let fits = match (&*value, private) {
             (Value::String(_), Value::String(new)) => {
-                !new.is_empty() && new.bytes().all(|byte| byte.is_ascii_graphic())
+                (1..=LONGEST_TOKEN).contains(&new.len()) && new.bytes().all(|byte| byte.is_ascii_graphic())
             }
             (old, new) => old.is_number() && new.is_number(),
         };
