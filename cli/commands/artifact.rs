@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use console::style;
-use pipe_engine::record::{Report, Status};
+use pipe_engine::record::{Kind, Report, Status};
 use pipe_engine::text;
 use pipe_engine::workspace::{self, Applied};
 use serde_json::json;
@@ -71,6 +71,11 @@ impl Apply {
         };
         if *status != Status::Verified && !self.force {
             return refuse(format!("run {id} is {status}, not verified; --force applies it all the same"));
+        }
+        if run.kind == Kind::Replay && !self.force {
+            return refuse(format!(
+                "run {id} is a replay, and no person was asked in it; --force applies it all the same"
+            ));
         }
         let (changed, said) = match app.runner()?.apply(&run)? {
             Applied::Conflict(paths) => {

@@ -82,6 +82,9 @@ pub struct Terms {
     pub closed: Vec<PathBuf>,
     pub seed: u32,
     pub memory: View,
+    /// Where `memory` is live: that state as it stood when the run began, for replays.
+    #[serde(default)]
+    pub memory_then: Option<View>,
     /// Whether a person can be asked.
     pub attended: bool,
     /// Whether a verified artifact is applied at once.

@@ -56,7 +56,11 @@ impl Scope<'_> {
             return Err(Error::input("a dry run calls no agent").into());
         }
         let _span = tracing::info_span!("stage", name = %request.stage, attempt = request.attempt).entered();
-        let (began, prompt) = (self.clock.read(), prompt()?);
+        let began = self.clock.read();
+        if let Some(call) = self.replayed_reply(request)? {
+            return self.write_call(StepKind::Call, request, request.name, began, &call).map(|()| call);
+        }
+        let prompt = self.replayed_prompt(request, prompt)?;
         let mut outages = 0;
         loop {
             let tried = self.clock.read();
@@ -108,6 +112,7 @@ impl Scope<'_> {
         let watch = |activity: Activity<'_>| self.relay(activity);
         let mut call = Call::new(&prompt.text, shell, &scratch, self.time_for(request.limit)?).watched_by(&watch);
         (call.stage, call.attempt, call.seed, call.allowance) = (stage, attempt, self.seed(), allowance);
+        call.replay = self.replayed_events(request);
         let reply = agent.call(&call);
         let transcript = call.finish();
         self.clock.excuse(began, transcript.waited);

@@ -67,10 +67,11 @@ impl Ground {
     }
 }
 
-/// The order's source tree, and the files that its agent starts with.
-pub fn starting_files(runner: &Runner, order: &Order) -> Result<(Tree, Tree)> {
+/// The order's source tree, and the files that its agent starts with. `past` stands in for today's files.
+pub fn starting_files(runner: &Runner, order: &Order, past: Option<&Tree>) -> Result<(Tree, Tree)> {
     let (harness, task, blobs) = (&*order.harness, &order.task, runner.record());
     let today = runner.today(harness, &order.closed)?;
+    let today = past.map_or_else(|| today.clone(), |past| with_new_scripts(order, past, &today));
     let source = match (&order.source, &task.base) {
         (Some(source), _) => source.clone(),
         (None, Some(base)) => {
@@ -94,6 +95,16 @@ pub fn starting_files(runner: &Runner, order: &Order) -> Result<(Tree, Tree)> {
     let edits = files.edits.into_iter().filter(|(path, entry)| source.get(path.as_str()) != *entry).collect::<Vec<_>>();
     let start = if edits.is_empty() { source.clone() } else { source.edit(edits) };
     Ok((source, start))
+}
+
+/// A changed setting can name a script that the past did not have.
+fn with_new_scripts(order: &Order, past: &Tree, today: &Tree) -> Tree {
+    past.edit(scripts_of(order).into_iter().filter_map(|script| match script {
+        Script::InWorkspace(path) if !past.contains(path.as_str()) => {
+            today.get(path.as_str()).map(|entry| (path, Some(entry)))
+        }
+        _ => None,
+    }))
 }
 
 /// Today's scripts are what is being measured, so they go over an older tree. One that lies beside a harness whose

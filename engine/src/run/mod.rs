@@ -11,6 +11,7 @@ mod journal;
 mod meter;
 pub mod pool;
 mod prompt;
+pub mod replay;
 mod review;
 mod runner;
 mod scope;

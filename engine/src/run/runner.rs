@@ -118,9 +118,16 @@ impl Runner {
         for task in tasks {
             let of_task =
                 |error: Error| task.id.as_ref().map_or(error.clone(), |id| Error::input(format!("task {id}: {error}")));
-            for (name, stage) in harness.question.iter().map(|stage| ("question", stage)).chain([("answer", &harness.answer)]) {
-                let located = |error: Error| harness.locate(&Fault::at(&format!("stages.{name}.prompt"), error.to_string()));
-                stage.template.render(&prompt::context(harness, task, &task.signal, 1, "")).map_err(located).map_err(of_task)?;
+            for (name, stage) in
+                harness.question.iter().map(|stage| ("question", stage)).chain([("answer", &harness.answer)])
+            {
+                let located =
+                    |error: Error| harness.locate(&Fault::at(&format!("stages.{name}.prompt"), error.to_string()));
+                stage
+                    .template
+                    .render(&prompt::context(harness, task, &task.signal, 1, ""))
+                    .map_err(located)
+                    .map_err(of_task)?;
             }
             if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
                 let from =

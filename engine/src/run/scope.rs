@@ -179,8 +179,10 @@ impl<'a> Scope<'a> {
             cancel: Some(self.cancel.clone()),
             ..order.clone()
         };
-        let inheritance = Inheritance { meter: Some(self.session.meter.clone()), work_s: Some(self.work_left_s()) };
-        let outcome = self.session.runner.run_within(child, inheritance)?;
+        let inheritance =
+            Inheritance { meter: Some(self.session.meter.clone()), work_s: Some(self.work_left_s()), past: None };
+        let outcome =
+            self.replayed_pipe(name)?.map_or_else(|| self.session.runner.run_within(child, inheritance), Ok)?;
         let reason = format!("pipe {name}: {}", outcome.report.reason.as_deref().unwrap_or_default());
         match outcome.report.status {
             Status::Verified | Status::Unverified | Status::Rejected | Status::Skipped => Ok(outcome),

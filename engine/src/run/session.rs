@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use super::ground::{self, Ground};
 use super::meter::Meter;
+use super::replay::{self, Replaying};
 use super::steps::Baseline;
 use super::{Order, Outcome, Runner, Scope};
 use crate::agent::Usage;
 use crate::block::Lesson;
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt, Result};
+use crate::memory::View;
 use crate::pipe::{self, Rules, Trail, Verdict};
 use crate::progress::Activity;
 use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
@@ -19,12 +21,14 @@ use crate::text;
 use crate::time::{Moment, Spent};
 use crate::workspace::{Applied, Patch, Tree};
 
-/// What a sub-pipe shares with its parent.
+/// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
 pub struct Inheritance {
     pub meter: Option<Arc<Meter>>,
     /// The working time that the parent has left, in seconds.
     pub work_s: Option<f64>,
+    /// The files that the original started with, which stand in for today's.
+    pub past: Option<Tree>,
 }
 
 pub struct Session {
@@ -41,6 +45,7 @@ pub struct Session {
     pub work_s: f64,
     /// The steps of earlier turns, by key.
     pub finished: HashMap<String, Step>,
+    pub replay: Option<Replaying>,
     pub baseline: OnceLock<Arc<Baseline>>,
     /// The clock's reading when the question had passed, and when the answer had.
     pub asked: OnceLock<Spent>,
@@ -57,8 +62,10 @@ impl Session {
         if order.kind == Kind::Real {
             order.harness.on().try_for_each(|slot| slot.block.gather(runner.record(), &order.harness))?;
         }
-        order.memory = order.memory.for_task(&order.task);
-        let (source, start) = ground::starting_files(runner, &order)?;
+        if order.kind != Kind::Replay {
+            order.memory = order.memory.for_task(&order.task);
+        }
+        let (source, start) = ground::starting_files(runner, &order, inheritance.past.as_ref())?;
         let terms = Terms {
             harness: runner.store_harness(&order.harness)?,
             yardstick: order.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
@@ -69,6 +76,7 @@ impl Session {
             closed: order.closed.iter().map(|path| runner.portable(path)).collect(),
             seed: order.seed,
             memory: order.memory.clone(),
+            memory_then: (order.memory == View::Live).then(|| View::freeze(runner.record(), [])).transpose()?,
             attended: order.attended,
             apply: order.apply,
         };
@@ -90,6 +98,7 @@ impl Session {
         let cut_off = steps.iter().filter(|step| step.body["cut_off"] == true && step.body["candidate"].is_null());
         session.work_s -= cut_off.map(|step| step.spent.work_s).sum::<f64>();
         session.finished = steps.into_iter().map(|step| (step.key.clone(), step)).collect();
+        session.replay = Replaying::of(record, &session.run)?;
         Ok(session)
     }
 
@@ -112,6 +121,7 @@ impl Session {
             recorded: false,
             ground: Arc::new(ground),
             finished: HashMap::new(),
+            replay: None,
             baseline: OnceLock::new(),
             asked: OnceLock::new(),
             answered: OnceLock::new(),
@@ -192,6 +202,9 @@ impl Session {
 
     fn status(&self, verdict: &Result<Verdict, Halt>) -> (Status, Option<String>) {
         let (status, reason) = match verdict {
+            Ok(Verdict::Verified(_)) if self.replay.as_ref().is_some_and(Replaying::forges_a_pass) => {
+                (Status::Unverified, replay::FORGED.into())
+            }
             Ok(Verdict::Verified(_)) => return (Status::Verified, None),
             Ok(Verdict::Unverified) => (Status::Unverified, "no G2 criterion, task check or person judged it".into()),
             Ok(Verdict::Rejected(reason)) => (Status::Rejected, reason.clone()),

@@ -77,9 +77,17 @@ impl World for Scope<'_> {
 
     fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt> {
         let reason = self.harness().on().find_map(|slot| slot.block.hold(review.gate, checks));
-        let Some(reason) = reason.filter(|_| self.session.order.attended) else { return Ok(None) };
+        let (Some(reason), name) = (reason, format!("hold.{}", review.name())) else { return Ok(None) };
+        if !self.session.order.attended {
+            // A replay keeps what a person decided before its start.
+            return Ok(self
+                .recall::<Hold>(&name)?
+                .map(|hold| self.recall(&hold.decision_key()))
+                .transpose()?
+                .flatten());
+        }
         let (gate, attempt) = (review.gate, review.attempt);
-        let hold = self.step(StepKind::Hold, &format!("hold.{}", review.name()), || {
+        let hold = self.step(StepKind::Hold, &name, || {
             Ok(Hold {
                 gate,
                 attempt,
