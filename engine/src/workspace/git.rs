@@ -73,7 +73,8 @@ pub fn quote(path: &str) -> String {
         _ if letter.is_control() => letter.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
         _ => letter.to_string(),
     };
-    if path.ends_with(' ') || path.contains(|letter: char| letter.is_control() || matches!(letter, '"' | '\\')) {
+    let ends_in_space = path.split('/').any(|name| name.ends_with(' '));
+    if ends_in_space || path.contains(|letter: char| letter.is_control() || matches!(letter, '"' | '\\')) {
         format!("\"{}\"", path.chars().map(escape).collect::<String>())
     } else {
         path.to_owned()

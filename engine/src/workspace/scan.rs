@@ -53,11 +53,11 @@ impl Scan<'_> {
         let listing = disk::walk_own(root, |path| self.counts(path, true) && !self.is_too_long(path))?;
         let misnamed = listing.misnamed.iter().map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
         if let Some(path) = misnamed.into_iter().find(|path| self.counts(path, false)) {
-            return Ok(Err(format!("The name of {path:?} is not UTF-8. Rename or remove it.")));
+            return Ok(Err(format!("The name of {path:?} is not UTF-8, as every name must be.")));
         }
         if let Some((path, _)) = listing.found.iter().find(|(path, _)| self.is_too_long(path)) {
             let path = crate::text::headline(path, 80);
-            return Ok(Err(format!("The path `{path}` is longer than {LONGEST_PATH} bytes. Shorten or remove it.")));
+            return Ok(Err(format!("The path `{path}` is longer than the limit of {LONGEST_PATH} bytes.")));
         }
         let changed = disk::in_parallel(&listing.found, 5000, |(path, stamp)| self.examine(path, stamp))?;
         let changed: Vec<Changed> = changed.into_iter().flatten().collect();
@@ -133,12 +133,12 @@ impl Scan<'_> {
     fn objection(&self, changed: &[Changed], secrets: &Secrets) -> Result<Option<String>> {
         for Changed { path, mode, .. } in changed {
             if secrets.strike(path) != *path && self.start.get(path).is_none() {
-                return Ok(Some(format!("The name `{}` holds a secret. Rename or remove it.", secrets.strike(path))));
+                return Ok(Some(format!("The name `{}` holds a secret, which no name may.", secrets.strike(path))));
             }
             if *mode == Mode::Link && !self.stays_inside(path)? {
                 return Ok(Some(format!(
-                    "The link `{path}` leads out of the project's files. Remove it, or make it a relative link \
-                     to one of them, with any `..` at its start."
+                    "The link `{path}` leads out of the project's files. A link must be relative and \
+                     lead to one of them, with any `..` at its start."
                 )));
             }
         }
