@@ -1,6 +1,7 @@
 //! The seams at which a block acts. The engine knows blocks by these alone, never by name.
 
 mod preparation;
+pub mod rebuild;
 
 use std::sync::Arc;
 
@@ -38,6 +39,11 @@ pub trait Block: Send + Sync {
     /// The same, for a block that the harness mentions but has off: takes out what would act in its place.
     fn withdraw(&self, _files: &mut Preparation<'_>) -> Result<()> {
         Ok(())
+    }
+
+    /// What it declares for a rebuild from the Seed, on or off.
+    fn blueprint(&self) -> rebuild::Blueprint {
+        rebuild::Blueprint::default()
     }
 
     /// The shell lines that it runs itself, so that their scripts are laid into the workspace and protected.
@@ -150,6 +156,10 @@ pub struct Groundwork {
     pub failure: Option<String>,
     /// Along the longest chain of sub-pipes.
     pub spent: Spent,
+    /// Set where `patch` goes to G2 as it is, with this reply, before any agent is called.
+    pub reply: Option<String>,
+    /// The protected paths that sub-pipes tried to change.
+    pub discarded: Vec<String>,
 }
 
 /// A run that has its verdict. Its steps are in the record.

@@ -35,6 +35,11 @@ impl Site<'_> {
         self.name
     }
 
+    /// The keys that `blocks` may have.
+    pub fn kinds(&self) -> impl Iterator<Item = &'static str> {
+        self.building.files.registry.blocks.iter().map(|kind| kind.name)
+    }
+
     pub fn is_on(&self) -> bool {
         self.on
     }

@@ -111,13 +111,17 @@ impl Record {
     /// Ends a run for good, and gives it as it then stands.
     pub fn stop_run(&self, id: &str) -> Result<StoredRun> {
         self.stop_running(id, || Ok(self.run(id)?.report.status == Status::Running))?;
-        let mut run = self.run(id)?;
+        self.give_up(self.run(id)?, STOPPED)
+    }
+
+    /// Ends a run that waits or was interrupted, and its sub-pipes. Any other is left as it is.
+    pub(super) fn give_up(&self, mut run: StoredRun, reason: &str) -> Result<StoredRun> {
         if matches!(run.report.status, Status::Waiting | Status::Interrupted) {
             self.claim_run(&run)?;
             (run.report.status, run.report.reason, run.ended) =
-                (Status::Stopped, Some(STOPPED.into()), Some(Moment::now()));
+                (Status::Stopped, Some(reason.into()), Some(Moment::now()));
             self.end_run(&run)?;
-            self.children(id)?.iter().try_for_each(|child| self.stop_run(&child.report.id).map(drop))?;
+            self.children(&run.report.id)?.into_iter().try_for_each(|child| self.give_up(child, reason).map(drop))?;
         }
         Ok(run)
     }

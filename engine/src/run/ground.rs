@@ -56,7 +56,7 @@ impl Ground {
                 keep: workspace.keep.clone(),
                 cache: workspace.cache.clone(),
                 project: harness.dir.clone(),
-                isolated: order.kind == Kind::Rebuild,
+                isolated: rebuilds(runner, order)?,
             },
             harness: harness.clone(),
             start,
@@ -82,7 +82,7 @@ pub fn starting_files(runner: &Runner, order: &Order, past: Option<&Tree>) -> Re
         (None, None) => today.clone(),
     };
     let mut files = Preparation { source: &source, today: &today, blobs, harness, edits: Default::default() };
-    lay_scripts(order, &mut files)?;
+    lay_scripts(order, rebuilds(runner, order)?, &mut files)?;
     for slot in harness.on() {
         slot.block.prepare(&mut files)?;
     }
@@ -107,12 +107,21 @@ fn with_new_scripts(order: &Order, past: &Tree, today: &Tree) -> Tree {
     }))
 }
 
+/// Whether the order is for a rebuild, or for a sub-pipe of one.
+fn rebuilds(runner: &Runner, order: &Order) -> Result<bool> {
+    let kind = match &order.parent {
+        Some(parent) if order.kind == Kind::Child => runner.record().root_of(runner.record().run(&parent.id)?)?.kind,
+        _ => order.kind,
+    };
+    Ok(kind == Kind::Rebuild)
+}
+
 /// Today's scripts are what is being measured, so they go over an older tree. One that lies beside a harness whose
 /// workspace comes from elsewhere is brought along.
-fn lay_scripts(order: &Order, files: &mut Preparation<'_>) -> Result<()> {
+fn lay_scripts(order: &Order, rebuilds: bool, files: &mut Preparation<'_>) -> Result<()> {
     let harness = &order.harness;
     // A rebuild must not see the checks, and a sub-pipe takes its parent's files as they are.
-    let wanted = if order.kind == Kind::Rebuild { agent_scripts(harness) } else { scripts_of(order) };
+    let wanted = if rebuilds { agent_scripts(harness) } else { scripts_of(order) };
     for script in wanted {
         let Script::InWorkspace(path) = script else { continue };
         if order.task.hidden.contains_key(&path) || order.kind == Kind::Child && files.source.contains(path.as_str()) {

@@ -17,6 +17,7 @@ mod runner;
 mod scope;
 mod session;
 pub mod steps;
+mod sub_pipe;
 mod world;
 
 use std::path::PathBuf;
@@ -26,6 +27,7 @@ pub use bench::Bench;
 pub use control::{Pending, Watch};
 pub use runner::Runner;
 pub use scope::Scope;
+pub use sub_pipe::SubPipe;
 
 use crate::blobs::Hash;
 use crate::cancel::Cancel;

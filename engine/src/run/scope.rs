@@ -1,7 +1,7 @@
 //! A run, as the pipe and the blocks see it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -9,16 +9,16 @@ use serde_json::Value;
 use super::calls::{Purpose, Request};
 use super::meter::Stopwatch;
 use super::prompt::{self, Prompt};
-use super::session::{Inheritance, Session};
-use super::{Bench, Order, Outcome, seed_for};
+use super::session::Session;
+use super::{Bench, seed_for};
 use crate::cancel::Cancel;
-use crate::error::{Error, Halt};
+use crate::error::Halt;
 use crate::harness::Harness;
 use crate::lock;
 use crate::memory::View;
 use crate::process::{Command, Finished, Shell};
 use crate::progress::Activity;
-use crate::record::{Kind, Parent, Record, Status};
+use crate::record::{Kind, Record};
 use crate::tasks::Task;
 use crate::time::{Span, Spent};
 use crate::workspace::{Patch, Side, Tree, Workspace};
@@ -156,42 +156,9 @@ impl<'a> Scope<'a> {
         Ok(call.failure.map_or(Ok(call.output), Err))
     }
 
-    /// Runs another harness as a part of this run, within its limits, starting from its files and `patch`.
-    /// It can be called from several threads. A sub-pipe that reaches no verdict halts this run in the same way.
-    pub fn sub_pipe(&self, name: &str, harness: &Arc<Harness>, signal: String, patch: &Patch) -> Result<Outcome, Halt> {
-        let (order, task) = (&self.session.order, self.task());
-        let shares_files = harness.from_dir() == order.harness.from_dir();
-        let child = Order {
-            kind: Kind::Child,
-            harness: harness.clone(),
-            task: Task {
-                id: task.id.clone(),
-                group: task.group.clone(),
-                extra: task.extra.clone(),
-                ..Task::from_signal(signal)
-            },
-            seed: seed_for(order.seed.into(), name),
-            parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
-            source: shares_files.then(|| self.start().patched(patch)),
-            closed: order.closed.iter().cloned().chain(order.harness.from_dir().filter(|_| !shares_files)).collect(),
-            yardstick: None,
-            apply: false,
-            cancel: Some(self.cancel.clone()),
-            ..order.clone()
-        };
-        let inheritance =
-            Inheritance { meter: Some(self.session.meter.clone()), work_s: Some(self.work_left_s()), past: None };
-        let outcome =
-            self.replayed_pipe(name)?.map_or_else(|| self.session.runner.run_within(child, inheritance), Ok)?;
-        let reason = format!("pipe {name}: {}", outcome.report.reason.as_deref().unwrap_or_default());
-        match outcome.report.status {
-            Status::Verified | Status::Unverified | Status::Rejected | Status::Skipped => Ok(outcome),
-            Status::Stopped => Err(Halt::Stopped(reason)),
-            Status::Waiting => Err(Halt::Waiting(reason)),
-            Status::Error if outcome.fatal => Err(Error::Machine(reason).into()),
-            Status::Error => Err(Error::Input(reason).into()),
-            Status::Interrupted | Status::Running => Err(Halt::Interrupted),
-        }
+    /// Whether this run, or one that it is a part of, is a rebuild from the Seed, and so must not see the checks.
+    pub fn rebuilds(&self) -> bool {
+        self.session.ground.recipe.isolated
     }
 
     pub(super) fn seed(&self) -> u32 {

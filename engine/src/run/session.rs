@@ -1,6 +1,6 @@
 //! One process's turn at one run: from the order, through the pipe, to the stored report.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,10 @@ pub struct Session {
     /// The clock's reading when the question had passed, and when the answer had.
     pub asked: OnceLock<Spent>,
     pub answered: OnceLock<Spent>,
+    /// The reply with which the sub-pipes' changes go to G2 as the first attempt, where they do.
+    pub ready_reply: OnceLock<String>,
+    /// The protected paths that sub-pipes tried to change.
+    pub discarded: Mutex<BTreeSet<String>>,
     /// How long this turn has backed off from a provider.
     pub backed_off: Mutex<Duration>,
     /// How long it took to find and prepare the starting files.
@@ -125,6 +129,8 @@ impl Session {
             baseline: OnceLock::new(),
             asked: OnceLock::new(),
             answered: OnceLock::new(),
+            ready_reply: OnceLock::new(),
+            discarded: Mutex::default(),
             backed_off: Mutex::default(),
             prepared_s: 0.0,
         }
@@ -192,7 +198,7 @@ impl Session {
             wait_s: Some(microseconds(now.wait_s + self.prepared_s)),
             usage: totals.usage,
             changed: artifact.paths(),
-            discarded: trail.discarded.iter().cloned().collect(),
+            discarded: trail.discarded.union(&crate::lock(&self.discarded)).cloned().collect(),
             output: trail.answer.as_ref().map(|answer| answer.reply.clone()),
             sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
             ..self.run.report.clone()

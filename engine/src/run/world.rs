@@ -38,16 +38,25 @@ impl World for Scope<'_> {
             let before = self.clock.read();
             let groundwork = slot.block.plan(self, question)?;
             self.clock.set(before + groundwork.spent);
+            lock(&self.session.discarded).extend(groundwork.discarded);
             if let Some(failure) = groundwork.failure {
                 return Ok(Err(failure));
             }
-            patch.0.extend(self.session.ground.protection.split(groundwork.patch, self.record())?.0.0);
+            let (kept, discarded) = self.session.ground.protection.split(groundwork.patch, self.record())?;
+            lock(&self.session.discarded).extend(discarded);
+            if let Some(reply) = groundwork.reply.filter(|reply| self.is_artifact(&kept, reply)) {
+                self.session.ready_reply.get_or_init(|| reply);
+            }
+            patch.0.extend(kept.0);
             lock(&self.sections).extend(groundwork.sections.into_iter().map(|section| (slot.name.clone(), section)));
         }
         Ok(Ok(patch))
     }
 
     fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
+        if let Some(reply) = self.session.ready_reply.get().filter(|_| attempt == 1) {
+            return Ok(Answer { reply: reply.clone(), patch: patch.clone(), ..Answer::default() });
+        }
         let stage = &self.harness().answer;
         let briefing = Briefing { stage: self.answer_stage(), attempt, question, feedback, agent: &*stage.agent };
         let AgentCall { output, patch, discarded, failure, .. } =
@@ -122,6 +131,11 @@ impl Scope<'_> {
         self.call(&request, || self.prompt(stage, briefing))
     }
 
+    /// Where G2 runs commands on a folder, a reply alone is none.
+    fn is_artifact(&self, patch: &Patch, reply: &str) -> bool {
+        !patch.is_empty() || self.session.baseline.get().is_none() && !reply.trim().is_empty()
+    }
+
     /// Adds the workspace's changes to an answer's call, and fails the call where they make no artifact.
     pub(super) fn collect_artifact(&self, call: &mut AgentCall, earlier: &Patch) -> Result<(), Halt> {
         let spec = &self.harness().spec.stages.answer;
@@ -142,10 +156,10 @@ impl Scope<'_> {
             call.patch.0.remove(&path);
             call.patch.0.extend((before != after).then_some((path, Change { before, after })));
         }
-        if call.failure.is_none() && call.patch.is_empty() && !spec.allow_empty {
+        if call.failure.is_none() && !spec.allow_empty && !self.is_artifact(&call.patch, &call.output) {
             if self.session.baseline.get().is_some() {
                 call.failure = Some("the agent changed no file that counts, so the gates had nothing to judge".into());
-            } else if !replied {
+            } else {
                 call.failure = Some("the agent gave no reply and changed no file".into());
             }
         }

@@ -1,0 +1,87 @@
+//! A run within a run.
+
+use std::sync::Arc;
+
+use super::session::Inheritance;
+use super::{Order, Outcome, Scope, seed_for};
+use crate::cancel::Cancel;
+use crate::error::{Error, Halt, Result};
+use crate::harness::Harness;
+use crate::record::{Kind, Parent, Status};
+use crate::tasks::Task;
+use crate::time::Spent;
+use crate::workspace::Tree;
+
+/// Another harness, to be run as a part of a run.
+pub struct SubPipe<'a> {
+    /// Tells it from the run's other sub-pipes.
+    pub name: &'a str,
+    pub harness: &'a Arc<Harness>,
+    pub signal: String,
+    /// What it starts from, if its `workspace.from` is the run's.
+    pub files: Tree,
+    /// The time of the longest chain of sub-pipes before it, which it no longer has.
+    pub after: Spent,
+    /// From [`Scope::token`].
+    pub cancel: &'a Cancel,
+}
+
+impl Scope<'_> {
+    /// A token that ends with this run, and can be ended sooner.
+    pub fn token(&self) -> Cancel {
+        self.cancel.child()
+    }
+
+    /// Runs a sub-pipe within this run's limits, or gives its result where it has one. It can be called from several
+    /// threads. A sub-pipe that could still be resumed halts this run in the same way.
+    pub fn sub_pipe(&self, pipe: SubPipe<'_>) -> Result<Outcome, Halt> {
+        let SubPipe { name, harness, signal, files, after, cancel } = pipe;
+        let (session, order, task) = (self.session, &self.session.order, self.task());
+        let shares_files = harness.from_dir() == order.harness.from_dir();
+        let child = Order {
+            kind: Kind::Child,
+            harness: harness.clone(),
+            task: Task {
+                id: task.id.clone(),
+                group: task.group.clone(),
+                extra: task.extra.clone(),
+                ..Task::from_signal(signal)
+            },
+            seed: seed_for(order.seed.into(), name),
+            parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
+            // A rebuild has only what survived, whichever folder a sub-pipe names.
+            source: if shares_files { Some(files) } else { self.rebuilds().then(Tree::default) },
+            closed: order.closed.iter().cloned().chain(self.closed_to(harness)).collect(),
+            yardstick: None,
+            apply: false,
+            cancel: Some(cancel.clone()),
+            ..order.clone()
+        };
+        let used = session.asked.get().copied().unwrap_or_default() + after;
+        let inheritance =
+            Inheritance { meter: Some(session.meter.clone()), work_s: Some(session.work_s - used.work_s), past: None };
+        let outcome = self.replayed_pipe(name)?.map_or_else(|| session.runner.run_within(child, inheritance), Ok)?;
+        let reason = format!("pipe {name}: {}", outcome.report.reason.as_deref().unwrap_or_default());
+        match outcome.report.status {
+            Status::Verified | Status::Unverified | Status::Rejected | Status::Skipped | Status::Stopped => Ok(outcome),
+            Status::Waiting => Err(Halt::Waiting(reason)),
+            Status::Error if outcome.fatal => Err(Error::Machine(reason).into()),
+            Status::Error => Err(Error::Input(reason).into()),
+            Status::Interrupted | Status::Running => Err(Halt::Interrupted),
+        }
+    }
+
+    /// Ends the sub-pipes that wait or were interrupted, since nothing will come back to them.
+    pub fn give_up_sub_pipes(&self, reason: &str) -> Result<()> {
+        let record = self.record();
+        record.children(self.id())?.into_iter().try_for_each(|child| record.give_up(child, reason).map(drop))
+    }
+
+    /// This run's folder may hold the answer, so a sub-pipe that works elsewhere cannot read it either.
+    fn closed_to(&self, harness: &Harness) -> Option<std::path::PathBuf> {
+        let is_elsewhere = |own: &std::path::PathBuf| {
+            harness.from_dir().is_none_or(|from| !from.starts_with(own) && !own.starts_with(from))
+        };
+        self.harness().from_dir().filter(is_elsewhere)
+    }
+}
