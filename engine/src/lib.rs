@@ -19,6 +19,7 @@ pub mod summary;
 pub mod tasks;
 pub mod text;
 pub mod time;
+pub mod understanding;
 pub mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

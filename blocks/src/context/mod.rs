@@ -1,5 +1,211 @@
-//! The `context` block.
+//! `context`: instruction files within a budget, skills by name and description, and the state card.
 
-pub fn kind() -> Option<pipe_engine::block::BlockKind> {
-    None
+mod card;
+mod documents;
+mod markup;
+mod skills;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pipe_engine::block::{Block, BlockKind, Briefing, Lesson, Offer, Preparation, Role, Section};
+use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::memory::{Version, notes};
+use pipe_engine::record::Kind;
+use pipe_engine::run::Scope;
+use pipe_engine::workspace::RelPath;
+use pipe_engine::{Halt, Result, text};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use documents::Document;
+use skills::Skill;
+
+const NAME: &str = "context";
+const DEFAULT_FILES: &[&str] =
+    &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".cursorrules"];
+const SKILL_FOLDERS: &[&str] =
+    &[".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills", ".opencode/skills"];
+const LISTED_PATHS: usize = 40;
+
+pub fn kind() -> BlockKind {
+    BlockKind {
+        name: NAME,
+        role: Role::Persist,
+        family: false,
+        schema: ContextSettings::json_schema,
+        build: Arc::new(build),
+    }
+}
+
+/// What the agent is told about the project.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+struct ContextSettings {
+    /// Instruction files, the earlier outranking the later. Absent: AGENTS.md, CLAUDE.md and their like.
+    files: Option<Vec<String>>,
+    /// Folders of Agent Skills. Absent: .agents/skills, .claude/skills and their like.
+    skills: Option<Vec<String>>,
+    /// The most tokens of files and skills in a prompt. The rest is named by path.
+    budget: u32,
+    /// Whether the agent keeps a state card from one attempt and run to the next.
+    card: bool,
+}
+
+impl Default for ContextSettings {
+    fn default() -> Self {
+        Self { files: None, skills: None, budget: 8000, card: true }
+    }
+}
+
+struct Context {
+    /// The files and skill folders that the harness names, from its folder.
+    named: Vec<String>,
+    documents: Vec<Document>,
+    skills: Vec<Skill>,
+    budget: u32,
+    card: bool,
+}
+
+fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+    let ContextSettings { files, skills, budget, card } = settings::read(settings)?;
+    let named = files.iter().chain(&skills).flatten().map(|path| site.resolve(path)).collect();
+    let mut context = Context { named, documents: Vec::new(), skills: Vec::new(), budget, card };
+    if site.is_on() {
+        let files = files.unwrap_or_else(|| found(site, DEFAULT_FILES));
+        context.documents = documents::read(site, &files, budget as usize).map_err(|fault| fault.under("files"))?;
+        let folders = skills.unwrap_or_else(|| found(site, SKILL_FOLDERS));
+        context.skills = skills::read(site, &folders).map_err(|fault| fault.under("skills"))?;
+    }
+    Ok(Arc::new(context))
+}
+
+/// The folder that the agent's files come from, as the harness would write it.
+fn root<'a>(site: &'a Site<'_>) -> &'a str {
+    Some(site.spec().workspace.from.as_str()).filter(|from| !from.eq_ignore_ascii_case("none")).unwrap_or(".")
+}
+
+fn found(site: &Site<'_>, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| markup::join(root(site), name)).filter(|path| site.exists(path)).collect()
+}
+
+/// Where the agent can open a file that is named from the harness's folder, if it can.
+fn within_reach(scope: &Scope<'_>, briefing: &Briefing<'_>, path: &str) -> Option<RelPath> {
+    let place = scope.harness().in_workspace(&scope.harness().dir.join(path))?;
+    (briefing.agent.has_tools() && tree::follow(scope.start(), scope.record(), place.as_str()).is_some())
+        .then_some(place)
+}
+
+impl Context {
+    fn named_in(&self, files: &Preparation<'_>) -> Vec<RelPath> {
+        self.named.iter().filter_map(|path| files.locate(path)).collect()
+    }
+
+    /// Whole files while they fit, then paths. A file is cut only where its path would be all or nothing.
+    fn instructions(
+        &self,
+        scope: &Scope<'_>,
+        briefing: &Briefing<'_>,
+        loaded: &BTreeSet<String>,
+        budget: usize,
+    ) -> String {
+        let (mut left, mut told, mut paths) = (budget, Vec::<(&str, String)>::new(), Vec::new());
+        for document in self.documents.iter().filter(|document| !loaded.contains(&document.text)) {
+            let (place, tokens) = (within_reach(scope, briefing, &document.path), text::tokens(&document.text));
+            match &place {
+                // The link in the text already leads there.
+                Some(_) if document.is_linked => continue,
+                _ if tokens <= left => told.push((&document.path, document.text.clone())),
+                Some(path) if !told.is_empty() || left == 0 => paths.push(path.to_string()),
+                _ if left == 0 => {}
+                _ => told.push((&document.path, markup::cut(&document.text, left, place.as_ref()))),
+            }
+            left = left.saturating_sub(tokens);
+        }
+        if briefing.agent.has_tools() {
+            paths.extend(tree::nested(scope.start()).filter(|path| self.is_untold(scope, path)).map(String::from));
+        }
+        let mut parts: Vec<String> = match told.as_slice() {
+            [] => Vec::new(),
+            [(_, only)] => vec![only.clone()],
+            _ => {
+                let files = told.iter().map(|(path, text)| format!("## {path}\n\n{text}"));
+                ["Where these disagree, the earlier one holds.".to_owned()].into_iter().chain(files).collect()
+            }
+        };
+        if !paths.is_empty() {
+            paths.truncate(LISTED_PATHS);
+            parts.push(format!("More instructions, to read where they bear on the task:\n- {}", paths.join("\n- ")));
+        }
+        parts.join("\n\n")
+    }
+
+    fn is_untold(&self, scope: &Scope<'_>, path: &str) -> bool {
+        let place = |document: &Document| scope.harness().in_workspace(&scope.harness().dir.join(&document.path));
+        self.documents.iter().filter_map(place).all(|place| place.as_str() != path)
+    }
+
+    fn keeps_card(&self, scope: &Scope<'_>) -> bool {
+        self.card && scope.harness().answer.agent.has_tools()
+    }
+}
+
+impl Block for Context {
+    /// An older tree gets today's instructions in place of its own. A sub-pipe and a rebuild have been given theirs.
+    fn prepare(&self, files: &mut Preparation<'_>) -> Result<()> {
+        if matches!(files.kind, Kind::Child | Kind::Rebuild) || files.source == files.today {
+            return Ok(());
+        }
+        let named = self.named_in(files);
+        let today: BTreeSet<RelPath> = tree::instructions(files.today, files.blobs, &named)?;
+        for path in tree::instructions(files.source, files.blobs, &named)? {
+            if !files.today.contains(path.as_str()) {
+                files.remove(&path);
+            }
+        }
+        today.iter().for_each(|path| files.lay_today(path));
+        Ok(())
+    }
+
+    fn withdraw(&self, files: &mut Preparation<'_>) -> Result<()> {
+        for path in tree::instructions(files.source, files.blobs, &self.named_in(files))? {
+            if !files.is_own(&path) {
+                files.remove(&path);
+            }
+        }
+        Ok(())
+    }
+
+    fn notes(&self, scope: &Scope<'_>) -> Result<Vec<(String, String)>> {
+        self.keeps_card(scope).then(|| card::carried(scope)).into_iter().collect()
+    }
+
+    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+        let (loaded, budget) = (tree::loaded(scope.start(), scope.record(), briefing.agent)?, self.budget as usize);
+        let unloaded = self.skills.iter().filter(|skill| !loaded.contains(&skill.text));
+        let skills = skills::tell(unloaded, scope, briefing, budget / 2);
+        let instructions = self.instructions(scope, briefing, &loaded, budget.saturating_sub(text::tokens(&skills)));
+        let mut sections = vec![Section::new("Project instructions", instructions), Section::new("Skills", skills)];
+        sections.extend(self.keeps_card(scope).then(|| card::tell(scope, briefing)));
+        Ok(sections)
+    }
+
+    fn heed(&self, notes: &[Version]) -> Vec<Section> {
+        vec![notes::section("Notes from people, which outrank the project's instructions", notes)]
+    }
+
+    fn learns(&self) -> bool {
+        self.card
+    }
+
+    fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
+        Ok(card::keep(scope, lesson)?)
+    }
+
+    fn offers(&self) -> Vec<Offer> {
+        let budgets = [self.budget / 4, self.budget.saturating_mul(2).max(1000)];
+        vec![Offer::beside("budget", self.budget, budgets), Offer::beside("card", self.card, [true, false])]
+    }
 }

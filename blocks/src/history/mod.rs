@@ -1,5 +1,133 @@
-//! The `history` block.
+//! `history`: how similar runs failed, and what mended them. It indexes the record, so it also knows the real runs
+//! that were made while it was off.
 
-pub fn kind() -> Option<pipe_engine::block::BlockKind> {
-    None
+mod causes;
+mod failures;
+mod proposals;
+
+use std::sync::Arc;
+
+use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
+use pipe_engine::harness::{Fault, Harness, Site, settings};
+use pipe_engine::memory::{self, Draft, Version};
+use pipe_engine::record::{Record, Status, StoredRun};
+use pipe_engine::run::Scope;
+use pipe_engine::tasks::Task;
+use pipe_engine::{Halt, Result, text};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use causes::{Cause, RECENT_RUNS, Trend, causes};
+pub use failures::Origin;
+pub use proposals::{Proposal, Standing, proposals};
+
+const NAME: &str = "history";
+const KIND: &str = "failure";
+const FAILURES_A_CASE: usize = 2;
+const QUOTED_BYTES: usize = 700;
+
+pub fn kind() -> BlockKind {
+    BlockKind {
+        name: NAME,
+        role: Role::Persist,
+        family: false,
+        schema: History::json_schema,
+        build: Arc::new(|settings: &Value, _: &Site<'_>| -> Result<Arc<dyn Block>, Fault> {
+            Ok(Arc::new(settings::read::<History>(settings)?))
+        }),
+    }
+}
+
+/// What the agent is told of past failures.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "HistorySettings")]
+struct History {
+    /// How many similar cases a prompt gets.
+    recall: u8,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { recall: 3 }
+    }
+}
+
+/// How one signal last failed, and what has mended it since.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Case {
+    signal: String,
+    failures: Vec<String>,
+    mend: Option<String>,
+}
+
+impl Case {
+    fn of(version: &Version) -> Self {
+        Self::deserialize(&version.data).unwrap_or_default()
+    }
+
+    fn told(&self) -> String {
+        let mend = self.mend.as_deref().unwrap_or("No run has mended it.");
+        format!("## {}\n\n{}\n\n{mend}", self.signal, self.failures.join("\n\n"))
+    }
+}
+
+/// Set in by four spaces, so that no line of it can pass for a part of the prompt.
+fn quoted(words: &str) -> String {
+    text::excerpt(words.trim_end(), QUOTED_BYTES)
+        .lines()
+        .map(|line| format!("    {line}"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// A run that failed opens a case. One that is verified closes its own, or that of an earlier run of its signal.
+fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>> {
+    let (report, key) = (&run.report, memory::lineage(&Task::from_signal(&*task.signal)).concat());
+    let mut failures: Vec<String> = Vec::new();
+    for failure in failures::of(record, run)?.iter().rev() {
+        let told = format!("{}:\n{}", failure.origin.told(&failure.name), quoted(&failure.output));
+        failures.extend((!failures.contains(&told) && failures.len() < FAILURES_A_CASE).then_some(told));
+    }
+    failures.reverse();
+    let (mut case, verified) =
+        (Case { signal: text::headline(&task.signal, 200), failures, mend: None }, report.status == Status::Verified);
+    let mut lineage = Default::default();
+    if case.failures.is_empty() {
+        let open = record.memory().get(NAME, &key)?.filter(|earlier| verified && Case::of(earlier).mend.is_none());
+        let Some(open) = open else { return Ok(None) };
+        (case, lineage) = (Case::of(&open), open.lineage);
+    }
+    if verified {
+        let diff = crate::wiki::changes(&run.artifact, record)?;
+        let mend = if diff.is_empty() { report.output.as_deref().unwrap_or_default() } else { &diff };
+        case.mend = Some(format!("This mended it:\n{}", quoted(mend)));
+    }
+    let cue = format!("{}\n{}", text::excerpt(&task.signal, 2000), bare(&case.failures));
+    Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.told()) }))
+}
+
+/// What was printed, less the words that every case has.
+fn bare(failures: &[String]) -> String {
+    failures.iter().flat_map(|failure| failure.lines().skip(1)).collect::<Vec<_>>().join("\n")
+}
+
+impl Block for History {
+    fn gather(&self, record: &Record, _: &Harness) -> Result<()> {
+        record.catch_up(NAME, |run, task| index(record, run, task))
+    }
+
+    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+        let symptom = briefing.feedback.map(failures::telling_line).unwrap_or_default();
+        let alike = scope.memory().recall(NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
+        let cases = alike.iter().take(self.recall.into()).map(|case| (case.version.key.clone(), case.version.body()));
+        let (sources, told): (Vec<String>, Vec<&str>) = cases.unzip();
+        Ok(vec![Section { sources, ..Section::new("How similar tasks failed before", told.join("\n\n")) }])
+    }
+
+    fn offers(&self) -> Vec<Offer> {
+        vec![Offer::beside("recall", self.recall, [1, 3, 5])]
+    }
 }

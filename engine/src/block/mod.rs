@@ -15,6 +15,7 @@ use crate::criteria::Criterion;
 use crate::error::{Halt, Result};
 use crate::gate::{Check, Gate, Review};
 use crate::harness::{Fault, Harness, Site};
+use crate::memory::{Version, notes};
 use crate::record::{Record, Report};
 use crate::run::Scope;
 use crate::time::Spent;
@@ -80,6 +81,11 @@ pub trait Block: Send + Sync {
     /// Adds to the prompt of a question or an answer.
     fn brief(&self, _scope: &Scope<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         Ok(Vec::new())
+    }
+
+    /// What becomes of people's notes on this block, when there are any. They follow its brief unless it knows better.
+    fn heed(&self, notes: &[Version]) -> Vec<Section> {
+        vec![notes::section("Notes from people who know this project", notes)]
     }
 
     /// Checks of its own at a gate. They can fail it, but verify nothing.
@@ -175,6 +181,14 @@ pub struct Offer {
     /// Dotted, below the block's own key.
     pub key: String,
     pub values: Vec<Value>,
+}
+
+impl Offer {
+    /// The value `now` in effect, which comes first, and those of `others` that differ from it.
+    pub fn beside<T: Into<Value> + PartialEq>(key: &str, now: T, others: impl IntoIterator<Item = T>) -> Self {
+        let others: Vec<T> = others.into_iter().filter(|other| *other != now).collect();
+        Self { key: key.to_owned(), values: [now].into_iter().chain(others).map(Into::into).collect() }
+    }
 }
 
 /// Builds a block from its settings, less `enabled`. It is called for every block that a harness mentions, on or off.

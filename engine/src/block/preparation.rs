@@ -6,9 +6,12 @@ use std::path::{Component, Path, PathBuf};
 use crate::blobs::Blobs;
 use crate::error::Result;
 use crate::harness::Harness;
+use crate::record::Kind;
 use crate::workspace::{Entry, Mode, RelPath, Tree};
 
 pub struct Preparation<'a> {
+    /// Why the run is made.
+    pub kind: Kind,
     /// The files before any block has changed them: today's, or those of a task's `base` or of a past run.
     pub source: &'a Tree,
     /// The project's files as they are now.
@@ -22,6 +25,11 @@ impl Preparation<'_> {
     /// Where a path from the harness file lies in the workspace, if it lies within `workspace.from`.
     pub fn locate(&self, path: &str) -> Option<RelPath> {
         self.harness.in_workspace(&self.harness.dir.join(path))
+    }
+
+    /// Whether a file is one of those that make up the harness.
+    pub fn is_own(&self, path: &RelPath) -> bool {
+        self.harness.own_files().iter().any(|own| self.harness.in_workspace(own).as_ref() == Some(path))
     }
 
     /// Lays in today's version of a file, over whatever an older tree has.

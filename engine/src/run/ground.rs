@@ -81,7 +81,8 @@ pub fn starting_files(runner: &Runner, order: &Order, past: Option<&Tree>) -> Re
         }
         (None, None) => today.clone(),
     };
-    let mut files = Preparation { source: &source, today: &today, blobs, harness, edits: Default::default() };
+    let mut files =
+        Preparation { kind: order.kind, source: &source, today: &today, blobs, harness, edits: Default::default() };
     lay_scripts(order, rebuilds(runner, order)?, &mut files)?;
     for slot in harness.on() {
         slot.block.prepare(&mut files)?;

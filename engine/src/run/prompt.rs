@@ -61,9 +61,12 @@ impl Scope<'_> {
             for (name, text) in slot.block.notes(self)? {
                 lock(&self.notes).entry(name).or_insert(text);
             }
-            sections.extend(
-                slot.block.brief(self, briefing)?.into_iter().map(|section| (Some(slot.name.clone()), section)),
-            );
+            let mut brief = slot.block.brief(self, briefing)?;
+            let notes = self.memory().notes(&slot.name, briefing.question)?;
+            if !notes.is_empty() {
+                brief.extend(slot.block.heed(&notes));
+            }
+            sections.extend(brief.into_iter().map(|section| (Some(slot.name.clone()), section)));
         }
         sections.extend(lock(&self.sections).iter().map(|(block, section)| (Some(block.clone()), section.clone())));
         if answering && briefing.agent.has_tools() {
