@@ -6,7 +6,7 @@ pub fn standard() -> Registry {
     Registry {
         blocks: pipe_blocks::kinds(),
         agents: pipe_agents::kinds(),
-        sections: Vec::new(),
+        sections: pipe_evolve::sections(),
         builtin: crate::builtin::FILES,
     }
 }

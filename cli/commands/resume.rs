@@ -5,7 +5,7 @@ use pipe_engine::run::batch::{self, Batch};
 use pipe_engine::{Error, Result};
 use serde_json::json;
 
-use super::{decide, run};
+use super::{decide, run, study};
 use crate::app::App;
 use crate::exit::{self, Ended};
 use crate::terminal::verdict;
@@ -94,6 +94,8 @@ fn resume(app: &App, target: Target) -> Ended {
         }
         Target::Job(job) => match job.kind.as_str() {
             batch::KIND => run::run_batch(app, &Batch::resume(&app.runner()?, &job)?),
+            pipe_evolve::study::KIND => study::evolve::resume(app, &job),
+            pipe_evolve::ablation::KIND => study::ablate::resume(app, &job),
             kind => Err(Error::input(format!("a {kind} cannot be resumed")).into()),
         },
     }

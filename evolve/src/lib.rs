@@ -1,0 +1,20 @@
+//! Internal to `pipe-harness`, with no stable API: search, statistics, studies and schedules.
+
+pub mod ablation;
+pub mod lab;
+pub mod mining;
+pub mod phoenix;
+pub mod promotion;
+pub mod search;
+pub mod settings;
+pub mod stats;
+pub mod study;
+pub mod upkeep;
+pub mod words;
+
+use pipe_engine::harness::Section;
+
+/// The top-level keys of a harness that this crate reads.
+pub fn sections() -> Vec<Section> {
+    vec![settings::SECTION]
+}

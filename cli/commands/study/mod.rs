@@ -1,13 +1,95 @@
-//! The study commands.
+//! `pipe evolve`, `pipe ablate`, `pipe promote` and `pipe rollback`.
+
+pub mod ablate;
+pub mod evolve;
+mod figures;
+mod generations;
+
+use pipe_engine::{Error, Halt};
+use pipe_evolve::lab::Event;
 
 use crate::app::App;
-use crate::exit::Ended;
+use crate::exit::{self, Ended};
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Find out whether each block helps, by paired trials with it on and off
+    Ablate(ablate::Ablate),
+    /// Search for a better harness, and test it on held-out tasks
+    Evolve(evolve::Evolve),
+    /// Put a study's proven composition in effect
+    Promote(generations::Promote),
+    /// Undo the latest promotion
+    Rollback,
+}
 
 impl Command {
-    pub fn run(self, _app: &App) -> Ended {
-        match self {}
+    pub fn run(self, app: &App) -> Ended {
+        match self {
+            Self::Ablate(command) => command.run(app),
+            Self::Evolve(command) => command.run(app),
+            Self::Promote(command) => command.run(app),
+            Self::Rollback => generations::rollback(app),
+        }
     }
+}
+
+/// The options of all that runs trials.
+#[derive(clap::Args)]
+struct Running {
+    /// How many trials or pairs run at once
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
+    /// Make the choices and the runs' seeds repeatable
+    #[arg(long, value_name = "N")]
+    rng_seed: Option<u64>,
+    /// Show what it would take and could prove, and spend nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Running {
+    fn seed(&self) -> u64 {
+        self.rng_seed.unwrap_or_else(rand::random)
+    }
+
+    /// Shows a plan: as the result of a dry run, and else beside the progress. Tells whether to go on.
+    fn announce(&self, app: &App, plan: &impl serde::Serialize, text: String, warnings: &[String]) -> bool {
+        if self.dry_run {
+            app.result("plan", plan, || text)
+        } else {
+            app.screen.note(&text)
+        }
+        warnings.iter().for_each(|warning| app.screen.warn(warning));
+        !self.dry_run
+    }
+}
+
+/// Runs a job's trials with its progress on the screen.
+pub fn watched<T>(app: &App, job: impl FnOnce(&mut dyn FnMut(Event<'_>)) -> T) -> T {
+    let ended = job(&mut |event| match event {
+        Event::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
+        Event::Advanced => app.screen.count(),
+        Event::Note(note) => app.screen.note(note),
+        _ => {}
+    });
+    app.screen.end_count();
+    ended
+}
+
+/// Says why a job has no result, and how to go on with it.
+pub fn cut_short(app: &App, kind: &str, id: &str, halt: Halt) -> Ended {
+    let state = match &halt {
+        Halt::Error(Error::Input(_)) => return Err(halt),
+        Halt::Error(error) => {
+            terminal::complain(&error.to_string());
+            "paused"
+        }
+        Halt::Stopped(_) => "stopped",
+        _ => "interrupted",
+    };
+    let next = app.command(&format!("resume {id}"));
+    app.screen.note(&format!("{kind} {id} is {state}, and keeps every finished trial\nnext: {next}"));
+    Ok(exit::of_halt(&halt))
 }

@@ -1,0 +1,106 @@
+//! `pipe ablate`.
+
+use std::sync::Arc;
+
+use console::style;
+use pipe_engine::Context;
+use pipe_engine::harness::Overrides;
+use pipe_engine::record::{Job, JobState};
+use pipe_engine::run::Runner;
+use pipe_engine::text::count;
+use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
+use pipe_evolve::lab::Local;
+use pipe_evolve::settings::MOST_RUNS;
+use pipe_evolve::words::percent;
+use serde::Deserialize;
+
+use super::{Running, figures};
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Ablate {
+    /// The blocks to try [default: those that a study would switch]
+    #[arg(value_name = "BLOCK")]
+    blocks: Vec<String>,
+    /// Pairs of trials for each block
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
+    pairs: u32,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Ablate {
+    pub fn run(self, app: &App) -> Ended {
+        let Self { blocks, pairs, running } = self;
+        let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
+        let options = Options { blocks, pairs: pairs as usize, seed: running.seed(), jobs: running.jobs.into() };
+        let proposal = Proposal::new(&runner, &harness, &options)?;
+        let outline = proposal.outline();
+        if !running.announce(app, outline, describe_plan(outline), &outline.warnings) {
+            return Ok(exit::OK);
+        }
+        conduct(app, &runner, &proposal.start()?)
+    }
+}
+
+/// Goes on with an ablation, or shows again one that has finished.
+pub fn resume(app: &App, job: &Job) -> Ended {
+    if job.state == JobState::Finished {
+        app.screen.note("this ablation has already ended");
+        print(app, &AblationResult::deserialize(&job.result).doing("read an ablation's result")?);
+        return Ok(exit::OK);
+    }
+    let runner = app.runner()?;
+    conduct(app, &runner, &Ablation::resume(&runner, job)?)
+}
+
+fn conduct(app: &App, runner: &Runner, ablation: &Ablation) -> Ended {
+    app.screen.note(&format!("ablation {}", ablation.id));
+    match super::watched(app, |watch| ablation.run(Arc::new(Local::new(runner)), watch)) {
+        Ok(result) => print(app, &result),
+        Err(halt) => return super::cut_short(app, ablation::KIND, &ablation.id, halt),
+    }
+    Ok(exit::OK)
+}
+
+fn describe_plan(plan: &Outline) -> String {
+    let runs = format!("{} for each block, from {}", count(plan.pairs, "pair"), count(plan.tasks, "task"));
+    let outlook = figures::outlook(plan.estimate, plan.jobs, (plan.max_cost, plan.max_tokens), plan.smallest_gain);
+    let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(outlook);
+    figures::sheet(&format!("An ablation: does each block save {}?", plan.objective.noun()), rows)
+}
+
+fn print(app: &App, result: &AblationResult) {
+    let pairs = count(result.rows.iter().map(|row| row.pairs).sum(), "pair");
+    let spent = format!("spent {}", figures::spent(vec![pairs], result.usage, result.capped.as_deref()));
+    if app.json {
+        result.rows.iter().for_each(|row| app.emit(ablation::KIND, row));
+        return app.screen.note(&spent);
+    }
+    let saved = format!("{} saved", result.objective.noun());
+    let header = ["block", "verdict", &saved, "interval", "passes on", "passes off", "pairs", "to tell"];
+    app.print(&format!("{}\n\n{spent}", terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)))));
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    let verdict = match row.verdict {
+        Verdict::Helps => style("helps").green(),
+        Verdict::Hurts => style("hurts").red(),
+        Verdict::Unknown => style("unknown").yellow(),
+    };
+    let needed = row.pairs_needed.filter(|_| row.verdict == Verdict::Unknown);
+    let cells = [
+        Some(row.block.clone()),
+        Some(verdict.to_string()),
+        row.gain.map(figures::gain),
+        row.gain.map(|_| figures::interval(row.interval)),
+        row.pass_on.map(percent),
+        row.pass_off.map(percent),
+        Some(row.pairs.to_string()),
+        needed.map(|needed| format!("about {}", count(needed, "pair"))),
+    ];
+    cells.into_iter().map(Option::unwrap_or_default).collect()
+}

@@ -1,0 +1,152 @@
+//! `pipe evolve`: one study.
+
+use std::sync::Arc;
+
+use console::style;
+use pipe_engine::harness::Overrides;
+use pipe_engine::record::Job;
+use pipe_engine::run::Runner;
+use pipe_engine::text::{self, count};
+use pipe_evolve::lab::Local;
+use pipe_evolve::settings::MOST_RUNS;
+use pipe_evolve::study::{self, Effect, Options, Outline, Proposal, Study, StudyResult, Verdict};
+use pipe_evolve::words::{self, percent};
+use serde_json::Value;
+
+use super::{Running, figures};
+use crate::app::App;
+use crate::exit::{self, Ended};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Evolve {
+    /// Runs to spend searching [default: evolve.trials]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
+    trials: Option<u32>,
+    /// The most held-out pairs to spend confirming; with 0 it only reports [default: evolve.confirm]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=i64::from(MOST_RUNS)))]
+    confirm: Option<u32>,
+    /// Put the challenger in effect if it is proven
+    #[arg(long)]
+    promote: bool,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Evolve {
+    pub fn run(self, app: &App) -> Ended {
+        let Self { trials, confirm, promote, running } = self;
+        let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
+        let options = Options { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
+        let proposal = Proposal::new(&runner, &harness, &options)?;
+        let outline = proposal.outline();
+        if !running.announce(app, outline, describe_plan(outline), &outline.warnings) {
+            return Ok(exit::OK);
+        }
+        conduct(app, &runner, &proposal.start()?)
+    }
+}
+
+/// Goes on with a study, or shows again one that has finished.
+pub fn resume(app: &App, job: &Job) -> Ended {
+    if let Some(result) = StudyResult::of(&*app.record()?, job)? {
+        app.screen.note("this study has already ended");
+        print(app, &result);
+        return Ok(exit::OK);
+    }
+    let runner = app.runner()?;
+    conduct(app, &runner, &Study::resume(&runner, job)?)
+}
+
+fn conduct(app: &App, runner: &Runner, study: &Study) -> Ended {
+    app.screen.note(&format!("study {}", study.id));
+    match super::watched(app, |watch| study.run(Arc::new(Local::new(runner)), watch)) {
+        Ok(result) => print(app, &result),
+        Err(halt) => return super::cut_short(app, study::KIND, &study.id, halt),
+    }
+    Ok(exit::OK)
+}
+
+/// Prints a finished study. Its single pairs are left to the report.
+pub fn print(app: &App, result: &StudyResult) {
+    let mut line = serde_json::to_value(result).unwrap_or_default();
+    if let Value::Object(fields) = &mut line {
+        fields.retain(|key, _| key != "pairs" && key != "subject");
+    }
+    app.result(study::KIND, &line, || describe(app, result));
+}
+
+fn describe_plan(plan: &Outline) -> String {
+    let origin = plan.tasks_file.as_deref().unwrap_or("past runs");
+    let mut runs = format!("{} to search", count(plan.trials, "trial"));
+    if plan.pairs > 0 {
+        runs += &format!(", up to {} to confirm at the {} level", count(plan.pairs, "pair"), percent(plan.alpha));
+    }
+    if plan.wipe_pairs > 0 {
+        runs += &format!(", {} to weigh memory", plan.wipe_pairs);
+    }
+    let mut rows = vec![
+        ("tasks", format!("{} to search on and {} held out, from {origin}", plan.search_tasks, plan.holdout_tasks)),
+        ("varies", plan.searched.join(", ")),
+        ("runs", runs),
+    ];
+    if plan.look > 1 && plan.pairs > 0 {
+        let seen = format!("this is look {} at these held-out tasks; it is 1 again once half are new", plan.look);
+        rows.push(("wear", seen));
+    }
+    let [time, cost, gain] =
+        figures::outlook(plan.estimate, plan.jobs, (plan.max_cost, plan.max_tokens), plan.smallest_gain);
+    rows.extend([time, cost, if plan.pairs == 0 { (gain.0, "nothing, without confirmation".into()) } else { gain }]);
+    rows.extend(plan.read.iter().enumerate().map(|(place, read)| (if place == 0 { "read" } else { "" }, read.clone())));
+    figures::sheet(&format!("A study to save {}", plan.objective.noun()), rows)
+}
+
+fn describe(app: &App, result: &StudyResult) -> String {
+    let verdict = match result.verdict {
+        Verdict::Proven => style("proven").green().bold(),
+        Verdict::NotProven => style("not proven").yellow().bold(),
+    };
+    let changes = if result.changes.is_empty() { "as it is now".into() } else { result.changes.join(", ") };
+    let mut rows = vec![("best", changes)];
+    let mut runs = vec![count(result.trials, "trial")];
+    if let Some(found) = &result.holdout {
+        let (gain, interval) = (figures::gain(found.gain), figures::interval(found.interval));
+        let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
+        rows.push(("held out", format!("gain {gain} ({interval}); passes {after} against {before}")));
+        runs.push(count(found.pairs + result.memory.as_ref().map_or(0, |memory| memory.evidence.pairs), "pair"));
+    }
+    match &result.memory {
+        Some(memory) => {
+            let (share, gain) = (percent(memory.share), figures::gain(memory.evidence.gain));
+            let interval = figures::interval(memory.evidence.interval);
+            rows.push(("memory", format!("about {share} of the gain: {gain} ({interval}) against the same, wiped")));
+        }
+        None if result.verdict == Verdict::Proven && result.plan.wipe_pairs == 0 => {
+            rows.push(("memory", "none of the gain, as the blocks have learned nothing yet".into()));
+        }
+        None => {}
+    }
+    runs.extend((result.dropped > 0).then(|| format!("{} more dropped for errors", result.dropped)));
+    rows.push(("spent", figures::spent(runs, result.usage, result.capped.as_deref())));
+    rows.extend(result.needed.clone().map(|needed| ("needed", needed)));
+    let next = match (result.verdict, result.promoted) {
+        (_, true) => format!("\npromoted; `{}` undoes it", app.command("rollback")),
+        (Verdict::Proven, _) => format!("\nnext: {}", app.command(&format!("promote {}", result.id))),
+        _ => String::new(),
+    };
+    let title = format!("study {}: {verdict}. {}", result.id, text::printable(&result.reason));
+    format!("{}\n\n{}{next}", effects(result), figures::sheet(&title, rows))
+}
+
+fn effects(result: &StudyResult) -> String {
+    let row = |effect: &Effect| {
+        let change = match (&effect.value, &effect.against) {
+            (Value::Bool(true), Value::Bool(false)) => "on".to_owned(),
+            (value, against) => format!("{}, not {}", words::value(value), words::value(against)),
+        };
+        vec![text::headline(&effect.name, 60), change, figures::gain(effect.gain), figures::interval(effect.interval)]
+    };
+    let saved = format!("{} saved", result.objective.noun());
+    let rows: Vec<_> = result.effects.iter().map(row).collect();
+    terminal::table(&["as the search sees it", "", &saved, "95% interval"], &rows)
+}

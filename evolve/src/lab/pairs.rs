@@ -1,0 +1,179 @@
+//! Two harnesses against each other, in interleaved pairs on the same tasks.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use pipe_engine::blobs::Hash;
+use pipe_engine::memory::View;
+use pipe_engine::run::seed_for;
+use pipe_engine::{Halt, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Lab, Phase, Setup, Trial, TrialResult};
+use crate::search::Objective;
+use crate::stats::{self, Pair, Score};
+
+/// A stored harness, and the adaptive state that it sees.
+#[derive(Debug, Clone)]
+pub struct Side {
+    pub harness: Hash,
+    pub memory: View,
+}
+
+/// One question: is `challenger` better than `baseline`?
+#[derive(Debug, Clone)]
+pub struct Duel {
+    /// Tells its trials from the job's others, and is the same on a resume.
+    pub name: String,
+    pub baseline: Side,
+    pub challenger: Side,
+}
+
+/// One side of a pair.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SideResult {
+    pub run: String,
+    pub passed: bool,
+    /// Seconds, dollars or tokens, as the objective has it. Seconds for `pass`.
+    pub spent: f64,
+}
+
+/// Two trials of one task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PairResult {
+    pub task: Option<String>,
+    /// Pairs of one unit are averaged, and count once.
+    pub unit: String,
+    pub baseline: SideResult,
+    pub challenger: SideResult,
+}
+
+/// What the pairs of a duel show.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub pairs: usize,
+    /// The tasks or groups among them.
+    pub groups: usize,
+    /// The share of the baseline's loss that the challenger saves.
+    pub gain: f64,
+    /// Each end is a one-sided bound at `alpha`.
+    pub interval: [f64; 2],
+    /// Against "the challenger is no better".
+    pub p: f64,
+    /// Against "the challenger is no worse".
+    pub p_worse: f64,
+    pub alpha: f64,
+    pub pass_baseline: f64,
+    pub pass_challenger: f64,
+    /// The pairs, each on a task of its own, that would prove a difference of this size four times in five.
+    pub pairs_needed: Option<usize>,
+}
+
+impl Evidence {
+    /// `None` without pairs.
+    pub fn of(results: &[PairResult], setup: &Setup, alpha: f64) -> Option<Self> {
+        let mut groups = BTreeMap::new();
+        let score = |side: &SideResult| Score { passed: side.passed, spent: side.spent };
+        let pairs = results.iter().map(|result| {
+            let next = groups.len();
+            let group = *groups.entry(&result.unit).or_insert(next);
+            Pair { group, incumbent: score(&result.baseline), challenger: score(&result.challenger) }
+        });
+        let found = stats::compare(&pairs.collect::<Vec<_>>(), setup.loss(), alpha, setup.seed)?;
+        // A loss is as hard to prove as the gain that undoes it. Failures are counted on the baseline's scale.
+        let size = match setup.loss() {
+            Objective::Spend { .. } if found.gain < 0.0 => 1.0 - 1.0 / (1.0 - found.gain),
+            _ => found.gain.abs(),
+        };
+        let at_least = if found.p.min(found.p_worse) > alpha { found.pairs + 1 } else { 0 };
+        Some(Self {
+            pairs: found.pairs,
+            groups: found.groups,
+            gain: found.gain,
+            interval: found.interval,
+            p: found.p,
+            p_worse: found.p_worse,
+            alpha,
+            pass_baseline: found.incumbent_pass_rate,
+            pass_challenger: found.challenger_pass_rate,
+            pairs_needed: found.noise.pairs_needed(size, alpha).map(|needed| needed.max(at_least)),
+        })
+    }
+}
+
+impl Lab<'_> {
+    /// A harness with the job's frozen adaptive state.
+    pub fn side(&self, harness: Hash) -> Side {
+        Side { harness, memory: self.setup.memory.clone() }
+    }
+
+    /// Runs a pair of each duel on each case of `order`, as far as the caps allow, and gives each duel's pairs.
+    ///
+    /// `order` holds positions in [`Self::cases`]: see [`rounds`](super::cases::rounds). A pair of which a side says
+    /// nothing about its harness is left out. `noun` names the pairs to whoever watches.
+    pub fn compare(&mut self, duels: &[Duel], order: &[usize], noun: &str) -> Result<Vec<Vec<PairResult>>, Halt> {
+        let all = (0..order.len()).flat_map(|turn| (0..duels.len()).map(move |duel| (duel, turn)));
+        let is_paid = |(duel, turn): &(usize, usize)| self.pair(&duels[*duel], *turn).is_some();
+        let waiting: VecDeque<_> = all.filter(|place| !is_paid(place)).collect();
+        let total = duels.len() * order.len();
+        self.tell(Event::Phase { noun, done: total - waiting.len(), total });
+        let mut pairing = Pairing { duels, order, waiting };
+        self.run(&mut pairing)?;
+        if !pairing.waiting.is_empty() {
+            self.capped = self.obstacle(2);
+        }
+        let pairs_of =
+            |duel| order.iter().enumerate().filter_map(|(turn, &case)| self.scored(duel, turn, case)).collect();
+        Ok(duels.iter().map(pairs_of).collect())
+    }
+
+    fn pair(&self, duel: &Duel, turn: usize) -> Option<(&TrialResult, &TrialResult)> {
+        let [baseline, challenger] = duel.names(turn).map(|name| self.results.get(&name));
+        baseline.zip(challenger)
+    }
+
+    fn scored(&self, duel: &Duel, turn: usize, case: usize) -> Option<PairResult> {
+        let ((baseline, challenger), case) = (self.pair(duel, turn)?, &self.cases[case]);
+        let side = |result: &TrialResult| {
+            self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
+        };
+        let task = case.task.id.as_deref().map(|id| self.yardstick.secrets().strike(id).into_owned());
+        Some(PairResult { task, unit: case.unit.clone(), baseline: side(baseline)?, challenger: side(challenger)? })
+    }
+}
+
+impl Duel {
+    fn names(&self, turn: usize) -> [String; 2] {
+        ["baseline", "challenger"].map(|side| format!("{}.{turn}.{side}", self.name))
+    }
+}
+
+struct Pairing<'a> {
+    duels: &'a [Duel],
+    order: &'a [usize],
+    /// Each a duel and a turn.
+    waiting: VecDeque<(usize, usize)>,
+}
+
+impl Phase for Pairing<'_> {
+    type Ticket = ();
+
+    fn next(&mut self, lab: &mut Lab<'_>) -> Result<Option<((), Vec<Trial>)>> {
+        // The caps do not know which side was dearer, so ending at one favours neither.
+        let Some((duel, turn)) = self.waiting.pop_front_if(|_| lab.obstacle(2).is_none()) else { return Ok(None) };
+        let (duel, mut trials) = (&self.duels[duel], Vec::new());
+        let draw = format!("{}.{turn}", duel.name);
+        for (name, side) in duel.names(turn).into_iter().zip([&duel.baseline, &duel.challenger]) {
+            trials.push(lab.trial(name, &draw, side.harness, side.memory.clone(), self.order[turn])?);
+        }
+        // Whichever runs second may find caches warm. A coin decides, which is just what the sign-flip test assumes.
+        if seed_for(lab.setup.seed, &format!("{draw} order")) % 2 == 1 {
+            trials.reverse();
+        }
+        Ok(Some(((), trials)))
+    }
+
+    fn done(&mut self, lab: &mut Lab<'_>, (): (), _: Vec<TrialResult>) -> Result<()> {
+        lab.tell(Event::Advanced);
+        Ok(())
+    }
+}

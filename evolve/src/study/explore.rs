@@ -1,0 +1,180 @@
+//! The search phase: each choice is stored before it runs, so that a resumed study keeps every paid trial.
+
+use std::collections::{HashMap, VecDeque};
+
+use pipe_engine::blobs::Hash;
+use pipe_engine::record::{Record, Status};
+use pipe_engine::time::Moment;
+use pipe_engine::{Error, Halt, Result};
+use serde::{Deserialize, Serialize};
+
+use super::fingerprint::fingerprint;
+use super::plan::Plan;
+use super::space::refusal;
+use crate::lab::budget::amounts;
+use crate::lab::{Event, Lab, Phase, Trial, TrialResult, cases};
+use crate::search::{self, Candidate, Observation, Search};
+
+const CHOICES: &str = "study choice";
+/// Trials that say nothing are made up for, up to this many or as many as the study has.
+const FEWEST_SPARE: usize = 10;
+
+/// A trial that the search asked for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Choice {
+    pub name: String,
+    pub levels: Vec<usize>,
+    /// Among the search's tasks.
+    pub task: usize,
+    /// That task's key.
+    pub case: String,
+    /// Of the candidate's harness.
+    pub fingerprint: Hash,
+}
+
+/// A study's choices, oldest first.
+pub(super) fn choices(record: &Record, study: &str) -> Result<Vec<Choice>> {
+    Ok(record.entries_for(CHOICES, study, u32::MAX)?.into_iter().rev().map(|entry| entry.body).collect())
+}
+
+pub(super) struct Exploration<'a> {
+    plan: &'a Plan,
+    pub search: Search,
+    /// The positions of the search's tasks among the cases.
+    tasks: Vec<usize>,
+    /// Each candidate's stored harness and its fingerprint.
+    built: HashMap<Vec<usize>, (Hash, Hash)>,
+    /// Those of an earlier process that have no result.
+    unfinished: VecDeque<Choice>,
+    chosen: usize,
+    /// Trials that count against the study's number, those in flight included.
+    counted: usize,
+    pub finished: usize,
+    /// Those that ended in an error, or could not be built.
+    pub dropped: usize,
+    /// What the incumbent's latest trial took.
+    incumbent_takes: [Option<f64>; 2],
+}
+
+impl<'a> Exploration<'a> {
+    /// The search as far as the study has come.
+    pub fn restore(lab: &Lab<'_>, plan: &'a Plan) -> Result<Self> {
+        let (tasks, record) = (cases::side(&lab.cases, false), lab.runner.record());
+        let choices = choices(record, lab.job)?;
+        let mut exploration = Self {
+            plan,
+            search: plan.search(record, plan.trials)?,
+            tasks,
+            built: HashMap::new(),
+            unfinished: VecDeque::new(),
+            chosen: choices.len(),
+            counted: choices.len(),
+            finished: 0,
+            dropped: 0,
+            incumbent_takes: [None; 2],
+        };
+        for choice in choices {
+            match lab.results.get(&choice.name) {
+                Some(result) => exploration.learn(lab, &choice, result)?,
+                None => exploration.unfinished.push_back(choice),
+            }
+        }
+        Ok(exploration)
+    }
+
+    pub fn run(&mut self, lab: &mut Lab<'_>) -> Result<(), Halt> {
+        lab.tell(Event::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
+        lab.run(self)?;
+        if self.finished < self.plan.trials {
+            lab.capped = self.obstacle(lab);
+        }
+        Ok(())
+    }
+
+    fn obstacle(&self, lab: &Lab<'_>) -> Option<&'static str> {
+        lab.budget.obstacle(1, lab.budget.reserve(self.plan.pairs + self.plan.wipe_pairs, self.incumbent_takes))
+    }
+
+    fn learn(&mut self, lab: &Lab<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {
+        let candidate = self.search.space().candidate(choice.levels.clone()).map_err(refusal)?;
+        if candidate == self.search.space().incumbent() {
+            self.incumbent_takes = amounts(result.usage);
+        }
+        if matches!(result.status, Status::Error) {
+            (self.counted, self.dropped) = (self.counted - 1, self.dropped + 1);
+        } else {
+            self.finished += 1;
+        }
+        let (task, attempts) = (choice.task, result.attempts.max(1));
+        match lab.score(result) {
+            Some(score) => {
+                let observation = Observation { candidate, task, passed: score.passed, attempts, spent: score.spent };
+                self.search.tell(observation).map_err(refusal)
+            }
+            None => {
+                self.search.abandon(&search::Trial { candidate, task });
+                Ok(())
+            }
+        }
+    }
+
+    fn build(&mut self, lab: &Lab<'_>, levels: &[usize]) -> Result<(Hash, Hash)> {
+        if let Some(built) = self.built.get(levels) {
+            return Ok(*built);
+        }
+        let harness = lab.yardstick.with(&self.plan.dimensions.overrides(levels))?;
+        let built = (lab.runner.store_harness(&harness)?, fingerprint(&harness));
+        Ok(*self.built.entry(levels.to_vec()).or_insert(built))
+    }
+
+    fn choose(&mut self, lab: &Lab<'_>) -> Result<Option<Choice>> {
+        let spare = self.plan.trials.max(FEWEST_SPARE);
+        while self.counted < self.plan.trials && self.dropped < spare && self.obstacle(lab).is_none() {
+            let Some(trial) = self.search.ask() else { break };
+            let (levels, task) = (trial.candidate.levels().to_vec(), trial.task);
+            match self.build(lab, &levels) {
+                Ok((_, fingerprint)) => {
+                    let (name, case) = (format!("search.{}", self.chosen), lab.cases[self.tasks[task]].key.clone());
+                    let choice = Choice { name, levels, task, case, fingerprint };
+                    lab.runner.record().add_entry(CHOICES, lab.job, Moment::now(), &choice)?;
+                    (self.chosen, self.counted) = (self.chosen + 1, self.counted + 1);
+                    return Ok(Some(choice));
+                }
+                Err(Error::Input(cause)) => self.rule_out(lab, trial.candidate, task, &cause)?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Values that are each valid may not be so together. Such a harness can pass nothing, and costs no trial.
+    fn rule_out(&mut self, lab: &Lab<'_>, candidate: Candidate, task: usize, cause: &str) -> Result<()> {
+        lab.runner.warn(&format!("some candidates are no valid harness, and are passed over: {cause}"));
+        self.dropped += 1;
+        self.search.abandon(&search::Trial { candidate: candidate.clone(), task });
+        let failure = Observation { candidate, task, passed: false, attempts: 1, spent: lab.typical_spend() };
+        self.search.warm(failure).map_err(refusal)
+    }
+}
+
+impl Phase for Exploration<'_> {
+    type Ticket = Choice;
+
+    fn next(&mut self, lab: &mut Lab<'_>) -> Result<Option<(Choice, Vec<Trial>)>> {
+        let Some(choice) = self.unfinished.pop_front().map_or_else(|| self.choose(lab), |it| Ok(Some(it)))? else {
+            return Ok(None);
+        };
+        let ((harness, _), memory) = (self.build(lab, &choice.levels)?, lab.setup.memory.clone());
+        let trial = lab.trial(choice.name.clone(), &choice.name, harness, memory, self.tasks[choice.task])?;
+        Ok(Some((choice, vec![trial])))
+    }
+
+    fn done(&mut self, lab: &mut Lab<'_>, choice: Choice, results: Vec<TrialResult>) -> Result<()> {
+        let before = self.finished;
+        results.iter().try_for_each(|result| self.learn(lab, &choice, result))?;
+        if self.finished > before {
+            lab.tell(Event::Advanced);
+        }
+        Ok(())
+    }
+}

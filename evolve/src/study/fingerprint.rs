@@ -1,0 +1,37 @@
+//! Telling whether two harnesses would act alike.
+
+use pipe_engine::blobs::Hash;
+use pipe_engine::criteria::scripts::{Script, scripts};
+use pipe_engine::harness::{Harness, lock};
+use serde_json::Value;
+
+/// Covers the keys in effect, the files that were read for them, and the scripts of the agents and blocks.
+///
+/// Comments, the outer loop's own sections, and whether a value comes from the file or from the lock do not count.
+pub fn fingerprint(harness: &Harness) -> Hash {
+    let mut keys = harness.effective();
+    if let Value::Object(keys) = &mut keys {
+        keys.retain(|key, _| key != "name" && harness.registry().sections.iter().all(|section| section.key != key));
+    }
+    let mut frozen = serde_json::to_value(harness.freeze()).unwrap_or_default();
+    let mut texts = frozen.pointer_mut("/files/texts").map(Value::take).unwrap_or_default();
+    if let Value::Object(texts) = &mut texts {
+        texts.retain(|path, _| path != lock::NAME && harness.dir.join(path) != harness.file);
+    }
+    Hash::of_json(&(keys, texts, script_hashes(harness)))
+}
+
+fn script_hashes(harness: &Harness) -> Vec<Option<Hash>> {
+    let agents = harness.agents().flat_map(|agent| agent.commands());
+    let lines = agents.chain(harness.on().flat_map(|slot| slot.block.commands()));
+    let hash = |script: Script| {
+        let places = match &script {
+            Script::InWorkspace(path) => {
+                harness.from_dir().iter().chain([&harness.dir]).map(|folder| folder.join(path.as_str())).collect()
+            }
+            Script::BesideHarness(path) => vec![harness.dir.join(path)],
+        };
+        places.iter().find(|path| path.is_file()).and_then(|path| Hash::of_file(path).ok())
+    };
+    lines.flat_map(scripts).map(hash).collect()
+}

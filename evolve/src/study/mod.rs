@@ -1,0 +1,248 @@
+//! A study: search for a better composition, confirm one challenger on held-out tasks, and give a verdict.
+//!
+//! [`Proposal::new`] plans it and spends nothing. [`Proposal::start`] or [`Study::resume`] gives a [`Study`] to run.
+
+mod earlier;
+mod explore;
+mod fingerprint;
+mod plan;
+mod priors;
+mod result;
+mod space;
+mod survey;
+pub(crate) mod switches;
+mod understanding;
+mod verdict;
+
+use std::sync::Arc;
+
+pub use fingerprint::fingerprint;
+use pipe_engine::blobs::Hash;
+use pipe_engine::harness::Harness;
+use pipe_engine::memory::View;
+use pipe_engine::record::Job;
+use pipe_engine::run::Runner;
+use pipe_engine::time::Moment;
+use pipe_engine::{Halt, Result, text};
+pub use plan::Outline;
+pub use result::{Composition, Effect, MemoryShare, StudyResult, Subject, Verdict};
+use serde::{Deserialize, Serialize};
+
+use self::explore::Exploration;
+use self::plan::Plan;
+use self::verdict::Ruling;
+use crate::lab::{Duel, Event, Evidence, Executor, Lab, PairResult, Side, cases};
+use crate::promotion::{self, Promoted};
+use crate::settings::Objective;
+use crate::stats::{ALPHA, alpha_for_look};
+
+/// The job's kind.
+pub const KIND: &str = "study";
+const FINDINGS: &str = "study finding";
+
+/// What a caller may choose beyond the harness's `evolve` section.
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub trials: Option<u32>,
+    pub confirm: Option<u32>,
+    /// Promotes a proven challenger, as `evolve.promote: auto` does.
+    pub promote: bool,
+    pub seed: u64,
+    pub jobs: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { trials: None, confirm: None, promote: false, seed: rand::random(), jobs: 1 }
+    }
+}
+
+/// A study that has been planned and not begun.
+pub struct Proposal {
+    runner: Runner,
+    plan: Plan,
+}
+
+impl Proposal {
+    /// Fails on all that is known to make a study pointless.
+    pub fn new(runner: &Runner, harness: &Harness, options: &Options) -> Result<Self> {
+        Ok(Self { runner: runner.clone(), plan: Plan::make(runner, harness, options)? })
+    }
+
+    pub fn outline(&self) -> &Outline {
+        &self.plan.outline
+    }
+
+    pub fn start(self) -> Result<Study> {
+        Ok(Study { id: self.runner.record().start_job(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
+    }
+}
+
+/// A study that this process has.
+pub struct Study {
+    pub id: String,
+    runner: Runner,
+    plan: Plan,
+}
+
+/// What the search found. Once stored it stands, so that the held-out tasks only ever see one challenger.
+#[derive(Serialize, Deserialize)]
+struct Finding {
+    levels: Vec<usize>,
+    /// The challenger, stored, and its fingerprint.
+    harness: Hash,
+    fingerprint: Hash,
+    trials: usize,
+    dropped: usize,
+    effects: Vec<Effect>,
+    capped: Option<String>,
+}
+
+/// What the held-out tasks showed.
+struct Confirmation {
+    ruling: Ruling,
+    holdout: Option<Evidence>,
+    pairs: Vec<PairResult>,
+}
+
+impl Study {
+    /// Takes over a study that no process has, and that has not finished.
+    pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
+        let plan = job.plan()?;
+        runner.record().claim_job(job)?;
+        Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
+    }
+
+    /// Runs what is left. After an interruption or a failure of the machine it can be resumed.
+    pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<StudyResult, Halt> {
+        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| self.conduct(lab))
+    }
+
+    fn conduct(&self, lab: &mut Lab<'_>) -> Result<StudyResult, Halt> {
+        let (finding, dimensions) = (self.search(lab)?, &self.plan.dimensions);
+        let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
+        let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
+        let Confirmation { ruling, holdout, pairs } = self.confirm(lab, stored, &changes)?;
+        // The challenger is confirmed or not, and nothing is decided yet: a veto replaces `ruling` here.
+        let memory = match &holdout {
+            Some(found) if ruling.verdict == Verdict::Proven => self.wipe(lab, stored, found)?,
+            _ => None,
+        };
+        let incumbent: Vec<usize> = dimensions.0.iter().map(|dimension| dimension.current).collect();
+        let mut result = StudyResult {
+            id: self.id.clone(),
+            verdict: ruling.verdict,
+            promoted: false,
+            trials: finding.trials,
+            best: Composition { blocks: challenger.blocks_on(), settings: dimensions.settings(&finding.levels) },
+            holdout,
+            reason: ruling.reason,
+            needed: ruling.needed,
+            objective: self.plan.setup.objective,
+            incumbent: Composition { blocks: lab.yardstick.blocks_on(), settings: dimensions.settings(&incumbent) },
+            changes,
+            effects: finding.effects,
+            memory,
+            dropped: finding.dropped,
+            capped: lab.capped.map(String::from).or(finding.capped),
+            usage: lab.usage(),
+            plan: self.plan.outline.clone(),
+            pairs,
+            subject: Subject { overrides, incumbent: self.plan.fingerprint, challenger: finding.fingerprint },
+        };
+        result.promoted = self.promote(lab, &result);
+        Ok(result)
+    }
+
+    fn search(&self, lab: &mut Lab<'_>) -> Result<Finding, Halt> {
+        let record = self.runner.record();
+        if let Some(stored) = record.entries_for(FINDINGS, &self.id, 1)?.pop() {
+            return Ok(stored.body);
+        }
+        let mut exploration = Exploration::restore(lab, &self.plan)?;
+        exploration.run(lab)?;
+        let named = |effect: crate::search::Effect| {
+            let dimension = &self.plan.dimensions.0[effect.factor];
+            let [value, against] = [effect.level, effect.against].map(|level| dimension.values[level].clone());
+            Effect { name: dimension.name.clone(), value, against, gain: effect.gain, interval: effect.interval }
+        };
+        let is_finite = |effect: &Effect| effect.interval.iter().all(|end| end.is_finite());
+        let levels = exploration.search.recommend().candidate.levels().to_vec();
+        let challenger = lab.yardstick.with(&self.plan.dimensions.overrides(&levels))?;
+        let finding = Finding {
+            levels,
+            harness: self.runner.store_harness(&challenger)?,
+            fingerprint: fingerprint(&challenger),
+            trials: exploration.finished,
+            dropped: exploration.dropped,
+            effects: exploration.search.effects().into_iter().map(named).filter(is_finite).collect(),
+            capped: lab.capped.map(String::from),
+        };
+        record.add_entry(FINDINGS, &self.id, Moment::now(), &finding)?;
+        Ok(finding)
+    }
+
+    fn confirm(&self, lab: &mut Lab<'_>, challenger: Hash, changes: &[String]) -> Result<Confirmation, Halt> {
+        let Plan { setup, pairs, max_pass_drop, .. } = &self.plan;
+        let untested = |reason: &str, needed: &str| {
+            Ok(Confirmation { ruling: Ruling::against(reason, Some(needed.into())), holdout: None, pairs: Vec::new() })
+        };
+        if changes.is_empty() {
+            let needed = "More trials, harder tasks or other things to search may find a gain.";
+            return untested("The search found nothing that looks better than the composition in effect.", needed);
+        }
+        if *pairs == 0 {
+            let needed = "A study with --confirm above 0 starts from these trials, and tests on held-out tasks.";
+            return untested("No confirmation was asked for, and a search alone proves nothing.", needed);
+        }
+        lab.tell(Event::Note(&format!("challenger: {}", text::headline(&changes.join(", "), 400))));
+        let held_out = cases::side(&lab.cases, true);
+        let look = earlier::take_look(self.runner.record(), &cases::units(&lab.cases, &held_out), &self.id)?;
+        let duel =
+            Duel { name: "confirm".into(), baseline: lab.side(setup.yardstick), challenger: lab.side(challenger) };
+        let order = cases::rounds(&lab.cases, &held_out, *pairs, setup.seed);
+        let pairs = lab.compare(&[duel], &order, "held-out pairs")?.concat();
+        let Some(found) = Evidence::of(&pairs, setup, alpha_for_look(look)) else {
+            let needed =
+                lab.capped.map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
+            return untested("No held-out pair could be run to its end, and a search alone proves nothing.", &needed);
+        };
+        let ruling = verdict::weigh(&found, setup.objective, *max_pass_drop);
+        Ok(Confirmation { ruling, holdout: Some(found), pairs })
+    }
+
+    /// Runs the challenger against itself with its adaptive state wiped.
+    fn wipe(&self, lab: &mut Lab<'_>, challenger: Hash, whole: &Evidence) -> Result<Option<MemoryShare>, Halt> {
+        let Plan { setup, wipe_pairs, .. } = &self.plan;
+        if *wipe_pairs == 0 {
+            return Ok(None);
+        }
+        let baseline = Side { harness: challenger, memory: View::Wiped };
+        let duel = Duel { name: "wipe".into(), baseline, challenger: lab.side(challenger) };
+        let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *wipe_pairs, setup.seed);
+        let pairs = lab.compare(&[duel], &order, "pairs with and without memory")?.concat();
+        // Gains in spending multiply, and gains in passing add up.
+        let size = |found: &Evidence| match setup.objective {
+            Objective::Pass => found.pass_challenger - found.pass_baseline,
+            _ => -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln(),
+        };
+        let share =
+            |evidence: Evidence| MemoryShare { share: (size(&evidence) / size(whole)).clamp(0.0, 1.0), evidence };
+        Ok(Evidence::of(&pairs, setup, ALPHA).map(share))
+    }
+
+    /// A promotion that fails takes nothing from the result: `pipe promote` can be tried again.
+    fn promote(&self, lab: &Lab<'_>, result: &StudyResult) -> bool {
+        let Some(approver) = self.plan.approver.as_ref().filter(|_| result.verdict == Verdict::Proven) else {
+            return false;
+        };
+        let (file, registry) = (&lab.yardstick.file, lab.yardstick.registry());
+        let refusal = match promotion::promote(self.runner.record(), file, registry, result, approver) {
+            Ok(Promoted::Now(_) | Promoted::Already(_)) => return true,
+            Ok(Promoted::Refused(reason)) => reason,
+            Err(error) => error.to_string(),
+        };
+        self.runner.warn(&format!("not promoted: {refusal}"));
+        false
+    }
+}

@@ -1,0 +1,110 @@
+//! What a study found. Its job stores this, so a field can be added, with a default, and none removed.
+
+use pipe_engine::agent::Usage;
+use pipe_engine::blobs::Hash;
+use pipe_engine::harness::Overrides;
+use pipe_engine::record::{Job, JobState, Record};
+use pipe_engine::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Outline;
+use crate::lab::{Evidence, PairResult};
+use crate::promotion;
+use crate::settings::Objective;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Proven,
+    NotProven,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Composition {
+    /// Those that are on.
+    pub blocks: Vec<String>,
+    /// Every searched setting.
+    pub settings: Map<String, Value>,
+}
+
+/// What a block or a setting does at `value` rather than at `against`, by the search's model. It is no proof.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    /// A block's name, or a dotted path.
+    pub name: String,
+    pub value: Value,
+    pub against: Value,
+    pub gain: f64,
+    /// A 95% credible interval.
+    pub interval: [f64; 2],
+}
+
+/// How much of the challenger's gain is what its blocks have learned.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MemoryShare {
+    /// The challenger with its memory, against itself without.
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// From 0 to 1.
+    pub share: f64,
+}
+
+/// The harnesses that were compared.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    /// From the incumbent to the challenger.
+    pub overrides: Overrides,
+    /// Their fingerprints.
+    pub incumbent: Hash,
+    pub challenger: Hash,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StudyResult {
+    pub id: String,
+    pub verdict: Verdict,
+    pub promoted: bool,
+    /// Runs spent searching.
+    pub trials: usize,
+    pub best: Composition,
+    /// The challenger against the incumbent. `None` where no confirmation ran.
+    pub holdout: Option<Evidence>,
+    /// The verdict, in plain words.
+    pub reason: String,
+    /// What more evidence would take.
+    pub needed: Option<String>,
+    pub objective: Objective,
+    pub incumbent: Composition,
+    /// From the incumbent to the challenger, in words.
+    pub changes: Vec<String>,
+    pub effects: Vec<Effect>,
+    /// `None` where it was not measured.
+    pub memory: Option<MemoryShare>,
+    /// Search trials that ended in an error, and were made up for.
+    pub dropped: usize,
+    /// The key of the cap that cut it short.
+    pub capped: Option<String>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// What it set out to do, and what it read in the record.
+    pub plan: Outline,
+    pub pairs: Vec<PairResult>,
+    pub subject: Subject,
+}
+
+impl StudyResult {
+    /// `None` for a study that has not finished. It is `promoted` from its promotion until a rollback undoes that.
+    pub fn of(record: &Record, job: &Job) -> Result<Option<Self>> {
+        if job.state != JobState::Finished {
+            return Ok(None);
+        }
+        let stored = Self::deserialize(&job.result).doing(&format!("read the result of study {}", job.id))?;
+        Ok(Some(Self { promoted: promotion::stands(record, &job.id)?, ..stored }))
+    }
+
+    /// The finished ones among the latest studies, newest first.
+    pub fn latest(record: &Record, limit: u32) -> Result<Vec<Self>> {
+        record.jobs(super::KIND, limit)?.iter().filter_map(|job| Self::of(record, job).transpose()).collect()
+    }
+}

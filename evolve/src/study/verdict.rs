@@ -1,0 +1,83 @@
+//! From held-out evidence to a verdict, in plain words.
+
+use pipe_engine::text::count;
+
+use super::Verdict;
+use crate::lab::Evidence;
+use crate::settings::Objective;
+use crate::stats::fewest_groups;
+use crate::words::percent;
+
+/// Pass rates that differ by less are equal.
+const ROUNDING: f64 = 1e-9;
+
+pub(super) struct Ruling {
+    pub verdict: Verdict,
+    pub reason: String,
+    pub needed: Option<String>,
+}
+
+impl Ruling {
+    pub fn against(reason: impl Into<String>, needed: Option<String>) -> Self {
+        Self { verdict: Verdict::NotProven, reason: reason.into(), needed }
+    }
+}
+
+pub(super) fn weigh(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
+    let Evidence { pairs, groups, gain, p, alpha, pass_baseline, pass_challenger, .. } = *found;
+    let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
+    let saved = format!("The challenger saved {} of the {noun} in {pairs}", percent(gain));
+    if gain <= 0.0 {
+        let did = if gain < 0.0 { format!("added {} to", percent(-gain)) } else { "made no difference to".into() };
+        let needed = "More pairs are unlikely to change that. More trials, or other things to search, may find a gain.";
+        return Ruling::against(format!("The challenger {did} the {noun} in {pairs}."), Some(needed.into()));
+    }
+    if pass_baseline - pass_challenger > max_pass_drop + ROUNDING {
+        let (now, before, allowed) = (percent(pass_challenger), percent(pass_baseline), percent(max_pass_drop));
+        let reason = format!("{saved}, but passed {now} against {before}; evolve.max_pass_drop allows {allowed} less.");
+        return Ruling::against(reason, Some("A higher evolve.failure_penalty makes the search prize passing.".into()));
+    }
+    if p <= alpha {
+        let reason = format!("{saved}, which chance would hardly give (p = {}).", chance(p));
+        return Ruling { verdict: Verdict::Proven, reason, needed: None };
+    }
+    let reason = format!("{saved}, but that may be chance (p = {}, and a proof needs {}).", chance(p), chance(alpha));
+    let needed = found.pairs_needed.unwrap_or(0).max(fewest_groups(alpha));
+    let (needed, had) = (count(needed, "pair"), count(groups, "task"));
+    let needed =
+        format!("Proving a gain of this size takes about {needed}, each on a task of its own; these had {had}.");
+    Ruling::against(reason, Some(needed))
+}
+
+/// Two digits that count.
+fn chance(p: f64) -> String {
+    let decimals = (1.0 - p.log10().floor()).clamp(2.0, 9.0) as usize;
+    format!("{p:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(p: f64, pass_challenger: f64) -> Verdict {
+        let found = Evidence {
+            pairs: 20,
+            groups: 20,
+            gain: 0.5,
+            interval: [0.1, 0.7],
+            p,
+            p_worse: 1.0 - p,
+            alpha: 0.0125,
+            pass_baseline: 1.0,
+            pass_challenger,
+            pairs_needed: Some(30),
+        };
+        weigh(&found, Objective::Cost, 0.05).verdict
+    }
+
+    #[test]
+    fn a_proof_needs_the_worn_level_and_a_pass_rate_within_the_allowed_drop() {
+        assert_eq!(verdict(0.01, 0.95), Verdict::Proven);
+        assert_eq!([verdict(0.02, 1.0), verdict(0.001, 0.9)], [Verdict::NotProven; 2]);
+    }
+}
