@@ -3,7 +3,7 @@
 use pipe_engine::gate::Decision;
 use pipe_engine::record::{Record, Report};
 use pipe_engine::run::{Pending, Runner};
-use pipe_engine::{Error, Halt, text, workspace};
+use pipe_engine::{Error, Halt, text, understanding, workspace};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -46,6 +46,11 @@ fn decide(app: &App, name: &str, expected: Option<&str>, objection: Option<Strin
     let record = app.record()?;
     let run = record.run(name)?;
     let Report { id, status, .. } = &run.report;
+    if expected.is_none()
+        && let Some(explanation) = understanding::decide(&record, &run, Decision::by_this_user(objection.clone()))?
+    {
+        return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
+    }
     let pending = record
         .pending(&run)?
         .ok_or_else(|| Error::input(format!("run {id} is {status}, and waits for no decision")))?;

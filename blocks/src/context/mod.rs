@@ -91,11 +91,20 @@ fn found(site: &Site<'_>, names: &[&str]) -> Vec<String> {
     names.iter().map(|name| markup::join(root(site), name)).filter(|path| site.exists(path)).collect()
 }
 
-/// Where the agent can open a file that is named from the harness's folder, if it can.
-fn within_reach(scope: &Scope<'_>, briefing: &Briefing<'_>, path: &str) -> Option<RelPath> {
+/// Where a file that is named from the harness's folder lies among the starting files, if it does.
+fn in_start(scope: &Scope<'_>, path: &str) -> Option<RelPath> {
     let place = scope.harness().in_workspace(&scope.harness().dir.join(path))?;
-    (briefing.agent.has_tools() && tree::follow(scope.start(), scope.record(), place.as_str()).is_some())
-        .then_some(place)
+    tree::follow(scope.start(), scope.record(), place.as_str()).map(|_| place)
+}
+
+/// Where the agent can open such a file, if it can.
+fn within_reach(scope: &Scope<'_>, briefing: &Briefing<'_>, path: &str) -> Option<RelPath> {
+    in_start(scope, path).filter(|_| briefing.agent.has_tools())
+}
+
+/// A rebuild is told only of the files that have survived.
+fn is_known(scope: &Scope<'_>, path: &str) -> bool {
+    !scope.rebuilds() || in_start(scope, path).is_some()
 }
 
 impl Context {
@@ -112,7 +121,8 @@ impl Context {
         budget: usize,
     ) -> String {
         let (mut left, mut told, mut paths) = (budget, Vec::<(&str, String)>::new(), Vec::new());
-        for document in self.documents.iter().filter(|document| !loaded.contains(&document.text)) {
+        let unloaded = self.documents.iter().filter(|document| !loaded.contains(&document.text));
+        for document in unloaded.filter(|document| is_known(scope, &document.path)) {
             let (place, tokens) = (within_reach(scope, briefing, &document.path), text::tokens(&document.text));
             match &place {
                 // The link in the text already leads there.
@@ -184,7 +194,7 @@ impl Block for Context {
 
     fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let (loaded, budget) = (tree::loaded(scope.start(), scope.record(), briefing.agent)?, self.budget as usize);
-        let unloaded = self.skills.iter().filter(|skill| !loaded.contains(&skill.text));
+        let unloaded = self.skills.iter().filter(|skill| !loaded.contains(&skill.text) && is_known(scope, &skill.path));
         let skills = skills::tell(unloaded, scope, briefing, budget / 2);
         let instructions = self.instructions(scope, briefing, &loaded, budget.saturating_sub(text::tokens(&skills)));
         let mut sections = vec![Section::new("Project instructions", instructions), Section::new("Skills", skills)];

@@ -18,7 +18,7 @@ pub struct Skill {
     name: String,
     description: String,
     /// Of its SKILL.md, from the harness's folder.
-    path: String,
+    pub path: String,
     pub text: String,
 }
 
