@@ -257,11 +257,11 @@ impl<'a> Lab<'a> {
     fn settle(&mut self, name: &str, result: &TrialResult) -> Result<bool> {
         let reason = || result.reason.clone().unwrap_or_default();
         self.errors_in_a_row = if result.status == Status::Error { self.errors_in_a_row + 1 } else { 0 };
-        if result.fatal || self.errors_in_a_row >= ERRORS_IN_A_ROW {
+        if self.errors_in_a_row >= ERRORS_IN_A_ROW {
             self.pause.get_or_insert_with(|| Error::machine(reason()));
         }
         if result.fatal || !(result.status.is_final() || result.status == Status::Error) {
-            self.cancel.check().is_ok().then(|| self.pause.get_or_insert_with(|| Error::machine(reason())));
+            self.pause.get_or_insert_with(|| Error::machine(reason()));
             return Ok(false);
         }
         if !self.results.contains_key(name) {

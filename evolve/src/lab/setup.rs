@@ -1,13 +1,12 @@
 //! All that stays fixed while a job runs trials.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::blobs::Hash;
 use pipe_engine::harness::{Fault, Harness};
 use pipe_engine::memory::View;
-use pipe_engine::record::{Kind, Status};
+use pipe_engine::record::{Kind, Status, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -90,8 +89,8 @@ impl Setup {
 
 /// Refuses a cost objective where an agent is known to report none.
 pub(crate) fn check_measurable(harness: &Harness, objective: Objective) -> Result<()> {
-    let agents = harness.question.iter().chain([&harness.answer]).map(|stage| Arc::as_ref(&stage.agent));
-    if objective == Objective::Cost && agents.into_iter().any(|agent| agent.reports_cost() == Some(false)) {
+    let mut stages = harness.question.iter().chain([&harness.answer]);
+    if objective == Objective::Cost && stages.any(|stage| stage.agent.reports_cost() == Some(false)) {
         let advice = "the agent reports no cost, so none can be lowered: choose `time`, `tokens` or `pass`";
         return Err(settings::locate(harness, Fault::at("objective", advice)));
     }
@@ -116,16 +115,22 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// The mean of this project's latest real runs and trials.
+    /// The mean of this project's latest trials or, where it has none, of its latest real runs.
     pub fn of_one_trial(runner: &Runner) -> Result<Self> {
-        let mut runs = runner.record().runs(Kind::Real, SAMPLE)?;
-        runs.extend(runner.record().runs(Kind::Trial, SAMPLE)?);
-        runs.retain(|run| matches!(run.report.status, Status::Verified | Status::Rejected | Status::Unverified));
+        let mut runs = Vec::new();
+        for kind in [Kind::Trial, Kind::Real] {
+            if runs.is_empty() {
+                runs = runner.record().runs(kind, SAMPLE)?;
+                runs.retain(|run| {
+                    matches!(run.report.status, Status::Verified | Status::Rejected | Status::Unverified)
+                });
+            }
+        }
         let mean = |values: Vec<f64>| (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
         let usages: Vec<Usage> = runs.iter().map(|run| run.report.usage).collect();
         let [cost_usd, tokens] = [0, 1].map(|kind| mean(usages.iter().filter_map(|it| amounts(*it)[kind]).collect()));
         // A real run may have waited days for a person, which no trial does.
-        let waited = |run: &pipe_engine::record::StoredRun| run.report.wait_s.filter(|_| run.kind == Kind::Trial);
+        let waited = |run: &StoredRun| run.report.wait_s.filter(|_| run.kind == Kind::Trial);
         let time_s = mean(runs.iter().map(|run| run.report.work_s() + waited(run).unwrap_or(0.0)).collect());
         Ok(Self { time_s, cost_usd, tokens })
     }

@@ -227,7 +227,7 @@ impl Study {
             _ => -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln(),
         };
         let share =
-            |evidence: Evidence| MemoryShare { share: (size(&evidence) / size(whole)).clamp(0.0, 1.0), evidence };
+            |evidence: Evidence| MemoryShare { share: (size(&evidence) / size(whole)).clamp(0.0, 1.0) + 0.0, evidence };
         Ok(Evidence::of(&pairs, setup, ALPHA).map(share))
     }
 

@@ -2,7 +2,7 @@
 
 use pipe_engine::blobs::Hash;
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Kind, Record};
+use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_engine::{Error, Result, text};
 use serde::{Deserialize, Serialize};
@@ -99,7 +99,7 @@ impl Plan {
 
         let runs = record.runs(Kind::Real, REAL_RUNS)?;
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
-        read.extend(Diagnosis::of(record, &runs)?.advise(&survey.widest, &mut dimensions));
+        read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&survey.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;
         let outline = Outline { read, ..outline(runner, &setup, &cases, trials, confirm)? };
         let automatic = (settings.promote == Promote::Auto).then(|| "evolve.promote: auto".to_owned());
@@ -127,13 +127,7 @@ impl Plan {
     }
 
     /// Takes in what the record has on the candidates, and says what that was.
-    fn recall(
-        &mut self,
-        runner: &Runner,
-        harness: &Harness,
-        cases: &Cases,
-        runs: &[pipe_engine::record::StoredRun],
-    ) -> Result<Vec<String>> {
+    fn recall(&mut self, runner: &Runner, harness: &Harness, cases: &Cases, runs: &[StoredRun]) -> Result<Vec<String>> {
         let earlier = earlier::trials(runner.record(), harness, &self.dimensions, &cases.all, self.setup.objective)?;
         let (penalties, mut said) = Penalties::read(runner, &self.dimensions, runs)?;
         if !earlier.is_empty() {

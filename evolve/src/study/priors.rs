@@ -2,11 +2,12 @@
 //!
 //! Real runs were not randomised, so they only say where to look first. Trials soon outweigh all of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::block::Role;
 use pipe_engine::gate::Gate;
 use pipe_engine::harness::{Fault, Harness};
+use pipe_engine::memory::lineage;
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::steps;
 use pipe_engine::{Result, text};
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use super::space::{ATTEMPTS, Dimension, Dimensions};
 use super::switches;
+use crate::lab::cases::Case;
 use crate::settings::{self, Leaning, Settings};
 use crate::words::percent;
 
@@ -75,10 +77,12 @@ pub(super) struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// `runs` are newest first.
-    pub fn of(record: &Record, runs: &[StoredRun]) -> Result<Self> {
+    /// `runs` are newest first. Those of a held-out task have no say in which composition looks better.
+    pub fn of(record: &Record, runs: &[StoredRun], cases: &[Case]) -> Result<Self> {
         let mut found = Self::default();
-        for StoredRun { report, .. } in runs {
+        let barred =
+            BTreeSet::from_iter(cases.iter().filter(|case| case.held_out).flat_map(|case| lineage(&case.task)));
+        for StoredRun { report, terms, .. } in runs {
             if !matches!(report.status, Status::Verified | Status::Rejected | Status::Stopped) {
                 continue;
             }
@@ -88,7 +92,9 @@ impl Diagnosis {
             found.rescued += usize::from(passed && report.attempts > 1);
             found.ttq_s += report.ttq_s.unwrap_or(0.0);
             found.tta_s += report.tta_s.unwrap_or(0.0);
-            found.outcomes.push((report.blocks.clone(), passed && report.attempts <= 1));
+            if !lineage(&record.unseal(terms.task)?).iter().any(|name| barred.contains(name)) {
+                found.outcomes.push((report.blocks.clone(), passed && report.attempts <= 1));
+            }
             found.read_steps(record, &report.id)?;
         }
         Ok(found)

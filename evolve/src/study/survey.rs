@@ -66,7 +66,10 @@ impl<'a> Survey<'a> {
                 });
                 match tried {
                     Err(error) if !dimension.is_block => {
-                        let cause = error.to_string().replacen("--set ", "", 1);
+                        // The loader blames a flag, which nobody typed.
+                        let (said, path) = (error.to_string(), format!("{}: ", dimension.path));
+                        let flagged = said.strip_prefix("--set ").and_then(|rest| rest.split_once(": "));
+                        let cause = flagged.map_or(said.as_str(), |(_, cause)| cause).trim_start_matches(&path);
                         return Err(
                             self.refuse(&dimension.name, format!("cannot try {}: {cause}", words::value(value)))
                         );
