@@ -83,10 +83,10 @@ impl Scope<'_> {
 
     fn run_baseline(&self, criteria: &[&Criterion]) -> Result<Baseline, Halt> {
         let _span = tracing::info_span!("gate", name = %"baseline").entered();
-        self.say(Activity::Doing("baseline: G2 on the starting files"));
         let (nothing, mut baseline) = (Patch::default(), Baseline::default());
         let shell =
             self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
+        self.say(Activity::Doing("baseline: G2 on the starting files"));
         for criterion in criteria {
             let (mut check, measured) = self.run_criterion(criterion, &shell, self.timeout(criterion).0)?;
             if check.output.ends_with("exited with code 127]") {

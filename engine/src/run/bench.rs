@@ -51,6 +51,10 @@ impl Bench {
         Ok(workspace.scan(&self.ground.start, self.runner.record(), &self.ground.secrets)?)
     }
 
+    pub(super) fn has_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub(super) fn release(&mut self) {
         self.workspace = None;
     }

@@ -95,14 +95,11 @@ impl Scope<'_> {
         let mut allowance = self.session.meter.allowance()?;
         allowance.wait = allowance.wait.saturating_sub(self.provider_wait());
         self.check_time()?;
-        self.say(Activity::Doing(&if purpose == Purpose::Aside {
-            stage.to_owned()
-        } else {
-            format!("{stage}, attempt {attempt}")
-        }));
         let furnish =
             |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
         let (mut shell, scratch) = self.enter(patch, Side::Agent, stage, attempt, furnish)?;
+        let doing = if purpose == Purpose::Aside { stage.to_owned() } else { format!("{stage}, attempt {attempt}") };
+        self.say(Activity::Doing(&doing));
         for name in agent.credentials() {
             if let Some(value) = std::env::var_os(&name) {
                 shell.env.entry(name.into()).or_insert(value);

@@ -181,6 +181,9 @@ impl<'a> Scope<'a> {
     ) -> Result<(Shell, T), Halt> {
         self.clock.waiting(|| {
             let mut bench = lock(&self.bench);
+            if !bench.has_workspace() && self.session.ground.recipe.setup.is_some() {
+                self.say(Activity::Doing("preparing a workspace"));
+            }
             let (mut shell, workspace) = bench.enter(patch, side)?;
             shell.set("PIPE_STAGE", stage);
             shell.set("PIPE_ATTEMPT", attempt.to_string());

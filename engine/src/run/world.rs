@@ -143,7 +143,11 @@ impl Scope<'_> {
             Ok(changes) => {
                 (call.patch, call.discarded) = self.session.ground.protection.split(changes, self.record())?
             }
-            Err(fault) => (call.patch, call.failure) = (earlier.clone(), call.failure.take().or(Some(fault))),
+            Err(fault) => {
+                let failures: Vec<String> = call.failure.take().into_iter().chain([fault]).collect();
+                call.failure = Some(format!("{}\nAll changes of this attempt were dropped.", failures.join("\n")));
+                call.patch = earlier.clone();
+            }
         }
         let replied = !call.output.trim().is_empty();
         if let Some(path) = spec.output.as_deref().filter(|_| replied && call.failure.is_none()) {
