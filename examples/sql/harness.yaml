@@ -21,6 +21,9 @@ stages:
       Write one SQL query for: {{ question }}
 
 blocks:
+  # Off, with their settings kept: try `--with context,wiki`, or let `pipe evolve` decide.
+  context: {enabled: false, files: [NOTES.md]}
+  wiki: {enabled: false}
   gates:
     g1:
       - name: has a reference
