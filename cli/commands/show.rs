@@ -4,7 +4,7 @@ use console::style;
 use pipe_engine::agent::Event;
 use pipe_engine::blobs::Blobs;
 use pipe_engine::gate::{Check, Gate};
-use pipe_engine::record::{Record, Report, Status, StepKind, StoredRun};
+use pipe_engine::record::{Kind, Record, Report, Status, StepKind, StoredRun};
 use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult};
 use pipe_engine::tasks::Task;
 use pipe_engine::{Result, text};
@@ -50,7 +50,8 @@ impl Detail {
                 .into_iter()
                 .filter(|result| result.gate != Gate::G2 && !(asked && result.gate == Gate::G1))
                 .collect(),
-            pipes: record.children(&run.report.id)?,
+            // A study's trials are the work of its answer, and no pipes.
+            pipes: if run.kind == Kind::Study { Vec::new() } else { record.children(&run.report.id)? },
             fingerprint: record.pending(&run)?.map(|pending| pending.hold.fingerprint()),
             calls,
             run,

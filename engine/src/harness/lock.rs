@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::files::{self, Files};
+use super::files::{self, Files, Seen};
 use super::source::Source;
-use super::{Fault, Harness, Overrides, Registry, document, error_at, overrides, settings, yaml};
+use super::{Fault, Harness, Overrides, Registry, build, document, error_at, overrides, settings, yaml};
 use crate::time::Moment;
 use crate::{Context, Error, Result};
 
@@ -173,9 +174,24 @@ fn rests_on(dotted: &str, registry: &Registry) -> Vec<String> {
     keys
 }
 
-/// Puts the generations in effect, but for the keys that the user has edited since.
+impl Harness {
+    /// The harness in `file` as a rollback would leave it.
+    pub fn load_generation_before(file: &Path, registry: &Arc<Registry>) -> Result<Self> {
+        let (root, name) = files::split(file)?;
+        let (files, mut seen) = (Arc::new(Files::new(root, registry.clone(), Seen::default())), Seen::default());
+        let (mut source, mut lock) = (Source::read(&name, &files, &mut seen)?, Lock::read(file)?);
+        lock.pop();
+        put_in_effect(&lock, &mut source, &files)?;
+        build::top(source, &files, seen)
+    }
+}
+
 pub(super) fn apply(source: &mut Source, files: &Files) -> Result<()> {
-    let lock = Lock::read(&files.absolute(&source.file))?;
+    put_in_effect(&Lock::read(&files.absolute(&source.file))?, source, files)
+}
+
+/// Puts the generations in effect, but for the keys that the user has edited since.
+fn put_in_effect(lock: &Lock, source: &mut Source, files: &Files) -> Result<()> {
     let (written, mut warnings) = (source.document.clone(), BTreeMap::new());
     source.locked = true;
     for generation in &lock.generations {

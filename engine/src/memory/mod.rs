@@ -3,7 +3,7 @@
 mod index;
 pub mod notes;
 mod recall;
-mod terms;
+pub mod terms;
 #[cfg(test)]
 mod tests;
 mod write;

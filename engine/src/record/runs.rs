@@ -139,6 +139,14 @@ pub struct StoredRun {
     pub(crate) owner: String,
 }
 
+impl StoredRun {
+    /// A run that no process has yet, with no parent and no artifact.
+    pub fn new(kind: Kind, started: Moment, terms: Terms, report: Report) -> Self {
+        let (artifact, owner) = Default::default();
+        Self { kind, parent: None, started, ended: None, terms, artifact, report, owner }
+    }
+}
+
 impl Record {
     /// Records a run as running in this process.
     pub fn start_run(&self, run: &StoredRun) -> Result<()> {

@@ -32,6 +32,7 @@ impl Ground {
         let workspace = &harness.spec.workspace;
         let mut own_files = harness.own_files();
         own_files.extend(order.yardstick.iter().flat_map(|yardstick| yardstick.own_files()));
+        own_files.extend(harness.hook_scripts());
         let mut always: Vec<RelPath> = own_files.iter().filter_map(|path| harness.in_workspace(path)).collect();
         let mut beside = Vec::new();
         for script in scripts_of(order) {
@@ -164,6 +165,15 @@ impl Harness {
         let named =
             self.registry().sections.iter().filter_map(|section| self.section(section.key)?.get("tasks")?.as_str());
         named.filter_map(|path| self.resolve(path).canonicalize().ok()).collect()
+    }
+
+    /// The scripts of each section that is a shell line. They run outside the sandbox, so no agent may change them.
+    fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
+        let lines = self.registry().sections.iter().filter_map(|section| self.section(section.key)?.as_str());
+        lines.flat_map(scripts).map(|script| match script {
+            Script::InWorkspace(path) => self.dir.join(path.as_str()),
+            Script::BesideHarness(path) => self.dir.join(path),
+        })
     }
 
     /// Every agent that a run can call, some more than once.

@@ -24,6 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use bench::Bench;
+pub use containment::environment;
 pub use control::{Pending, Watch};
 pub use runner::Runner;
 pub use scope::Scope;

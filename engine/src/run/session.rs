@@ -19,7 +19,7 @@ use crate::progress::Activity;
 use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
 use crate::text;
 use crate::time::{Moment, Spent};
-use crate::workspace::{Applied, Patch, Tree};
+use crate::workspace::{Applied, Tree};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
@@ -86,8 +86,7 @@ impl Session {
         };
         let ground = Ground::new(runner, &order, start)?;
         let report = blank_report(&order, &ground, started);
-        let (kind, parent, artifact) = (order.kind, order.parent.clone(), Patch::default());
-        let run = StoredRun { kind, parent, started, ended: None, terms, artifact, report, owner: String::new() };
+        let run = StoredRun { parent: order.parent.clone(), ..StoredRun::new(order.kind, started, terms, report) };
         let session = Self::new(runner, order, run, ground, inheritance, Usage::default());
         Ok(Self { prepared_s: began.elapsed().as_secs_f64(), ..session })
     }
