@@ -1,13 +1,84 @@
-//! The trace commands.
+//! `pipe trace`: reading what happened in a run, trying it otherwise, and exchanging traces with other tools.
+
+mod exchange;
+mod explain;
+mod inspect;
+mod replay;
+
+use std::path::Path;
+
+use pipe_engine::agent::Failure;
+use pipe_engine::{Error, Result};
+use pipe_report::trace::imports::Import;
+use pipe_report::trace::{self, Stream, Trace};
 
 use crate::app::App;
 use crate::exit::Ended;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Inspect, replay, explain, export and import traces
+    #[command(subcommand)]
+    Trace(Action),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show a trace's episodes, its decision points and the step that most likely made it fail
+    Inspect(inspect::Inspect),
+    /// Run on from a step with one change, several times, and compare with the original
+    Replay(Box<replay::Replay>),
+    /// Find the parts of its prompt that a run's outcome depends on
+    Explain(explain::Explain),
+    /// Print a trace, a batch or all verified runs in another tool's format
+    Export(exchange::Export),
+    /// Keep traces from other tools, to inspect and export them by id
+    Import(exchange::ImportFiles),
+}
 
 impl Command {
-    pub fn run(self, _app: &App) -> Ended {
-        match self {}
+    pub fn run(self, app: &App) -> Ended {
+        let Self::Trace(action) = self;
+        match action {
+            Action::Inspect(command) => command.run(app),
+            Action::Replay(command) => command.run(app),
+            Action::Explain(command) => command.run(app),
+            Action::Export(command) => command.run(app),
+            Action::Import(command) => command.run(app),
+        }
     }
+}
+
+/// The trace that a file, a run or an import has, and the run's id where it is one of this project's.
+fn find(app: &App, name: &str) -> Result<(Trace, Option<String>)> {
+    let could_be_id = name == "last" || !name.is_empty() && name.chars().all(|letter| letter.is_ascii_hexdigit());
+    if !could_be_id || name != "last" && Path::new(name).is_file() {
+        return Ok((trace::parse(name, &trace::load(Path::new(name))?, read_stream)?, None));
+    }
+    let record = app.record()?;
+    if record.find_run(name)?.is_none()
+        && let Some(Import { file, text }) = Import::find(&record, name)?
+    {
+        return Ok((trace::parse(&file, &text, read_stream)?, None));
+    }
+    let run = record.run(name)?;
+    Ok((trace::of_run(&record, &run)?, Some(run.report.id)))
+}
+
+/// One of a trace's subagents, where that is asked for.
+fn narrow(trace: Trace, subagent: Option<&str>) -> Result<Trace> {
+    let Some(id) = subagent else { return Ok(trace) };
+    trace
+        .subagent(id)
+        .cloned()
+        .ok_or_else(|| Error::input(format!("the trace has no subagent `{id}`: `pipe trace inspect` lists them")))
+}
+
+fn read_stream(saved: &[u8]) -> Option<Stream> {
+    let stream = pipe_agents::read_stream(saved)?;
+    let outcome = stream.outcome.map_err(|failure| match failure {
+        Failure::Attempt(reason) | Failure::Passing { reason, .. } | Failure::Hard(reason) => reason,
+        Failure::Halted(halt) => halt.to_string(),
+    });
+    Some(Stream { agent: stream.agent.to_owned(), events: stream.events, usage: stream.usage, outcome })
 }

@@ -1,0 +1,131 @@
+//! Replays as a person asks for them: from a numbered step, with a change, several times, against the original.
+
+mod plan;
+pub mod task;
+
+use std::collections::BTreeSet;
+
+use pipe_engine::agent::Usage;
+use pipe_engine::record::{Record, Report, Status, StoredRun};
+use pipe_engine::run::pool::{self, Feed};
+use pipe_engine::run::replay::{FORGED, Replay};
+use pipe_engine::run::{Outcome, Runner, seed_for};
+use pipe_engine::summary::Summary;
+use pipe_engine::time::Moment;
+use pipe_engine::{Error, Result};
+pub use plan::{Change, Plan};
+use serde::Serialize;
+
+/// The topic of the entries that name a fragile step, by the original's id.
+const FRAGILE: &str = "fragile";
+
+/// What the replays of one plan came to.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub times: usize,
+    pub verified: usize,
+    pub runs: Vec<String>,
+    pub statuses: Vec<Status>,
+    pub of: String,
+    /// The original's status.
+    pub original: Status,
+    /// The step that they really started at.
+    pub from: usize,
+    /// Why that is not the step that was asked for.
+    pub note: Option<String>,
+    /// Those that would be verified, had a made-up gate result been real.
+    pub forged: usize,
+    /// Those that passed where the original failed, or failed where it passed.
+    pub flipped: usize,
+    pub fragile: bool,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// Whether a run passed. `None` where it says nothing about that.
+fn passed(report: &Report) -> Option<bool> {
+    match report.status {
+        Status::Verified | Status::Unverified => Some(true),
+        Status::Rejected | Status::Stopped | Status::Skipped => Some(false),
+        _ => None,
+    }
+}
+
+impl Comparison {
+    /// Also marks the step in the record, if it has proved fragile.
+    pub fn conclude(record: &Record, original: &StoredRun, plan: &Plan, reports: &[Report]) -> Result<Self> {
+        let flips =
+            |report: &&Report| passed(report).zip(passed(&original.report)).is_some_and(|(now, then)| now != then);
+        let (flipped, summary) = (reports.iter().filter(flips).count(), Summary::of(reports));
+        if flipped > 0 {
+            record.add_entry(FRAGILE, &original.report.id, Moment::now(), &plan.from)?;
+        }
+        Ok(Self {
+            times: reports.len(),
+            verified: summary.verified,
+            runs: reports.iter().map(|report| report.id.clone()).collect(),
+            statuses: reports.iter().map(|report| report.status).collect(),
+            of: original.report.id.clone(),
+            original: original.report.status,
+            from: plan.from,
+            note: plan.note.clone(),
+            forged: reports.iter().filter(|report| report.reason.as_deref() == Some(FORGED)).count(),
+            flipped,
+            fragile: flipped > 0,
+            usage: summary.usage,
+        })
+    }
+}
+
+/// The steps of a run from which a replay has ended otherwise.
+pub fn fragile_steps(record: &Record, run: &str) -> Result<BTreeSet<usize>> {
+    Ok(record.entries_for(FRAGILE, run, u32::MAX)?.into_iter().map(|entry| entry.body).collect())
+}
+
+/// Runs each of `replays` so many `times`, `jobs` at once, and gives the reports of each. They take turns, so that a
+/// provider's drift meets all alike, and share their seeds, the first being the original's. Ctrl-C or a hard failure
+/// leaves the rest unstarted.
+pub fn run(
+    runner: &Runner,
+    original: &StoredRun,
+    replays: &[Replay],
+    (times, jobs): (usize, usize),
+    seen: &mut dyn FnMut(&Report),
+) -> Result<Vec<Vec<Report>>> {
+    let seed = |turn: usize| {
+        if turn == 0 { original.terms.seed } else { seed_for(original.terms.seed.into(), &format!("replay {turn}")) }
+    };
+    let work = (0..times)
+        .flat_map(|turn| replays.iter().cloned().enumerate().map(move |(arm, replay)| (arm, replay, seed(turn))));
+    let work = Box::new(work.take_while(|_| runner.cancel().check().is_ok()));
+    let mut series = Series { work, reports: vec![Vec::new(); replays.len()], seen, broken: false };
+    let worker = runner.clone();
+    pool::run(jobs, &mut series, move |(arm, replay, seed)| {
+        worker.replay(&replay, seed).map(|outcome| (arm, outcome))
+    })?;
+    Ok(series.reports)
+}
+
+struct Series<'a> {
+    work: Box<dyn Iterator<Item = (usize, Replay, u32)> + 'a>,
+    reports: Vec<Vec<Report>>,
+    seen: &'a mut dyn FnMut(&Report),
+    broken: bool,
+}
+
+impl Feed for Series<'_> {
+    type Work = (usize, Replay, u32);
+    type Done = Result<(usize, Outcome), Error>;
+
+    fn next(&mut self) -> Result<Option<Self::Work>> {
+        Ok(if self.broken { None } else { self.work.next() })
+    }
+
+    fn done(&mut self, done: Self::Done) -> Result<()> {
+        let (arm, outcome) = done?;
+        self.broken |= outcome.fatal;
+        (self.seen)(&outcome.report);
+        self.reports[arm].push(outcome.report);
+        Ok(())
+    }
+}
