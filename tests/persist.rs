@@ -140,6 +140,17 @@ fn history_recalls_a_failure_from_when_it_was_off_and_then_its_mend() {
 }
 
 #[test]
+fn history_tells_a_repeated_failure_once_and_by_relative_paths() {
+    let project = with_block(FIDDLE, "history", json!(true));
+    project.write("tests/test_add.sh", "echo \"broken in $PWD/add.sh\"; false");
+    prompt(&project, "repair addition", &[], 1);
+    prompt(&project, "mend addition", &[], 1);
+    let told = preview(&project, "addition");
+    holds(&told, &["## repair addition", "## mend addition"], &[]);
+    assert_eq!(told.matches("broken in add.sh").count(), 1, "{told}");
+}
+
+#[test]
 fn history_never_tells_what_a_hidden_check_printed() {
     let project = with_block(FIX, "history", json!(true));
     project.tasks([json!({"signal": "repair addition", "check": "echo hidden-words; false"})]);

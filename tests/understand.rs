@@ -41,6 +41,8 @@ fn the_first_explanation_to_pass_sets_the_ttu() {
     let passed = understand(&project, &["--explain", "it subtracted"]).exits(0).one();
     assert!(passed["ttu_s"].as_f64().unwrap() > 0.0 && passed["g3"]["attempt"] == 2, "{passed}");
     understand(&project, &["--explain", "it subtracted, as I said"]).exits(0);
+    let tries = understand(&project, &["--list"]).exits(0).lines();
+    assert_eq!((tries.len(), &tries[0]["text"]), (3, &json!("no idea")));
     let shown = project.show(&run);
     assert_eq!((&shown["ttu_s"], shown["other_gates"].as_array().unwrap().len()), (&passed["ttu_s"], 3));
 }

@@ -77,7 +77,7 @@ fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
         let files = files.unwrap_or_else(|| found(site, DEFAULT_FILES));
         context.documents = documents::read(site, &files, budget as usize).map_err(|fault| fault.under("files"))?;
         let folders = skills.unwrap_or_else(|| found(site, SKILL_FOLDERS));
-        context.skills = skills::read(site, &folders).map_err(|fault| fault.under("skills"))?;
+        context.skills = skills::read(site, &folders);
     }
     Ok(Arc::new(context))
 }

@@ -1,7 +1,7 @@
 //! Agent Skills: a folder each, with a SKILL.md whose front matter names and describes it.
 
 use pipe_engine::block::Briefing;
-use pipe_engine::harness::{Fault, Site};
+use pipe_engine::harness::Site;
 use pipe_engine::run::Scope;
 use pipe_engine::text;
 use serde_json::Value;
@@ -23,11 +23,11 @@ pub struct Skill {
 }
 
 /// The skills in `folders`, each of which may be a skill itself. Of two with one name, the earlier counts.
-pub fn read(site: &Site<'_>, folders: &[String]) -> Result<Vec<Skill>, Fault> {
+pub fn read(site: &Site<'_>, folders: &[String]) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
-    for (place, folder) in folders.iter().enumerate() {
+    for folder in folders {
         if !site.exists(folder) {
-            return Err(Fault::at("", format!("there is no folder {folder}")).under(place));
+            site.warn(format!("context: there is no folder of skills at {folder}"));
         }
         let folder = site.resolve(folder);
         let inner = site.list(&folder).into_iter().map(|name| markup::join(&folder, &name));
@@ -51,7 +51,7 @@ pub fn read(site: &Site<'_>, folders: &[String]) -> Result<Vec<Skill>, Fault> {
             }
         }
     }
-    Ok(skills)
+    skills
 }
 
 impl Skill {

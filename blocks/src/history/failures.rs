@@ -83,6 +83,13 @@ pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
     Ok(failures)
 }
 
+/// An output with its paths made relative, since the next run has another workspace.
+pub fn from_workspace_root(output: &str) -> String {
+    static ROOT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"/[^\s"'(]*/slots/[0-9a-f]+-\d+/work/"#).expect("a valid pattern"));
+    ROOT.replace_all(output, "").into_owned()
+}
+
 /// The line of an output that best says what went wrong.
 pub fn telling_line(output: &str) -> String {
     static SIGNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
 use pipe_engine::harness::{Fault, Harness, Site, settings};
-use pipe_engine::memory::{self, Draft, Version};
+use pipe_engine::memory::{self, Draft, Recalled, Version};
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::Scope;
 use pipe_engine::tasks::Task;
@@ -68,9 +68,9 @@ impl Case {
         Self::deserialize(&version.data).unwrap_or_default()
     }
 
-    fn told(&self) -> String {
+    fn story(&self) -> String {
         let mend = self.mend.as_deref().unwrap_or("No run has mended it.");
-        format!("## {}\n\n{}\n\n{mend}", self.signal, self.failures.join("\n\n"))
+        format!("{}\n\n{mend}", self.failures.join("\n\n"))
     }
 }
 
@@ -88,7 +88,11 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
     let (report, key) = (&run.report, memory::lineage(&Task::from_signal(&*task.signal)).concat());
     let mut failures: Vec<String> = Vec::new();
     for failure in failures::of(record, run)?.iter().rev() {
-        let told = format!("{}:\n{}", failure.origin.told(&failure.name), quoted(&failure.output));
+        let told = format!(
+            "{}:\n{}",
+            failure.origin.told(&failure.name),
+            quoted(&failures::from_workspace_root(&failure.output))
+        );
         failures.extend((!failures.contains(&told) && failures.len() < FAILURES_A_CASE).then_some(told));
     }
     failures.reverse();
@@ -106,7 +110,7 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
         case.mend = Some(format!("This mended it:\n{}", quoted(mend)));
     }
     let cue = format!("{}\n{}", text::excerpt(&task.signal, 2000), bare(&case.failures));
-    Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.told()) }))
+    Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.story()) }))
 }
 
 /// What was printed, less the words that every case has.
@@ -122,8 +126,15 @@ impl Block for History {
     fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let symptom = briefing.feedback.map(failures::telling_line).unwrap_or_default();
         let alike = scope.memory().recall(NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
-        let cases = alike.iter().take(self.recall.into()).map(|case| (case.version.key.clone(), case.version.body()));
-        let (sources, told): (Vec<String>, Vec<&str>) = cases.unzip();
+        let (mut sources, mut told, mut stories) = (Vec::new(), Vec::new(), Vec::new());
+        for Recalled { version, .. } in alike.into_iter().take(self.recall.into()) {
+            let case = Case::of(&version);
+            let story = case.story();
+            let is_repeat = stories.last() == Some(&story);
+            told.push(format!("## {}\n\n{}", case.signal, if is_repeat { "The same again." } else { &story }));
+            sources.push(version.key);
+            stories.push(story);
+        }
         Ok(vec![Section { sources, ..Section::new("How similar tasks failed before", told.join("\n\n")) }])
     }
 

@@ -7,7 +7,7 @@ use pipe_engine::run::Runner;
 use pipe_engine::tasks::Task;
 use pipe_engine::understanding::{self, Explanation, Gap, Grade, Note};
 use pipe_engine::{Error, Halt, Result, text, user_name};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -26,11 +26,17 @@ pub struct Understand {
     /// What you do not understand about it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     gap: Vec<String>,
+    /// Only print the run's tries and gaps so far
+    #[arg(long, conflicts_with_all = ["explain", "note", "gap"])]
+    list: bool,
 }
 
 impl Understand {
     pub fn run(mut self, app: &App) -> Ended {
         let run = app.record()?.run(&self.run)?;
+        if self.list {
+            return list(app, &run.report.id);
+        }
         let runner = app.runner()?;
         // The run's own harness serves where today's is gone or broken.
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry).map(Into::into);
@@ -66,6 +72,32 @@ impl Understand {
         }
         report(app, &run.report.id, explanation.as_ref(), &notes, self.gap.len())
     }
+}
+
+fn list(app: &App, id: &str) -> Ended {
+    let record = app.record()?;
+    let (explanations, gaps) = (record.explanations(id)?, record.gaps(id)?);
+    for explanation @ Explanation { attempt, by, at, text, grade, notes, .. } in &explanations {
+        let mut line = verdict(explanation);
+        (line["by"], line["text"], line["notes"]) = (json!(by), json!(text), json!(notes));
+        line["given"] = json!(at.timestamp().to_string());
+        let (by, grade) = (text::headline(by, 40), format!("{grade:?}").to_lowercase());
+        app.result("explanation", &line, || {
+            format!("try {attempt} by {by}, {}: {grade}\n{}", at.local(), indented(text, 2))
+        });
+    }
+    for gap in gaps.iter().rev() {
+        app.result("gap", gap, || format!("a gap of {}:\n{}", text::headline(&gap.by, 40), indented(&gap.text, 2)));
+    }
+    if explanations.is_empty() && gaps.is_empty() {
+        app.screen.note(&format!("nobody has explained run {id} yet"));
+    }
+    Ok(exit::OK)
+}
+
+fn verdict(Explanation { attempt, grade, reason, checks, .. }: &Explanation) -> Value {
+    let checks = checks.iter().map(|check| json!({"name": check.name, "passed": check.passed, "output": check.output}));
+    json!({"attempt": attempt, "grade": grade, "reason": reason, "gates": checks.collect::<Vec<_>>()})
 }
 
 /// Clears the screen of the artifact and asks about it. Only the answers are judged.
@@ -104,11 +136,7 @@ fn ask_for_note(app: &App, harness: &Harness) -> Result<Option<Note>, Halt> {
 pub fn report(app: &App, id: &str, explanation: Option<&Explanation>, notes: &[Note], gaps: usize) -> Ended {
     let (report, grade) = (app.record()?.run(id)?.report, explanation.map(|explanation| explanation.grade));
     let mut line = json!(report);
-    line["g3"] = json!(explanation.map(|Explanation { attempt, grade, reason, checks, .. }| {
-        let checks =
-            checks.iter().map(|check| json!({"name": check.name, "passed": check.passed, "output": check.output}));
-        json!({"attempt": attempt, "grade": grade, "reason": reason, "gates": checks.collect::<Vec<_>>()})
-    }));
+    line["g3"] = json!(explanation.map(verdict));
     app.result("run", &line, || {
         let mut lines = explanation.map(|explanation| describe(app, id, explanation, report.ttu_s)).unwrap_or_default();
         if grade.is_none_or(Grade::is_understood) {

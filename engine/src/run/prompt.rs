@@ -99,7 +99,7 @@ impl Scope<'_> {
     fn feedback(&self, feedback: &str, has_files: bool) -> Section {
         let files = match self.harness().spec.stages.answer.retry {
             _ if !has_files => "",
-            Retry::Continue => "\n\nThe files are as that attempt left them.",
+            Retry::Continue => "\n\nThe files hold the changes that were kept so far.",
             Retry::Restart => "\n\nIts changes have been undone.",
         };
         Section::new("The last attempt failed", format!("{feedback}{files}"))
