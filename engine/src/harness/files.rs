@@ -27,6 +27,10 @@ pub struct Seen {
 }
 
 impl Seen {
+    pub fn of_text(key: &str, text: &str) -> Self {
+        Self { texts: [(key.to_owned(), Ok(text.into()))].into(), ..Self::default() }
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         self.texts.extend(other.texts.clone());
         self.exists.extend(other.exists.clone());

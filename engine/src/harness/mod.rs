@@ -113,6 +113,14 @@ impl Harness {
         build::top(source, &files, seen)
     }
 
+    /// The harness that `file` would be if it held `text`.
+    pub fn from_text(file: &Path, text: &str, registry: &Arc<Registry>) -> Result<Self> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let files = Arc::new(Files::new(files::root_of(file, &name), registry.clone(), Seen::of_text(&name, text)));
+        let mut seen = Seen::default();
+        build::top(Source::read(&name, &files, &mut seen)?, &files, seen)
+    }
+
     /// This harness with more overrides. A file that it has read is not read again.
     pub fn with(&self, overrides: &Overrides) -> Result<Self> {
         let mut source = self.source.clone();

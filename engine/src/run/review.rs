@@ -19,7 +19,7 @@ use crate::progress::Activity;
 use crate::record::StepKind;
 use crate::text;
 use crate::time::Span;
-use crate::workspace::{self, Entry, Mode, Patch, Side};
+use crate::workspace::{self, Entry, Patch, Side};
 
 /// How much of a check's output goes to the next prompt. More is kept in the record, as the check's log.
 const OUTPUT_BYTES: usize = 8000;
@@ -60,13 +60,14 @@ impl<'a> Scope<'a> {
     fn last_checks(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         let mut checks = self.checks(self.yardstick().collect(), review, Gate::G2)?;
         if let Some(command) = self.task().check.clone().filter(|_| checks.iter().all(|check| check.passed)) {
-            let mut hidden = Vec::new();
-            for (path, text) in &self.task().hidden {
-                let mode = if text.starts_with("#!") { Mode::Executable } else { Mode::File };
-                hidden.push((path.clone(), Some(Entry { mode, hash: self.record().put(text.as_bytes())? })));
-            }
-            hidden.extend(self.scripts_at_start(&command).filter(|(path, _)| !self.task().hidden.contains_key(path)));
-            let files = self.start().diff(&self.start().patched(review.patch).edit(hidden));
+            let files = self.start().patched(review.patch).edit(self.scripts_at_start(&command));
+            let files = match self.task().lay_hidden(&files, self.record())? {
+                Ok(files) => self.start().diff(&files),
+                Err(cause) => {
+                    checks.push(self.conclude(Check { verifies: true, ..Check::new("check", Err(cause)) })?);
+                    return Ok(checks);
+                }
+            };
             let criterion = Criterion { name: "check".into(), timeout: None, test: Test::Run { command, junit: None } };
             checks.push(self.command_check(&criterion, &self.gate_shell(review, &files)?)?);
         }

@@ -182,6 +182,11 @@ impl Runner {
         Ok(Bench::new(self.clone(), Arc::new(Ground::new(self, order, start)?), cancel, Default::default()))
     }
 
+    /// The files that the order's agent would start with.
+    pub fn starting_files(&self, order: &Order) -> Result<Tree> {
+        ground::starting_files(self, order, None).map(|(_, start)| start)
+    }
+
     /// The files in `workspace.from`.
     pub fn today(&self, harness: &Harness, closed: &[PathBuf]) -> Result<Tree> {
         let Some(from) = harness.from_dir() else { return Ok(Tree::default()) };

@@ -1,6 +1,7 @@
 //! Tasks: signals with what is needed to start and to check them.
 
 mod file;
+pub mod inline;
 mod row;
 mod table;
 #[cfg(test)]
@@ -12,11 +13,14 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::blobs::Blobs;
 use crate::harness::read_limited;
-use crate::workspace::RelPath;
+use crate::workspace::{Entry, Mode, RelPath, Tree};
 use crate::{Error, Result, text};
 pub use file::read;
 
+/// Ends a path in `hidden` whose text is only the inline tests of that file.
+pub const INLINE_TESTS: &str = "#tests";
 const SIGNAL_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -60,6 +64,25 @@ impl Task {
         });
         fields.extend(known.as_object().cloned().unwrap_or_default());
         Value::Object(fields)
+    }
+
+    /// `files` with `hidden` laid in. The inner error says why that cannot be done.
+    pub fn lay_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Result<Tree, String>> {
+        let mut edits = Vec::new();
+        for (path, text) in &self.hidden {
+            let Some(source) = path.as_str().strip_suffix(INLINE_TESTS).and_then(|path| RelPath::new(path).ok()) else {
+                let mode = if text.starts_with("#!") { Mode::Executable } else { Mode::File };
+                edits.push((path.clone(), Some(Entry { mode, hash: blobs.put(text.as_bytes())? })));
+                continue;
+            };
+            // In a file of their own, which no module declares, the tests would not run and the check would pass.
+            let Some(own) = files.get(source.as_str()).filter(|entry| entry.mode != Mode::Link) else {
+                return Ok(Err(format!("the check's tests belong in {source}, which is gone")));
+            };
+            let spliced = inline::with_tests(&String::from_utf8_lossy(&blobs.get(own.hash)?), text);
+            edits.push((source, Some(Entry { hash: blobs.put(spliced.as_bytes())?, ..own })));
+        }
+        Ok(Ok(files.edit(edits)))
     }
 
     /// The whole task in the flat form that [`read`] reads back, without the fields that it lacks.

@@ -34,7 +34,9 @@ mod tests;
 mod tree;
 
 pub use apply::{Applied, apply};
+pub use conventions::{configures_runner, is_test};
 pub use diff::{changed_lines, diff};
+pub use git::Git;
 pub use globs::Globs;
 pub use history::{resolve_commit, snapshot_at};
 pub use journal::recover_apply;
