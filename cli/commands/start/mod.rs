@@ -1,13 +1,31 @@
-//! The start commands.
+//! Starting from nothing: a first harness, and tasks to measure it on.
+
+mod init;
+mod mine;
 
 use crate::app::App;
 use crate::exit::Ended;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write a first harness for this folder
+    Init(init::Init),
+    /// Make tasks
+    #[command(subcommand)]
+    Tasks(Tasks),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Tasks {
+    /// Print tasks made from the repository's own commits, as JSON Lines
+    Mine(mine::Mine),
+}
 
 impl Command {
-    pub fn run(self, _app: &App) -> Ended {
-        match self {}
+    pub fn run(self, app: &App) -> Ended {
+        match self {
+            Self::Init(command) => command.run(app),
+            Self::Tasks(Tasks::Mine(command)) => command.run(app),
+        }
     }
 }

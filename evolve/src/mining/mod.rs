@@ -1,1 +1,214 @@
-//! Tasks from a repository's own commits.
+//! Tasks from a repository's own commits: the commit's parent is the start, and its tests are the check.
+
+mod candidate;
+mod changes;
+mod groups;
+mod log;
+mod names;
+mod reason;
+mod signal;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pipe_engine::cancel::Cancel;
+use pipe_engine::harness::Harness;
+use pipe_engine::process::Exit;
+use pipe_engine::progress::Activity;
+use pipe_engine::run::{Order, Runner, pool};
+use pipe_engine::tasks::Task;
+use pipe_engine::workspace::Patch;
+use pipe_engine::{Error, Halt, Result, text};
+
+use candidate::Kept;
+pub use log::Commit;
+pub use reason::{Dropped, Reason};
+
+/// Runs one test command on a repository's past, in the workspaces of a harness.
+#[derive(Clone)]
+pub struct Miner {
+    runner: Runner,
+    harness: Arc<Harness>,
+    from: PathBuf,
+    test: String,
+    timeout: Duration,
+    cancel: Cancel,
+}
+
+/// The commits of a stretch of history, sorted by what their messages and file names show.
+pub struct Survey {
+    /// Those worth a closer look, newest first.
+    pub candidates: Vec<Commit>,
+    dropped: Vec<(Commit, Dropped)>,
+}
+
+pub struct Yield {
+    /// Newest first.
+    pub tasks: Vec<Task>,
+    pub dropped: BTreeMap<Reason, Vec<(Commit, Dropped)>>,
+    /// Why it ended early. What was found until then stands.
+    pub halt: Option<Halt>,
+}
+
+/// Hears of each candidate, in order: the task that it gave, or why it gave none.
+pub type Listener<'a> = &'a mut dyn FnMut(&Commit, Result<&Task, &Dropped>);
+
+impl Miner {
+    pub fn new(runner: Runner, harness: Arc<Harness>, test: &str, timeout: Option<Duration>) -> Result<Self> {
+        if test.trim().is_empty() {
+            return Err(Error::input("--test is empty; give the command that runs the project's tests"));
+        }
+        let from = harness.from_dir().ok_or_else(|| {
+            Error::input("workspace.from is `none`, so there is no repository to mine; set it to the project's folder")
+        })?;
+        runner.vet(&harness, [])?;
+        let (timeout, cancel) = (timeout.unwrap_or(harness.spec.limits.gate.0), runner.cancel().child());
+        Ok(Self { runner, harness, from, test: test.to_owned(), timeout, cancel })
+    }
+
+    /// Reads the newest `most` commits. No test runs.
+    pub fn survey(&self, most: usize) -> Result<Survey> {
+        let mut survey = Survey { candidates: Vec::new(), dropped: Vec::new() };
+        for commit in log::read(&self.from, most)? {
+            match candidate::ruled_out(&commit) {
+                Some(reason) => survey.dropped.push((commit, reason.into())),
+                None => survey.candidates.push(commit),
+            }
+        }
+        if log::is_shallow(&self.from)? {
+            self.runner.warn("this clone is shallow; `git fetch --unshallow` brings the older commits");
+        }
+        Ok(survey)
+    }
+
+    /// Tries the candidates, `width` at a time, until `limit` of them have given tasks.
+    pub fn mine(&self, survey: Survey, limit: usize, width: usize, listener: Listener<'_>) -> Result<Yield, Halt> {
+        if !survey.candidates.is_empty() {
+            self.try_command()?;
+        }
+        let mut feed = Feed {
+            waiting: survey.candidates.into_iter().enumerate(),
+            ahead: BTreeMap::new(),
+            settled: 0,
+            kept: Vec::new(),
+            dropped: survey.dropped,
+            limit,
+            halt: None,
+            cancel: self.cancel.clone(),
+            listener,
+        };
+        let miner = self.clone();
+        pool::run(width, &mut feed, move |(index, commit)| {
+            let outcome = candidate::examine(&miner, &commit);
+            miner.say(&commit.short(), Activity::Done);
+            (index, commit, outcome)
+        })?;
+        Ok(feed.into_yield())
+    }
+
+    /// A mistyped command would otherwise fail on every commit, slowly, and look like their fault.
+    fn try_command(&self) -> Result<(), Halt> {
+        self.say("", Activity::Doing("running the tests on today's files"));
+        let order = self.order(Task::default());
+        let mut bench = self.runner.bench(&order, self.runner.starting_files(&order)?)?;
+        let done = bench.run(&self.test, &Patch::default(), self.timeout);
+        self.say("", Activity::Done);
+        let done = done?;
+        let account =
+            format!("on today's files the test command {}:\n{}", done.exit, text::excerpt(&done.stdout, 1500));
+        match done.exit {
+            Exit::Code(0) => {}
+            Exit::Code(126 | 127) | Exit::NotStarted(_) => {
+                let advice = "Check --test. Where the tests need something installed, name that in workspace.setup.";
+                return Err(Error::input(format!("{}\n{advice}", account.trim_end())).into());
+            }
+            _ => self.runner.warn(account.trim_end()),
+        }
+        Ok(())
+    }
+
+    fn order(&self, task: Task) -> Order {
+        Order { cancel: Some(self.cancel.clone()), ..Order::new(self.harness.clone(), task) }
+    }
+
+    fn say(&self, label: &str, activity: Activity<'_>) {
+        self.runner.progress().show("", label, activity);
+    }
+}
+
+type Outcome = Result<Result<Kept, Dropped>, Halt>;
+
+/// Takes results in the order of the history, so that the number of workers changes nothing but the time.
+struct Feed<'a> {
+    waiting: std::iter::Enumerate<std::vec::IntoIter<Commit>>,
+    /// Results that have overtaken an earlier candidate's.
+    ahead: BTreeMap<usize, (Commit, Result<Kept, Dropped>)>,
+    settled: usize,
+    kept: Vec<(Commit, Kept)>,
+    dropped: Vec<(Commit, Dropped)>,
+    limit: usize,
+    halt: Option<Halt>,
+    cancel: Cancel,
+    listener: Listener<'a>,
+}
+
+impl Feed<'_> {
+    fn is_full(&self) -> bool {
+        self.kept.len() >= self.limit
+    }
+
+    fn settle(&mut self, commit: Commit, outcome: Result<Kept, Dropped>) {
+        (self.listener)(&commit, outcome.as_ref().map(|kept| &kept.task));
+        self.settled += 1;
+        match outcome {
+            Ok(kept) => self.kept.push((commit, kept)),
+            Err(dropped) => self.dropped.push((commit, dropped)),
+        }
+    }
+
+    fn into_yield(mut self) -> Yield {
+        while let Some((_, (commit, outcome))) = self.ahead.pop_first().filter(|_| !self.is_full()) {
+            self.settle(commit, outcome);
+        }
+        // Where it ended early, the counts speak of the commits down to the last one tried.
+        let is_whole = self.halt.is_none() && !self.is_full();
+        let tried = self.dropped.iter().filter(|(commit, _)| candidate::ruled_out(commit).is_none());
+        let oldest = tried.map(|(commit, _)| commit.age).chain(self.kept.iter().map(|(commit, _)| commit.age)).max();
+        self.dropped.retain(|(commit, _)| is_whole || Some(commit.age) <= oldest);
+        self.dropped.sort_by_key(|(commit, _)| commit.age);
+        let mut dropped: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
+        for (commit, why) in self.dropped {
+            dropped.entry(why.reason).or_default().push((commit, why));
+        }
+        let (mut tasks, prints): (Vec<Task>, Vec<_>) =
+            self.kept.into_iter().map(|(_, kept)| (kept.task, kept.print)).unzip();
+        groups::assign(&mut tasks, &prints);
+        Yield { tasks, dropped, halt: self.halt }
+    }
+}
+
+impl pool::Feed for Feed<'_> {
+    type Work = (usize, Commit);
+    type Done = (usize, Commit, Outcome);
+
+    fn next(&mut self) -> Result<Option<Self::Work>> {
+        Ok(if self.is_full() || self.halt.is_some() { None } else { self.waiting.next() })
+    }
+
+    fn done(&mut self, (index, commit, outcome): Self::Done) -> Result<()> {
+        match outcome {
+            Ok(outcome) => drop(self.ahead.insert(index, (commit, outcome))),
+            Err(_) if self.is_full() => {}
+            Err(halt) => drop(self.halt.get_or_insert(halt)),
+        }
+        while let Some((commit, outcome)) = self.ahead.remove(&self.settled).filter(|_| !self.is_full()) {
+            self.settle(commit, outcome);
+        }
+        if self.is_full() || self.halt.is_some() {
+            self.cancel.end(Halt::Interrupted);
+        }
+        Ok(())
+    }
+}

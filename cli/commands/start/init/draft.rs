@@ -1,0 +1,115 @@
+//! A plan as a harness file for a person to read and edit.
+
+use pipe_engine::text;
+use serde_json::Value;
+
+use super::plan::{Plan, SEED};
+
+const MOST_CHANGED_LINES: usize = 400;
+const SOURCES: &str = "Each claim names its source, and what is uncertain is said to be.";
+const UNDERSTANDING: &str = "The explanation says correctly what was changed and why that works.";
+
+pub fn write(plan: &Plan, description: &str) -> String {
+    // YAML refuses these two even in a comment.
+    let purpose = text::headline(&description.replace(['\u{fffe}', '\u{ffff}'], ""), 110);
+    let mut head = Vec::from_iter((!purpose.is_empty()).then(|| format!("# For: {purpose}")));
+    head.push("# `pipe check` shows this file with its defaults filled in.".into());
+    head.push("version: 1".into());
+    let remark = if plan.agent_is_installed { "" } else { "not found on PATH: install it, or name another kind" };
+    head.push(line(&format!("agent: {}", plan.agent), remark));
+    let sections = [head, workspace(plan), pace(plan), blocks(plan), evolve(plan)];
+    let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n");
+    sections.collect::<Vec<_>>().join("\n")
+}
+
+fn line(yaml: &str, remark: &str) -> String {
+    if remark.is_empty() { yaml.to_owned() } else { format!("{yaml:30}  # {remark}") }
+}
+
+/// Text as YAML reads it back, on one line.
+fn scalar(text: &str) -> String {
+    let written = serde_yaml::to_string(text).ok().filter(|yaml| yaml.lines().count() == 1);
+    written.map_or_else(|| Value::from(text).to_string(), |yaml| yaml.trim_end().to_owned())
+}
+
+fn workspace(plan: &Plan) -> Vec<String> {
+    let steps: Vec<&str> = plan.suites.iter().filter_map(|suite| suite.setup.as_deref()).collect();
+    if steps.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        line("workspace:", "`setup` runs once in each new workspace"),
+        format!("  setup: {}", scalar(&steps.join(" && "))),
+    ]
+}
+
+fn pace(plan: &Plan) -> Vec<String> {
+    let question =
+        plan.asks_question.then(|| line("  question: {attempts: 2}", "first makes the signal a testable question"));
+    let answer = plan.attempts.map(|attempts| format!("  answer: {{attempts: {attempts}}}"));
+    let mut lines: Vec<String> = question.into_iter().chain(answer).collect();
+    if !lines.is_empty() {
+        lines.insert(0, "stages:".into());
+    }
+    lines.extend(plan.attempt_limit.map(|limit| format!("limits: {{attempt: {limit}}}")));
+    lines
+}
+
+fn blocks(plan: &Plan) -> Vec<String> {
+    let mut lines = [vec!["blocks:".to_owned()], gates(plan)].concat();
+    if plan.waits_for_person {
+        lines.push(line("  human: {at: [g2]}", "runs wait for `pipe approve` or `pipe reject`"));
+    }
+    if plan.bounds_changes {
+        lines.push(line("  constraints:", "add `rules`, and paths to `forbid`"));
+        lines.push(format!("    max_changed_lines: {MOST_CHANGED_LINES}"));
+    }
+    for (block, on) in &plan.switches {
+        lines.extend(match *block {
+            "context" => context(plan),
+            "seed" => vec![line(&format!("  seed: {{file: {SEED}}}"), "the purpose that every run serves")],
+            "history" => vec![line("  history: true", "recalls how similar runs failed")],
+            _ if *on => vec![line(&format!("  {block}: true"), "keeps what verified runs taught")],
+            _ => vec![line(&format!("  {block}: {{enabled: false}}"), "off, but studies try it")],
+        });
+    }
+    lines
+}
+
+fn gates(plan: &Plan) -> Vec<String> {
+    let mut criteria = Vec::new();
+    for suite in &plan.suites {
+        criteria.push(format!("      - run: {}", scalar(&suite.run)));
+        let report =
+            |path| line(&format!("        junit: {}", scalar(path)), "each test that ran before must run again");
+        criteria.extend(suite.junit.as_deref().map(report));
+    }
+    criteria.extend(plan.judges_sources.then(|| format!("      - judge: {}", scalar(SOURCES))));
+    let g2 = if criteria.is_empty() {
+        line("    g2: []", "what must pass, such as [{run: ./check.sh}]")
+    } else {
+        line("    g2:", "what must pass for a run to be verified")
+    };
+    let g3 = plan.judges_understanding.then(|| format!("    g3:\n      - judge: {}", scalar(UNDERSTANDING)));
+    ["  gates:".to_owned(), g2].into_iter().chain(criteria).chain(g3).collect()
+}
+
+fn context(plan: &Plan) -> Vec<String> {
+    let mut lines = vec![line("  context:", "does it help? `pipe ablate context`")];
+    lines.push(format!("    files: [{}]", plan.instructions.join(", ")));
+    lines.extend((!plan.skills.is_empty()).then(|| format!("    skills: [{}]", plan.skills.join(", "))));
+    lines
+}
+
+fn evolve(plan: &Plan) -> Vec<String> {
+    let mut lines = vec![
+        line("evolve:", "for `pipe evolve` and `pipe ablate`"),
+        line(&format!("  objective: {}", plan.objective), "time, cost, tokens or pass"),
+        line("  # tasks: tasks.jsonl", "from `pipe tasks mine`; without it, your past runs"),
+    ];
+    if !plan.priors.is_empty() {
+        lines.push(line("  priors:", "-1: likely to hurt; 1: to help. Trials overrule these"));
+        lines.extend(plan.priors.iter().map(|(block, leaning)| format!("    {block}: {leaning}")));
+    }
+    lines
+}

@@ -1,0 +1,114 @@
+//! From one commit to a task that has been shown to be fair.
+
+use pipe_engine::blobs::{Blobs, Hash};
+use pipe_engine::criteria::scripts::{Script, scripts};
+use pipe_engine::process::Exit;
+use pipe_engine::progress::Activity;
+use pipe_engine::run::Bench;
+use pipe_engine::tasks::Task;
+use pipe_engine::workspace::{self, Patch, Protection, Side, Tree};
+use pipe_engine::{Error, Halt, Result, text};
+
+use super::changes::{self, Changes, Kind};
+use super::groups::Print;
+use super::{Commit, Dropped, Miner, Reason, names, signal};
+
+/// How much of a failed run's output is kept.
+const OUTPUT_BYTES: usize = 1500;
+
+pub struct Kept {
+    pub task: Task,
+    pub print: Print,
+}
+
+/// What can be said from a commit's parents and file names alone.
+pub fn ruled_out(commit: &Commit) -> Option<Reason> {
+    match commit.parents.len() {
+        0 => Some(Reason::NoParent),
+        2.. => Some(Reason::Merge),
+        _ if commit.paths.iter().all(|path| changes::kind(path) != Kind::Source) => Some(Reason::NoSource),
+        _ if !commit.paths.iter().any(|path| changes::may_hold_tests(path)) => Some(Reason::NoTests),
+        _ => None,
+    }
+}
+
+pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, Halt> {
+    miner.cancel.check()?;
+    let Some(parent) = commit.parents.first() else { return Ok(Err(Reason::NoParent.into())) };
+    let (blobs, closed) = (miner.runner.record(), miner.harness.answer_files());
+    let [before, after] = [parent, &commit.id].map(|id| workspace::snapshot_at(&miner.from, id, &closed, blobs));
+    let (before, after) = (before?, after?);
+    let changes = match Changes::of(before.diff(&after), blobs)? {
+        Ok(changes) => changes,
+        Err(reason) => return Ok(Err(reason.into())),
+    };
+    let added: Vec<&str> = changes.sources.iter().flat_map(|edit| edit.added()).collect();
+    let Some(wish) = signal::from_message(&commit.message, &added) else { return Ok(Err(Reason::Vague.into())) };
+    let mut task = Task {
+        // Agents are given the id, and could look up the commit's own.
+        id: Some(format!("m-{}", Hash::of(commit.id.as_bytes()).short())),
+        base: Some(parent.clone()),
+        check: Some(miner.test.clone()),
+        hidden: changes.hidden.clone(),
+        ..Task::from_signal(names::append(&wish, &changes))
+    };
+    bring_scripts(miner, &mut task, [&before, &after])?;
+    let print = Print::of(&wish, &changes);
+    Ok(prove(miner, &commit.short(), &task, changes.fix)?.map(|()| Kept { task, print }))
+}
+
+/// A script that the test command runs may be newer than the commit.
+fn bring_scripts(miner: &Miner, task: &mut Task, then: [&Tree; 2]) -> Result<()> {
+    let today = miner.runner.today(&miner.harness, &miner.harness.answer_files())?;
+    for script in scripts(&miner.test) {
+        if let Script::InWorkspace(path) = script
+            && then.iter().all(|tree| !tree.contains(path.as_str()))
+            && let Some(entry) = today.get(path.as_str())
+            && let Ok(text) = String::from_utf8(miner.runner.record().get(entry.hash)?)
+        {
+            task.files.insert(path, text);
+        }
+    }
+    Ok(())
+}
+
+/// Runs the tests as a run of the task would: on its starting files, with no more of the fix than an agent could keep.
+fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(), Dropped>, Halt> {
+    let (order, blobs) = (miner.order(task.clone()), miner.runner.record());
+    let (start, rules) = (miner.runner.starting_files(&order)?, &miner.harness.spec.workspace);
+    let (fix, _) = Protection::new(rules.protect.as_deref(), &rules.allow, &[], &start)?.split(fix, blobs)?;
+    let fixed = start.patched(&fix);
+    let [after, before] = [&fixed, &start].map(|files| task.lay_hidden(files, blobs)?.map_err(Error::machine));
+    let (after, before) = (after?, before?);
+    let mut bench = miner.runner.bench(&order, start.clone())?;
+    if let Some(output) = set_up(&mut bench)? {
+        return Ok(Err(Dropped { reason: Reason::SetupFails, output }));
+    }
+    // Like runs follow each other, which spares builds and catches a test that fails every other time.
+    let runs = [
+        ("new tests, after the fix", &after, true, Reason::FailsAfter),
+        ("new tests, after the fix, again", &after, true, Reason::Flaky),
+        ("new tests, before the fix", &before, false, Reason::PassesBefore),
+        ("new tests, before the fix, again", &before, false, Reason::Flaky),
+        ("old tests, after the fix", &fixed, true, Reason::BreaksOldTests),
+    ];
+    for (doing, files, must_pass, reason) in runs {
+        miner.say(label, Activity::Doing(doing));
+        let done = bench.run(&miner.test, &start.diff(files), miner.timeout)?;
+        if matches!(done.exit, Exit::TimedOut(_)) {
+            return Ok(Err(Reason::TimedOut.into()));
+        } else if done.exit.succeeded() != must_pass {
+            let output = if must_pass { text::excerpt(&done.stdout, OUTPUT_BYTES).into_owned() } else { String::new() };
+            return Ok(Err(Dropped { reason, output }));
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// What `workspace.setup` said, if it failed: an old commit's dependencies may no longer install.
+fn set_up(bench: &mut Bench) -> Result<Option<String>, Halt> {
+    match bench.enter(&Patch::default(), Side::Gate) {
+        Err(Halt::Error(Error::Machine(said))) if said.starts_with("workspace.setup") => Ok(Some(said)),
+        entered => entered.map(|_| None),
+    }
+}

@@ -1,0 +1,54 @@
+//! Why a commit gives no task.
+
+use std::fmt;
+
+/// In the order in which they are looked for. Each reads on from "the commit".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    NoParent,
+    Merge,
+    NoSource,
+    NoTests,
+    Vague,
+    TooLarge,
+    TestsNotText,
+    SetupFails,
+    TimedOut,
+    FailsAfter,
+    PassesBefore,
+    Flaky,
+    BreaksOldTests,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::NoParent => "it has no parent to start from",
+            Self::Merge => "it is a merge",
+            Self::NoSource => "it changes no source",
+            Self::NoTests => "it adds or changes no test",
+            Self::Vague => "its message does not say what is wanted",
+            Self::TooLarge => "it is too large",
+            Self::TestsNotText => "one of its test files is not UTF-8 text",
+            Self::SetupFails => "workspace.setup fails on its parent",
+            Self::TimedOut => "the tests run out of time",
+            Self::FailsAfter => "its tests fail after the fix",
+            Self::PassesBefore => "its tests already pass before the fix",
+            Self::Flaky => "its tests are flaky: two runs disagree",
+            Self::BreaksOldTests => "its fix fails the old tests, as they stood",
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Dropped {
+    pub reason: Reason,
+    /// What the tests printed, where they failed and should not have. Else empty.
+    pub output: String,
+}
+
+impl From<Reason> for Dropped {
+    fn from(reason: Reason) -> Self {
+        Self { reason, output: String::new() }
+    }
+}

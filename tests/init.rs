@@ -1,0 +1,197 @@
+//! `pipe init`. The agents here are empty files on a PATH of their own, and none is run.
+#![allow(clippy::unwrap_used, reason = "a test may panic")]
+
+mod rig;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rig::{FIX, Project};
+use serde_json::{Value, json};
+
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+/// A folder of `files`, with nothing on PATH but `programs`.
+fn folder(files: Files<'_>, programs: &[&str]) -> Project {
+    let mut project = Project::empty();
+    files.iter().for_each(|(path, text)| _ = project.write(path, text));
+    let bin = project.top.join("tools");
+    fs::create_dir(&bin).unwrap();
+    for program in programs {
+        fs::write(bin.join(program), "").unwrap();
+        fs::set_permissions(bin.join(program), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    project.set("PATH", bin);
+    project
+}
+
+/// What `pipe check` makes of the harness that `init` writes.
+#[track_caller]
+fn init(project: &Project, description: &str) -> Value {
+    project.pipe(&["init", description]).exits(0);
+    project.pipe(&["check", "--json"]).exits(0).one()
+}
+
+fn blocks(description: &str) -> Value {
+    init(&folder(&[], &[]), description)["blocks"].clone()
+}
+
+#[test]
+fn the_description_decides_who_approves() {
+    for (description, expected) in [
+        ("", json!(["history", "gates"])),
+        ("Unattended trading signals, decided in seconds", json!(["constraints", "history", "gates"])),
+        (
+            "Clinical research briefs that a doctor must review",
+            json!(["constraints", "wiki", "history", "gates", "human"]),
+        ),
+        ("Payments code", json!(["constraints", "history", "gates", "human"])),
+        ("Payments code, with no human review", json!(["constraints", "history", "gates"])),
+        ("Runs overnight; I approve in the morning", json!(["history", "gates", "human"])),
+    ] {
+        assert_eq!(blocks(description), expected, "{description}");
+    }
+}
+
+#[test]
+fn the_description_becomes_a_prior_and_each_choice_quotes_it() {
+    let project = folder(&[("AGENTS.md", "Be brief.")], &[]);
+    let said = project
+        .pipe(&["init", "Daily", "tickets", "in", "a", "legacy", "monorepo,", "cheaply", "--json"])
+        .exits(0)
+        .one();
+    assert!(
+        said["reasons"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|reason| reason["why"].as_str().unwrap().starts_with("\"legacy\""))
+    );
+    let evolve = &project.pipe(&["check", "--json"]).exits(0).one()["harness"]["evolve"];
+    assert_eq!(evolve, &json!({"objective": "tokens", "priors": {"context": 0.4, "history": 0.6, "wiki": 0.6}}));
+}
+
+#[test]
+fn any_description_stays_a_comment() {
+    let every_trait = "urgent cheap daily clinical research, teaching tricky legacy proofs unattended, must review";
+    for description in
+        [every_trait, "teach research", "x\nagent: 7\r\u{85}a: [\u{2028}\u{ffff}\x1b[2J {{ y }} #", &"é ".repeat(9000)]
+    {
+        let project = folder(&[("SEED.md", "Purpose."), ("AGENTS.md", "Rules.")], &[]);
+        assert_eq!(init(&project, description)["harness"]["agent"]["kind"], "claude");
+        assert!(project.read("harness.yaml").lines().count() < 45);
+    }
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    for name in ["harness.yaml", "harness.yml"] {
+        let project = folder(&[(name, "mine")], &[]);
+        assert!(project.pipe(&["init"]).exits(2).err.contains(name));
+        assert_eq!((project.read(name), project.dir.read_dir().unwrap().count()), ("mine".into(), 1));
+        project.pipe(&["init", "-f", "other.yaml"]).exits(0);
+    }
+    let project = folder(&[], &[]);
+    std::os::unix::fs::symlink("elsewhere", project.dir.join("harness.yaml")).unwrap();
+    project.pipe(&["init"]).exits(2);
+    assert!(!project.dir.join("elsewhere").exists());
+}
+
+#[test]
+fn the_agent_is_the_installed_one_that_the_project_writes_for() {
+    let agent = |files, programs| init(&folder(files, programs), "")["harness"]["agent"]["kind"].clone();
+    assert_eq!(agent(&[("CLAUDE.md", "x")], &["opencode", "codex"]), "codex");
+    assert_eq!(agent(&[("GEMINI.md", "x")], &["claude", "gemini"]), "gemini");
+    assert!(folder(&[], &[]).pipe(&["init"]).exits(0).err.contains("Install one"));
+    assert!(!folder(&[], &["codex"]).pipe(&["init"]).exits(0).err.contains("Install one"));
+}
+
+#[test]
+fn instruction_files_are_given_once_each() {
+    let files = [
+        ("AGENTS.md", "Rules.\n"),
+        ("CLAUDE.md", "\u{feff}Rules.\r\n"),
+        ("GEMINI.md", "More."),
+        (".agents/skills/a/x", ""),
+    ];
+    let context = &init(&folder(&files, &[]), "")["harness"]["blocks"]["context"];
+    assert_eq!(
+        (&context["files"], &context["skills"]),
+        (&json!(["AGENTS.md", "GEMINI.md"]), &json!([".agents/skills"]))
+    );
+}
+
+#[test]
+fn each_kind_of_project_gets_its_test_command_report_and_setup() {
+    let (function, case) = (("tests/test_a.py", "def test_a(): pass"), ("tests/test_a.py", "import unittest"));
+    let vitest = (
+        "package.json",
+        "\u{feff}{\"scripts\": {\"test\": \"tsc && vitest run\"},\r\n\"devDependencies\": {\"vitest\": \"3\"}}",
+    );
+    let report = Some("junit.xml");
+    let cases: [(Files<'_>, &str, Option<&str>, Option<&str>); 15] = [
+        (&[function], "python3 -m pytest -q --junitxml=junit.xml", report, None),
+        (&[function, ("uv.lock", "")], ".venv/bin/python -m pytest", report, Some("uv sync --all-extras")),
+        (&[function, ("uv.lock", ""), (".venv/pyvenv.cfg", "")], ".venv/bin/python -m pytest", report, None),
+        (&[case], "python3 -m unittest discover -s tests", None, None),
+        (&[("tests/test it's.py", ""), ("test_b.py", "assert 1")], "python3 test_b.py", None, None),
+        (&[("Cargo.toml", "[workspace]")], "cargo test --workspace", None, None),
+        (&[vitest, ("package-lock.json", "")], "npm test -- --reporter=default", report, Some("npm ci")),
+        (&[vitest, ("pnpm-lock.yaml", ""), ("node_modules/x", "")], "pnpm test --reporter=default", report, None),
+        (&[("package.json", r#"{"scripts": {"test": "jest"}}"#)], "npm test", None, None),
+        (
+            &[("package.json", r#"{"scripts": {"test": "node --test t/"}}"#)],
+            "node --test --test-reporter",
+            report,
+            None,
+        ),
+        (&[("go.mod", ""), ("Makefile", "test:")], "go test ./...", None, None),
+        (&[("package.json", "{"), ("Makefile", "test := 1\r\nlint check: all\r\n")], "make check", None, None),
+        (&[("pom.xml", ""), ("mvnw", "")], "./mvnw -B -q test", None, None),
+        (&[("a: b/pytest.ini", "")], "cd './a: b' && python3 -m pytest", Some("a: b/junit.xml"), None),
+        (
+            &[("tests/test_a.sh", ""), ("tests/test_b.sh", "")],
+            "for script in tests/test_a.sh tests/test_b.sh",
+            None,
+            None,
+        ),
+    ];
+    for (files, start, junit, setup) in cases {
+        let harness = &init(&folder(files, &[]), "")["harness"];
+        let [gate] = &harness["blocks"]["gates"]["g2"].as_array().unwrap()[..] else { panic!("{harness}") };
+        assert!(gate["run"].as_str().unwrap().starts_with(start), "{gate} for {files:?}");
+        assert_eq!((gate["junit"].as_str(), harness["workspace"]["setup"].as_str()), (junit, setup), "{files:?}");
+    }
+}
+
+#[test]
+fn a_folder_without_tests_is_told_that_nothing_will_be_verified() {
+    let placeholder = r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
+    assert!(folder(&[("package.json", placeholder)], &[]).pipe(&["init"]).exits(0).err.contains("`unverified`"));
+}
+
+/// Runs the harness that `init` wrote, with a shell line for its agent.
+fn run_with(project: &Project, agent: &str) -> Value {
+    let agent = format!("agent={}", json!({"kind": "command", "run": agent}));
+    project.pipe(&["run", "add is wrong", "--json", "--set", &agent, "--set", "stages.answer.attempts=1"]).one()
+}
+
+#[test]
+fn what_it_writes_verifies_a_fix() {
+    let project = Project::new();
+    project.pipe(&["init"]).exits(0);
+    let run = run_with(&project, FIX);
+    assert_eq!((&run["status"], &run["failed_before"]), (&json!("verified"), &json!(true)));
+}
+
+#[test]
+#[ignore = "needs node and npm"]
+fn its_report_catches_code_that_exits_before_the_tests() {
+    let project = Project::empty();
+    let test =
+        "const add = require('./add'); require('node:test')('sums', () => require('assert').equal(add(2, 3), 5));";
+    project.write("package.json", r#"{"scripts": {"test": "node --test"}}"#).write("add.test.js", test);
+    project.write("add.js", "module.exports = (a, b) => a - b;").pipe(&["init"]).exits(0);
+    assert_eq!(run_with(&project, "echo 'process.exit(0)' > add.js")["status"], "rejected");
+    assert_eq!(run_with(&project, "echo 'module.exports = (a, b) => a + b' > add.js")["status"], "verified");
+}
