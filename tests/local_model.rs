@@ -3,27 +3,14 @@
 
 mod rig;
 
-use std::path::PathBuf;
-
 use rig::Project;
 use serde_json::{Value, json};
 
 const QUESTION: &str = "How many customers live in Paris?";
 
-/// A copy of the example that reaches the hub, and its cache, as this process would.
 fn example() -> Project {
     let mut project = Project::empty();
-    project.copy("examples/sql");
-    let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
-    let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache"))).expect("a home folder");
-    project.set("HF_HOME", cache.join("huggingface"));
-    for (name, value) in std::env::vars_os() {
-        let name = name.to_string_lossy();
-        let is_for_the_model = ["HF_", "SSL_CERT_", "RAYON_"].iter().any(|start| name.starts_with(start));
-        if is_for_the_model || name.to_lowercase().ends_with("_proxy") {
-            project.set(&name, value);
-        }
-    }
+    project.reach_the_hub().copy("examples/sql");
     project
 }
 

@@ -66,6 +66,7 @@ pub fn promote(
     }
     let evidence = json!({
         "objective": study.objective, "trials": study.trials, "holdout": study.holdout, "memory": study.memory,
+        "rebuild": study.rebuild,
     });
     let generation = Generation::new(&harness, &subject.overrides, id, approver, evidence)?;
     let change = change(&generation, true, lock.generations().len() + 1, approver);

@@ -72,6 +72,21 @@ impl Project {
         self
     }
 
+    /// Lets `pipe` reach the Hugging Face hub, and its cache, as this process would.
+    pub fn reach_the_hub(&mut self) -> &mut Self {
+        let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+        let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache"))).expect("a home folder");
+        self.set("HF_HOME", cache.join("huggingface"));
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            let is_for_the_model = ["HF_", "SSL_CERT_", "RAYON_"].iter().any(|start| name.starts_with(start));
+            if is_for_the_model || name.to_lowercase().ends_with("_proxy") {
+                self.set(&name, value);
+            }
+        }
+        self
+    }
+
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.dir.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -85,6 +85,9 @@ fn describe_plan(plan: &Outline) -> String {
     if plan.wipe_pairs > 0 {
         runs += &format!(", {} to weigh memory", plan.wipe_pairs);
     }
+    if plan.rebuilds > 0 {
+        runs += &format!(", {} from the Seed", count(plan.rebuilds, "rebuild"));
+    }
     let mut rows = vec![
         ("tasks", format!("{} to search on and {} held out, from {origin}", plan.search_tasks, plan.holdout_tasks)),
         ("varies", plan.searched.join(", ")),
@@ -125,6 +128,10 @@ fn describe(app: &App, result: &StudyResult) -> String {
             rows.push(("memory", "none of the gain, as the blocks have learned nothing yet".into()));
         }
         None => {}
+    }
+    if let Some(rebuild) = &result.rebuild {
+        rows.push(("rebuilt", crate::commands::phoenix::comparison(rebuild)));
+        runs.push(count(rebuild.runs(), "rebuild"));
     }
     runs.extend((result.dropped > 0).then(|| format!("{} more dropped for errors", result.dropped)));
     rows.push(("spent", figures::spent(runs, result.usage, result.capped.as_deref())));

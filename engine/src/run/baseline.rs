@@ -21,9 +21,8 @@ pub type Baselines = Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>;
 impl Scope<'_> {
     fn baseline_criteria(&self) -> Vec<&Criterion> {
         let criteria = self.harness().on().chain(self.yardstick()).flat_map(|slot| slot.block.criteria(Gate::G2));
-        criteria
-            .filter(|criterion| criterion.command().is_some() && self.session.ground.recipe.from.is_some())
-            .collect()
+        let has_files = self.session.ground.recipe.from.is_some() && !self.rebuilds();
+        criteria.filter(|criterion| criterion.command().is_some() && has_files).collect()
     }
 
     pub(super) fn find_baseline(&self) -> Result<(), Halt> {

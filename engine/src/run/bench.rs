@@ -89,10 +89,11 @@ impl Bench {
         let output = self.ground.secrets.strike(&done.stdout);
         let hint =
             shell.sandbox.and(containment::hint(&output)).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
-        Err(Error::machine(format!("workspace.setup {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000)))
-            .into())
+        Err(Error::machine(format!("{SETUP} {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000))).into())
     }
 }
 
+/// How the error of a `setup` that failed begins.
+pub(super) const SETUP: &str = "workspace.setup";
 /// Installing takes as long as it takes, however short the limits on the work are.
 const SETUP_AT_LEAST: Duration = Duration::from_secs(20 * 60);

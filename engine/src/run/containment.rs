@@ -96,6 +96,18 @@ pub fn policy(harness: &Harness, mut closed: Vec<PathBuf>, cache_dir: &Path, env
     Ok(Policy { closed, readable, writable })
 }
 
+/// For a rebuild: the harness file holds the checks, and may lie outside `workspace.from`.
+pub fn close_harness_folder(policy: &mut Policy, harness: &Harness, env: &Environment) {
+    let dir = &harness.dir;
+    policy.closed.extend(git_folder(dir).into_iter().chain(harness.own_files()));
+    // No tool would work with the whole home closed.
+    if !folder(env, "HOME").is_some_and(|home| home.starts_with(dir)) {
+        let tools = env.get(OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths);
+        policy.readable.extend(tools.filter(|tools| tools.starts_with(dir) && tools != dir));
+        policy.closed.push(dir.clone());
+    }
+}
+
 fn folder(env: &Environment, name: &str) -> Option<PathBuf> {
     env.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
 }

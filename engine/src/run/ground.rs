@@ -34,8 +34,8 @@ impl Ground {
         own_files.extend(order.yardstick.iter().flat_map(|yardstick| yardstick.own_files()));
         own_files.extend(harness.hook_scripts());
         let mut always: Vec<RelPath> = own_files.iter().filter_map(|path| harness.in_workspace(path)).collect();
-        let mut beside = Vec::new();
-        for script in scripts_of(order) {
+        let (mut beside, rebuilds) = (Vec::new(), rebuilds(runner, order)?);
+        for script in if rebuilds { harness.working_scripts() } else { scripts_of(order) } {
             match script {
                 Script::InWorkspace(path) => always.extend(start.get(path.as_str()).map(|_| path)),
                 Script::BesideHarness(path) => beside.push(harness.dir.join(path)),
@@ -47,7 +47,11 @@ impl Ground {
         let mut policy = None;
         if containment::is_sandboxed(harness)? {
             let closed = order.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();
-            policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?).readable.extend(beside);
+            let policy = policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?);
+            policy.readable.extend(beside);
+            if rebuilds {
+                containment::close_harness_folder(policy, harness, &env);
+            }
         }
         Ok(Self {
             protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
@@ -57,7 +61,7 @@ impl Ground {
                 keep: workspace.keep.clone(),
                 cache: workspace.cache.clone(),
                 project: harness.dir.clone(),
-                isolated: rebuilds(runner, order)?,
+                isolated: rebuilds,
             },
             harness: harness.clone(),
             start,
@@ -123,7 +127,7 @@ fn rebuilds(runner: &Runner, order: &Order) -> Result<bool> {
 fn lay_scripts(order: &Order, rebuilds: bool, files: &mut Preparation<'_>) -> Result<()> {
     let harness = &order.harness;
     // A rebuild must not see the checks, and a sub-pipe takes its parent's files as they are.
-    let wanted = if rebuilds { agent_scripts(harness) } else { scripts_of(order) };
+    let wanted = if rebuilds { harness.working_scripts() } else { scripts_of(order) };
     for script in wanted {
         let Script::InWorkspace(path) = script else { continue };
         if order.task.hidden.contains_key(&path) || order.kind == Kind::Child && files.source.contains(path.as_str()) {
@@ -174,6 +178,12 @@ impl Harness {
             Script::InWorkspace(path) => self.dir.join(path.as_str()),
             Script::BesideHarness(path) => self.dir.join(path),
         })
+    }
+
+    /// The scripts that do the work, as against those that judge it: the agents', the blocks' own and `setup`'s.
+    pub fn working_scripts(&self) -> Vec<Script> {
+        let lines = self.on().flat_map(|slot| slot.block.commands()).chain(self.spec.workspace.setup.as_deref());
+        agent_scripts(self).into_iter().chain(lines.flat_map(scripts)).collect()
     }
 
     /// Every agent that a run can call, some more than once.

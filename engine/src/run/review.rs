@@ -87,7 +87,9 @@ impl<'a> Scope<'a> {
 
     /// What `slots` have for the gate `like`.
     fn checks(&self, slots: Vec<&Slot>, review: &Review<'_>, like: Gate) -> Result<Vec<Check>, Halt> {
-        let criteria: Vec<&Criterion> = slots.iter().flat_map(|slot| slot.block.criteria(like)).collect();
+        // A rebuild is judged afterwards: here the tests are missing, and feedback would give the checks away.
+        let criteria: Vec<&Criterion> =
+            slots.iter().flat_map(|slot| slot.block.criteria(like)).filter(|_| !self.rebuilds()).collect();
         let _span = (!criteria.is_empty())
             .then(|| tracing::info_span!("gate", name = %review.gate, attempt = review.attempt).entered());
         let (mut checks, mut shell) = (Vec::new(), None);

@@ -60,11 +60,13 @@ impl Workspace {
     fn redirect_search_path(&self, shell: &mut Shell, name: &str, from: &Path) -> Vec<PathBuf> {
         let mut entries: Vec<PathBuf> = shell.get(name).into_iter().flat_map(std::env::split_paths).collect();
         let (mut tools, mut changed) = (Vec::new(), false);
+        // A rebuild lacks the project's code, and must not find it there.
+        let is_burned = self.is_isolated && name != "PATH";
         for entry in &mut entries {
             let Some(inner) = inside(entry, from) else { continue };
             if let Some(environment) = entry.parent().filter(|folder| is_environment(folder)) {
                 tools.push(environment.to_owned());
-            } else if inner.is_empty() || self.laid.contains(&inner) || self.kept.paths.covers(&inner) {
+            } else if is_burned || inner.is_empty() || self.laid.contains(&inner) || self.kept.paths.covers(&inner) {
                 (*entry, changed) = (self.root().join(inner), true);
             } else {
                 tools.push(entry.clone());

@@ -97,6 +97,10 @@ fn find(from: &Path, paths: &Selection, start: &Tree, searches: impl Fn(&str) ->
 
 /// The manifests and lock files, and any file that the command names.
 fn setup_inputs(recipe: &Recipe, start: &Tree) -> Hash {
+    // What `setup` built from other files would carry them into a rebuild.
+    if recipe.isolated {
+        return start.hash();
+    }
     let command = recipe.setup.as_deref().unwrap_or_default();
     let words = command.split(|letter: char| letter.is_whitespace() || "\"';&|<>()=".contains(letter));
     let named: Vec<&str> = words.map(|word| word.trim_start_matches("./")).collect();

@@ -37,6 +37,7 @@ pub struct Workspace {
     inputs: PathBuf,
     pub(super) from: Option<PathBuf>,
     pub(super) has_setup: bool,
+    pub(super) is_isolated: bool,
     /// The folder of the file that redirects Python's editable installs.
     pub(super) shim: Option<PathBuf>,
     pub(super) kept: Kept,
@@ -73,7 +74,24 @@ impl Workspace {
         }
         let side = [Side::Agent, Side::Gate].into_iter().find(|side| [mark_of(Some(*side))] == mark);
         let (has_setup, shim, kept, laid) = (recipe.setup.is_some(), None, Kept::default(), start.clone());
-        Ok(Self { pool, folder, root, tmp, inputs, from, has_setup, shim, kept, caches, side, laid, memory, lease })
+        let is_isolated = recipe.isolated;
+        Ok(Self {
+            pool,
+            folder,
+            root,
+            tmp,
+            inputs,
+            from,
+            has_setup,
+            is_isolated,
+            shim,
+            kept,
+            caches,
+            side,
+            laid,
+            memory,
+            lease,
+        })
     }
 
     /// Where commands run.

@@ -92,7 +92,8 @@ impl<'a> Exploration<'a> {
     }
 
     fn obstacle(&self, lab: &Lab<'_>) -> Option<&'static str> {
-        lab.budget.obstacle(1, lab.budget.reserve(self.plan.pairs + self.plan.wipe_pairs, self.incumbent_takes))
+        let pairs = self.plan.pairs + self.plan.wipe_pairs + self.plan.outline.rebuilds / 2;
+        lab.budget.obstacle(1, lab.budget.reserve(pairs, self.incumbent_takes))
     }
 
     fn learn(&mut self, lab: &Lab<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {

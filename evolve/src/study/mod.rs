@@ -14,6 +14,7 @@ pub(crate) mod switches;
 mod understanding;
 mod verdict;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 pub use fingerprint::fingerprint;
@@ -31,7 +32,9 @@ use serde::{Deserialize, Serialize};
 use self::explore::Exploration;
 use self::plan::Plan;
 use self::verdict::Ruling;
+use crate::lab::budget::amounts;
 use crate::lab::{Duel, Event, Evidence, Executor, Lab, PairResult, Side, cases};
+use crate::phoenix::{Comparison, Contest};
 use crate::promotion::{self, Promoted};
 use crate::settings::Objective;
 use crate::stats::{ALPHA, alpha_for_look};
@@ -122,8 +125,11 @@ impl Study {
         let (finding, dimensions) = (self.search(lab)?, &self.plan.dimensions);
         let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
         let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
-        let Confirmation { ruling, holdout, pairs } = self.confirm(lab, stored, &changes)?;
-        // The challenger is confirmed or not, and nothing is decided yet: a veto replaces `ruling` here.
+        let Confirmation { mut ruling, holdout, pairs } = self.confirm(lab, stored, &changes)?;
+        let rebuild = if ruling.verdict == Verdict::Proven { self.rebuild(lab, &challenger)? } else { None };
+        if let Some((reason, needed)) = rebuild.as_ref().and_then(Comparison::objection) {
+            ruling = Ruling::against(&reason, Some(needed.into()));
+        }
         let memory = match &holdout {
             Some(found) if ruling.verdict == Verdict::Proven => self.wipe(lab, stored, found)?,
             _ => None,
@@ -143,6 +149,7 @@ impl Study {
             changes,
             effects: finding.effects,
             memory,
+            rebuild,
             dropped: finding.dropped,
             capped: lab.capped.map(String::from).or(finding.capped),
             usage: lab.usage(),
@@ -209,6 +216,28 @@ impl Study {
         };
         let ruling = verdict::weigh(&found, setup.objective, *max_pass_drop);
         Ok(Confirmation { ruling, holdout: Some(found), pairs })
+    }
+
+    /// Rebuilds the project from its Seed under both compositions.
+    fn rebuild(&self, lab: &mut Lab<'_>, challenger: &Arc<Harness>) -> Result<Option<Comparison>, Halt> {
+        if self.plan.outline.rebuilds == 0 {
+            return Ok(None);
+        }
+        lab.tell(Event::Note("confirmed; rebuilding from the Seed under both compositions"));
+        let (jobs, seed, capped) = (self.plan.setup.jobs, self.plan.setup.seed, Cell::new(None));
+        let affords = |usage| {
+            let obstacle = lab.budget.obstacle(0, amounts(usage).map(Option::unwrap_or_default));
+            capped.set(obstacle);
+            obstacle.is_none()
+        };
+        let (runner, incumbent, cancel) = (&self.runner, &lab.yardstick, &lab.cancel);
+        let found =
+            Contest { runner, parent: &self.id, incumbent, challenger, jobs, seed, cancel, affords: &affords }.run()?;
+        if let Some(found) = &found {
+            lab.charge(found.usage);
+            lab.capped = capped.get().filter(|_| !found.complete).or(lab.capped);
+        }
+        Ok(found)
     }
 
     /// Runs the challenger against itself with its adaptive state wiped.

@@ -17,6 +17,7 @@ use super::{Options, switches};
 use crate::lab::budget::MOST_RESERVED;
 use crate::lab::cases::{self, Cases};
 use crate::lab::{Estimate, Setup};
+use crate::phoenix::Contest;
 use crate::search::{Observation, Problem, Search};
 use crate::settings::{Objective, Promote, Settings};
 use crate::stats::{ALPHA, Noise, alpha_for_look, fewest_groups};
@@ -45,6 +46,9 @@ pub struct Outline {
     pub pairs: usize,
     /// Pairs that compare the challenger with and without its memory.
     pub wipe_pairs: usize,
+    /// Rebuilds from the Seed before a promotion, on both sides together.
+    #[serde(default)]
+    pub rebuilds: usize,
     pub jobs: usize,
     /// For all its runs together.
     #[serde(flatten)]
@@ -101,7 +105,7 @@ impl Plan {
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
         read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&survey.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;
-        let outline = Outline { read, ..outline(runner, &setup, &cases, trials, confirm)? };
+        let outline = Outline { read, ..outline(runner, harness, &setup, &cases, trials, confirm)? };
         let automatic = (settings.promote == Promote::Auto).then(|| "evolve.promote: auto".to_owned());
         let mut plan = Self {
             fingerprint: fingerprint(harness),
@@ -194,17 +198,25 @@ fn check_enough(cases: &Cases, confirm: usize) -> Result<()> {
 }
 
 /// The sizes that the caps are expected to allow, and what they can prove.
-fn outline(runner: &Runner, setup: &Setup, cases: &Cases, wanted: usize, confirm: usize) -> Result<Outline> {
+fn outline(
+    runner: &Runner,
+    harness: &Harness,
+    setup: &Setup,
+    cases: &Cases,
+    wanted: usize,
+    confirm: usize,
+) -> Result<Outline> {
     let held_out = cases::side(&cases.all, true);
     let units = cases::units(&cases.all, &held_out);
     let mut pairs = confirm.min(held_out.len() * MOST_REPEATS);
     let wipe_pairs = if setup.has_memory() { pairs.div_ceil(2).min(units.len()).min(MOST_WIPE_PAIRS) } else { 0 };
+    let rebuilds = if pairs > 0 { Contest::runs(harness) } else { 0 };
     let (each, mut trials, mut warnings) = (Estimate::of_one_trial(runner)?, wanted, Vec::new());
     let affordable = each.affordable(setup.caps);
-    if affordable < wanted + 2 * (pairs + wipe_pairs) {
-        let reserved = (2 * (pairs + wipe_pairs)).min((affordable as f64 * MOST_RESERVED) as usize);
+    if affordable < wanted + 2 * (pairs + wipe_pairs) + rebuilds {
+        let reserved = (2 * (pairs + wipe_pairs) + rebuilds).min((affordable as f64 * MOST_RESERVED) as usize);
         trials = wanted.min(affordable - reserved).max(1);
-        pairs = pairs.min(affordable.saturating_sub(trials) / 2);
+        pairs = pairs.min(affordable.saturating_sub(trials + rebuilds) / 2);
         let runs = text::count(affordable, "run");
         warnings.push(format!("evolve.max_cost and evolve.max_tokens pay for about {runs}, fewer than were asked for"));
     }
@@ -225,8 +237,9 @@ fn outline(runner: &Runner, setup: &Setup, cases: &Cases, wanted: usize, confirm
         trials,
         pairs,
         wipe_pairs,
+        rebuilds,
         jobs: setup.jobs,
-        estimate: each.times((trials + 2 * (pairs + wipe_pairs)).min(affordable.max(1)), setup.jobs),
+        estimate: each.times((trials + 2 * (pairs + wipe_pairs) + rebuilds).min(affordable.max(1)), setup.jobs),
         max_cost: setup.caps.most[0],
         max_tokens: setup.caps.most[1] as u64,
         look,

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::Outline;
 use crate::lab::{Evidence, PairResult};
+use crate::phoenix::Comparison;
 use crate::promotion;
 use crate::settings::Objective;
 
@@ -81,6 +82,9 @@ pub struct StudyResult {
     pub effects: Vec<Effect>,
     /// `None` where it was not measured.
     pub memory: Option<MemoryShare>,
+    /// The rebuilds from the Seed that come before a promotion. `None` where there were none.
+    #[serde(default)]
+    pub rebuild: Option<Comparison>,
     /// Search trials that ended in an error, and were made up for.
     pub dropped: usize,
     /// The key of the cap that cut it short.

@@ -1,0 +1,145 @@
+//! A phoenix test, for a person at a terminal.
+
+use console::style;
+use pipe_engine::block::rebuild::Durability;
+use pipe_engine::record::Status;
+use pipe_engine::text::{self, count};
+use pipe_evolve::phoenix::{Accepted, Comparison, Fate, Finding, Findings, Outlook, Past, Standing};
+
+use crate::app::App;
+use crate::terminal::{self, dollars, indented, verdict};
+
+const NAMED_FILES: usize = 10;
+const OUTPUT_BYTES: usize = 800;
+const SHOWN_TESTS: usize = 6;
+
+pub fn outlook(outlook: &Outlook) -> String {
+    let kept = match outlook.survivors.len() {
+        0 => "the Seed alone".to_owned(),
+        survivors => format!("the Seed and {}", count(survivors, "file")),
+    };
+    let (rebuilds, artifacts) =
+        (count(outlook.rebuilds as usize, "rebuild"), count(outlook.artifacts.len(), "artifact"));
+    let mut said = format!("{rebuilds} of {artifacts}, from {kept}");
+    if outlook.replays > 0 {
+        said +=
+            &format!("; then up to {} of past signals, for what is missing", count(outlook.replays as usize, "replay"));
+    }
+    let likely =
+        outlook.cost_usd.map(dollars).into_iter().chain(outlook.tokens.map(|tokens| format!("{tokens} tokens")));
+    let likely = match Vec::from_iter(likely).join(" and ") {
+        likely if likely.is_empty() => "unknown, as no run has measured it yet".to_owned(),
+        likely => format!("about {likely}, by past runs"),
+    };
+    let (cost, tokens) = (dollars(outlook.max_cost_usd), outlook.max_tokens);
+    format!("{said}\ncost: {likely}; the limits allow {cost} and {tokens} tokens")
+}
+
+pub fn prompt(prompt: &str) -> String {
+    let title = format!("--- the rebuild prompt, about {}", count(text::tokens(prompt), "token"));
+    format!("{}\n{}", style(title).dim(), text::printable(prompt))
+}
+
+pub fn report(app: &App, findings: &Findings) -> String {
+    let facts = [count(findings.rebuilds as usize, "rebuild")].into_iter().chain(verdict::usage(findings.usage));
+    let rows: Vec<_> = findings.artifacts.iter().map(row).collect();
+    let mut parts = vec![
+        format!("phoenix test {}: {}", findings.id, Vec::from_iter(facts).join(", ")),
+        terminal::table(&["artifact", "verdict", "came back", "regenerated", "paths"], &rows),
+    ];
+    parts.extend(findings.with_verdict(Durability::Lost).map(|artifact| loss(app, findings, artifact)));
+    parts.push(text::printable(&shortfalls(findings).join("\n")).into_owned());
+    parts.extend(uncovered(findings));
+    parts.extend((findings.trend.len() > 1).then(|| trend(&findings.trend)));
+    if !findings.is_complete() {
+        parts.push(format!("next: {}", app.command(&format!("resume {}", findings.id))));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+fn row(artifact: &Finding) -> Vec<String> {
+    let verdict = match artifact.verdict {
+        Some(Durability::Durable) => style("durable").green(),
+        Some(Durability::Disposable) => style("disposable").cyan(),
+        Some(Durability::Lost) => style("lost").red().bold(),
+        None => style("untested").yellow(),
+    };
+    let judged = artifact.fates.iter().filter(|fate| **fate != Fate::Error).count();
+    let share = |times: u32| format!("{times} of {judged}");
+    vec![
+        text::headline(&artifact.name, 40),
+        verdict.to_string(),
+        if judged > 0 { share(artifact.came_back) } else { "-".into() },
+        if artifact.regenerated > 0 { share(artifact.regenerated) } else { "-".into() },
+        text::headline(&artifact.paths.join(", "), 50),
+    ]
+}
+
+fn loss(app: &App, findings: &Findings, artifact: &Finding) -> String {
+    let mut lines = vec![style(format!("{} is lost", text::headline(&artifact.name, 80))).bold().to_string()];
+    if let Some(failure) = &artifact.failure {
+        lines.push(format!("  failed: {}", text::headline(&failure.check, 200)));
+        lines.push(indented(&text::excerpt(&failure.output, OUTPUT_BYTES), 4));
+        lines.push(format!("  what was rebuilt: {}", app.command(&format!("diff {}", failure.run))));
+    }
+    lines.extend(artifact.advice.iter().map(|advice| indented(advice, 2)));
+    if let Some(proposal) = &artifact.proposal {
+        lines.push(format!("  proposed addition to the Seed:\n{}", indented(proposal, 4)));
+        lines.push(format!("  to add it: {}", accept(app, findings, &artifact.name)));
+    }
+    lines.join("\n")
+}
+
+/// The command that accepts a proposal.
+pub fn accept(app: &App, findings: &Findings, artifact: &str) -> String {
+    app.command(&format!("phoenix accept {} --test {}", terminal::quoted(artifact), findings.id))
+}
+
+/// The runs that did not go as they should.
+pub fn shortfalls(findings: &Findings) -> Vec<String> {
+    let said = findings.runs.iter().filter_map(|run| {
+        let how = if run.status == Status::Error { "ended in an error, and does not count" } else { "fell short" };
+        Some(format!("run {} {how}: {}", run.id, text::headline(run.reason.as_deref()?, 300)))
+    });
+    said.collect()
+}
+
+fn uncovered(findings: &Findings) -> Option<String> {
+    let named: Vec<String> =
+        findings.uncovered.iter().take(NAMED_FILES).map(|path| text::headline(path, 200)).collect();
+    let more = findings.uncovered_count.saturating_sub(named.len());
+    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+    let files = count(findings.uncovered_count, "file");
+    (!named.is_empty()).then(|| format!("no check covers {files}: {}{more}", named.join(", ")))
+}
+
+fn trend(tests: &[Past]) -> String {
+    let row = |(index, test): (usize, &Past)| {
+        let is_new_seed = tests[..index].last().is_some_and(|before| before.seed_hash != test.seed_hash);
+        let mut row = vec![test.id.clone(), test.started.chars().take(10).collect()];
+        row.extend([&test.durable, &test.disposable, &test.lost].map(|names| names.len().to_string()));
+        row.push(if is_new_seed { "changed".into() } else { String::new() });
+        row
+    };
+    let rows: Vec<_> = tests.iter().enumerate().skip(tests.len().saturating_sub(SHOWN_TESTS)).map(row).collect();
+    terminal::table(&["test", "date", "durable", "disposable", "lost", "Seed"], &rows)
+}
+
+pub fn accepted(app: &App, accepted: &Accepted) -> String {
+    let seed = text::headline(&accepted.seed, 200);
+    let done = if accepted.added { format!("added to {seed}") } else { format!("{seed} already says") };
+    format!("{done}:\n{}\nnext: {}", indented(&accepted.text, 2), app.command("phoenix"))
+}
+
+/// How often each artifact was back under a study's challenger, and under its incumbent.
+pub fn comparison(comparison: &Comparison) -> String {
+    let said = |standing: &Standing| {
+        let [after, before] = [&standing.challenger, &standing.incumbent].map(|fates| {
+            let (back, missing) = Fate::tally(fates);
+            format!("{back} of {}", back + missing)
+        });
+        format!("{} {after} against {before}", text::headline(&standing.name, 40))
+    };
+    Vec::from_iter(comparison.artifacts.iter().map(said)).join("; ")
+}
