@@ -308,7 +308,7 @@ mod tests {
         #[test]
         fn broken_source_keeps_its_text(source in r##"(mod a|#\[test\]|/\*|\*/|//!|[{}()\[\]"'\\r#;é\n ]){0,30}"##) {
             prop_assert!(with_tests(&source, "").len() <= source.len());
-            prop_assert!(with_tests(&source, "#[test] fn z() {}").contains("fn z"));
+            prop_assert!(with_tests(&source, TESTS[1]).contains("fn alone"));
         }
     }
 }

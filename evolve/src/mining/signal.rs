@@ -26,7 +26,7 @@ static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
 /// Links to a forge, and the numbers of issues and pull requests, with the words that lead up to them.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?ix) [\ ,]* ( \b(close[sd]?|fix(e[sd])?|resolve[sd]?|see|refs?|for|in) :?\ + )? ( \b(issue|pr)\ * )?
+        r"(?ix) [\ ,]* ( \b(this\ )?(close[sd]?|fix(e[sd])?|resolve[sd]?|see|refs?|for|in) :?\ + )? ( \b(issue|pr)\ * )?
           ( https?://\S+/(commits?|pulls?|issues|merge_requests|pull-requests|compare|blob)/[^\s)]*
           | ( \b[\w.-]+/[\w.-]+ | \B ) \#\d+\b | \bgh-\d+\b )",
     )
@@ -73,6 +73,7 @@ mod tests {
                 "Allow commas (#221)\n\nCloses #12.\n\nSigned-off-by: A <a@example.com>\nChange-Id: I12\n",
                 "Allow commas",
             ),
+            ("Keep zeros\n\nThis fixes #7", "Keep zeros"),
             ("Keep zeros, fixes owner/repo#7", "Keep zeros"),
             ("Keep zeros\n\nSee https://example.com/o/r/pull/3\n(cherry picked from commit 1a2b3c4d)", "Keep zeros"),
             ("Undo 9fceb02, which defaced 1234567", "Undo [a commit], which defaced 1234567"),

@@ -80,6 +80,8 @@ fn gates(plan: &Plan) -> Vec<String> {
     let mut criteria = Vec::new();
     for suite in &plan.suites {
         criteria.push(format!("      - run: {}", scalar(&suite.run)));
+        criteria
+            .extend((!suite.run.starts_with(&suite.plain)).then(|| format!("        name: {}", scalar(&suite.plain))));
         let report =
             |path| line(&format!("        junit: {}", scalar(path)), "each test that ran before must run again");
         criteria.extend(suite.junit.as_deref().map(report));

@@ -119,10 +119,15 @@ fn rust(folder: &Folder) -> Vec<Suite> {
         folder.files().any(|path| path == "src/lib.rs" || !all.is_empty() && path.ends_with("/src/lib.rs"));
     let has_examples = has_library && !manifest.contains("cdylib") && !manifest.contains("staticlib");
     let examples = has_examples.then(|| Suite::new("the library", &format!("cargo test{all} --doc")));
-    [Suite { run, junit: Some(format!("target/nextest/default/{REPORT}")), ..suite }]
-        .into_iter()
-        .chain(examples)
-        .collect()
+    [Suite {
+        sign: "Cargo.toml, and nextest to run it".into(),
+        run,
+        junit: Some(format!("target/nextest/default/{REPORT}")),
+        ..suite
+    }]
+    .into_iter()
+    .chain(examples)
+    .collect()
 }
 
 fn go(folder: &Folder) -> Option<Suite> {

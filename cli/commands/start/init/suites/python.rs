@@ -22,7 +22,7 @@ pub fn suite(folder: &Folder) -> Option<Suite> {
     let sample: String = tests.iter().take(SAMPLED).map(|path| format!("\n{}", folder.text(path))).collect();
     let names_pytest = |file: &&str| folder.text(file).contains("pytest");
     let configured = MANIFESTS.into_iter().chain(REQUIREMENTS).find(names_pytest);
-    let configured = configured.or(folder.first(&["pytest.ini", "conftest.py", "tests/conftest.py"]));
+    let configured = configured.or(folder.first(&["pytest.ini", ".pytest.ini", "conftest.py", "tests/conftest.py"]));
     let sign = configured.or(tests.first().copied())?;
     let has_functions = ["\ndef test", "\nasync def test", "import pytest"].iter().any(|mark| sample.contains(mark));
     let has_cases = sample.contains("unittest") || sample.contains("TestCase");
