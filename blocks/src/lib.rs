@@ -1,18 +1,18 @@
 //! Internal to `pipe-harness`, with no stable API: the nine blocks and custom ones.
 
-pub mod composition;
-pub mod constraints;
-pub mod context;
-pub mod custom;
+mod composition;
+mod constraints;
+mod context;
+mod custom;
 mod dag;
-pub mod gates;
+mod gates;
 pub mod history;
-pub mod human;
-pub mod phoenix;
-pub mod seed;
+mod human;
+mod phoenix;
+mod seed;
 #[cfg(test)]
 mod testing;
-pub mod wiki;
+mod wiki;
 
 use pipe_engine::block::{BlockKind, Offer};
 use pipe_engine::harness::Fault;
@@ -20,19 +20,18 @@ use pipe_engine::workspace::Globs;
 
 /// Every key under `blocks`, in the order in which they brief the agent.
 pub fn kinds() -> Vec<BlockKind> {
-    let kinds: [Option<BlockKind>; 10] = [
-        seed::kind().into(),
-        context::kind().into(),
-        constraints::kind().into(),
-        phoenix::kind().into(),
-        wiki::kind().into(),
-        history::kind().into(),
-        gates::kind().into(),
-        human::kind().into(),
-        composition::kind().into(),
-        custom::kind().into(),
-    ];
-    kinds.into_iter().flatten().collect()
+    vec![
+        seed::kind(),
+        context::kind(),
+        constraints::kind(),
+        phoenix::kind(),
+        wiki::kind(),
+        history::kind(),
+        gates::kind(),
+        human::kind(),
+        composition::kind(),
+        custom::kind(),
+    ]
 }
 
 /// Offers the search a setting that is true or false, with the value in effect first.

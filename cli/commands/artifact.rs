@@ -3,7 +3,6 @@
 use std::io::IsTerminal;
 
 use console::style;
-use pipe_engine::record::{Kind, Report, Status};
 use pipe_engine::text;
 use pipe_engine::workspace::{self, Applied};
 use serde_json::json;
@@ -64,18 +63,13 @@ fn coloured(line: &str) -> String {
 impl Apply {
     pub fn run(self, app: &App) -> Ended {
         let run = app.record()?.run(&self.run)?;
-        let Report { id, status, .. } = &run.report;
+        let id = &run.report.id;
         let refuse = |reason: String| {
             terminal::complain(&format!("{reason}. Nothing was changed."));
             Ok(exit::REFUSED)
         };
-        if *status != Status::Verified && !self.force {
-            return refuse(format!("run {id} is {status}, not verified; --force applies it all the same"));
-        }
-        if run.kind == Kind::Replay && !self.force {
-            return refuse(format!(
-                "run {id} is a replay, and no person was asked in it; --force applies it all the same"
-            ));
+        if let Some(objection) = run.objection_to_applying().filter(|_| !self.force) {
+            return refuse(format!("{objection}; --force applies it all the same"));
         }
         let (changed, said) = match app.runner()?.apply(&run)? {
             Applied::Conflict(paths) => {

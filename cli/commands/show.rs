@@ -42,13 +42,20 @@ impl Detail {
         let steps = record.steps(&run.report.id)?;
         let calls = steps::calls(&steps)?;
         let asked = calls.iter().any(|(call, _)| call.stage == "question");
+        let answered = |attempt| steps.iter().any(|step| step.attempt == Some(attempt));
         let baseline = steps.iter().find(|step| step.kind == StepKind::Baseline);
         Ok(Self {
             signal: record.sealed::<Task>(run.terms.task)?.signal,
             baseline: baseline.map(|step| record.get_json(step.body()?)).transpose()?,
             other_gates: steps::gates(&steps)?
                 .into_iter()
-                .filter(|result| result.gate != Gate::G2 && !(asked && result.gate == Gate::G1))
+                .filter(|result| {
+                    if result.gate == Gate::G2 {
+                        !answered(result.attempt)
+                    } else {
+                        !(asked && result.gate == Gate::G1)
+                    }
+                })
                 .collect(),
             // A study's trials are the work of its answer, and no pipes.
             pipes: if run.kind == Kind::Study { Vec::new() } else { record.children(&run.report.id)? },

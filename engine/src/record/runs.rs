@@ -145,6 +145,19 @@ impl StoredRun {
         let (artifact, owner) = Default::default();
         Self { kind, parent: None, started, ended: None, terms, artifact, report, owner }
     }
+
+    /// Why its artifact should not reach the user's files, if there is a reason.
+    pub fn objection_to_applying(&self) -> Option<String> {
+        let Report { id, status, .. } = &self.report;
+        match (self.kind, &self.parent) {
+            _ if *status != Status::Verified => Some(format!("run {id} is {status}, not verified")),
+            (Kind::Replay, _) => Some(format!("run {id} is a replay, and no person was asked in it")),
+            (Kind::Child, Some(parent)) => {
+                Some(format!("run {id} is only a pipe of run {}, whose gates judge the whole", parent.id))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Record {

@@ -215,7 +215,12 @@ impl<'a> Scope<'a> {
         if self.work_left_s() > 0.0 {
             return Ok(());
         }
-        Err(Halt::Stopped(format!("out of time: limits.run is {}", self.harness().spec.limits.run)))
+        let limit = self.harness().spec.limits.run;
+        Err(Halt::Stopped(if self.kind() == Kind::Child && self.session.work_s < limit.0.as_secs_f64() {
+            "out of time: it has used what was left of limits.run".into()
+        } else {
+            format!("out of time: limits.run is {limit}")
+        }))
     }
 }
 

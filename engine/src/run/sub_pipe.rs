@@ -1,5 +1,6 @@
 //! A run within a run.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::session::Inheritance;
@@ -10,7 +11,7 @@ use crate::harness::Harness;
 use crate::record::{Kind, Parent, Status};
 use crate::tasks::Task;
 use crate::time::Spent;
-use crate::workspace::Tree;
+use crate::workspace::{RelPath, Tree};
 
 /// Another harness, to be run as a part of a run.
 pub struct SubPipe<'a> {
@@ -18,7 +19,7 @@ pub struct SubPipe<'a> {
     pub name: &'a str,
     pub harness: &'a Arc<Harness>,
     pub signal: String,
-    /// What it starts from, if its `workspace.from` is the run's.
+    /// The run's files so far. It starts from those within its `workspace.from`.
     pub files: Tree,
     /// The time of the longest chain of sub-pipes before it, which it no longer has.
     pub after: Spent,
@@ -37,7 +38,7 @@ impl Scope<'_> {
     pub fn sub_pipe(&self, pipe: SubPipe<'_>) -> Result<Outcome, Halt> {
         let SubPipe { name, harness, signal, files, after, cancel } = pipe;
         let (session, order, task) = (self.session, &self.session.order, self.task());
-        let shares_files = harness.from_dir() == order.harness.from_dir();
+        let holds_own = |own: &PathBuf| harness.from_dir().is_some_and(|from| own.starts_with(from));
         let child = Order {
             kind: Kind::Child,
             harness: harness.clone(),
@@ -49,9 +50,14 @@ impl Scope<'_> {
             },
             seed: seed_for(order.seed.into(), name),
             parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
-            // A rebuild has only what survived, whichever folder a sub-pipe names.
-            source: if shares_files { Some(files) } else { self.rebuilds().then(Tree::default) },
-            closed: order.closed.iter().cloned().chain(self.closed_to(harness)).collect(),
+            source: self.share_of(files, harness),
+            // This run's folder may hold the answer, so a sub-pipe that works elsewhere cannot read it either.
+            closed: order
+                .closed
+                .iter()
+                .cloned()
+                .chain(order.harness.from_dir().filter(|own| !holds_own(own)))
+                .collect(),
             yardstick: None,
             apply: false,
             cancel: Some(cancel.clone()),
@@ -77,11 +83,17 @@ impl Scope<'_> {
         record.children(self.id())?.into_iter().try_for_each(|child| record.give_up(child, reason).map(drop))
     }
 
-    /// This run's folder may hold the answer, so a sub-pipe that works elsewhere cannot read it either.
-    fn closed_to(&self, harness: &Harness) -> Option<std::path::PathBuf> {
-        let is_elsewhere = |own: &std::path::PathBuf| {
-            harness.from_dir().is_none_or(|from| !from.starts_with(own) && !own.starts_with(from))
+    /// The part of `files` that lies in a sub-pipe's folder. `None`: that is elsewhere, and it finds its own files.
+    fn share_of(&self, files: Tree, harness: &Harness) -> Option<Tree> {
+        if harness.from_dir() == self.harness().from_dir() {
+            return Some(files);
+        }
+        let Some(folder) = harness.from_dir().and_then(|from| self.harness().in_workspace(&from)) else {
+            // A rebuild has only what survived.
+            return self.rebuilds().then(Tree::default);
         };
-        self.harness().from_dir().filter(is_elsewhere)
+        let within =
+            |path: &RelPath| RelPath::new(path.as_str().strip_prefix(folder.as_str())?.strip_prefix('/')?).ok();
+        Some(Tree::default().edit(files.iter().filter_map(|(path, entry)| Some((within(path)?, Some(*entry))))))
     }
 }
