@@ -22,6 +22,7 @@ CREATE TABLE runs (
     UNIQUE (parent, name)
 );
 CREATE INDEX runs_by_kind ON runs (kind, seq);
+CREATE INDEX runs_by_status ON runs (kind, status, seq);
 CREATE INDEX runs_unfinished ON runs (seq) WHERE status IN ('running', 'interrupted', 'waiting');
 
 -- Append-only. A run that is resumed finds each finished step by its key. `attempt` is set for answers alone.
@@ -68,3 +69,25 @@ CREATE INDEX entries_by_topic ON entries (topic, seq);
 
 -- Runs and jobs that `pipe stop` has asked their owners to end.
 CREATE TABLE stops (id TEXT PRIMARY KEY);
+
+-- The words by which a run is found: its task, signal, reason, blocks, changed paths, reply and failed checks.
+CREATE VIEW run_texts AS
+SELECT seq, kind, status, concat_ws(' ',
+    report ->> 'task', report ->> 'reason', report -> 'blocks', report -> 'changed',
+    substr(report ->> 'output', 1, 4000),
+    coalesce((SELECT substr(CAST(bytes AS TEXT) ->> '$.value.signal', 1, 4000) FROM blobs WHERE hash = unhex(terms ->> 'task')),
+             report ->> 'title'),
+    (SELECT group_concat(concat_ws(' ', value ->> 'name', value ->> 'output'), ' ') FROM steps, json_each(body, '$.checks')
+     WHERE run = runs.id AND steps.kind = 'gate' AND NOT value ->> 'passed')
+) AS words FROM runs;
+CREATE VIRTUAL TABLE run_words USING fts5 (kind, status, words, content = '', contentless_delete = 1, tokenize = 'porter unicode61');
+CREATE TRIGGER run_started AFTER INSERT ON runs BEGIN
+    INSERT INTO run_words (rowid, kind, status, words) SELECT * FROM run_texts WHERE seq = new.seq;
+END;
+CREATE TRIGGER run_changed AFTER UPDATE OF status, report ON runs BEGIN
+    DELETE FROM run_words WHERE rowid = old.seq;
+    INSERT INTO run_words (rowid, kind, status, words) SELECT * FROM run_texts WHERE seq = new.seq;
+END;
+CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
+    DELETE FROM run_words WHERE rowid = old.seq;
+END;
