@@ -1,0 +1,129 @@
+//! What the blocks and the outer loop know, in the dashboard's terms.
+
+use std::cmp::Reverse;
+
+use pipe_blocks::history;
+use pipe_engine::harness::lock::{Generation, Lock};
+use pipe_engine::record::{Job, JobState, Kind, Record};
+use pipe_engine::time::Moment;
+use pipe_engine::{Context, Result};
+use pipe_evolve::ablation::{self, AblationResult};
+use pipe_evolve::lab::{PairResult, SideResult};
+use pipe_evolve::study::{self, StudyResult};
+use pipe_evolve::words;
+use pipe_report::dashboard::{Cause, Effect, Findings, Holdout, Pair, Promotion, Side, Study};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::app::App;
+
+/// How many of the latest studies, ablations and phoenix tests are shown.
+const LATEST: u32 = 20;
+
+/// A harness or a lock with an error costs only what rests on it.
+pub fn read(app: &App, record: &Record) -> Result<Findings> {
+    let mut findings = Findings { causes: causes(record)?, studies: studies(record)?, ..Findings::default() };
+    match Lock::read(&app.file) {
+        Ok(lock) => findings.promotions = lock.generations().iter().zip(1..).map(promotion).collect(),
+        Err(error) => findings.warnings.push(error.to_string()),
+    }
+    Ok(findings)
+}
+
+/// An enum's variant as JSON names it.
+fn word(variant: impl Serialize) -> String {
+    json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
+fn causes(record: &Record) -> Result<Vec<Cause>> {
+    let causes = history::causes(record, &record.runs(Kind::Real, history::RECENT_RUNS)?)?;
+    let shown = |cause: history::Cause| Cause {
+        title: cause.title(),
+        runs: cause.runs.into_iter().rev().collect(),
+        mended: cause.mended,
+        trend: cause.trend.to_string(),
+    };
+    Ok(causes.into_iter().map(shown).collect())
+}
+
+fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
+    Promotion {
+        generation,
+        study: promoted.study.clone(),
+        at: Moment(promoted.time.parse().map_or(0, jiff::Timestamp::as_millisecond)),
+        approver: promoted.approver.clone(),
+        changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", words::value(value))).collect(),
+    }
+}
+
+fn studies(record: &Record) -> Result<Vec<Study>> {
+    let mut jobs = [record.jobs(study::KIND, LATEST)?, record.jobs(ablation::KIND, LATEST)?].concat();
+    jobs.sort_by_key(|job| Reverse(job.started));
+    let shown = |job: &Job| match job.state {
+        JobState::Finished if job.kind == ablation::KIND => {
+            let result = AblationResult::deserialize(&job.result).doing(&format!("read ablation {}", job.id))?;
+            Ok(of_ablation(job, result))
+        }
+        _ => Ok(StudyResult::of(record, job)?.map_or_else(|| bare(job), |result| of_study(job, result))),
+    };
+    jobs.iter().take(LATEST as usize).map(shown).collect()
+}
+
+/// A job, with its state for a verdict.
+fn bare(job: &Job) -> Study {
+    Study {
+        id: job.id.clone(),
+        kind: job.kind.clone(),
+        started: job.started,
+        verdict: word(job.state),
+        promoted: false,
+        objective: None,
+        notes: Vec::from_iter(
+            (job.state == JobState::Interrupted).then(|| format!("`pipe resume {}` goes on with it.", job.id)),
+        ),
+        changes: Vec::new(),
+        effects: Vec::new(),
+        holdout: None,
+        pairs: Vec::new(),
+        cost_usd: None,
+    }
+}
+
+fn of_study(job: &Job, result: StudyResult) -> Study {
+    let effect = |effect: study::Effect| {
+        let name = match (&effect.value, &effect.against) {
+            (Value::Bool(true), Value::Bool(false)) => format!("{} on", effect.name),
+            (value, against) => format!("{}={}, against {}", effect.name, words::value(value), words::value(against)),
+        };
+        Effect { name, gain: effect.gain, interval: effect.interval, verdict: None }
+    };
+    let side = |SideResult { run, passed, spent }| Side { run, passed, spent };
+    let pair =
+        |pair: PairResult| Pair { task: pair.task, incumbent: side(pair.baseline), challenger: side(pair.challenger) };
+    Study {
+        verdict: word(result.verdict),
+        promoted: result.promoted,
+        objective: Some(word(result.objective)),
+        notes: [result.reason].into_iter().chain(result.needed).collect(),
+        changes: result.changes,
+        effects: result.effects.into_iter().map(effect).collect(),
+        holdout: result.holdout.map(|it| Holdout { pairs: it.pairs, gain: it.gain, interval: it.interval, p: it.p }),
+        pairs: result.pairs.into_iter().map(pair).collect(),
+        cost_usd: result.usage.cost_usd,
+        ..bare(job)
+    }
+}
+
+fn of_ablation(job: &Job, result: AblationResult) -> Study {
+    let effect = |row: ablation::Row| {
+        let name = format!("{} on, in {}", row.block, pipe_engine::text::count(row.pairs, "pair"));
+        Some(Effect { name, gain: row.gain?, interval: row.interval, verdict: Some(word(row.verdict)) })
+    };
+    Study {
+        objective: Some(word(result.objective)),
+        notes: Vec::from_iter(result.capped.map(|cap| format!("It was cut short by {cap}."))),
+        effects: result.rows.into_iter().filter_map(effect).collect(),
+        cost_usd: result.usage.cost_usd,
+        ..bare(job)
+    }
+}

@@ -1,0 +1,117 @@
+//! What the blocks and the outer loop have found, as plain values. The command line fills them in.
+
+use pipe_engine::time::Moment;
+use serde::Serialize;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub standing: Option<Standing>,
+    /// The commonest first.
+    pub causes: Vec<Cause>,
+    /// The generations in effect, oldest first.
+    pub promotions: Vec<Promotion>,
+    /// Studies and ablations, newest first.
+    pub studies: Vec<Study>,
+    /// Newest first.
+    pub phoenix: Vec<Phoenix>,
+    /// What could not be read, such as a harness file with an error. The rest is shown all the same.
+    pub warnings: Vec<String>,
+}
+
+/// Where the person stands, and what the schedules will do.
+#[derive(Debug, Serialize)]
+pub struct Standing {
+    pub stage: String,
+    pub advice: Vec<String>,
+    pub schedules: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cause {
+    pub title: String,
+    /// The runs that met it, newest first.
+    pub runs: Vec<String>,
+    /// How many of those were verified in the end.
+    pub mended: usize,
+    pub trend: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Promotion {
+    pub generation: usize,
+    pub study: String,
+    #[serde(rename = "at_ms")]
+    pub at: Moment,
+    pub approver: String,
+    pub changes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Study {
+    pub id: String,
+    /// `study` or `ablation`.
+    pub kind: String,
+    #[serde(rename = "started_ms")]
+    pub started: Moment,
+    /// Its verdict, or the state of one that has none.
+    pub verdict: String,
+    pub promoted: bool,
+    pub objective: Option<String>,
+    /// The verdict and what follows from it, in sentences.
+    pub notes: Vec<String>,
+    /// From the incumbent to the challenger.
+    pub changes: Vec<String>,
+    pub effects: Vec<Effect>,
+    pub holdout: Option<Holdout>,
+    pub pairs: Vec<Pair>,
+    pub cost_usd: Option<f64>,
+}
+
+/// The share of the loss that something saves.
+#[derive(Debug, Serialize)]
+pub struct Effect {
+    pub name: String,
+    pub gain: f64,
+    pub interval: [f64; 2],
+    /// Only where it was tested.
+    pub verdict: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Holdout {
+    pub pairs: usize,
+    pub gain: f64,
+    pub interval: [f64; 2],
+    pub p: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Pair {
+    pub task: Option<String>,
+    pub incumbent: Side,
+    pub challenger: Side,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Side {
+    pub run: String,
+    pub passed: bool,
+    /// In the unit of the study's objective.
+    pub spent: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Phoenix {
+    pub id: String,
+    #[serde(rename = "started_ms")]
+    pub started: Moment,
+    pub rebuilds: usize,
+    pub artifacts: Vec<Rebuilt>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Rebuilt {
+    pub name: String,
+    pub verdict: String,
+    pub came_back: usize,
+}

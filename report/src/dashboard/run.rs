@@ -1,0 +1,134 @@
+//! All that a page shows of one run.
+
+use pipe_engine::Result;
+use pipe_engine::gate::Check;
+use pipe_engine::record::{Kind, Record, Status, StoredRun};
+use pipe_engine::tasks::Task;
+use pipe_engine::understanding::{self, Explanation};
+use serde::Serialize;
+
+use super::diff::Diff;
+use super::list::Row;
+use super::timeline::{self, Item};
+
+/// The most runs below one that its page lists.
+const CHILDREN: u32 = 50;
+
+#[derive(Debug, Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub row: Row,
+    kind: Kind,
+    /// The run that this is a sub-pipe or a replay of.
+    origin: Option<String>,
+    signal: String,
+    reply: Option<String>,
+    timeline: Vec<Item>,
+    failure: Option<Failure>,
+    diff: Diff,
+    children: Vec<Child>,
+    question: Option<Question>,
+    explainable: bool,
+    explanations: Vec<Explanation>,
+}
+
+/// The step at which a run that failed last went wrong.
+#[derive(Debug, Serialize)]
+struct Failure {
+    key: String,
+    title: String,
+    checks: Vec<Check>,
+}
+
+#[derive(Debug, Serialize)]
+struct Child {
+    kind: Kind,
+    name: Option<String>,
+    #[serde(flatten)]
+    row: Row,
+}
+
+/// What a person is asked to decide on.
+#[derive(Debug, Serialize)]
+pub struct Question {
+    /// Names exactly this.
+    pub fingerprint: String,
+    reason: String,
+    /// What `text` is.
+    subject: &'static str,
+    text: String,
+    checks: Vec<Check>,
+    diff: Diff,
+}
+
+impl Detail {
+    pub fn read(record: &Record, run: &StoredRun) -> Result<Self> {
+        let id = &run.report.id;
+        let timeline = timeline::of(record, &record.steps(id)?, &run.artifact)?;
+        let failed = matches!(run.report.status, Status::Rejected | Status::Skipped | Status::Stopped | Status::Error);
+        let below = record.select_runs("parent = ? ORDER BY seq LIMIT ?", (id, CHILDREN))?;
+        let child = |run: &StoredRun| Child {
+            kind: run.kind,
+            name: run.parent.as_ref().map(|parent| parent.name.clone()),
+            row: Row::of(run),
+        };
+        let origin = match run.kind {
+            Kind::Replay => record.replay_plan(id)?.map(|plan| plan.of),
+            Kind::Child => run.parent.as_ref().map(|parent| parent.id.clone()),
+            _ => None,
+        };
+        Ok(Self {
+            row: Row::of(run),
+            kind: run.kind,
+            origin,
+            signal: signal(record, run)?,
+            reply: run.report.output.clone(),
+            failure: Failure::last_in(&timeline).filter(|_| failed),
+            timeline,
+            diff: Diff::of(&run.artifact, record)?,
+            children: below.iter().map(child).collect(),
+            question: Question::of(record, run)?,
+            explainable: understanding::check_explainable(run).is_ok(),
+            explanations: record.explanations(id)?,
+        })
+    }
+
+    /// Less the steps and the patch, which a report that is passed around has no room for.
+    pub fn brief(self) -> Self {
+        Self { timeline: Vec::new(), diff: Diff::default(), question: None, ..self }
+    }
+}
+
+pub fn signal(record: &Record, run: &StoredRun) -> Result<String> {
+    Ok(record.sealed::<Task>(run.terms.task)?.signal)
+}
+
+impl Failure {
+    /// A failure that a later gate passed over is not why the run ended.
+    fn last_in(timeline: &[Item]) -> Option<Self> {
+        let item = timeline.iter().rfind(|item| matches!(item.mood, "failed" | "passed"))?;
+        let of_call = item.call.iter().filter_map(|call| call.failure.clone());
+        let checks = item.checks.iter().filter(|check| !check.passed).cloned();
+        let checks: Vec<Check> = checks.chain(of_call.map(|failure| Check::new("the attempt", Err(failure)))).collect();
+        (!checks.is_empty()).then(|| Self { key: item.key.clone(), title: item.title.clone(), checks })
+    }
+}
+
+impl Question {
+    fn of(record: &Record, run: &StoredRun) -> Result<Option<Self>> {
+        if let Some(pending) = record.pending(run)? {
+            let (fingerprint, hold) = (pending.hold.fingerprint(), pending.hold);
+            let subject = if hold.gate == pipe_engine::gate::Gate::G1 { "Question" } else { "Reply" };
+            let diff = Diff::of(&hold.patch, record)?;
+            let (reason, text, checks) = (hold.reason, hold.text, hold.checks);
+            return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));
+        }
+        Ok(record.waiting_explanation(&run.report.id)?.map(Self::on_explanation))
+    }
+
+    pub fn on_explanation(explanation: Explanation) -> Self {
+        let Explanation { attempt, reason, text, checks, .. } = explanation;
+        let (fingerprint, reason) = (format!("g3-{attempt}"), reason.unwrap_or_default());
+        Self { fingerprint, reason, subject: "Explanation", text, checks, diff: Diff::default() }
+    }
+}

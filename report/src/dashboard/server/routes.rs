@@ -1,0 +1,167 @@
+//! The routes, and how a page or a failure becomes a response.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Form, Router, middleware};
+use pipe_engine::record::Status;
+use pipe_engine::time::Moment;
+use pipe_engine::{Error, Halt, Result};
+
+use super::actions::{self, Explaining, Ruling};
+use super::guard::{self, Guard, Tokens};
+use super::{Courier, Desk, webhook};
+use crate::dashboard::{Filter, Pages};
+
+/// How long a decision's answer waits for the run to go on, so that a quick failure is shown in the page.
+const DECISION_WAIT: Duration = Duration::from_secs(2);
+/// What is read from files, not from the record, is at most this stale on an open page.
+const REFRESH_MS: i64 = 30_000;
+
+/// Why a request was not met.
+pub struct Problem(pub StatusCode, pub String);
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let wrong = matches!(error, Error::Input(_));
+        Self(if wrong { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR }, error.to_string())
+    }
+}
+
+impl From<Halt> for Problem {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Error(error) => error.into(),
+            other => Self(StatusCode::SERVICE_UNAVAILABLE, other.to_string()),
+        }
+    }
+}
+
+pub fn all(courier: Courier, tokens: Tokens, port: u16) -> Router {
+    Router::new()
+        .route("/", get(overview))
+        .route("/runs", get(runs))
+        .route("/runs/{id}", get(run))
+        .route("/runs/{id}/decision", post(decide))
+        .route("/runs/{id}/explanation", get(explanation).post(explain))
+        .route("/compare", get(compare))
+        .route("/studies", get(studies))
+        .route(webhook::PATH, post(signal))
+        .fallback(nowhere)
+        .with_state(courier)
+        .layer(DefaultBodyLimit::max(webhook::BODY_BYTES))
+        .layer(middleware::from_fn_with_state(Guard::new(tokens, port), guard::check))
+}
+
+async fn overview(State(courier): State<Courier>, headers: HeaderMap) -> Response {
+    show(courier, headers, |desk, pages| Ok(pages.overview(desk.findings()?, webhook::queued(desk.record)?)?)).await
+}
+
+async fn studies(State(courier): State<Courier>, headers: HeaderMap) -> Response {
+    show(courier, headers, |desk, pages| Ok(pages.studies(&desk.findings()?)?)).await
+}
+
+async fn runs(State(courier): State<Courier>, headers: HeaderMap, Query(filter): Query<Filter>) -> Response {
+    show(courier, headers, move |_, pages| Ok(pages.runs(&filter)?)).await
+}
+
+async fn run(State(courier): State<Courier>, headers: HeaderMap, Path(id): Path<String>) -> Response {
+    show(courier, headers, move |desk, pages| Ok(pages.run(&actions::find(desk, &id)?.report.id)?)).await
+}
+
+async fn explanation(State(courier): State<Courier>, headers: HeaderMap, Path(id): Path<String>) -> Response {
+    show(courier, headers, move |desk, pages| Ok(pages.explain(&actions::find(desk, &id)?.report.id)?)).await
+}
+
+async fn compare(State(courier): State<Courier>, headers: HeaderMap, query: Query<Vec<(String, String)>>) -> Response {
+    let names: Vec<String> = query.0.into_iter().filter(|(key, _)| key == "run").map(|(_, name)| name).collect();
+    show(courier, headers, move |_, pages| Ok(pages.compare(&names)?)).await
+}
+
+async fn nowhere(State(courier): State<Courier>) -> Response {
+    refuse(courier, Problem(StatusCode::NOT_FOUND, "there is no page at this address".into())).await
+}
+
+async fn decide(State(courier): State<Courier>, Path(id): Path<String>, Form(ruling): Form<Ruling>) -> Response {
+    let checked = courier.send(move |desk| actions::check(desk, &id, ruling)).await;
+    let decided = match checked.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
+        Ok(decided) => decided,
+        Err(problem) => return refuse(courier, problem).await,
+    };
+    let back = Redirect::to(&format!("/runs/{}", decided.run.report.id));
+    match tokio::time::timeout(DECISION_WAIT, courier.send(move |desk| decided.carry_out(desk))).await {
+        Ok(Ok(Err(error))) => refuse(courier, error.into()).await,
+        _ => back.into_response(),
+    }
+}
+
+async fn explain(State(courier): State<Courier>, Path(id): Path<String>, Form(said): Form<Explaining>) -> Response {
+    let judged = courier.send(move |desk| actions::explain(desk, &id, &said)).await;
+    match judged.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
+        Ok(next) => Redirect::to(&next).into_response(),
+        Err(problem) => refuse(courier, problem).await,
+    }
+}
+
+async fn signal(State(courier): State<Courier>, headers: HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
+    answer(courier, move |desk| webhook::take(desk, &headers, body)).await
+}
+
+async fn answer(courier: Courier, errand: impl FnOnce(&Desk<'_>) -> Response + Send + 'static) -> Response {
+    courier.send(errand).await.unwrap_or_else(|_| StatusCode::SERVICE_UNAVAILABLE.into_response())
+}
+
+async fn refuse(courier: Courier, problem: Problem) -> Response {
+    answer(courier, move |desk| desk.page(|_| Err(problem))).await
+}
+
+/// An open page asks for itself again and again, and is drawn anew only when something has changed.
+async fn show(
+    courier: Courier,
+    headers: HeaderMap,
+    draw: impl FnOnce(&Desk<'_>, Pages<'_>) -> Result<String, Problem> + Send + 'static,
+) -> Response {
+    answer(courier, move |desk| match desk.version() {
+        Ok(version) if headers.get(header::IF_NONE_MATCH).is_some_and(|seen| *seen == *version) => {
+            StatusCode::NOT_MODIFIED.into_response()
+        }
+        Ok(version) => ([(header::ETAG, version)], desk.page(|pages| draw(desk, pages))).into_response(),
+        Err(error) => desk.page(|_| Err(error.into())),
+    })
+    .await
+}
+
+impl Desk<'_> {
+    /// It changes with each write to the record, and when the process of a run dies, which writes nothing.
+    fn version(&self) -> Result<String> {
+        let sql = "SELECT data_version, total_changes() FROM pragma_data_version";
+        let (theirs, ours): (i64, i64) = self.record.read(|db| db.query_row(sql, [], |row| row.try_into()))?;
+        let running = self.record.select_runs("kind = 'real' AND status = 'running' ORDER BY seq DESC LIMIT 50", [])?;
+        let alive = running.iter().filter(|run| run.report.status == Status::Running).count();
+        Ok(format!("\"{}-{theirs}-{ours}-{alive}-{}\"", std::process::id(), Moment::now().0 / REFRESH_MS))
+    }
+
+    fn page(&self, draw: impl FnOnce(Pages<'_>) -> Result<String, Problem>) -> Response {
+        let nonce = guard::unguessable();
+        let pages = Pages { record: self.record, project: self.project, nonce: Some(&nonce) };
+        let (status, page) = match draw(pages) {
+            Ok(page) => (StatusCode::OK, page),
+            Err(Problem(status, message)) => {
+                match pages.problem(status.canonical_reason().unwrap_or("Error"), &message) {
+                    Ok(page) => (status, page),
+                    Err(_) => return (status, message).into_response(),
+                }
+            }
+        };
+        let policy = format!(
+            "default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; img-src data:; \
+             connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        );
+        (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
+    }
+}

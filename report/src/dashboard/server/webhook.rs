@@ -1,0 +1,230 @@
+//! The webhook. A signal is in the record before it is acknowledged, and the queue is read from there.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use pipe_engine::blobs::Hash;
+use pipe_engine::cancel::Cancel;
+use pipe_engine::record::{Parent, Record, Report, Status};
+use pipe_engine::run::Order;
+use pipe_engine::tasks::{self, Task};
+use pipe_engine::time::Moment;
+use pipe_engine::{Error, Halt, Result, text};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde_json::{Value, json};
+
+use super::routes::Problem;
+use super::{Desk, actions};
+
+pub const PATH: &str = "/signals";
+pub const BODY_BYTES: usize = 1 << 20;
+const A_MINUTE: i64 = 30;
+const QUEUE: i64 = 100;
+/// For how long a delivery with no id is known by its signal.
+const SAME_SIGNAL_MS: i64 = 86_400_000;
+const ID_HEADERS: [&str; 3] = ["idempotency-key", "webhook-id", "x-github-delivery"];
+/// The parent of the runs that deliveries make. Each is named by its delivery's ticket.
+const PARENT: &str = "webhook";
+
+/// Deliveries are worked off in order, so all that wait are among the latest `QUEUE`.
+const WAITING: &str = "FROM (SELECT seq, key || '-' || at_ms AS ticket FROM entries WHERE topic = 'delivery'
+                             ORDER BY seq DESC LIMIT ?) AS latest
+                       WHERE NOT EXISTS (SELECT 1 FROM entries WHERE topic = 'delivery-done' AND key = ticket)";
+
+struct Delivery {
+    /// The sender's name for it.
+    id: Option<String>,
+    signal: String,
+}
+
+#[derive(Debug, PartialEq)]
+enum Intake {
+    Queued(String),
+    Repeated(String),
+    /// Its id has been used for another signal.
+    Clash,
+    TooFast,
+    Full,
+}
+
+pub fn take(desk: &Desk<'_>, headers: &HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
+    match acknowledge(desk, headers, body) {
+        Ok((status, receipt)) => (status, Json(receipt)).into_response(),
+        Err(Problem(status, error)) => {
+            let later = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+            (status, later.then_some([(header::RETRY_AFTER, "60")]), Json(json!({"error": error}))).into_response()
+        }
+    }
+}
+
+fn acknowledge(
+    desk: &Desk<'_>,
+    headers: &HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<(StatusCode, Value), Problem> {
+    let unread = |cause: BytesRejection| Problem(cause.status(), "the body must arrive whole and within 1 MiB".into());
+    let mut delivery = Delivery::read(headers, &body.map_err(unread)?)?;
+    delivery.signal = actions::secrets(desk).strike(&delivery.signal).into_owned();
+    let refuse = |status, message: String| Err(Problem(status, message));
+    let (status, ticket) = match delivery.queue(desk.record, Moment::now())? {
+        Intake::Queued(ticket) => (StatusCode::ACCEPTED, ticket),
+        Intake::Repeated(ticket) => (StatusCode::OK, ticket),
+        Intake::Clash => return refuse(StatusCode::CONFLICT, "this id was given to another signal".into()),
+        Intake::TooFast => {
+            return refuse(StatusCode::TOO_MANY_REQUESTS, format!("at most {A_MINUTE} signals a minute"));
+        }
+        Intake::Full => return refuse(StatusCode::SERVICE_UNAVAILABLE, format!("{QUEUE} signals already wait")),
+    };
+    let run = desk.record.child(&parent(&ticket))?.map(|run| run.report.id);
+    Ok((status, json!({"delivery": ticket, "duplicate": status == StatusCode::OK, "run": run})))
+}
+
+impl Delivery {
+    fn read(headers: &HeaderMap, body: &[u8]) -> Result<Self> {
+        let given = |name: &str| headers.get(name).map(|value| text::decode(value.as_bytes()).trim().to_owned());
+        let id = ID_HEADERS.into_iter().filter_map(given).find(|id| !id.is_empty());
+        let text = tasks::read_signal(body)?;
+        let fields = match serde_json::from_str::<Value>(&text) {
+            Ok(fields) => fields,
+            Err(cause) if given("content-type").is_some_and(|kind| kind.to_lowercase().contains("json")) => {
+                return Err(Error::input(format!("the body is not the JSON that its type says: {cause}")));
+            }
+            Err(_) => Value::Null,
+        };
+        // Any other JSON is some service's event, and is the signal as a whole. Its `id` may name a thing, not a delivery.
+        let Some(signal) = fields.get("signal") else { return Ok(Self { id, signal: text }) };
+        let signal = signal.as_str().ok_or_else(|| Error::input("`signal` must be a string"))?;
+        let named = fields.get("id").filter(|id| !id.is_null());
+        let named =
+            named.map(|id| id.as_str().map_or_else(|| id.to_string(), String::from)).filter(|id| !id.is_empty());
+        Ok(Self { id: id.or(named), signal: tasks::read_signal(signal.as_bytes())? })
+    }
+
+    /// One transaction decides and stores, so two copies that arrive together are still one.
+    fn queue(&self, record: &Record, now: Moment) -> Result<Intake> {
+        let key = Hash::of_json(&(&self.id, self.id.is_none().then_some(&self.signal))).to_string()[..32].to_owned();
+        let since = if self.id.is_some() { i64::MIN } else { now.0 - SAME_SIGNAL_MS };
+        let body = json!({"signal": self.signal}).to_string();
+        record.read(|db| db.execute_batch("PRAGMA synchronous = FULL"))?;
+        record.write(|db| {
+            let sql = "SELECT at_ms, body = ? FROM entries WHERE topic = 'delivery' AND key = ? AND at_ms > ?";
+            let earlier: Option<(i64, bool)> =
+                db.query_row(sql, params![body, key, since], |row| row.try_into()).optional()?;
+            let sql =
+                "SELECT count(*) FROM (SELECT at_ms FROM entries WHERE topic = 'delivery' ORDER BY seq DESC LIMIT ?1)
+                       WHERE at_ms BETWEEN ?2 - 60000 AND ?2 + 60000";
+            let lately: i64 = db.query_row(sql, [A_MINUTE, now.0], |row| row.get(0))?;
+            Ok(match earlier {
+                Some((at, true)) => Intake::Repeated(format!("{key}-{at}")),
+                Some(_) => Intake::Clash,
+                None if lately >= A_MINUTE => Intake::TooFast,
+                None if count_waiting(db)? >= QUEUE => Intake::Full,
+                None => {
+                    let sql = "INSERT INTO entries (topic, key, at_ms, body) VALUES ('delivery', ?, ?, ?)";
+                    db.execute(sql, params![key, now.0, body])?;
+                    Intake::Queued(format!("{key}-{}", now.0))
+                }
+            })
+        })
+    }
+}
+
+fn count_waiting(db: &Connection) -> rusqlite::Result<i64> {
+    db.query_row(&format!("SELECT count(*) {WAITING}"), [QUEUE], |row| row.get(0))
+}
+
+/// How many signals wait, the one that runs included.
+pub fn queued(record: &Record) -> Result<usize> {
+    record.read(count_waiting).map(|count| count.unsigned_abs() as usize)
+}
+
+fn parent(ticket: &str) -> Parent {
+    Parent { id: PARENT.into(), name: ticket.into() }
+}
+
+/// The ticket and the signal of the delivery that has waited longest.
+fn oldest(record: &Record) -> Result<Option<(String, String)>> {
+    let sql = format!(
+        "SELECT ticket, (SELECT body ->> 'signal' FROM entries WHERE seq = latest.seq) {WAITING} ORDER BY seq LIMIT 1"
+    );
+    Ok(record.rows(&sql, [QUEUE], |row| row.try_into())?.pop())
+}
+
+/// Runs the signals that wait, one at a time. One that cannot be started stays first in the queue.
+pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
+    while let Some((ticket, signal)) = oldest(desk.record)? {
+        cancel.check()?;
+        let report = match desk.record.child(&parent(&ticket))? {
+            Some(run) if run.report.status == Status::Interrupted => desk.host.runner()?.resume(run)?.report,
+            Some(run) => run.report,
+            None => start(desk, &ticket, signal)?,
+        };
+        // It is another process's now, or this one is ending.
+        if matches!(report.status, Status::Running | Status::Interrupted) {
+            break;
+        }
+        desk.record.add_entry("delivery-done", &ticket, Moment::now(), &report.id)?;
+        desk.host.ran(&report);
+    }
+    Ok(())
+}
+
+fn start(desk: &Desk<'_>, ticket: &str, signal: String) -> Result<Report> {
+    let (harness, runner, task) = (Arc::new(desk.host.harness()?), desk.host.runner()?, Task::from_signal(signal));
+    runner.vet(&harness, [&task])?;
+    Ok(runner.run(Order { parent: Some(parent(ticket)), ..Order::new(harness, task) })?.report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn empty() -> Record {
+        Record::open_existing(tempfile::tempdir().unwrap().path()).unwrap()
+    }
+
+    fn send(record: &Record, id: Option<&str>, signal: &str, second: i64) -> Intake {
+        Delivery { id: id.map(String::from), signal: signal.into() }.queue(record, Moment(second * 1000)).unwrap()
+    }
+
+    #[test]
+    fn an_id_is_known_for_good_and_a_bare_signal_for_a_day() {
+        let record = empty();
+        let [Intake::Queued(named), Intake::Queued(bare)] = [Some("a"), None].map(|id| send(&record, id, "x", 0))
+        else {
+            panic!("both are new")
+        };
+        assert_eq!(send(&record, Some("a"), "x", 9_000_000), Intake::Repeated(named));
+        assert_eq!(send(&record, Some("a"), "y", 1), Intake::Clash);
+        assert_eq!(send(&record, None, "x", 86_399), Intake::Repeated(bare));
+        assert!(matches!(send(&record, None, "x", 86_401), Intake::Queued(_)));
+    }
+
+    #[test]
+    fn the_rate_and_the_queue_are_bounded_and_free_up_again() {
+        let record = empty();
+        let is_taken =
+            |number: i64, second| matches!(send(&record, None, &number.to_string(), second), Intake::Queued(_));
+        assert!((0..A_MINUTE).all(|number| is_taken(number, 0)));
+        assert_eq!(send(&record, None, "more", 59), Intake::TooFast);
+        assert!((A_MINUTE..QUEUE).all(|number| is_taken(number, number * 10)));
+        assert_eq!(send(&record, None, "more", 5000), Intake::Full);
+        let (ticket, signal) = oldest(&record).unwrap().unwrap();
+        record.add_entry("delivery-done", &ticket, Moment(0), &()).unwrap();
+        assert!(signal == "0" && is_taken(QUEUE, 5000));
+        assert_eq!((queued(&record).unwrap(), oldest(&record).unwrap().unwrap().1.as_str()), (100, "1"));
+    }
+
+    #[test]
+    fn a_body_is_text_or_json_however_it_was_saved() {
+        let read = |body: &str| Delivery::read(&HeaderMap::new(), body.as_bytes()).map(|it| (it.id, it.signal));
+        assert_eq!(read("\u{feff}a\r\nb"), Ok((None, "a\nb".into())));
+        assert_eq!(read("\u{feff}{\"signal\": \"a\", \"id\": 7}\r\n"), Ok((Some("7".into()), "a".into())));
+        assert_eq!(read(r#"{"id":7}"#), Ok((None, r#"{"id":7}"#.into())));
+        assert!([" ", r#"{"signal": 1}"#, r#"{"signal": " "}"#, "a\0"].into_iter().all(|body| read(body).is_err()));
+    }
+}
