@@ -180,6 +180,8 @@ fn a_recurring_failure_is_proposed_and_binds_only_once_accepted() {
     holds(&preview(&project, "add"), &["sum-is-wrong"], &[]);
     holds(&project.read("harness.lock"), &["approver", cause["runs"][0].as_str().unwrap()], &[]);
     assert_eq!((project.read("harness.yaml"), open().len()), (written, 0));
+    project.pipe(&["rollback"]).exits(0);
+    holds(&preview(&project, "add"), &[], &["sum-is-wrong"]);
 }
 
 #[test]
@@ -266,4 +268,28 @@ fn the_page_that_has_helped_wins_a_tie_and_outlasts_the_others() {
     prompt(&project, "unrelated", &[], 0);
     let names = kept(&project);
     assert_eq!((names.len(), names.iter().any(|name| name.starts_with("wiki/north-"))), (3, false), "{names:?}");
+}
+
+#[test]
+fn a_trial_is_never_served_its_own_task_and_writes_nothing() {
+    let project = Project::new();
+    let agent =
+        format!("cat - wiki/* >> $PROBE/$PIPE_VAR_LOG$PIPE_TASK_ID; {FIX}; echo lesson-$PIPE_VAR_LOG$PIPE_TASK_ID");
+    let keys = |log: &str| {
+        let wiki = json!({"dir": "wiki", "distil": false});
+        json!({"blocks": {"wiki": wiki}, "vars": {"log": log}, "evolve": {"tasks": "tasks.jsonl"}})
+    };
+    project.harness(&agent, keys("real"));
+    let group = |id: u32| if id <= 2 { "near-copies".to_owned() } else { id.to_string() };
+    let task = |id: u32| json!({"id": id.to_string(), "signal": format!("rounding {id}"), "group": group(id)});
+    project.tasks((1..=2).map(task));
+    prompt(&project, "rounding elsewhere", &[], 0);
+    project.pipe(&["run", "--tasks", "tasks.jsonl", "-j", "2"]).exits(0);
+    let before = project.pipe(&["memory", "--json"]).exits(0).lines();
+    assert_eq!(before.len(), 3);
+    project.harness(&agent, keys("trial")).tasks((1..=7).map(task));
+    project.pipe(&["ablate", "wiki", "--pairs", "7"]).exits(0);
+    let seen = [project.noted("trial1"), project.noted("trial2")].concat().join("\n");
+    holds(&seen, &["rounding elsewhere"], &["lesson-real1", "lesson-real2", "lesson-trial"]);
+    assert_eq!(project.pipe(&["memory", "--json"]).lines(), before);
 }
