@@ -12,8 +12,10 @@ const REPORT: &str = "junit.xml";
 const MOST_PARTS: usize = 4;
 const NOT_PARTS: [&str; 7] = ["docs", "doc", "examples", "example", "third_party", "test", "tests"];
 
-/// Projects that one file gives away: that file, the command, and the file that pins a version of the tool.
-const PLAIN: [(&str, &str, Option<(&str, &str)>); 9] = [
+/// A file that pins the version of a tool, and the command that heeds it.
+type Pinned = (&'static str, &'static str);
+/// Projects that one file gives away: that file, and the command.
+const PLAIN: [(&str, &str, Option<Pinned>); 9] = [
     ("pom.xml", "mvn -B -q test", Some(("mvnw", "./mvnw -B -q test"))),
     ("build.gradle", "gradle test", Some(("gradlew", "./gradlew test"))),
     ("build.gradle.kts", "gradle test", Some(("gradlew", "./gradlew test"))),
