@@ -66,6 +66,10 @@ fn tree<'a, 'b>(mut rest: &'b [Token<'a>], mut names: Vec<&'a str>, paths: &mut 
                 }
             }
             [Mark('{'), after @ ..] if names.len() < DEPTH => return group(after, &names, paths),
+            [Mark('*'), after @ ..] => {
+                rest = after;
+                break;
+            }
             _ => break,
         }
     }
@@ -78,11 +82,7 @@ fn group<'a, 'b>(mut rest: &'b [Token<'a>], names: &[&'a str], paths: &mut Vec<V
         rest = match rest {
             [Mark('}'), after @ ..] => return after,
             [Word("as"), _, after @ ..] | [Mark(','), after @ ..] => after,
-            [Mark('*'), after @ ..] => {
-                paths.push(names.to_vec());
-                after
-            }
-            [Word(_), ..] | [Mark(':'), Mark(':'), Word(_), ..] => tree(rest, names.to_vec(), paths),
+            [Word(_) | Mark('*'), ..] | [Mark(':'), Mark(':'), Word(_), ..] => tree(rest, names.to_vec(), paths),
             _ => return rest,
         }
     }
