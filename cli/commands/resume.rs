@@ -93,6 +93,7 @@ fn resume(app: &App, target: Target) -> Ended {
             decide::conclude(app, &runner, runner.resume(*run)?.report)
         }
         Target::Job(job) => match job.kind.as_str() {
+            pipe_evolve::upkeep::retest::KIND => super::upkeep::resume_retest(app, &job),
             batch::KIND => run::run_batch(app, &Batch::resume(&app.runner()?, &job)?),
             pipe_evolve::study::KIND => study::evolve::resume(app, &job),
             pipe_evolve::ablation::KIND => study::ablate::resume(app, &job),

@@ -16,5 +16,5 @@ use pipe_engine::harness::Section;
 
 /// The top-level keys of a harness that this crate reads.
 pub fn sections() -> Vec<Section> {
-    vec![settings::SECTION]
+    vec![settings::SECTION, upkeep::SCHEDULES, upkeep::NOTIFY]
 }

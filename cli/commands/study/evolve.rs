@@ -67,13 +67,9 @@ fn conduct(app: &App, runner: &Runner, study: &Study) -> Ended {
     Ok(exit::OK)
 }
 
-/// Prints a finished study. Its single pairs are left to the report.
+/// Prints a finished study.
 pub fn print(app: &App, result: &StudyResult) {
-    let mut line = serde_json::to_value(result).unwrap_or_default();
-    if let Value::Object(fields) = &mut line {
-        fields.retain(|key, _| key != "pairs" && key != "subject");
-    }
-    app.result(study::KIND, &line, || describe(app, result));
+    app.result(study::KIND, &result.line(), || describe(app, result));
 }
 
 fn describe_plan(plan: &Outline) -> String {

@@ -2,7 +2,7 @@
 
 pub mod ablate;
 pub mod evolve;
-mod figures;
+pub mod figures;
 mod generations;
 
 use pipe_engine::{Error, Halt};
@@ -68,14 +68,18 @@ impl Running {
 
 /// Runs a job's trials with its progress on the screen.
 pub fn watched<T>(app: &App, job: impl FnOnce(&mut dyn FnMut(Event<'_>)) -> T) -> T {
-    let ended = job(&mut |event| match event {
-        Event::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
-        Event::Advanced => app.screen.count(),
-        Event::Note(note) => app.screen.note(note),
-        _ => {}
-    });
+    let ended = job(&mut |event| show(app, event));
     app.screen.end_count();
     ended
+}
+
+pub fn show(app: &App, event: Event<'_>) {
+    match event {
+        Event::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
+        Event::Advanced => app.screen.count(),
+        Event::Note(note) => app.screen.note(&pipe_engine::text::printable(note)),
+        _ => {}
+    }
 }
 
 /// Says why a job has no result, and how to go on with it.

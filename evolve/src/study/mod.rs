@@ -118,7 +118,11 @@ impl Study {
 
     /// Runs what is left. After an interruption or a failure of the machine it can be resumed.
     pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<StudyResult, Halt> {
-        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| self.conduct(lab))
+        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| {
+            let result = self.conduct(lab)?;
+            crate::upkeep::file_study(lab, &result)?;
+            Ok(result)
+        })
     }
 
     fn conduct(&self, lab: &mut Lab<'_>) -> Result<StudyResult, Halt> {

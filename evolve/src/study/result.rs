@@ -107,6 +107,15 @@ impl StudyResult {
         Ok(Some(Self { promoted: promotion::stands(record, &job.id)?, ..stored }))
     }
 
+    /// The fields of its JSON line. Its single pairs are left to the report.
+    pub fn line(&self) -> Value {
+        let mut line = serde_json::to_value(self).unwrap_or_default();
+        if let Value::Object(fields) = &mut line {
+            fields.retain(|key, _| key != "pairs" && key != "subject");
+        }
+        line
+    }
+
     /// The finished ones among the latest studies, newest first.
     pub fn latest(record: &Record, limit: u32) -> Result<Vec<Self>> {
         record.jobs(super::KIND, limit)?.iter().filter_map(|job| Self::of(record, job).transpose()).collect()
