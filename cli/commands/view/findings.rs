@@ -4,30 +4,79 @@ use std::cmp::Reverse;
 
 use pipe_blocks::history;
 use pipe_engine::harness::lock::{Generation, Lock};
+use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Job, JobState, Kind, Record};
 use pipe_engine::time::Moment;
-use pipe_engine::{Context, Result};
+use pipe_engine::{Context, Result, text};
 use pipe_evolve::ablation::{self, AblationResult};
 use pipe_evolve::lab::{PairResult, SideResult};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_evolve::words;
-use pipe_report::dashboard::{Cause, Effect, Findings, Holdout, Pair, Promotion, Side, Study};
+use pipe_evolve::upkeep::status::{Scheduled, Status};
+use pipe_evolve::{phoenix, words};
+use pipe_report::dashboard::{
+    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::app::App;
+use crate::commands::upkeep;
 
 /// How many of the latest studies, ablations and phoenix tests are shown.
 const LATEST: u32 = 20;
 
 /// A harness or a lock with an error costs only what rests on it.
 pub fn read(app: &App, record: &Record) -> Result<Findings> {
-    let mut findings = Findings { causes: causes(record)?, studies: studies(record)?, ..Findings::default() };
+    let (causes, studies, phoenix) = (causes(record)?, studies(record)?, phoenix(record)?);
+    let mut findings = Findings { causes, studies, phoenix, ..Findings::default() };
     match Lock::read(&app.file) {
         Ok(lock) => findings.promotions = lock.generations().iter().zip(1..).map(promotion).collect(),
         Err(error) => findings.warnings.push(error.to_string()),
     }
+    if findings.warnings.is_empty() && app.file.exists() {
+        let harness = Harness::load(&app.file, &Overrides::default(), &app.registry);
+        match harness.and_then(|harness| upkeep::status(app, &harness)) {
+            Ok(status) => findings.standing = Some(standing(app, status)),
+            Err(error) => findings.warnings.push(error.to_string()),
+        }
+    }
     Ok(findings)
+}
+
+fn standing(app: &App, status: Status) -> Standing {
+    let (stage, place) = status.maturity.level.words();
+    let mut notes = vec![format!("Now {place}, because {}.", status.maturity.reasons.join("; "))];
+    notes.extend(status.advice.into_iter().map(|advice| advice.summary));
+    notes.extend(status.yardstick.into_iter().map(|finding| finding.summary));
+    // Runs that wait have a list of their own.
+    notes.extend(status.waiting.iter().filter(|waiting| waiting.kind != "run").take(LATEST as usize).map(|waiting| {
+        let next = String::from_iter(waiting.next.iter().map(|words| format!(" `{}`", app.command(words))));
+        format!("Waiting for you, {} {}: {}{next}", waiting.kind, waiting.id, waiting.summary)
+    }));
+    let schedule = |it: Scheduled| Schedule {
+        what: it.signal.map_or(it.chore.into(), |signal| format!("{}: {}", it.chore, text::headline(&signal, 80))),
+        when: it.when,
+        due: it.due.map(|due| due.0),
+        last: it.last.as_ref().map(|last| word(last.status)),
+        reason: it.last.and_then(|last| last.reason).map(|reason| text::headline(&reason, 200)),
+    };
+    Standing { stage: stage.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
+}
+
+fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {
+    let artifact = |it: phoenix::Finding| Rebuilt { name: it.name, verdict: word(it.verdict), came_back: it.came_back };
+    let test = |test: phoenix::Findings| Phoenix {
+        id: test.id,
+        started: moment(&test.started),
+        rebuilds: test.rebuilds,
+        artifacts: test.artifacts.into_iter().map(artifact).collect(),
+    };
+    Ok(phoenix::finished(record, LATEST as usize)?.into_iter().map(test).collect())
+}
+
+/// From RFC 3339.
+fn moment(time: &str) -> Moment {
+    Moment(time.parse().map_or(0, jiff::Timestamp::as_millisecond))
 }
 
 /// An enum's variant as JSON names it.
@@ -50,7 +99,7 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
     Promotion {
         generation,
         study: promoted.study.clone(),
-        at: Moment(promoted.time.parse().map_or(0, jiff::Timestamp::as_millisecond)),
+        at: moment(&promoted.time),
         approver: promoted.approver.clone(),
         changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", words::value(value))).collect(),
     }
@@ -116,7 +165,7 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
 
 fn of_ablation(job: &Job, result: AblationResult) -> Study {
     let effect = |row: ablation::Row| {
-        let name = format!("{} on, in {}", row.block, pipe_engine::text::count(row.pairs, "pair"));
+        let name = format!("{} on, in {}", row.block, text::count(row.pairs, "pair"));
         Some(Effect { name, gain: row.gain?, interval: row.interval, verdict: Some(word(row.verdict)) })
     };
     Study {

@@ -14,6 +14,8 @@ use crate::terminal::{dollars, indented, table, verdict};
 /// The most rows of one table. The HTML file and the JSON have more.
 const ROWS: usize = 8;
 const STUDIES: usize = 3;
+/// Keeps what is all but zero from filling a line of bars.
+const LEAST_TOP: f64 = 0.01;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(clap::Args)]
@@ -98,7 +100,7 @@ fn measures(overview: &Overview) -> String {
 
 fn sparkline(overview: &Overview, value: fn(&Figures) -> Option<f64>) -> String {
     let periods = &overview.periods;
-    let top = periods.iter().filter_map(|period| value(&period.figures)).fold(f64::MIN_POSITIVE, f64::max);
+    let top = periods.iter().filter_map(|period| value(&period.figures)).fold(LEAST_TOP, f64::max);
     let (mut line, mut generation) = (String::new(), periods.first().map_or(0, |first| first.generation));
     for period in periods {
         line.extend((std::mem::replace(&mut generation, period.generation) != period.generation).then_some('|'));

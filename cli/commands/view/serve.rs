@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{findings, project_name};
 use crate::app::App;
+use crate::commands::upkeep;
 use crate::exit::{self, Ended};
 use crate::terminal::verdict;
 
@@ -52,7 +53,7 @@ impl Host for App {
     }
 
     fn tick(&self) -> Result<(), Halt> {
-        Ok(())
+        upkeep::tick(self, 1).map(drop)
     }
 
     fn ran(&self, report: &Report) {

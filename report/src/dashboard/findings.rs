@@ -22,8 +22,20 @@ pub struct Findings {
 #[derive(Debug, Serialize)]
 pub struct Standing {
     pub stage: String,
-    pub advice: Vec<String>,
-    pub schedules: Vec<String>,
+    /// What that means, and what a person should look at.
+    pub notes: Vec<String>,
+    pub schedules: Vec<Schedule>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Schedule {
+    pub what: String,
+    pub when: String,
+    #[serde(rename = "due_ms")]
+    pub due: Option<Moment>,
+    /// How its last turn ended, and why where that was no success.
+    pub last: Option<String>,
+    pub reason: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -105,7 +117,7 @@ pub struct Phoenix {
     pub id: String,
     #[serde(rename = "started_ms")]
     pub started: Moment,
-    pub rebuilds: usize,
+    pub rebuilds: u32,
     pub artifacts: Vec<Rebuilt>,
 }
 
@@ -113,5 +125,5 @@ pub struct Phoenix {
 pub struct Rebuilt {
     pub name: String,
     pub verdict: String,
-    pub came_back: usize,
+    pub came_back: u32,
 }

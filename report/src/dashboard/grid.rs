@@ -81,7 +81,7 @@ impl Grid {
     }
 }
 
-/// The runs by composition: the most used first, and each one's newest run first.
+/// The runs of each composition that has been judged: the most used first, and each one's newest run first.
 fn columns<'a>(record: &Record, runs: impl Iterator<Item = &'a StoredRun>) -> Result<Vec<Column<'a>>> {
     let mut by_harness: HashMap<_, Vec<&StoredRun>> = HashMap::new();
     runs.for_each(|run| by_harness.entry((run.terms.harness, &run.report.blocks[..])).or_default().push(run));
@@ -89,7 +89,7 @@ fn columns<'a>(record: &Record, runs: impl Iterator<Item = &'a StoredRun>) -> Re
     for ((harness, blocks), runs) in by_harness {
         columns.entry((blocks, settings::of(record, harness)?)).or_default().extend(runs);
     }
-    let mut columns = Vec::from_iter(columns);
+    let mut columns = Vec::from_iter(columns.into_iter().filter(|(_, runs)| Cell::of(runs).judged > 0));
     columns.iter_mut().for_each(|(_, runs)| runs.sort_by_key(|run| Reverse((run.started, &run.report.id))));
     columns.sort_by_key(|(_, runs)| Reverse((runs.len(), runs.first().map(|run| run.started))));
     Ok(columns)
@@ -99,7 +99,12 @@ fn compositions(columns: &[Column<'_>]) -> Vec<Composition> {
     let differing = settings::differing(&Vec::from_iter(columns.iter().map(|((_, settings), _)| settings)));
     let composition = |((blocks, settings), runs): &Column<'_>| {
         let Cell { verified, judged, .. } = Cell::of(runs);
-        let told = |path: &&str| Some(format!("{path}={}", text::headline(settings.get(*path)?, 60)));
+        let told = |path: &&str| {
+            let value = settings.get(*path);
+            // What nearly all have says nothing about this one.
+            let alike = columns.iter().filter(|((_, other), _)| other.get(*path) == value).count();
+            (alike * 3 <= columns.len() * 2).then_some(format!("{path}={}", text::headline(value?, 60)))
+        };
         Composition { blocks: blocks.to_vec(), settings: differing.iter().filter_map(told).collect(), verified, judged }
     };
     columns.iter().map(composition).collect()

@@ -14,7 +14,9 @@ pub mod server;
 mod settings;
 mod timeline;
 
-pub use findings::{Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Side, Standing, Study};
+pub use findings::{
+    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
+};
 pub use grid::Grid;
 pub use list::Filter;
 pub use overview::{Figures, Overview};

@@ -52,7 +52,7 @@ impl Pages<'_> {
     }
 
     pub fn run(&self, name: &str) -> Result<String> {
-        self.draw("run.html", json!({"run": Detail::read(self.record, &self.record.run(name)?)?}))
+        self.draw("run.html", json!({"run": Detail::inspected(self.record, &self.record.run(name)?)?}))
     }
 
     pub(super) fn compare(&self, names: &[String]) -> Result<String> {

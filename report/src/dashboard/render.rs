@@ -16,8 +16,12 @@ const SHOWN_BYTES: usize = 64 << 10;
 const UNBOUNDED_GAIN: f64 = -99.0;
 
 macro_rules! built_in {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
+    ($($name:literal)*) => { &[$((concat!($name, ".html"), include_str!(concat!("templates/", $name, ".html")))),*] };
 }
+
+const SOURCES: &[(&str, &str)] = built_in!(
+    "overview" "runs" "run" "compare" "studies" "explain" "report" "problem" "base" "parts" "figures" "steps" "evidence"
+);
 
 static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {
     let mut templates = Environment::new();
@@ -32,9 +36,7 @@ static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = Laz
     add_filters(&mut templates);
     templates.add_global("style", Value::from_safe_string(include_str!("assets/style.css").into()));
     templates.add_global("script", Value::from_safe_string(include_str!("assets/live.js").into()));
-    let pages = built_in!("overview.html", "runs.html", "run.html", "compare.html", "studies.html", "explain.html");
-    let others = built_in!("report.html", "problem.html", "base.html", "parts.html", "figures.html", "steps.html");
-    for (name, source) in pages.into_iter().chain(others).chain(built_in!("evidence.html")) {
+    for (name, source) in SOURCES {
         templates.add_template(name, source)?;
     }
     Ok(templates)
@@ -46,9 +48,8 @@ pub fn page(name: &str, context: &impl Serialize) -> Result<String> {
 }
 
 fn add_filters(templates: &mut Environment<'_>) {
-    let numbers: [(&str, fn(f64) -> String); 4] =
-        [("seconds", text::seconds), ("dollars", dollars), ("percent", percent), ("gain", gain)];
-    for (name, show) in numbers {
+    let seconds: fn(f64) -> String = text::seconds;
+    for (name, show) in [("seconds", seconds), ("dollars", dollars), ("percent", percent), ("gain", gain)] {
         templates.add_filter(name, move |number: Option<f64>| number.map_or("–".into(), show));
     }
     templates.add_filter("interval", |ends: Vec<f64>| <[f64; 2]>::try_from(ends).map(interval).unwrap_or_default());
@@ -57,6 +58,7 @@ fn add_filters(templates: &mut Environment<'_>) {
     templates.add_filter("counted", |number: usize, noun: &str| text::count(number, noun));
     templates.add_filter("cut", |text: &str| text::excerpt(text.trim_end(), SHOWN_BYTES).into_owned());
     templates.add_filter("log", log);
+    templates.add_filter("prose", prose);
 }
 
 /// Without a terminal's colours, and with any other control character shown as a mark.
@@ -78,6 +80,12 @@ fn log(output: &str) -> Value {
     };
     let lines: Vec<String> = plain(&text::excerpt(output.trim_end(), SHOWN_BYTES)).lines().map(line).collect();
     Value::from_safe_string(lines.join("\n"))
+}
+
+/// A sentence whose backticks mark code.
+fn prose(sentence: &str) -> Value {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new("`([^`]+)`").expect("a valid pattern"));
+    Value::from_safe_string(CODE.replace_all(&HtmlEscape(&plain(sentence)).to_string(), "<code>$1</code>").into_owned())
 }
 
 pub fn dollars(cost: f64) -> String {
@@ -106,5 +114,6 @@ mod tests {
     fn a_log_is_text_with_its_failures_marked() {
         let marked = log("ok <b>\r\n\x1b[31mFAILED\x1b[0m <i> \x1b[2J\n");
         assert_eq!(marked.as_str(), Some("ok &lt;b&gt;\n<mark>FAILED &lt;i&gt; \u{fffd}[2J</mark>"));
+        assert_eq!(prose("`<b>` failed: <i> `").as_str(), Some("<code>&lt;b&gt;</code> failed: &lt;i&gt; `"));
     }
 }

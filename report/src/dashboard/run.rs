@@ -1,7 +1,7 @@
 //! All that a page shows of one run.
 
 use pipe_engine::Result;
-use pipe_engine::gate::Check;
+use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::{Kind, Record, Status, StoredRun};
 use pipe_engine::tasks::Task;
 use pipe_engine::understanding::{self, Explanation};
@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::diff::Diff;
 use super::list::Row;
 use super::timeline::{self, Item};
+use crate::trace::{self, Inspection};
 
 /// The most runs below one that its page lists.
 const CHILDREN: u32 = 50;
@@ -25,6 +26,8 @@ pub struct Detail {
     reply: Option<String>,
     timeline: Vec<Item>,
     failure: Option<Failure>,
+    /// Left out where a page has no place for it.
+    inspection: Option<Inspection>,
     diff: Diff,
     children: Vec<Child>,
     question: Option<Question>,
@@ -35,7 +38,6 @@ pub struct Detail {
 /// The step at which a run that failed last went wrong.
 #[derive(Debug, Serialize)]
 struct Failure {
-    key: String,
     title: String,
     checks: Vec<Check>,
 }
@@ -85,12 +87,19 @@ impl Detail {
             reply: run.report.output.clone(),
             failure: Failure::last_in(&timeline).filter(|_| failed),
             timeline,
+            inspection: None,
             diff: Diff::of(&run.artifact, record)?,
             children: below.iter().map(child).collect(),
             question: Question::of(record, run)?,
             explainable: understanding::check_explainable(run).is_ok(),
             explanations: record.explanations(id)?,
         })
+    }
+
+    /// With its episodes, and the step that most likely made it fail.
+    pub fn inspected(record: &Record, run: &StoredRun) -> Result<Self> {
+        let inspection = Inspection { steps: Vec::new(), ..trace::inspect(&trace::of_run(record, run)?) };
+        Ok(Self { inspection: Some(inspection), ..Self::read(record, run)? })
     }
 
     /// Less the steps and the patch, which a report that is passed around has no room for.
@@ -110,7 +119,7 @@ impl Failure {
         let of_call = item.call.iter().filter_map(|call| call.failure.clone());
         let checks = item.checks.iter().filter(|check| !check.passed).cloned();
         let checks: Vec<Check> = checks.chain(of_call.map(|failure| Check::new("the attempt", Err(failure)))).collect();
-        (!checks.is_empty()).then(|| Self { key: item.key.clone(), title: item.title.clone(), checks })
+        (!checks.is_empty()).then(|| Self { title: item.title.clone(), checks })
     }
 }
 
@@ -118,7 +127,7 @@ impl Question {
     fn of(record: &Record, run: &StoredRun) -> Result<Option<Self>> {
         if let Some(pending) = record.pending(run)? {
             let (fingerprint, hold) = (pending.hold.fingerprint(), pending.hold);
-            let subject = if hold.gate == pipe_engine::gate::Gate::G1 { "Question" } else { "Reply" };
+            let subject = if hold.gate == Gate::G1 { "Question" } else { "Reply" };
             let diff = Diff::of(&hold.patch, record)?;
             let (reason, text, checks) = (hold.reason, hold.text, hold.checks);
             return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));

@@ -14,6 +14,7 @@ use super::diff::Diff;
 
 /// The most of one call's events that a page shows: the first and the last half of these.
 const EVENTS: usize = 400;
+const NOTICEABLE_S: f64 = 1.0;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Item {
@@ -125,6 +126,7 @@ fn item(record: &Record, step: &Step, artifact: &Patch) -> Result<Option<Item>> 
                 Item { checks, ..plain("Rejected".into(), &reason.unwrap_or_default(), "failed") }
             }
         },
+        StepKind::Learn if step.spent.total_s() < NOTICEABLE_S => return Ok(None),
         StepKind::Learn => plain("Learning".into(), step.key.trim_start_matches("learn."), ""),
     }))
 }
