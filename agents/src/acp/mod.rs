@@ -1,6 +1,7 @@
 //! `acp`: any agent that speaks the Agent Client Protocol.
 
 mod client;
+pub(crate) mod saved;
 mod updates;
 
 use std::path::{Component, Path, PathBuf};

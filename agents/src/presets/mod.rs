@@ -21,6 +21,7 @@ use serde_json::Value;
 
 use self::private::{Folder, Private};
 use self::session::{Dialect, Listener, Session};
+use crate::acp::saved::Saved;
 use crate::prices::Prices;
 
 pub const KINDS: &[AgentKind] = &[kind::<0>(), kind::<1>(), kind::<2>(), kind::<3>()];
@@ -206,7 +207,7 @@ fn owned(names: &[&str]) -> Vec<String> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Stream {
-    /// `claude`, `codex`, `gemini` or `opencode`.
+    /// `claude`, `codex`, `gemini`, `opencode`, or `acp` for any of them over that protocol.
     pub agent: &'static str,
     pub events: Vec<Event>,
     pub usage: Usage,
@@ -217,11 +218,14 @@ pub struct Stream {
 /// Reads the saved JSON Lines output of any of the CLIs. `None` if it is none of theirs.
 pub fn read_stream(saved: &[u8]) -> Option<Stream> {
     let saved = text::decode(saved);
-    let recognise = |event: Value| PRESETS.into_iter().find(|preset| (preset.recognises)(&event));
-    let preset = saved.lines().filter_map(session::parse_event).find_map(recognise)?;
-    let mut listener = Listener::new((preset.dialect)());
+    let recognise = |event: Value| match PRESETS.into_iter().find(|preset| (preset.recognises)(&event)) {
+        Some(preset) => Some((preset.name, (preset.dialect)())),
+        None => Saved::recognises(&event).then(|| ("acp", Box::<Saved>::default() as Box<dyn Dialect>)),
+    };
+    let (agent, dialect) = saved.lines().filter_map(session::parse_event).find_map(recognise)?;
+    let mut listener = Listener::new(dialect);
     saved.lines().for_each(|line| listener.hear(Ok(line)));
     let mut story = listener.story;
     let outcome = story.outcome().unwrap_or_else(|| Err(Failure::Attempt("the stream ends before its result".into())));
-    Some(Stream { agent: preset.name, usage: story.usage(None), events: story.events, outcome })
+    Some(Stream { agent, usage: story.usage(None), events: story.events, outcome })
 }
