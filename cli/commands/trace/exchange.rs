@@ -11,7 +11,6 @@ use serde_json::json;
 use super::read_stream;
 use crate::app::App;
 use crate::exit::{self, Ended};
-use crate::terminal;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,8 +67,9 @@ impl Export {
         if let Some(status) =
             trace.status().filter(|it| self.format == Format::Chat && trace.is_run() && *it != "verified")
         {
-            terminal::complain(&format!("this run is {status}, and only a verified run is an example to learn from"));
-            return Ok(exit::REFUSED);
+            app.screen
+                .warn(&format!("nothing is exported: this run is {status}, and only a verified one is an example"));
+            return Ok(exit::OK);
         }
         self.print(app, &trace::export(&trace, format)?)
     }

@@ -127,7 +127,9 @@ impl Findings<'_> {
         if !self.subagents.is_empty() {
             lines.push(format!("subagents, for --subagent: {}", text::headline(&self.subagents.join(", "), 400)));
         }
-        if let Some((run, step)) = self.run.as_ref().zip(*failure_step) {
+        if let Some(original) = trace.replay_of() {
+            lines.push(format!("It is a replay of run {}.", text::headline(original, 40)));
+        } else if let Some((run, step)) = self.run.as_ref().zip(*failure_step) {
             lines.push(format!(
                 "{} {}",
                 style("next:").dim(),

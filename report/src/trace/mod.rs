@@ -11,6 +11,8 @@ mod model;
 mod otlp;
 mod recorded;
 pub mod replay;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 use std::fmt::Write;

@@ -151,6 +151,11 @@ impl Trace {
         self.extra["pipe"].is_object()
     }
 
+    /// The original's id, where it is a replay.
+    pub fn replay_of(&self) -> Option<&str> {
+        self.extra["pipe"]["replay_of"].as_str()
+    }
+
     pub fn subagents(&self) -> &[Self] {
         self.subagent_trajectories.as_deref().unwrap_or_default()
     }

@@ -22,7 +22,14 @@ pub fn blame(trace: &Trace, readings: &[Reading<'_>]) -> Option<Blame> {
         Some(last) if trace.status() != Some("stopped") || readings[last].step.error().is_some() => {
             Some(behind_objection(readings, last))
         }
-        _ => in_a_loop(readings).or_else(|| left_failing(readings)),
+        _ => {
+            // An agent that finished by itself may well have expected its last command to fail.
+            let matters = |(step, _): &Blame| {
+                trace.status() != Some("completed")
+                    || matches!(readings[step - 1].activity, Activity::Edit | Activity::Test)
+            };
+            in_a_loop(readings).or_else(|| left_failing(readings).filter(matters))
+        }
     };
     let ending = || format!("it ended here: {}", trace.error().or(trace.status()).unwrap_or_default());
     found.or_else(|| is_known_to_fail.then(|| (readings.len(), ending())))
