@@ -76,7 +76,10 @@ fn a_model_inspects_without_seeing_the_hidden_check_and_the_rules_stand_in_for_n
     let agent = format!("if [ -e add.sh ]; then {FIX}; else cat > $PROBE/asked; cat $PROBE/answer; fi");
     project.harness(&agent, json!({})).tasks([json!({"signal": "add", "check": "echo hidden-$((6 * 7)); false"})]);
     let run = project.pipe(&["run", "--tasks", "tasks.jsonl", "--json"]).exits(1).one();
-    let answer = json!({"episodes": [{"name": "all", "from": 1, "to": 4, "confidence": 0.4}], "failure_step": 1, "failure_reason": "vague"});
+    let answer = json!({
+        "episodes": [{"name": "all", "from": 1, "to": 4, "confidence": 0.4}], "failure_step": 1,
+        "failure_reason": "vague",
+    });
     std::fs::write(project.probe.join("answer"), answer.to_string()).unwrap();
     let found = project.trace(&["inspect", "last", "--model"]);
     assert_eq!(

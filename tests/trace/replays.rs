@@ -140,7 +140,8 @@ fn a_persons_earlier_rejection_stands_and_nobody_is_asked_again() {
 #[test]
 fn sub_pipes_before_the_start_are_not_run_again() {
     let project = Project::new();
-    project.write("plan.yaml", json!({"agent": {"kind": "command", "run": "echo plan >> $PROBE/plans; echo the-plan"}, "workspace": {"writable": [project.probe]}}).to_string());
+    let agent = json!({"kind": "command", "run": "echo plan >> $PROBE/plans; echo the-plan"});
+    project.write("plan.yaml", json!({"agent": agent, "workspace": {"writable": [project.probe]}}).to_string());
     let composition = json!({"pipes": {"plan": {"harness": "plan.yaml"}}});
     let run = project.harness(&heeding("the-plan"), json!({"blocks": {"composition": composition}})).run(&[], 0);
     let found = project.trace(&["inspect", "last"]);

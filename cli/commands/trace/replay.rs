@@ -107,6 +107,9 @@ pub fn run_series(
     replays: &[run::replay::Replay],
     series: (usize, usize),
 ) -> Result<Vec<Vec<Report>>> {
+    if replays.is_empty() {
+        return Ok(Vec::new());
+    }
     app.screen.start_count("replays", 0, replays.len() * series.0, true);
     let reports = replay::run(runner, original, replays, series, &mut |_| app.screen.count());
     app.screen.end_count();

@@ -189,7 +189,8 @@ impl Step {
     pub(super) fn set_usage(&mut self, usage: Usage) {
         if usage != Usage::default() {
             self.metrics = present(json!({
-                "prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens, "cost_usd": usage.cost_usd,
+                "prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens,
+                "cost_usd": usage.cost_usd,
             }));
         }
     }

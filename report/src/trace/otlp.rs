@@ -121,7 +121,8 @@ fn whole(trace: &Trace, times: Times) -> Span<'_> {
         "gen_ai.operation.name": "invoke_agent", "gen_ai.provider.name": provider(trace),
         "gen_ai.agent.name": trace.agent_name(), "gen_ai.request.model": trace.of_agent("model_name"),
         "gen_ai.conversation.id": trace.session_id.as_ref().or(trace.trajectory_id.as_ref()),
-        "gen_ai.usage.input_tokens": totals["total_prompt_tokens"], "gen_ai.usage.output_tokens": totals["total_completion_tokens"],
+        "gen_ai.usage.input_tokens": totals["total_prompt_tokens"],
+        "gen_ai.usage.output_tokens": totals["total_completion_tokens"],
         "pipe.status": trace.status(), "pipe.cost_usd": totals["total_cost_usd"].as_f64(),
     });
     Span {
@@ -139,9 +140,12 @@ fn turn<'a>(trace: &Trace, step: &'a Step, input: Vec<Value>, times: Times) -> S
         .into_iter()
         .filter(|(_, text)| !text.is_empty())
         .map(|(kind, text)| json!({"type": kind, "content": text}));
-    let calls = step.calls().iter().map(
-        |call| json!({"type": "tool_call", "id": call.tool_call_id, "name": call.function_name, "arguments": call.arguments}),
-    );
+    let calls = step.calls().iter().map(|call| {
+        json!({
+            "type": "tool_call", "id": call.tool_call_id, "name": call.function_name, "arguments": call.arguments,
+        })
+    });
+    let parts: Vec<Value> = texts.chain(calls).collect();
     let finish = match step.error() {
         Some(_) => "error",
         None if step.calls().is_empty() => "stop",
@@ -151,8 +155,9 @@ fn turn<'a>(trace: &Trace, step: &'a Step, input: Vec<Value>, times: Times) -> S
     let attributes = json!({
         "gen_ai.operation.name": "chat", "gen_ai.provider.name": provider(trace), "gen_ai.request.model": model,
         "gen_ai.input.messages": input,
-        "gen_ai.output.messages": [{"role": "assistant", "parts": texts.chain(calls).collect::<Vec<_>>(), "finish_reason": finish}],
-        "gen_ai.usage.input_tokens": step.metrics["prompt_tokens"], "gen_ai.usage.output_tokens": step.metrics["completion_tokens"],
+        "gen_ai.output.messages": [{"role": "assistant", "parts": parts, "finish_reason": finish}],
+        "gen_ai.usage.input_tokens": step.metrics["prompt_tokens"],
+        "gen_ai.usage.output_tokens": step.metrics["completion_tokens"],
         "pipe.step": step.step_id, "pipe.stage": facts.stage, "pipe.attempt": facts.attempt,
         "pipe.cost_usd": step.metrics["cost_usd"].as_f64(),
     });
@@ -176,7 +181,9 @@ fn gate(step: &Step, times: Times) -> Span<'_> {
             "gen_ai.evaluation.name": result["extra"]["check"], "gen_ai.evaluation.explanation": result["content"],
             "gen_ai.evaluation.score.label": if is_error(result) { "fail" } else { "pass" },
         });
-        json!({"name": "gen_ai.evaluation.result", "timeUnixNano": nanoseconds(times.1), "attributes": attributes(&told)})
+        json!({
+            "name": "gen_ai.evaluation.result", "timeUnixNano": nanoseconds(times.1), "attributes": attributes(&told),
+        })
     };
     let (facts, gate) = (step.facts(), step.extra["pipe"]["gate"].as_str().unwrap_or_default());
     Span {

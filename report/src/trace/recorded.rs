@@ -68,9 +68,10 @@ fn agent_of(record: &Record, run: &StoredRun) -> Result<Value> {
     let agent =
         Some(&document["stages"]["answer"]["agent"]).filter(|own| own.is_object()).unwrap_or(&document["agent"]);
     let extra = present(json!({"kind": agent["kind"], "provider": agent["provider"]}));
-    Ok(
-        json!({"name": "pipe", "version": env!("CARGO_PKG_VERSION"), "model_name": agent["model"].as_str(), "extra": extra}),
-    )
+    Ok(json!({
+        "name": "pipe", "version": env!("CARGO_PKG_VERSION"),
+        "model_name": agent["model"].as_str(), "extra": extra,
+    }))
 }
 
 fn at(moment: Moment, step: Step) -> Step {

@@ -63,7 +63,9 @@ fn spoil(value: &mut Value, skip: &mut usize, junk: &Value) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default()
+    })]
 
     #[test]
     fn episodes_cover_each_step_once_and_all_that_is_named_exists(trace in trace()) {
@@ -101,7 +103,8 @@ proptest! {
                     Err(error) => prop_assert!(error.to_string().starts_with("file, ")),
                     Ok(spoiled) => {
                         prop_assert_eq!(inspect(&spoiled).steps.len(), spoiled.steps.len());
-                        prop_assert!([Format::Atif2, Format::Otlp, Format::Chat].iter().all(|it| export(&spoiled, *it).is_ok()));
+                        let formats = [Format::Atif2, Format::Otlp, Format::Chat];
+                        prop_assert!(formats.iter().all(|it| export(&spoiled, *it).is_ok()));
                     }
                 }
             }

@@ -205,7 +205,8 @@ fn content(parts: &[Value]) -> Value {
         match (source["media_type"].as_str().and_then(|media| media.split('/').next()), part["text"].as_str()) {
             (Some(kind @ ("image" | "audio")), _) if source["uri"].is_string() => {
                 let (media, seconds) = (&source["media_type"], &source["duration_sec"]);
-                json!({"type": kind, "source": present(json!({"media_type": media, "path": source["uri"], "duration_sec": seconds}))})
+                let source = json!({"media_type": media, "path": source["uri"], "duration_sec": seconds});
+                json!({"type": kind, "source": present(source)})
             }
             (_, text) => json!({"type": "text", "text": text.map_or_else(|| part.to_string(), String::from)}),
         }

@@ -79,7 +79,8 @@ fn trajectory(trace: &Trace, parent: Option<&str>) -> Value {
     });
     present(json!({
         "parent_trajectory_id": parent, "parent_reason": parent.map(|_| "subagent"),
-        "status": status, "error": trace.error(), "agent": agent, "notes": trace.rest.get("notes").and_then(Value::as_str),
+        "status": status, "error": trace.error(), "agent": agent,
+        "notes": trace.rest.get("notes").and_then(Value::as_str),
         "step_count": trace.steps.len(), "first_step_id": 1,
         "final_metrics": object(TOTALS.map(|(old, new)| (new, trace.final_metrics[old].clone()))),
     }))
@@ -105,11 +106,12 @@ fn step(step: &Step, ids: &mut HashSet<String>) -> Value {
     }
     let time =
         step.timestamp.as_deref().and_then(|time| time.parse::<jiff::Timestamp>().ok()).map(|time| time.to_string());
+    let is_copied = step.rest.get("is_copied_context") == Some(&Value::Bool(true));
     let managed = &step.extra["context_management"];
     let compaction = [("trigger", &managed["type"]), ("boundary", &managed["boundary"])];
     present(json!({
         "step_id": step.step_id, "source": step.source, "start_time": time, "end_time": time,
-        "original_trajectory_id": (step.rest.get("is_copied_context") == Some(&Value::Bool(true))).then_some("(unknown)"),
+        "original_trajectory_id": is_copied.then_some("(unknown)"),
         "model": step.model_name.as_ref().map(|name| json!({"name": name})),
         "compaction": object(compaction.map(|(name, value)| (name, json!(value.as_str())))),
         "content": content, "actions": list(actions), "error": step.error(),
@@ -132,7 +134,8 @@ fn parts(content: &Value) -> Vec<Value> {
     let part = |part: &Value| match (&part["source"], part["type"].as_str()) {
         (source, Some(kind @ ("image" | "audio"))) if source["media_type"].is_string() => {
             let (media, seconds) = (&source["media_type"], &source["duration_sec"]);
-            json!({"type": kind, "source": present(json!({"media_type": media, "uri": source["path"], "duration_sec": seconds}))})
+            let source = json!({"media_type": media, "uri": source["path"], "duration_sec": seconds});
+            json!({"type": kind, "source": present(source)})
         }
         _ => json!({"type": "text", "text": text_of(part)}),
     };

@@ -58,7 +58,8 @@ static TESTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?x) (^|[;&|("']) \s* (\w+=\S*\s+|(uv|poetry)\s+run\s+|npx\s+|timeout\s+\S+\s+|python[\d.]*\s+-m\s+)*
         ( (pytest|unittest|tox|jest|vitest|rspec|phpunit|ctest|mypy|ruff|eslint|tsc)\b
-        | (cargo|go|npm|pnpm|yarn|make|mvn|gradle|\./gradlew|dotnet|bun)\s+(run\s+)?(nextest|test|check|clippy|lint|vet)\b
+        | (cargo|go|npm|pnpm|yarn|make|mvn|gradle|\./gradlew|dotnet|bun)\s+
+          (run\s+)?(nextest|test|check|clippy|lint|vet)\b
         | ((ba)?sh|python[\d.]*|node)\s+\S*(test|check)\S* | \./\S*(test|check)\S* )"#,
     )
 });
@@ -70,7 +71,8 @@ static WRITES: LazyLock<Regex> = LazyLock::new(|| {
 });
 static READS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(^|[;&|("'])\s*(cat|ls|head|tail|less|grep|rg|find|fd|tree|wc|nl|pwd|stat|sed|git\s+(log|diff|show|status|grep|blame))\b"#,
+        r#"(?x) (^|[;&|("']) \s*
+        (cat|ls|head|tail|less|grep|rg|find|fd|tree|wc|nl|pwd|stat|sed|git\s+(log|diff|show|status|grep|blame))\b"#,
     )
 });
 /// How agents without tool calls write a command into their reply.
@@ -79,7 +81,8 @@ static WRITTEN_OUT: LazyLock<Regex> = LazyLock::new(|| {
 });
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?m)(?i:exit(ed with)? (code|status):? [1-9]|\b[1-9]\d* (failed|failing)\b)|^Traceback \(most|command not found|Permission denied|^(FAILED|ERROR|[Ee]rror)\b",
+        r"(?mx) (?i: exit(ed\ with)?\ (code|status):?\ [1-9] | \b[1-9]\d*\ (failed|failing)\b )
+        | ^Traceback\ \(most | command\ not\ found | Permission\ denied | ^(FAILED|ERROR|[Ee]rror)\b",
     )
 });
 
@@ -165,15 +168,16 @@ fn of_command(command: &str) -> (Activity, f64, String) {
 impl Reading<'_> {
     /// The name of the episode that it belongs to.
     pub fn episode(&self) -> String {
-        let Facts { role, gate, passed, attempt, stage, .. } = &self.facts;
+        let Facts { role, gate, passed, attempt, stage, candidate, .. } = &self.facts;
         let name = match self.activity {
             Activity::Judge => {
                 let by = gate.map_or("a person's review".into(), |gate| gate.to_string());
                 return format!("{} {by}", if *passed == Some(true) { "pass" } else { "fail" });
             }
-            Activity::Task => match attempt.filter(|attempt| *attempt > 1) {
-                Some(attempt) => return format!("start attempt {attempt}"),
-                None => "take the task",
+            Activity::Task => match (attempt, candidate) {
+                (Some(attempt), Some(candidate)) => return format!("start attempt {attempt}, candidate {candidate}"),
+                (Some(attempt @ 2..), None) => return format!("start attempt {attempt}"),
+                _ => "take the task",
             },
             Activity::Answer if self.step.error().is_some() => "break off",
             Activity::Answer if stage.as_deref() == Some("question") => "put the question",
