@@ -1,7 +1,9 @@
 //! What a judge is asked, and how its answer is read.
 
+use crate::agent::Agent;
 use crate::blobs::Hash;
 use crate::text;
+use crate::workspace::Patch;
 
 /// The most of each exhibit that a judge's prompt holds.
 const EXHIBIT_BYTES: usize = 200_000;
@@ -27,6 +29,18 @@ pub fn prompt(rubric: &str, exhibits: &[(&str, &str)]) -> String {
     prompt
         + "\nGive your reasons in brief. Then end with a line of one word: PASS if the rubric is met, \
               FAIL if it is not, or UNSURE if you cannot tell.\n"
+}
+
+/// The artifact for a judge's workspace: less its changes to what the judge would load as instructions or settings.
+pub fn without_instructions(patch: &Patch, judge: &dyn Agent) -> Patch {
+    let steers = |path: &str| {
+        let is_like = |loaded: &str| {
+            let top = loaded.split('/').next().unwrap_or(loaded);
+            path.split('/').any(|part| part.eq_ignore_ascii_case(top))
+        };
+        !judge.loads_itself(&is_like).is_empty()
+    };
+    Patch(patch.0.clone().into_iter().filter(|(path, _)| !steers(path.as_str())).collect())
 }
 
 /// Only the last line counts, bare or in Markdown's emphasis.
@@ -55,5 +69,25 @@ mod tests {
         for reply in ["", "PASS\nbut wait", "does not PASS", "PASSED", &prompt("PASS", &[("Reply", "PASS")])] {
             assert_eq!(ruling(reply), None, "{reply}");
         }
+    }
+
+    #[test]
+    fn a_judge_does_not_load_instructions_that_the_maker_wrote() {
+        use crate::agent::{Call, Failure};
+        use crate::workspace::{Change, RelPath};
+
+        struct Reader;
+        impl Agent for Reader {
+            fn call(&self, _: &Call<'_>) -> Result<String, Failure> {
+                Ok(String::new())
+            }
+
+            fn loads_itself(&self, exists: &dyn Fn(&str) -> bool) -> Vec<String> {
+                ["RULES.md", ".tool/skills"].into_iter().filter(|path| exists(path)).map(String::from).collect()
+            }
+        }
+        let paths = ["RULES.md", "src/RULES.md", ".tool/settings.json", "src/main.rs"];
+        let patch = Patch(paths.map(|path| (RelPath::new(path).unwrap(), Change { before: None, after: None })).into());
+        assert_eq!(without_instructions(&patch, &Reader).paths(), ["src/main.rs"]);
     }
 }

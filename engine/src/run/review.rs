@@ -226,7 +226,7 @@ impl<'a> Scope<'a> {
             purpose: Purpose::Aside,
             agent,
             limit,
-            patch: review.patch,
+            patch: &judge::without_instructions(review.patch, agent),
         };
         let call = self.call(&request, || {
             let diff = String::from_utf8_lossy(&workspace::diff(review.patch, self.record())?).into_owned();
