@@ -4,6 +4,7 @@ mod artifact;
 mod catalog;
 mod check;
 mod decide;
+mod gc;
 mod learn;
 mod phoenix;
 mod resume;
@@ -59,6 +60,8 @@ pub enum Command {
     View(view::Command),
     #[command(flatten)]
     Trace(trace::Command),
+    /// Remove the workspaces that are not in use
+    Gc,
     /// Print the JSON Schema of the harness file
     Schema,
     /// Print a completion script for a shell
@@ -86,6 +89,7 @@ impl Command {
             Self::Upkeep(command) => command.run(app),
             Self::View(command) => command.run(app),
             Self::Trace(command) => command.run(app),
+            Self::Gc => gc::run(app),
             Self::Schema => check::schema(app),
             Self::Completions { shell } => completions(app, shell),
         }
