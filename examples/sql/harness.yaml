@@ -31,3 +31,10 @@ blocks:
     g2:
       - name: right rows
         run: python3 "$PIPE_HARNESS_DIR/check.py" answer
+
+evolve:
+  tasks: tasks.jsonl
+  objective: pass
+  blocks: [context, wiki]
+  settings:
+    blocks.wiki.recall: [1, 3]
