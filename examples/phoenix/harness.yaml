@@ -3,9 +3,10 @@ name: phoenix
 agent:
   kind: local
   system: You write Python.
-  prefill: def
-  stop: ["```", "\n\n#", "\n\nprint", "\n\nif ", "\n\nThe"]
-  max_tokens: 48
+  prefill: def total
+  # The model would go on with more code, until it is cut off in the middle of a line.
+  stop: ["\ndef ", "\nshop", "\nprices", "\nprint", "\nif ", "\n#", "```"]
+  max_tokens: 40
 
 stages:
   answer:

@@ -2,5 +2,4 @@ def total(price: int, count: int) -> int:
     return price * count
 
 
-def shipping() -> int:
-    return 7
+SHIPPING = 7

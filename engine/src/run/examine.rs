@@ -48,7 +48,9 @@ impl Runner {
         for criterion in criteria {
             let (check, _) = scope.run_criterion(criterion, &shell, scope.timeout(criterion).0)?;
             if !check.passed {
-                return Ok(Err(scope.tidy(check)?));
+                // The workspace will be gone when this is read, and its place only buries the file names.
+                let output = check.output.replace(&format!("{}/", shell.dir.display()), "");
+                return Ok(Err(scope.tidy(Check { output, ..check })?));
             }
         }
         Ok(Ok(scope.scan()?.unwrap_or_default()))

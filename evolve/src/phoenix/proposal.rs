@@ -88,14 +88,21 @@ fn quote(files: &[Lost], seed: &str, complaint: &str) -> String {
     let mut missing = Vec::new();
     for (place, file) in files.iter().enumerate() {
         let written: BTreeSet<&str> = file.attempts.iter().flat_map(|text| text.lines()).map(str::trim).collect();
+        let mut lines = Vec::new();
         for (number, line) in file.text.lines().enumerate() {
             if !line.trim().is_empty() && line.len() <= LONGEST && !written.contains(line.trim()) {
                 let new: Vec<&str> = words(line).filter(|word| !known.contains(word)).collect();
                 let has_number = new.iter().any(|word| word.starts_with(|first: char| first.is_ascii_digit()));
                 let weight = (new.iter().any(|word| named.contains(word)), has_number, !new.is_empty());
-                missing.push((Reverse(weight), place, number));
+                lines.push((Reverse(weight), place, number));
             }
         }
+        // The rebuilds wrote the rest of this file in their own way, which is no loss.
+        let is_fact = |(Reverse((is_named, has_number, _)), ..): &(Reverse<(bool, bool, bool)>, usize, usize)| {
+            *is_named || *has_number
+        };
+        let has_facts = !file.attempts.is_empty() && lines.iter().any(is_fact);
+        missing.extend(lines.into_iter().filter(|line| !has_facts || is_fact(line)));
     }
     missing.sort_unstable();
     let mut picked = BTreeMap::<usize, BTreeSet<usize>>::new();
@@ -185,6 +192,12 @@ mod tests {
         let files =
             lost("def one():\n    return 1\n\ndef fee():\n    return 7\n", &["def one():\n  return 1\ndef fee():"]);
         assert_eq!(quote(&files, "", ""), "`a.py` has these lines:\n\n```\ndef fee():\n    return 7\n```");
+    }
+
+    #[test]
+    fn a_missing_fact_is_quoted_without_what_was_only_written_differently() {
+        let files = lost("FEE = 7\ndef one(x: int): pass\n", &["FEE = 10\ndef one(x): pass"]);
+        assert_eq!(quote(&files, "", ""), "`a.py` has these lines:\n\n```\nFEE = 7\n```");
     }
 
     #[test]

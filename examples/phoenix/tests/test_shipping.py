@@ -1,3 +1,3 @@
-from shop import shipping
+from shop import SHIPPING
 
-assert shipping() == 7, f"the fee is 7, not {shipping()}"
+assert SHIPPING == 7, f"the fee is 7, not {SHIPPING}"
