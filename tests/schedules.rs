@@ -139,6 +139,10 @@ fn failed_turns_are_shown_told_and_not_repeated_and_stop_no_other() {
     );
     assert_eq!(status["failed_turns"].as_array().map(Vec::len), Some(3));
     assert!(project.pipe(&["status"]).out.contains("Seed"));
+
+    scheduled(&project, FIX, json!([run_of("x")]));
+    assert_eq!(tick(&project, 0)[0]["status"], "verified", "a mended harness is tried at once");
+    assert_eq!(self::status(&project)["failed_turns"], json!([]));
 }
 
 #[test]
@@ -233,6 +237,20 @@ fn without_auto_a_lost_retest_only_advises_the_rollback() {
     assert_eq!(status(&project)["advice"][0]["kind"], "roll_back");
     project.pipe(&["rollback"]).exits(0);
     assert_eq!(status(&project)["advice"], json!([]));
+}
+
+#[test]
+fn runs_under_a_generation_that_was_rolled_back_cast_no_doubt_on_the_one_before() {
+    let project = studied("auto");
+    tick(&project, 0);
+    flag(&project, "drifted");
+    project.write("tasks.jsonl", project.read("tasks.jsonl").replace("task", "chore"));
+    assert_eq!(project.pipe(&["evolve", "--json"]).exits(0).one()["promoted"], true);
+    flag(&project, "hard");
+    real_runs(&project, "after", 1);
+    assert!(status(&project)["composition"]["retest"].is_object());
+    project.pipe(&["rollback"]).exits(0);
+    assert_eq!(status(&project)["composition"]["retest"], Value::Null);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What is due, and when. Pure: the time is handed in.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
@@ -74,11 +75,12 @@ impl Timing {
         }
     }
 
-    /// How early or late a tick still counts as on time. Else a daily job that comes a second early would lose a day.
-    fn leeway(&self) -> i64 {
+    /// How early or late a tick still counts as on time. Else a daily job that comes a second early would lose a day,
+    /// and each late tick would put off all the turns after it.
+    fn leeway(&self) -> RangeInclusive<i64> {
         match self {
-            Self::Every(every) => (millis(*every) / 50).min(30 * MINUTE),
-            Self::Cron { .. } | Self::Once => 0,
+            Self::Every(every) => -(millis(*every) / 50).min(30 * MINUTE)..=millis(*every) / 10,
+            Self::Cron { .. } | Self::Once => 0..=0,
         }
     }
 
@@ -87,7 +89,7 @@ impl Timing {
         let Some(last) = last else { return Some(Call::Fresh { slot: now }) };
         let Some(ended) = last.ended else { return Some(Call::Resume) };
         match self.after(last, ended) {
-            Some(due) if (now.0 - due.0).abs() <= self.leeway() => Some(Call::Fresh { slot: due }),
+            Some(due) if self.leeway().contains(&(now.0 - due.0)) => Some(Call::Fresh { slot: due }),
             Some(due) if due <= now || ended.0 - now.0 > MISDATED => Some(Call::Fresh { slot: now }),
             _ => retry(last, ended).filter(|retry| *retry <= now).map(|_| Call::Retry),
         }

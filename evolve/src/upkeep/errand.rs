@@ -226,7 +226,7 @@ impl Errand<'_> {
         let cases = Cases::load(self.runner, self.harness, settings)?;
         let files = self.runner.today(self.harness, &cases.closed)?.hash();
         let latest = self.runner.record().runs(Kind::Real, 1)?.pop().map(|run| run.report.id);
-        Ok(Hash::of_json(&(self.turn.fingerprint, self.harness.section("evolve"), &cases.all, files, latest)))
+        Ok(Hash::of_json(&(self.turn.fingerprint, &cases.all, files, latest)))
     }
 
     fn retest(&mut self, job: Option<Job>, study: &str, why: &str) -> Result<Step, Halt> {

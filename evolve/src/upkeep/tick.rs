@@ -14,10 +14,9 @@ use serde_json::{Value, json};
 use super::calendar::Call;
 use super::errand::{Errand, Made, Step};
 use super::schedule::Schedule;
-use super::turn::{Outcome, Standing, Turn};
+use super::turn::{Outcome, Standing, Turn, fingerprint};
 use super::{notify, retest};
 use crate::lab::{Event, Executor};
-use crate::study::fingerprint;
 
 /// The world around a tick.
 pub trait Host {
@@ -51,7 +50,7 @@ impl Tick<'_> {
         // A re-test comes first, so that no study builds on a promotion that is about to be undone.
         for schedule in retest::order(self.record, &harness)?.iter().chain(&written) {
             let standing = Standing::read(self.record, &harness, schedule, &written)?;
-            if let Some(call) = standing.timing().call(standing.last.as_ref(), self.host.now()) {
+            if let Some(call) = standing.call(&harness, self.host.now()) {
                 turns.extend(self.take(&standing, call, harness)?);
                 harness = self.harness()?;
             }

@@ -7,9 +7,10 @@ use pipe_engine::record::{Record, json_column, to_json};
 use pipe_engine::time::Moment;
 use serde::{Deserialize, Serialize};
 
-use super::calendar::Timing;
+use super::calendar::{Call, Timing};
 use super::retune::Tuning;
 use super::schedule::{Chore, Schedule};
+use crate::{settings, study};
 
 const TOPIC: &str = "turn";
 
@@ -96,6 +97,11 @@ impl Turn {
     }
 }
 
+/// Of all in a harness that a turn's work depends on.
+pub(super) fn fingerprint(harness: &Harness) -> Hash {
+    Hash::of_json(&(study::fingerprint(harness), harness.section(settings::SECTION.key)))
+}
+
 /// A schedule with its place in the record.
 pub(super) struct Standing {
     pub schedule: Schedule,
@@ -122,6 +128,13 @@ impl Standing {
 
     pub fn tuning(&self) -> Tuning {
         self.last.as_ref().map(|last| last.tuning.clone()).unwrap_or_default()
+    }
+
+    /// An edit may have mended what the last turn failed on, so it brings the retry forward.
+    pub fn call(&self, harness: &Harness, now: Moment) -> Option<Call> {
+        let is_edited = |last: &&Turn| last.errors > 0 && last.fingerprint != Some(fingerprint(harness));
+        let last = self.last.as_ref();
+        self.timing().call(last, now).or_else(|| last.filter(is_edited).map(|_| Call::Retry))
     }
 
     /// As it has been retuned.

@@ -55,8 +55,11 @@ impl Promoted {
         Ok(recorded.map(|change| change.at).or_else(written).map(|at| Self { generation, at }))
     }
 
+    /// Runs under a later generation, which has been rolled back, say nothing about this one.
     fn since(&self, record: &Record) -> Result<Vec<StoredRun>> {
-        Ok(record.runs(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= self.at).collect())
+        let changed = record.entries::<Change>(promotion::TOPIC, 1)?.pop();
+        let from = changed.map_or(self.at, |change| change.at.max(self.at));
+        Ok(record.runs(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= from).collect())
     }
 
     /// Found by bisection, since any number of runs may have come after them.

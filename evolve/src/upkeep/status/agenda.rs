@@ -58,7 +58,7 @@ pub(super) fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Ve
         let bounds = if let Chore::Evolve(bounds) = chore { Some(*bounds) } else { None };
         let every = if let Timing::Every(every) = schedule.timing { Some(every) } else { None };
         let tuning = standing.tuning().under(Stated { every, trials, bounds: bounds.unwrap_or_default() });
-        let due = timing.next(standing.last.as_ref(), now);
+        let due = standing.call(harness, now).map(|_| now).or_else(|| timing.next(standing.last.as_ref(), now));
         all.push(Scheduled {
             chore: chore.word(),
             signal: chore.subject().map(|signal| text::headline(&harness.secrets().strike(signal), 200)),
