@@ -223,3 +223,21 @@ fn it_keeps_the_schedules() {
     until_verified(&project, 1);
     assert!(served.page("/").contains("run: the daily chore"));
 }
+
+#[test]
+fn a_long_list_comes_in_pages_that_miss_no_run() {
+    let project = Project::empty();
+    let keys = json!({"workspace": {"from": "none"}, "blocks": {"gates": {"g2": [{"matches": "even"}]}}});
+    project
+        .harness("cat", keys)
+        .tasks((0..56).map(|n| json!({"signal": if n % 2 == 0 { "sum even" } else { "sum odd" }})));
+    project.pipe(&["run", "--tasks", "tasks.jsonl", "--set", "stages.answer.attempts=1"]).exits(1);
+    let all = project.pipe(&["runs", "--limit", "99", "--json"]).exits(0).lines();
+    let (served, all) = (Served::start(&project), Vec::from_iter(all.iter().map(id)));
+    for query in ["", "q=sum"] {
+        let first = listed(&served, query);
+        assert!(served.page(&format!("/runs?{query}")).contains(&format!("name=\"before\" value=\"{}\"", first[49])));
+        assert_eq!([first.clone(), listed(&served, &format!("{query}&before={}", first[49]))].concat(), all);
+    }
+    assert_eq!(listed(&served, "q=sum&status=rejected"), Vec::from_iter(all.into_iter().step_by(2)));
+}

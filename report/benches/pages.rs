@@ -7,7 +7,6 @@ use pipe_engine::blobs::Hash;
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::Record;
 use pipe_engine::run::steps::{AgentCall, GateResult};
-use pipe_engine::summary::median;
 use pipe_engine::{Context, Result};
 use pipe_report::dashboard::{Filter, Pages};
 use serde_json::json;
@@ -24,8 +23,10 @@ const SEED: &str = "
 
 fn seed(record: &Record, runs: i64) -> Result<()> {
     let task = record.put_json(&json!({"secrets": [], "value": {"signal": "The parser drops the last field"}}))?;
+    let frozen = json!({"source": {"document": {"agent": {"kind": "command"}}}, "files": {}});
+    let harness = record.put_json(&json!({"secrets": [], "value": frozen}))?;
     let terms = json!({
-        "harness": Hash::of(b""), "task": task, "source": Hash::of(b""), "overlay": {}, "closed": [], "seed": 1,
+        "harness": harness, "task": task, "source": Hash::of(b""), "overlay": {}, "closed": [], "seed": 1,
         "memory": "live", "attended": true, "apply": false,
     });
     let report = json!({
@@ -85,18 +86,19 @@ fn main() -> Result<ExitCode> {
         records.push(record);
     }
     let mut worst = 0.0_f64;
-    println!("{:28} {:>10} {:>12} {:>6}", "median of 41, interleaved", "1,000 runs", "100,000 runs", "ratio");
+    println!("{:28} {:>10} {:>12} {:>6}", "fastest of 41, interleaved", "1,000 runs", "100,000 runs", "ratio");
     for (name, shows, draw) in CASES {
-        let mut times = [Vec::new(), Vec::new()];
+        // On a busy machine another process's time slice outlasts a whole page, and so can shift a median.
+        let mut fastest = [f64::MAX; 2];
         for _ in 0..ROUNDS {
-            for (record, times) in records.iter().zip(&mut times) {
+            for (record, fastest) in records.iter().zip(&mut fastest) {
                 let began = Instant::now();
                 let page = draw(Pages { record, project: "bench", nonce: Some("0") })?;
-                times.push(began.elapsed().as_secs_f64() * 1000.0);
+                *fastest = fastest.min(began.elapsed().as_secs_f64() * 1000.0);
                 assert!(page.contains(shows), "{name} shows no run");
             }
         }
-        let [few, many] = times.map(|times| median(times).unwrap_or_default());
+        let [few, many] = fastest;
         println!("{name:28} {few:>8.2}ms {many:>10.2}ms {:>6.2}", many / few);
         worst = worst.max(many / few);
     }

@@ -27,8 +27,14 @@ pub struct Answer {
 impl Served {
     pub fn start(project: &Project) -> Self {
         let mut command = project.command(env!("CARGO_BIN_EXE_pipe"));
-        let mut process =
-            Started(command.args(["serve", "--port", "0", "--json"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let mut process = Started(
+            command
+                .args(["serve", "--port", "0", "--json"])
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
         let server: Value = serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap();
         let [url, token] = ["url", "token"].map(|key| server[key].as_str().unwrap().to_owned());

@@ -24,34 +24,39 @@ use crate::commands::upkeep;
 
 /// How many of the latest studies, ablations and phoenix tests are shown.
 const LATEST: u32 = 20;
+/// How the `study` of a generation starts that is an accepted proposal, and no promotion.
+const PROPOSAL: &str = "proposal-";
 
 /// A harness or a lock with an error costs only what rests on it.
 pub fn read(app: &App, record: &Record) -> Result<Findings> {
     let (causes, studies, phoenix) = (causes(record)?, studies(record)?, phoenix(record)?);
     let mut findings = Findings { causes, studies, phoenix, ..Findings::default() };
     match Lock::read(&app.file) {
-        Ok(lock) => findings.promotions = lock.generations().iter().zip(1..).map(promotion).collect(),
+        Ok(lock) => {
+            let promoted = lock.generations().iter().zip(1..).filter(|(it, _)| !it.study.starts_with(PROPOSAL));
+            findings.promotions = promoted.map(promotion).collect();
+        }
         Err(error) => findings.warnings.push(error.to_string()),
     }
     if findings.warnings.is_empty() && app.file.exists() {
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry);
         match harness.and_then(|harness| upkeep::status(app, &harness)) {
-            Ok(status) => findings.standing = Some(standing(app, status)),
+            Ok(status) => findings.standing = Some(standing(status)),
             Err(error) => findings.warnings.push(error.to_string()),
         }
     }
     Ok(findings)
 }
 
-fn standing(app: &App, status: Status) -> Standing {
+fn standing(status: Status) -> Standing {
     let (stage, place) = status.maturity.level.words();
     let mut notes = vec![format!("Now {place}, because {}.", status.maturity.reasons.join("; "))];
     notes.extend(status.advice.into_iter().map(|advice| advice.summary));
     notes.extend(status.yardstick.into_iter().map(|finding| finding.summary));
     // Runs that wait have a list of their own.
     notes.extend(status.waiting.iter().filter(|waiting| waiting.kind != "run").take(LATEST as usize).map(|waiting| {
-        let next = String::from_iter(waiting.next.iter().map(|words| format!(" `{}`", app.command(words))));
-        format!("Waiting for you, {} {}: {}{next}", waiting.kind, waiting.id, waiting.summary)
+        let next = Vec::from_iter(waiting.next.iter().map(|words| format!("`pipe {words}`"))).join(" or ");
+        format!("For you ({}): {} → {next}", waiting.kind, waiting.summary)
     }));
     let schedule = |it: Scheduled| Schedule {
         what: it.signal.map_or(it.chore.into(), |signal| format!("{}: {}", it.chore, text::headline(&signal, 80))),

@@ -8,7 +8,7 @@ pub struct Findings {
     pub standing: Option<Standing>,
     /// The commonest first.
     pub causes: Vec<Cause>,
-    /// The generations in effect, oldest first.
+    /// Those in effect, oldest first.
     pub promotions: Vec<Promotion>,
     /// Studies and ablations, newest first.
     pub studies: Vec<Study>,

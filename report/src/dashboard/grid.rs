@@ -101,11 +101,16 @@ fn compositions(columns: &[Column<'_>]) -> Vec<Composition> {
         let Cell { verified, judged, .. } = Cell::of(runs);
         let told = |path: &&str| {
             let value = settings.get(*path);
-            // What nearly all have says nothing about this one.
-            let alike = columns.iter().filter(|((_, other), _)| other.get(*path) == value).count();
-            (alike * 3 <= columns.len() * 2).then_some(format!("{path}={}", text::headline(value?, 60)))
+            // What nearly all have says nothing about this one, and nor does what merely comes with its blocks.
+            let alike = columns.iter().filter(|((other_blocks, other), _)| match other.get(*path) {
+                None => path.starts_with("blocks.") && other_blocks != blocks,
+                theirs => theirs == value,
+            });
+            (alike.count() * 3 <= columns.len() * 2).then_some(format!("{path}={}", text::headline(value?, 60)))
         };
-        Composition { blocks: blocks.to_vec(), settings: differing.iter().filter_map(told).collect(), verified, judged }
+        let mut settings = Vec::from_iter(differing.iter().filter_map(told));
+        settings.sort_by_key(String::len);
+        Composition { blocks: blocks.to_vec(), settings, verified, judged }
     };
     columns.iter().map(composition).collect()
 }

@@ -7,6 +7,8 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 const PAGE: usize = 50;
+/// One more than a page, to tell whether another follows.
+const LIMIT: u32 = PAGE as u32 + 1;
 const MOST_WORDS: usize = 12;
 /// A shorter word is not taken for the start of an id.
 const ID_LETTERS: usize = 4;
@@ -56,29 +58,8 @@ impl Filter {
             _ => [self.status.as_str(); 2],
         };
         let cursor = record.rows("SELECT seq FROM runs WHERE id = ?", [&self.before], |row| row.get(0))?.pop();
-        let (before, limit): (i64, _) = (cursor.unwrap_or(i64::MAX), PAGE as i64 + 1);
-        let mut runs = match (self.phrases(), status) {
-            (Some(phrases), _) => {
-                let of_status = status.map(|_| format!(" AND status: ({})", stored.join(" OR "))).unwrap_or_default();
-                let found = "seq IN (SELECT rowid FROM run_words WHERE run_words MATCH ? AND rowid < ?
-                                     ORDER BY rowid DESC LIMIT ?) ORDER BY seq DESC";
-                let query = format!("words: ({phrases}) AND kind: {kind}{of_status}");
-                record.select_runs(found, params![query, before, limit])?
-            }
-            (None, Some(_)) => {
-                let latest = |status: &str| {
-                    format!(
-                        "SELECT * FROM (SELECT seq FROM runs WHERE kind = ?1 AND status = {status} AND seq < ?2
-                                        ORDER BY seq DESC LIMIT ?3)"
-                    )
-                };
-                let found = format!("seq IN ({} UNION {}) ORDER BY seq DESC LIMIT ?3", latest("?4"), latest("?5"));
-                record.select_runs(&found, params![kind, before, limit, stored[0], stored[1]])?
-            }
-            (None, None) => {
-                record.select_runs("kind = ? AND seq < ? ORDER BY seq DESC LIMIT ?", params![kind, before, limit])?
-            }
-        };
+        let window = Window { kind, stored: status.map(|_| stored), before: cursor.unwrap_or(i64::MAX) };
+        let mut runs = self.phrases().map_or_else(|| window.latest(record), |words| window.matching(record, &words))?;
         let more = !runs.split_off(runs.len().min(PAGE)).is_empty();
         let older = runs.last().filter(|_| more).map(|run| run.report.id.clone());
         let mut named = if cursor.is_none() { self.named(record)? } else { Vec::new() };
@@ -102,6 +83,44 @@ impl Filter {
             return Ok(Vec::new());
         }
         record.select_runs("id >= ?1 AND id < ?1 || 'g' LIMIT 5", [start])
+    }
+}
+
+/// Where in the record a page is looked for.
+struct Window<'a> {
+    kind: &'a str,
+    /// The statuses that a wanted run may be stored with.
+    stored: Option<[&'a str; 2]>,
+    before: i64,
+}
+
+impl Window<'_> {
+    fn latest(&self, record: &Record) -> Result<Vec<StoredRun>> {
+        let Self { kind, before, .. } = self;
+        let Some([one, other]) = self.stored else {
+            return record.select_runs("kind = ? AND seq < ? ORDER BY seq DESC LIMIT ?", params![kind, before, LIMIT]);
+        };
+        let with = |status: &str| {
+            format!(
+                "SELECT * FROM (SELECT seq FROM runs WHERE kind = ?1 AND status = {status} AND seq < ?2
+                                ORDER BY seq DESC LIMIT ?3)"
+            )
+        };
+        let found = format!("seq IN ({} UNION {}) ORDER BY seq DESC LIMIT ?3", with("?4"), with("?5"));
+        record.select_runs(&found, params![kind, before, LIMIT, one, other])
+    }
+
+    /// Where they are less than a page, those of any status.
+    fn matching(&self, record: &Record, phrases: &str) -> Result<Vec<StoredRun>> {
+        let hits = "SELECT rowid FROM run_words WHERE run_words MATCH ?1 AND rowid < ?2 ORDER BY rowid DESC LIMIT ?3";
+        let mut query = format!("words: ({phrases})");
+        // A few hits are quicker to sift than the index's long lists of a kind and a status are to open.
+        if record.rows(hits, params![query, self.before, LIMIT], |_| Ok(()))?.len() > PAGE {
+            query += &format!(" AND kind: {}", self.kind);
+            query.extend(self.stored.map(|stored| format!(" AND status: ({})", stored.join(" OR "))));
+        }
+        let found = format!("seq IN ({hits}) AND +kind = ?4 ORDER BY seq DESC");
+        record.select_runs(&found, params![query, self.before, LIMIT, self.kind])
     }
 }
 

@@ -98,7 +98,8 @@ impl Detail {
 
     /// With its episodes, and the step that most likely made it fail.
     pub fn inspected(record: &Record, run: &StoredRun) -> Result<Self> {
-        let inspection = Inspection { steps: Vec::new(), ..trace::inspect(&trace::of_run(record, run)?) };
+        let mut inspection = trace::inspect(&trace::of_run(record, run)?);
+        inspection.steps.retain(|line| Some(line.step) == inspection.failure_step);
         Ok(Self { inspection: Some(inspection), ..Self::read(record, run)? })
     }
 
