@@ -68,3 +68,8 @@ evolve:
     vars.samples: [0, 2]
     vars.tone: {values: [plain, warm], when: vars.samples}
   promote: ask
+schedules:
+  - {do: evolve, every: 14d, between: [3d, 60d]}
+  - {do: phoenix, cron: "30 2 * * 0", zone: Europe/Lisbon}
+  - {do: run, every: 12h, signal: Tidy the notes, apply: true}
+notify: ./page-me.sh
