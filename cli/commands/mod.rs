@@ -32,7 +32,7 @@ pub enum Command {
     Run(run::Run),
     /// Go on with what was interrupted
     Resume(resume::Resume),
-    /// End a run, a batch or a study
+    /// End a run, a batch, a study or a phoenix test
     Stop(resume::Stop),
     /// List runs, newest first
     Runs(runs::Runs),

@@ -12,13 +12,13 @@ use crate::terminal::verdict;
 
 #[derive(clap::Args)]
 pub struct Resume {
-    /// A run, a batch or a study: its id, a prefix of that, or `last` [default: all that was interrupted]
+    /// A run, batch, study or phoenix test: its id, a prefix of that, or `last` [default: all that was interrupted]
     id: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct Stop {
-    /// A run, a batch or a study: its id, a prefix of that, or `last`
+    /// A run, batch, study or phoenix test: its id, a prefix of that, or `last`
     id: String,
 }
 

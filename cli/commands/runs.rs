@@ -38,7 +38,7 @@ fn row(run: &StoredRun) -> Vec<String> {
         verdict::status(report.status),
         report.attempts.to_string(),
         report.tta_s.map_or("-".into(), text::seconds),
-        report.usage.cost_usd.map_or("-".into(), terminal::dollars),
+        report.usage.cost_usd.map_or("-".into(), text::dollars),
         text::headline(&format!("{task}{}", report.title), 50),
     ]
 }

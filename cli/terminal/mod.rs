@@ -68,7 +68,3 @@ pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     };
     all().map(line).collect::<Vec<_>>().join("\n")
 }
-
-pub fn dollars(cost: f64) -> String {
-    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
-}

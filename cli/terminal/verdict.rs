@@ -5,8 +5,9 @@ use pipe_engine::agent::Usage;
 use pipe_engine::record::{Report, Status};
 use pipe_engine::summary::Summary;
 use pipe_engine::text;
+use pipe_engine::text::dollars;
 
-use super::{dollars, indented, quoted};
+use super::{indented, quoted};
 use crate::app::App;
 
 const LISTED_PATHS: usize = 12;

@@ -69,6 +69,24 @@ pub fn seconds(length: f64) -> String {
     }
 }
 
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+/// The least gain reported, a hundredfold loss. It stands for "no lower bound", and keeps every figure finite.
+pub const GAIN_FLOOR: f64 = -99.0;
+
+/// A share of a loss that is saved, with its sign.
+pub fn gain(share: f64) -> String {
+    let whole = (share * 100.0).round();
+    if whole == 0.0 { "0%".into() } else { format!("{whole:+}%") }
+}
+
+/// The interval of a gain.
+pub fn interval([low, high]: [f64; 2]) -> String {
+    if low <= GAIN_FLOOR { format!("up to {}", gain(high)) } else { format!("{} to {}", gain(low), gain(high)) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,11 +3,12 @@
 use console::style;
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::record::Status;
+use pipe_engine::text::dollars;
 use pipe_engine::text::{self, count};
 use pipe_evolve::phoenix::{Accepted, Comparison, Fate, Finding, Findings, Outlook, Past, Standing};
 
 use crate::app::App;
-use crate::terminal::{self, dollars, indented, verdict};
+use crate::terminal::{self, indented, verdict};
 
 const NAMED_FILES: usize = 10;
 const OUTPUT_BYTES: usize = 800;

@@ -7,7 +7,7 @@ use pipe_engine::Context;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState};
 use pipe_engine::run::Runner;
-use pipe_engine::text::count;
+use pipe_engine::text::{self, count};
 use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
 use pipe_evolve::lab::Local;
 use pipe_evolve::settings::MOST_RUNS;
@@ -95,8 +95,8 @@ fn cells(row: &Row) -> Vec<String> {
     let cells = [
         Some(row.block.clone()),
         Some(verdict.to_string()),
-        row.gain.map(figures::gain),
-        row.gain.map(|_| figures::interval(row.interval)),
+        row.gain.map(text::gain),
+        row.gain.map(|_| text::interval(row.interval)),
         row.pass_on.map(percent),
         row.pass_off.map(percent),
         Some(row.pairs.to_string()),

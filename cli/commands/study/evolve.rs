@@ -109,15 +109,15 @@ fn describe(app: &App, result: &StudyResult) -> String {
     let mut rows = vec![("best", changes)];
     let mut runs = vec![count(result.trials, "trial")];
     if let Some(found) = &result.holdout {
-        let (gain, interval) = (figures::gain(found.gain), figures::interval(found.interval));
+        let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
         rows.push(("held out", format!("gain {gain} ({interval}); passes {after} against {before}")));
         runs.push(count(found.pairs + result.memory.as_ref().map_or(0, |memory| memory.evidence.pairs), "pair"));
     }
     match &result.memory {
         Some(memory) => {
-            let (share, gain) = (percent(memory.share), figures::gain(memory.evidence.gain));
-            let interval = figures::interval(memory.evidence.interval);
+            let (share, gain) = (percent(memory.share), text::gain(memory.evidence.gain));
+            let interval = text::interval(memory.evidence.interval);
             rows.push(("memory", format!("about {share} of the gain: {gain} ({interval}) against the same, wiped")));
         }
         None if result.verdict == Verdict::Proven && result.plan.wipe_pairs == 0 => {
@@ -147,7 +147,7 @@ fn effects(result: &StudyResult) -> String {
             (Value::Bool(true), Value::Bool(false)) => "on".to_owned(),
             (value, against) => format!("{}, not {}", words::value(value), words::value(against)),
         };
-        vec![text::headline(&effect.name, 60), change, figures::gain(effect.gain), figures::interval(effect.interval)]
+        vec![text::headline(&effect.name, 60), change, text::gain(effect.gain), text::interval(effect.interval)]
     };
     let saved = format!("{} saved", result.objective.noun());
     let rows: Vec<_> = result.effects.iter().map(row).collect();

@@ -1,12 +1,11 @@
 //! The figures that studies and ablations both show.
 
 use pipe_engine::agent::Usage;
-use pipe_engine::text;
+use pipe_engine::text::{self, dollars};
 use pipe_evolve::lab::Estimate;
-use pipe_evolve::stats::GAIN_FLOOR;
 use pipe_evolve::words::percent;
 
-use crate::terminal::{dollars, verdict};
+use crate::terminal::verdict;
 
 /// Labelled lines, under a title.
 pub fn sheet(title: &str, rows: impl IntoIterator<Item = (&'static str, String)>) -> String {
@@ -32,16 +31,6 @@ pub fn outlook(expected: Estimate, jobs: usize, caps: (f64, u64), gain: Option<f
         ("cost", format!("{cost}; at most {} and {} tokens", dollars(caps.0), caps.1)),
         ("can prove", gain),
     ]
-}
-
-/// A gain, with its sign.
-pub fn gain(share: f64) -> String {
-    let whole = (share * 100.0).round();
-    if whole == 0.0 { "0%".into() } else { format!("{whole:+}%") }
-}
-
-pub fn interval([low, high]: [f64; 2]) -> String {
-    if low <= GAIN_FLOOR { format!("up to {}", gain(high)) } else { format!("{} to {}", gain(low), gain(high)) }
 }
 
 /// What was run and spent, and the cap that ended it early.

@@ -93,7 +93,7 @@ impl Estimate {
         if *replays == 0 {
             return "This takes no replay, and costs nothing.".into();
         }
-        let cost = self.cost_usd.map_or("an unknown cost".into(), terminal::dollars);
+        let cost = self.cost_usd.map_or("an unknown cost".into(), text::dollars);
         let tokens = self.tokens.map(|tokens| format!(", {tokens} tokens")).unwrap_or_default();
         let (parts, time) = (text::count(self.parts.len(), "part"), text::seconds(self.work_s));
         let weak = if *times < needed {

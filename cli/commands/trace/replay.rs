@@ -130,7 +130,7 @@ pub fn exit_code(app: &App, reports: &[Report]) -> Ended {
 
 fn describe(app: &App, original: &Report, reports: &[Report], Replayed { comparison, task }: &Replayed) -> String {
     let row = |name: &str, report: &Report| {
-        let cost = report.usage.cost_usd.map_or("-".into(), terminal::dollars);
+        let cost = report.usage.cost_usd.map_or("-".into(), text::dollars);
         let (status, reason) =
             (verdict::status(report.status), text::headline(report.reason.as_deref().unwrap_or_default(), 70));
         vec![

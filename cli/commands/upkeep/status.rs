@@ -13,7 +13,6 @@ use pipe_evolve::words::{self, percent};
 use serde::Deserialize;
 
 use crate::app::App;
-use crate::commands::study::figures;
 
 /// The most that the text lists of generations, and of what waits.
 const GENERATIONS: usize = 3;
@@ -73,7 +72,7 @@ fn promoted(number: usize, Generation { study, time, approver, overrides, eviden
     let changes =
         overrides.iter().map(|(path, value)| format!("{}: {}", text::headline(path, 80), words::value(value)));
     let found = Evidence::deserialize(&evidence["holdout"]).ok().map(|found| {
-        let (gain, interval) = (figures::gain(found.gain), figures::interval(found.interval));
+        let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (noun, pairs) = (words::value(&evidence["objective"]), text::count(found.pairs, "held-out pair"));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
         format!("  gain in {noun} {gain} ({interval}) over {pairs}; passes {after} against {before}")

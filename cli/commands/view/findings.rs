@@ -24,8 +24,6 @@ use crate::commands::upkeep;
 
 /// How many of the latest studies, ablations and phoenix tests are shown.
 const LATEST: u32 = 20;
-/// How the `study` of a generation starts that is an accepted proposal, and no promotion.
-const PROPOSAL: &str = "proposal-";
 
 /// A harness or a lock with an error costs only what rests on it.
 pub fn read(app: &App, record: &Record) -> Result<Findings> {
@@ -33,7 +31,8 @@ pub fn read(app: &App, record: &Record) -> Result<Findings> {
     let mut findings = Findings { causes, studies, phoenix, ..Findings::default() };
     match Lock::read(&app.file) {
         Ok(lock) => {
-            let promoted = lock.generations().iter().zip(1..).filter(|(it, _)| !it.study.starts_with(PROPOSAL));
+            let promoted =
+                lock.generations().iter().zip(1..).filter(|(it, _)| !it.study.starts_with(Generation::PROPOSAL));
             findings.promotions = promoted.map(promotion).collect();
         }
         Err(error) => findings.warnings.push(error.to_string()),

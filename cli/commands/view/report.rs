@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use console::style;
+use pipe_engine::text::{dollars, gain, interval};
 use pipe_engine::{Error, text};
-use pipe_report::dashboard::{Figures, Grid, Overview, Pages, Study, gain, interval, percent};
+use pipe_report::dashboard::{Figures, Grid, Overview, Pages, Study, percent};
 
 use super::{findings, project_name};
 use crate::app::App;
 use crate::exit::{self, Ended};
-use crate::terminal::{dollars, indented, table, verdict};
+use crate::terminal::{indented, table, verdict};
 
 /// The most rows of one table. The HTML file and the JSON have more.
 const ROWS: usize = 8;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use pipe_engine::text::GAIN_FLOOR;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -15,8 +16,6 @@ use crate::search::{FREE_SHARE, Objective};
 const MOST_EXACT: usize = 16;
 /// Gains this small are rounding.
 const ROUNDING: f64 = 1e-12;
-/// The least gain reported, a hundredfold loss. It stands for "no lower bound", and keeps every figure finite.
-pub const GAIN_FLOOR: f64 = -99.0;
 
 /// How one trial ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -79,7 +78,8 @@ pub fn compare(pairs: &[Pair], objective: Objective, alpha: f64, seed: u64) -> O
             pairs: pairs.len(),
             groups: losses.len(),
             gain: whole.unwrap_or(0.0),
-            interval: [low, -high].map(|end| end.clamp(GAIN_FLOOR, 1.0) + 0.0),
+            interval: [low.min(surest_gain(objective, &losses, alpha)), -high]
+                .map(|end| end.clamp(GAIN_FLOOR, 1.0) + 0.0),
             p,
             p_worse,
             incumbent_pass_rate: pass_rate(0),
@@ -87,6 +87,15 @@ pub fn compare(pairs: &[Pair], objective: Objective, alpha: f64, seed: u64) -> O
             noise: Noise::measured(objective, &losses, pairs.len()),
         }
     })
+}
+
+/// A challenger that never fails saves everything in every subset, which would make a few groups look like certainty.
+/// No lower bound can be above the exact binomial one for mending each group that the incumbent failed.
+fn surest_gain(objective: Objective, losses: &[Sides], alpha: f64) -> f64 {
+    match objective {
+        Objective::Pass => alpha.powf(1.0 / losses.iter().filter(|[incumbent, _]| *incumbent > 0.0).count() as f64),
+        Objective::Spend { .. } => 1.0,
+    }
 }
 
 /// A trial's log loss, or for [`Objective::Pass`] 1 if it failed.

@@ -5,7 +5,8 @@ mod power;
 #[cfg(test)]
 mod tests;
 
-pub use compare::{Comparison, GAIN_FLOOR, Pair, Score, compare};
+pub use compare::{Comparison, Pair, Score, compare};
+pub use pipe_engine::text::GAIN_FLOOR;
 pub use power::{Noise, fewest_groups};
 
 /// The share of false proofs that is accepted.

@@ -41,6 +41,13 @@ fn assert_near(value: f64, expected: f64, within: f64) {
 }
 
 #[test]
+fn a_challenger_that_never_fails_is_not_certain_to_save_everything() {
+    let [low, high] = compared(&pairs(vec![(FAILED, 1.0); 10]), Objective::Pass).interval;
+    // SciPy: binomtest(10, 10, alternative="greater").proportion_ci().low
+    assert!((low - 0.741134).abs() < 1e-6 && high == 1.0, "{low}");
+}
+
+#[test]
 fn the_exact_test_its_gain_and_its_interval_agree_with_scipy() {
     let result = compared(&pairs(COSTS), SPEND);
     assert_eq!((result.p, result.p_worse, result.p_two_sided()), (0.130859375, 0.87109375, 0.26171875));

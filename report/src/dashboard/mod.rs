@@ -21,4 +21,4 @@ pub use grid::Grid;
 pub use list::Filter;
 pub use overview::{Figures, Overview};
 pub use pages::Pages;
-pub use render::{gain, interval, percent};
+pub use render::percent;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, HtmlEscape, UndefinedBehavior, Value};
+use pipe_engine::text::{dollars, gain, interval};
 use pipe_engine::time::Moment;
 use pipe_engine::{Context, Result, text};
 use regex::Regex;
@@ -12,8 +13,6 @@ use serde::Serialize;
 
 /// The most of one text that a page shows: its head and tail.
 const SHOWN_BYTES: usize = 64 << 10;
-/// An interval's low end at or below this stands for "no bound".
-const UNBOUNDED_GAIN: f64 = -99.0;
 
 macro_rules! built_in {
     ($($name:literal)*) => { &[$((concat!($name, ".html"), include_str!(concat!("templates/", $name, ".html")))),*] };
@@ -88,22 +87,8 @@ fn prose(sentence: &str) -> Value {
     Value::from_safe_string(CODE.replace_all(&HtmlEscape(&plain(sentence)).to_string(), "<code>$1</code>").into_owned())
 }
 
-pub fn dollars(cost: f64) -> String {
-    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
-}
-
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
-}
-
-/// With its sign.
-pub fn gain(share: f64) -> String {
-    let whole = (share * 100.0).round();
-    if whole == 0.0 { "0%".into() } else { format!("{whole:+}%") }
-}
-
-pub fn interval([low, high]: [f64; 2]) -> String {
-    if low <= UNBOUNDED_GAIN { format!("up to {}", gain(high)) } else { format!("{} to {}", gain(low), gain(high)) }
 }
 
 #[cfg(test)]
