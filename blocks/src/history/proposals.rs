@@ -66,7 +66,7 @@ fn remedy(cause: &Cause) -> Option<(&'static str, Value)> {
 
 impl Proposal {
     fn key(&self) -> String {
-        format!("proposal-{}", self.id)
+        format!("{}{}", Generation::PROPOSAL, self.id)
     }
 
     /// The rule or the rubric.

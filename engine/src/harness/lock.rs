@@ -54,6 +54,9 @@ struct Stored {
 }
 
 impl Generation {
+    /// How `study` starts where a person accepted a block's proposal, and no study was promoted.
+    pub const PROPOSAL: &str = "proposal-";
+
     /// `overrides` as a change to `harness`, made now. It fails if they do not give a valid harness.
     pub fn new(harness: &Harness, overrides: &Overrides, study: &str, approver: &str, evidence: Value) -> Result<Self> {
         if !overrides.allow.is_empty() {
