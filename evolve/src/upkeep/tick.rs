@@ -41,6 +41,27 @@ pub struct Tick<'a> {
     pub jobs: usize,
 }
 
+/// The kernel holds it no longer than the file is open, so it cannot outlive its process.
+struct TickLock(File);
+
+impl TickLock {
+    fn take(path: &Path) -> Result<Option<Self>> {
+        let file = File::create(path).at("create", path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause).at("lock", path),
+        }
+    }
+}
+
+impl Drop for TickLock {
+    fn drop(&mut self) {
+        // Closing would not do: a child that another thread is just starting shares the open file.
+        let _ = self.0.unlock();
+    }
+}
+
 impl Tick<'_> {
     /// Gives the turns that it ended, or `None` where another process is ticking. A turn that fails stops no other.
     pub fn run(&self) -> Result<Option<Vec<Turn>>, Halt> {
@@ -62,16 +83,9 @@ impl Tick<'_> {
         Harness::load(self.file, &Overrides::default(), self.registry).map(Arc::new)
     }
 
-    /// The kernel holds it for as long as the file is open, so it cannot outlive its process.
-    fn lock(&self) -> Result<Option<File>> {
+    fn lock(&self) -> Result<Option<TickLock>> {
         let name = self.file.file_name().unwrap_or_default().to_string_lossy();
-        let path = self.record.dir().join(format!("{name}.tick"));
-        let file = File::create(&path).at("create", &path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause).at("lock", &path),
-        }
+        TickLock::take(&self.record.dir().join(format!("{name}.tick")))
     }
 
     /// `None` where someone has resumed the turn's work by hand, and is still at it.
@@ -135,4 +149,19 @@ fn struck(harness: &Harness, halt: Halt) -> Halt {
 /// For a turn that made nothing with a line of its own.
 fn line_of(turn: &Turn) -> Value {
     json!({"type": "turn", "do": turn.chore, "id": turn.id, "status": turn.outcome, "reason": turn.reason})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_ends_with_its_tick_though_a_child_still_shares_the_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let lock = TickLock::take(file.path()).unwrap().unwrap();
+        assert!(TickLock::take(file.path()).unwrap().is_none());
+        let _inherited = lock.0.try_clone().unwrap();
+        drop(lock);
+        assert!(TickLock::take(file.path()).unwrap().is_some());
+    }
 }
