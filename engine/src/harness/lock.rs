@@ -33,7 +33,7 @@ pub struct Lock {
 #[serde(deny_unknown_fields)]
 pub struct Generation {
     pub study: String,
-    /// RFC 3339.
+    /// RFC 3339, to the millisecond: it parts the runs before a promotion from those after.
     pub time: String,
     pub approver: String,
     /// Dotted paths and their new values. A block is switched by its `enabled`.
@@ -65,7 +65,7 @@ impl Generation {
         let (changed, registry) = (harness.with(overrides)?, harness.registry());
         let mut generation = Self {
             study: study.to_owned(),
-            time: Moment(Moment::now().0 / 1000 * 1000).timestamp().to_string(),
+            time: Moment::now().timestamp().to_string(),
             approver: approver.to_owned(),
             overrides: overrides.set.iter().cloned().collect(),
             replaces: serde_json::Map::new(),
