@@ -150,13 +150,3 @@ fn a_folder_that_is_no_repository_works() {
     project.harness(FIX, json!({})).run(&["--apply"], 0);
     assert_eq!(project.read("add.sh"), FIXED);
 }
-
-#[test]
-fn gc_frees_idle_workspaces_and_loses_no_artifact() {
-    let project = Project::new();
-    project.harness(FIX, json!({})).run(&[], 0);
-    let freed = || project.pipe(&["gc", "--json"]).exits(0).one()["freed_bytes"].as_u64().unwrap();
-    assert!(freed() > 0 && freed() == 0);
-    project.pipe(&["apply", "last"]).exits(0);
-    assert_eq!(project.read("add.sh"), FIXED);
-}

@@ -60,8 +60,8 @@ pub enum Command {
     View(view::Command),
     #[command(flatten)]
     Trace(trace::Command),
-    /// Remove the workspaces that are not in use
-    Gc,
+    /// Free idle workspaces and the bulk of old runs
+    Gc(gc::Gc),
     /// Print the JSON Schema of the harness file
     Schema,
     /// Print a completion script for a shell
@@ -89,7 +89,7 @@ impl Command {
             Self::Upkeep(command) => command.run(app),
             Self::View(command) => command.run(app),
             Self::Trace(command) => command.run(app),
-            Self::Gc => gc::run(app),
+            Self::Gc(command) => command.run(app),
             Self::Schema => check::schema(app),
             Self::Completions { shell } => completions(app, shell),
         }

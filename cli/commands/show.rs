@@ -7,6 +7,7 @@ use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::{Kind, Record, Report, Status, StepKind, StoredRun};
 use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult};
 use pipe_engine::tasks::Task;
+use pipe_engine::time::Moment;
 use pipe_engine::{Result, text};
 use serde_json::{Value, json};
 
@@ -35,6 +36,7 @@ struct Detail {
     other_gates: Vec<GateResult>,
     pipes: Vec<StoredRun>,
     fingerprint: Option<String>,
+    trimmed: Option<Moment>,
 }
 
 impl Detail {
@@ -60,6 +62,7 @@ impl Detail {
             // A study's trials are the work of its answer, and no pipes.
             pipes: if run.kind == Kind::Study { Vec::new() } else { record.children(&run.report.id)? },
             fingerprint: record.pending(&run)?.map(|pending| pending.hold.fingerprint()),
+            trimmed: record.trimmed(&run.report.id)?,
             calls,
             run,
         })
@@ -98,6 +101,7 @@ impl Detail {
             .map(|pipe| json!({"name": name(pipe), "id": pipe.report.id, "status": pipe.report.status}))
             .collect();
         value["fingerprint"] = json!(self.fingerprint);
+        value["trimmed"] = json!(self.trimmed.is_some());
         value
     }
 }
@@ -126,6 +130,9 @@ impl Show {
         lines.push(format!("  started {}, {contained}; blocks: {blocks}", detail.run.started.local()));
         lines
             .extend(detail.fingerprint.iter().map(|fingerprint| format!("  fingerprint of what waits: {fingerprint}")));
+        let trimmed =
+            |at: &Moment| format!("  `pipe gc` freed its prompts, tool calls and long outputs on {}", at.local());
+        lines.extend(detail.trimmed.iter().map(trimmed));
         lines.extend([heading("signal"), self.quote(&detail.signal, 2)]);
         if let Some(baseline) = &detail.baseline {
             lines.push(heading("baseline"));
@@ -170,9 +177,11 @@ impl Show {
         }
         let shares: String =
             shares.iter().map(|(source, tokens)| format!("; {} {tokens}", text::headline(source, 40))).collect();
-        let mut lines =
-            vec![heading(&title.join(", ")), format!("  prompt: about {} tokens{shares}", text::tokens(&call.prompt))];
-        lines.extend(self.full.then(|| self.quote(&call.prompt, 4)));
+        let mut lines = vec![heading(&title.join(", "))];
+        if !call.prompt.is_empty() {
+            lines.push(format!("  prompt: about {} tokens{shares}", text::tokens(&call.prompt)));
+            lines.extend(self.full.then(|| self.quote(&call.prompt, 4)));
+        }
         lines.extend(call.events.iter().filter_map(|event| match event {
             Event::ToolCall { name, input, .. } => Some(format!(
                 "  tool: {}",
@@ -198,7 +207,10 @@ impl Show {
                 style(if check.unsure { "unsure" } else { "failed" }).red()
             };
             lines.push(format!("  {word} {}", text::headline(&check.name, 100)));
-            let log = check.log.filter(|_| self.full).map(|log| record.get(log)).transpose()?;
+            let log = match check.log {
+                Some(log) if self.full && record.has(log)? => Some(record.get(log)?),
+                _ => None,
+            };
             let output = log.as_deref().map_or(check.output.as_str().into(), String::from_utf8_lossy);
             lines.extend(((self.full || !check.passed) && !output.is_empty()).then(|| self.quote(&output, 4)));
         }

@@ -79,10 +79,18 @@ impl Export {
         let (record, sql) =
             (app.record()?, "SELECT id FROM runs WHERE kind = 'real' AND status = 'verified' ORDER BY seq");
         let ids: Vec<String> = record.rows(sql, [], |row| row.get(0))?;
+        let mut trimmed = 0;
         for id in &ids {
-            self.print(app, &trace::export(&trace::of_run(&record, &record.run(id)?)?, trace::Format::Chat)?)?;
+            if record.trimmed(id)?.is_some() {
+                trimmed += 1;
+            } else {
+                self.print(app, &trace::export(&trace::of_run(&record, &record.run(id)?)?, trace::Format::Chat)?)?;
+            }
         }
-        app.screen.note(&format!("exported {}", text::count(ids.len(), "verified run")));
+        if trimmed > 0 {
+            app.screen.warn(&format!("left out {} that `pipe gc` has trimmed", text::count(trimmed, "run")));
+        }
+        app.screen.note(&format!("exported {}", text::count(ids.len() - trimmed, "verified run")));
         Ok(exit::OK)
     }
 

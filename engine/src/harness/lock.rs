@@ -103,6 +103,12 @@ impl Lock {
         Ok(Self { path, harness, generations })
     }
 
+    /// The studies behind the generations of every harness in the folder of `harness_file`.
+    pub fn studies(harness_file: &Path) -> Result<Vec<String>> {
+        let generations = read(&harness_file.with_file_name(NAME))?.harnesses.into_values().flatten();
+        Ok(generations.map(|generation| generation.study).collect())
+    }
+
     pub fn generations(&self) -> &[Generation] {
         &self.generations
     }

@@ -25,13 +25,17 @@ impl Record {
         serde_json::from_slice(&self.get(hash)?).at("decode a value in", &self.dir)
     }
 
+    pub(super) fn objects(&self) -> PathBuf {
+        self.dir.join("objects")
+    }
+
     fn object(&self, hash: Hash) -> PathBuf {
-        self.dir.join("objects").join(hash.to_string())
+        self.objects().join(hash.to_string())
     }
 
     /// The hash is of the copy, as the original may change while it is read.
     fn put_object(&self, mut content: impl Read) -> Result<Hash> {
-        let folder = self.dir.join("objects");
+        let folder = self.objects();
         let mut copy =
             fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).at("write", &folder)?;
         io::copy(&mut content, &mut copy).at("write", &folder)?;

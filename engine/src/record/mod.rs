@@ -2,6 +2,7 @@
 
 mod blobs;
 mod entries;
+mod gc;
 mod jobs;
 mod owners;
 mod runs;
@@ -22,7 +23,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use entries::Entry;
+pub use gc::{PAST_RUNS, Trim, Trimmed};
 pub use jobs::{Job, JobState};
+pub use owners::InUse;
 pub use runs::{Kind, Parent, Report, Status, StoredRun, Terms};
 pub use steps::{Step, StepKind, Totals};
 

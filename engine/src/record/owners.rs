@@ -23,7 +23,36 @@ impl Drop for Owner {
     }
 }
 
+/// A lock on the owners' folder: shared by all who may store contents, and held alone by `pipe gc`.
+pub struct InUse(File);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        // Closing would not do: a child between fork and exec shares the lock.
+        let _ = self.0.unlock();
+    }
+}
+
 impl Record {
+    /// Keeps `pipe gc` off the record, and first waits for one that is under way.
+    pub fn hold(&self) -> Result<InUse> {
+        let folder = self.owners()?;
+        folder.lock_shared().at("lock", &self.dir).map(|()| InUse(folder))
+    }
+
+    pub(super) fn hold_alone(&self) -> Result<Option<InUse>> {
+        let folder = self.owners()?;
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(None),
+            locked => locked.at("lock", &self.dir).map(|()| Some(InUse(folder))),
+        }
+    }
+
+    fn owners(&self) -> Result<File> {
+        let folder = self.dir.join(FOLDER);
+        fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).at("create", &folder)
+    }
+
     /// This process's name as an owner.
     pub(super) fn owner(&self) -> Result<&str> {
         if let Some(owner) = self.owner.get() {

@@ -19,7 +19,7 @@ use crate::error::{Context, Error, Halt, Result};
 use crate::harness::spec::SandboxMode;
 use crate::harness::{Fault, Harness, Registry};
 use crate::progress::{Activity, Progress};
-use crate::record::{Record, StoredRun, Terms};
+use crate::record::{InUse, Record, StoredRun, Terms};
 use crate::secrets::Secrets;
 use crate::tasks::Task;
 use crate::workspace::{self, Applied, Pool, Tree};
@@ -33,6 +33,7 @@ pub(super) struct Shared {
     file: PathBuf,
     registry: Arc<Registry>,
     record: Arc<Record>,
+    _in_use: InUse,
     cache_dir: PathBuf,
     pool: Pool,
     progress: Arc<dyn Progress>,
@@ -64,6 +65,7 @@ impl Runner {
         Ok(Self(Arc::new(Shared {
             file: file.to_owned(),
             registry,
+            _in_use: record.hold()?,
             record,
             pool: Pool::new(cache_dir.clone()),
             cache_dir,
@@ -211,6 +213,7 @@ impl Runner {
     /// The order that a recorded run was made from, with its frozen harness and its source files.
     pub fn order_of(&self, run: &StoredRun) -> Result<Order> {
         let Terms { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.terms;
+        self.record().require_whole(&run.report.id)?;
         Ok(Order {
             kind: run.kind,
             harness: self.load_harness(*harness)?,

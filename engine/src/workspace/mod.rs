@@ -45,5 +45,5 @@ pub use pool::{Pool, Recipe};
 pub use protect::Protection;
 pub use slot::{Side, Workspace};
 pub use snapshot::snapshot;
-pub use storage::{cache_dir, collect_garbage};
+pub use storage::{cache_dir, collect_garbage, garbage};
 pub use tree::{Change, Entry, Mode, Patch, RelPath, Tree};

@@ -89,6 +89,17 @@ pub fn collect_garbage(cache_dir: &Path) -> Result<u64> {
     Ok(freed)
 }
 
+/// The bytes that [`collect_garbage`] would free.
+pub fn garbage(cache_dir: &Path) -> Result<u64> {
+    let mut bytes = size(&cache_dir.join(TRASH))? + size(&cache_dir.join(STATS))?;
+    for folder in [disk::children(&cache_dir.join(SLOTS))?, disk::children(&cache_dir.join(TEMPLATES))?].concat() {
+        if folder.is_dir() && Lease::exclusive(&folder)?.is_some() {
+            bytes += size(&folder)?;
+        }
+    }
+    Ok(bytes)
+}
+
 /// The folder goes in one step, so that a kill leaves no half of it to be taken for the whole.
 pub(super) fn discard_if_idle(cache_dir: &Path, folder: &Path) -> Result<u64> {
     if !folder.is_dir() {
@@ -101,7 +112,11 @@ pub(super) fn discard_if_idle(cache_dir: &Path, folder: &Path) -> Result<u64> {
 }
 
 fn remove_counting(path: &Path) -> Result<u64> {
-    let listing = disk::walk(path, |_, _| true).unwrap_or_default().found.into_iter().map(|(_, stamp)| stamp);
-    let bytes = listing.chain(disk::Stamp::of(path)?).filter(|stamp| !stamp.is_folder()).map(|stamp| stamp.size).sum();
+    let bytes = size(path)?;
     disk::remove(path).map(|()| bytes)
+}
+
+fn size(path: &Path) -> Result<u64> {
+    let listing = disk::walk(path, |_, _| true).unwrap_or_default().found.into_iter().map(|(_, stamp)| stamp);
+    Ok(listing.chain(disk::Stamp::of(path)?).filter(|stamp| !stamp.is_folder()).map(|stamp| stamp.size).sum())
 }

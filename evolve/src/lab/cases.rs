@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_engine::blobs::Hash;
+use pipe_engine::blobs::{Blobs, Hash};
 use pipe_engine::gate::Gate;
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Kind, Status};
+use pipe_engine::record::{Kind, PAST_RUNS, Status};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::{self, Split, Task};
 use pipe_engine::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
-
-/// How far back the signals of past runs are taken.
-const PAST_RUNS: u32 = 1000;
 
 /// A task, with its place in the evidence.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -108,7 +105,8 @@ fn past_signals(
     let from = harness.from_dir().map(|from| runner.portable(&from));
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     for run in runner.record().runs(Kind::Real, PAST_RUNS)? {
-        if run.terms.from != from || matches!(run.report.status, Status::Skipped | Status::Running) {
+        let says_nothing = matches!(run.report.status, Status::Skipped | Status::Running);
+        if run.terms.from != from || says_nothing || !runner.record().has(run.terms.source)? {
             continue;
         }
         let task: Task = runner.record().unseal(run.terms.task)?;

@@ -31,6 +31,7 @@ pub struct Detail {
     diff: Diff,
     children: Vec<Child>,
     question: Option<Question>,
+    trimmed: bool,
     explainable: bool,
     explanations: Vec<Explanation>,
 }
@@ -79,6 +80,7 @@ impl Detail {
             Kind::Child => run.parent.as_ref().map(|parent| parent.id.clone()),
             _ => None,
         };
+        let trimmed = record.trimmed(id)?.is_some();
         Ok(Self {
             row: Row::of(run),
             kind: run.kind,
@@ -91,16 +93,21 @@ impl Detail {
             diff: Diff::of(&run.artifact, record)?,
             children: below.iter().map(child).collect(),
             question: Question::of(record, run)?,
-            explainable: understanding::check_explainable(run).is_ok(),
+            trimmed,
+            explainable: !trimmed && understanding::check_explainable(run).is_ok(),
             explanations: record.explanations(id)?,
         })
     }
 
     /// With its episodes, and the step that most likely made it fail.
     pub fn inspected(record: &Record, run: &StoredRun) -> Result<Self> {
+        let detail = Self::read(record, run)?;
+        if detail.trimmed {
+            return Ok(detail);
+        }
         let mut inspection = trace::inspect(&trace::of_run(record, run)?);
         inspection.steps.retain(|line| Some(line.step) == inspection.failure_step);
-        Ok(Self { inspection: Some(inspection), ..Self::read(record, run)? })
+        Ok(Self { inspection: Some(inspection), ..detail })
     }
 
     /// Less the steps and the patch, which a report that is passed around has no room for.

@@ -18,6 +18,7 @@ const STAGES: [&str; 3] = ["question", "answer", "rebuild"];
 
 /// A run's prompts, tool calls, replies, gates and decisions in order. A run that goes on keeps its steps' numbers.
 pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
+    record.require_whole(&run.report.id)?;
     let (id, agent) = (&run.report.id, agent_of(record, run)?);
     let (mut steps, mut subagents) = (Vec::new(), Vec::new());
     for recorded in record.steps(id)? {
