@@ -2,17 +2,16 @@
 # Checks that the Rust code compiles for macOS. Nothing is linked or run. `install` only installs the toolchain.
 set -eu
 cd "$(dirname "$0")/.."
+. .ci/tools
 
 rust=1.96.0
 target=aarch64-apple-darwin
-tools="$PWD/target/ci-tools/macos"
 
-if [ "$(cat "$tools/installed" 2>/dev/null)" != "$rust" ]; then
-    rm -rf "$tools"
+fetch() {
     micromamba create --quiet --yes --no-deps --prefix "$tools" --channel conda-forge \
         "rust=$rust" "rust-std-x86_64-unknown-linux-gnu=$rust" "rust-std-$target=$rust"
-    echo "$rust" >"$tools/installed"
-fi
+}
+install_once macos "$rust"
 [ "${1:-}" != install ] || exit 0
 
 # There is no macOS SDK here, and a check needs no object code, so the dependencies' C becomes empty archives.

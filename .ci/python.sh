@@ -2,17 +2,16 @@
 # Lints all Python, and checks the types of all but the tests. `install` only installs the tools.
 set -eu
 cd "$(dirname "$0")/.."
+. .ci/tools
 
 packages="ruff==0.17.8 mypy==2.5.0"
-tools="$PWD/target/ci-tools/python"
 
-if [ "$(cat "$tools/installed" 2>/dev/null)" != "$packages" ]; then
-    rm -rf "$tools"
+fetch() {
     python3 -m venv "$tools"
     # shellcheck disable=SC2086 # one word a package
     "$tools/bin/pip" install --quiet $packages
-    echo "$packages" >"$tools/installed"
-fi
+}
+install_once python "$packages"
 [ "${1:-}" != install ] || exit 0
 
 "$tools/bin/ruff" check .
