@@ -1,7 +1,5 @@
 //! `pipe ablate`.
 
-use std::sync::Arc;
-
 use console::style;
 use pipe_engine::Context;
 use pipe_engine::harness::Overrides;
@@ -9,7 +7,6 @@ use pipe_engine::record::{Job, JobState};
 use pipe_engine::run::Runner;
 use pipe_engine::text::{self, count};
 use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
-use pipe_evolve::lab::Local;
 use pipe_evolve::settings::MOST_RUNS;
 use pipe_evolve::words::percent;
 use serde::Deserialize;
@@ -58,12 +55,7 @@ pub fn resume(app: &App, job: &Job) -> Ended {
 }
 
 fn conduct(app: &App, runner: &Runner, ablation: &Ablation) -> Ended {
-    app.screen.note(&format!("ablation {}", ablation.id));
-    match super::watched(app, |watch| ablation.run(Arc::new(Local::new(runner)), watch)) {
-        Ok(result) => print(app, &result),
-        Err(halt) => return super::cut_short(app, ablation::KIND, &ablation.id, halt),
-    }
-    Ok(exit::OK)
+    super::conduct(app, runner, (ablation::KIND, &ablation.id), |executor, watch| ablation.run(executor, watch), print)
 }
 
 fn describe_plan(plan: &Outline) -> String {

@@ -1,13 +1,10 @@
 //! `pipe evolve`: one study.
 
-use std::sync::Arc;
-
 use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
 use pipe_engine::text::{self, count};
-use pipe_evolve::lab::Local;
 use pipe_evolve::settings::MOST_RUNS;
 use pipe_evolve::study::{self, Effect, Options, Outline, Proposal, Study, StudyResult, Verdict};
 use pipe_evolve::words::{self, percent};
@@ -59,12 +56,7 @@ pub fn resume(app: &App, job: &Job) -> Ended {
 }
 
 fn conduct(app: &App, runner: &Runner, study: &Study) -> Ended {
-    app.screen.note(&format!("study {}", study.id));
-    match super::watched(app, |watch| study.run(Arc::new(Local::new(runner)), watch)) {
-        Ok(result) => print(app, &result),
-        Err(halt) => return super::cut_short(app, study::KIND, &study.id, halt),
-    }
-    Ok(exit::OK)
+    super::conduct(app, runner, (study::KIND, &study.id), |executor, watch| study.run(executor, watch), print)
 }
 
 /// Prints a finished study.

@@ -5,8 +5,11 @@ pub mod evolve;
 pub mod figures;
 mod generations;
 
+use std::sync::Arc;
+
+use pipe_engine::run::Runner;
 use pipe_engine::{Error, Halt};
-use pipe_evolve::lab::Event;
+use pipe_evolve::lab::{Event, Executor, Local};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -66,11 +69,27 @@ impl Running {
     }
 }
 
-/// Runs a job's trials with its progress on the screen.
-pub fn watched<T>(app: &App, job: impl FnOnce(&mut dyn FnMut(Event<'_>)) -> T) -> T {
-    let ended = job(&mut |event| show(app, event));
+/// What carries out the trials of every study, ablation and re-test.
+pub fn executor(runner: &Runner) -> Arc<dyn Executor> {
+    Arc::new(Local::new(runner))
+}
+
+/// Runs a job's trials with its progress on the screen, and prints what came of them.
+pub fn conduct<T>(
+    app: &App,
+    runner: &Runner,
+    (kind, id): (&str, &str),
+    job: impl FnOnce(Arc<dyn Executor>, &mut dyn FnMut(Event<'_>)) -> Result<T, Halt>,
+    print: fn(&App, &T),
+) -> Ended {
+    app.screen.note(&format!("{kind} {id}"));
+    let ended = job(executor(runner), &mut |event| show(app, event));
     app.screen.end_count();
-    ended
+    match ended {
+        Ok(result) => print(app, &result),
+        Err(halt) => return cut_short(app, kind, id, halt),
+    }
+    Ok(exit::OK)
 }
 
 pub fn show(app: &App, event: Event<'_>) {
@@ -83,7 +102,7 @@ pub fn show(app: &App, event: Event<'_>) {
 }
 
 /// Says why a job has no result, and how to go on with it.
-pub fn cut_short(app: &App, kind: &str, id: &str, halt: Halt) -> Ended {
+fn cut_short(app: &App, kind: &str, id: &str, halt: Halt) -> Ended {
     let state = match &halt {
         Halt::Error(Error::Input(_)) => return Err(halt),
         Halt::Error(error) => {

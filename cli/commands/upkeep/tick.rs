@@ -10,7 +10,7 @@ use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
 use pipe_engine::time::Moment;
 use pipe_engine::{Halt, Result, text};
-use pipe_evolve::lab::{Event, Executor, Local};
+use pipe_evolve::lab::{Event, Executor};
 use pipe_evolve::study::{self, Verdict};
 use pipe_evolve::upkeep::retest::{self, Retest, RetestResult};
 use pipe_evolve::upkeep::{Host, Made, Outcome, Schedule, Status, Tick, Turn};
@@ -79,7 +79,7 @@ impl Host for Terminal<'_> {
     }
 
     fn executor(&self, runner: &Runner) -> Arc<dyn Executor> {
-        Arc::new(Local::new(runner))
+        commands::study::executor(runner)
     }
 
     fn watch(&self, event: Event<'_>) {
@@ -110,19 +110,14 @@ impl Host for Terminal<'_> {
 
 /// Goes on with a re-test, or shows again one that has finished.
 pub fn resume_retest(app: &App, job: &Job) -> Ended {
-    let result = match RetestResult::of(job)? {
-        Some(result) => result,
-        None => {
-            let runner = app.runner()?;
-            let retest = Retest::resume(&runner, job)?;
-            match commands::study::watched(app, |watch| retest.run(Arc::new(Local::new(&runner)), watch)) {
-                Ok(result) => result,
-                Err(halt) => return commands::study::cut_short(app, retest::KIND, &job.id, halt),
-            }
-        }
-    };
-    print_retest(app, &result);
-    Ok(exit::OK)
+    if let Some(result) = RetestResult::of(job)? {
+        print_retest(app, &result);
+        return Ok(exit::OK);
+    }
+    let runner = app.runner()?;
+    let retest = Retest::resume(&runner, job)?;
+    let job = (retest::KIND, job.id.as_str());
+    commands::study::conduct(app, &runner, job, |executor, watch| retest.run(executor, watch), print_retest)
 }
 
 fn print_retest(app: &App, result: &RetestResult) {
