@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
+use sha1::{Digest, Sha1};
+
 use super::git::quote;
 use super::lines::{self, Edit};
 use super::tree::{Change, Entry, Mode, Patch};
@@ -128,9 +130,7 @@ impl Section<'_> {
 }
 
 fn object_id(bytes: &[u8]) -> String {
-    let mut id = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
-    id.update(bytes);
-    id.digest().to_string()
+    format!("{:x}", Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize())
 }
 
 fn write_hunk(out: &mut Vec<u8>, old: &[&[u8]], new: &[&[u8]], edits: &[Edit]) {

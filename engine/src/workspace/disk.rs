@@ -106,7 +106,7 @@ pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
 
 #[derive(Default)]
 pub struct Listing {
-    /// A folder comes before what is in it.
+    /// In the order of their paths, so a folder comes before what is in it.
     pub found: Vec<(String, Stamp)>,
     /// Paths whose last part is not UTF-8.
     pub misnamed: Vec<PathBuf>,
@@ -126,6 +126,7 @@ pub fn walk(root: &Path, enter: impl Fn(&str, &Stamp) -> bool + Sync) -> Result<
             all.misnamed.append(&mut listing.misnamed);
         }
     }
+    all.found.sort_by(|one, other| one.0.cmp(&other.0));
     Ok(all)
 }
 
@@ -163,7 +164,7 @@ fn list(root: &Path, prefix: &str) -> Result<Listing> {
             Err(_) => listing.misnamed.push(path.join(OsStr::from_bytes(entry.file_name().to_bytes()))),
         }
     }
-    // Looking paths up in order is kinder to the processor's caches, and gives the same messages each time.
+    // Sorted here, on several threads, the whole listing is left with a few long runs to merge.
     listing.found.sort_unstable_by(|one, other| one.0.cmp(&other.0));
     Ok(listing)
 }

@@ -1,13 +1,13 @@
-//! Running git, on the user's repositories and the engine's templates and never on a workspace.
+//! Running git, on the user's repositories and never on a workspace.
 
 use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::error::{Error, Halt, Result};
+use crate::error::{Error, Result};
 use crate::process::{Capture, Command, Exit, Shell};
 
-pub const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// Variables that point git at another repository, as they do when `pipe` runs in a hook.
 const REDIRECTIONS: [&str; 10] = [
@@ -52,7 +52,8 @@ impl Git {
     pub fn stream(&self, args: &[&str], input: Vec<u8>, output: &mut dyn FnMut(&[u8])) -> Result<Result<(), String>> {
         let mut said = Capture::default();
         let command = Command::new("git").args(args).stdin(input);
-        let exit = self.0.run_into(command, TIME_LIMIT, output, &mut |bytes| said.push(bytes)).map_err(halted)?;
+        let exit = self.0.run_into(command, TIME_LIMIT, output, &mut |bytes| said.push(bytes));
+        let exit = exit.map_err(|halt| Error::machine(halt.to_string()))?;
         let complaint = format!("git {} {exit}\n{}", args.join(" "), said.into_text()).trim_end().to_owned();
         match exit {
             Exit::Code(0) => Ok(Ok(())),
@@ -60,10 +61,6 @@ impl Git {
             Exit::Signal(_) | Exit::TimedOut(_) => Err(Error::machine(complaint)),
         }
     }
-}
-
-pub fn halted(halt: Halt) -> Error {
-    Error::machine(halt.to_string())
 }
 
 /// A path as git writes it: in quotes and with escapes where it would otherwise be misread.

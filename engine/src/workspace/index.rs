@@ -2,7 +2,7 @@
 //!
 //! An index that is out of date is still sound: a file that has changed since has another stamp.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -22,7 +22,8 @@ pub struct Seen {
 
 #[derive(Default)]
 pub struct Index {
-    pub files: HashMap<String, Seen>,
+    /// In the order of their paths.
+    pub files: Vec<(String, Seen)>,
     /// The last moment at which all the files were known to be as listed.
     pub checked: i64,
     /// The tree that the files make up, in a snapshot's index.
@@ -34,10 +35,24 @@ pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64)
 }
 
+/// Looks paths up among `items`, which come in the order of their paths and must be asked for in that order.
+/// For a large tree, this is many times quicker than any map.
+pub fn in_order<'a, T: Copy>(items: impl Iterator<Item = (&'a str, T)>) -> impl FnMut(&str) -> Option<T> {
+    let mut items = items.peekable();
+    move |path| loop {
+        let (next, item) = *items.peek()?;
+        match next.cmp(path) {
+            Ordering::Less => drop(items.next()),
+            Ordering::Equal => return Some(item),
+            Ordering::Greater => return None,
+        }
+    }
+}
+
 impl Index {
-    /// What `path` held when it last had this stamp.
-    pub fn entry(&self, path: &str, stamp: &Stamp) -> Option<Entry> {
-        self.files.get(path).filter(|seen| seen.stamp == *stamp).map(|seen| seen.entry)
+    /// See [`in_order`].
+    pub fn in_order<'a>(&'a self) -> impl FnMut(&str) -> Option<&'a Seen> {
+        in_order(self.files.iter().map(|(path, seen)| (path.as_str(), seen)))
     }
 
     /// File times advance in ticks, so a file that changed just before it was checked can change again unseen.
@@ -46,9 +61,9 @@ impl Index {
         stamp.changed.saturating_add(tick) < self.checked
     }
 
-    /// What `path` holds, where its stamp alone can tell.
-    pub fn certain(&self, path: &str, stamp: &Stamp) -> Option<Entry> {
-        self.entry(path, stamp).filter(|_| self.trusts(stamp))
+    /// What a file holds, where its stamp alone can tell.
+    pub fn certain(&self, seen: Option<&Seen>, stamp: &Stamp) -> Option<Entry> {
+        seen.filter(|seen| seen.stamp == *stamp && self.trusts(stamp)).map(|seen| seen.entry)
     }
 
     /// A missing or damaged file gives an empty index.
@@ -58,9 +73,7 @@ impl Index {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let mut bytes = [FORMAT, &self.checked.to_le_bytes(), &self.tree.map_or([0; 32], |tree| tree.0)].concat();
-        let mut files: Vec<_> = self.files.iter().collect();
-        files.sort_unstable_by_key(|(path, _)| *path);
-        for (path, Seen { stamp, entry }) in files {
+        for (path, Seen { stamp, entry }) in &self.files {
             for part in [stamp.to_bytes().as_flattened(), &[entry.mode.letter()], &entry.hash.0, path.as_bytes(), &[0]]
             {
                 bytes.extend_from_slice(part);
@@ -74,14 +87,14 @@ impl Index {
         let (body, _) = bytes.split_last_chunk().filter(|(body, sum)| Hash::of(body).0 == **sum)?;
         let (checked, rest) = body.strip_prefix(FORMAT)?.split_first_chunk()?;
         let (tree, mut rest) = rest.split_first_chunk()?;
-        let mut files = HashMap::with_capacity(rest.len() / 90);
+        let mut files = Vec::with_capacity(rest.len() / 90);
         while let Some((stamp, tail)) = rest.split_first_chunk::<40>() {
             let (letter, tail) = tail.split_first()?;
             let (hash, tail) = tail.split_first_chunk()?;
             let path = std::ffi::CStr::from_bytes_until_nul(tail).ok()?.to_str().ok()?;
             let stamp = Stamp::from_bytes(stamp.as_chunks().0.try_into().ok()?);
             let entry = Entry { mode: Mode::from_letter(*letter)?, hash: Hash(*hash) };
-            files.insert(path.to_owned(), Seen { stamp, entry });
+            files.push((path.to_owned(), Seen { stamp, entry }));
             rest = tail.get(path.len() + 1..)?;
         }
         Some(Self { files, checked: i64::from_le_bytes(*checked), tree: (*tree != [0; 32]).then_some(Hash(*tree)) })

@@ -1,13 +1,10 @@
 //! Making a workspace hold exactly a tree, whatever was done in it, by touching only what differs.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::caches::Shelf;
 use super::disk::{self, Stamp};
@@ -25,57 +22,57 @@ enum Wanted<'a> {
     Copied(Entry, &'a Mirror),
 }
 
-/// All that the root is to hold, but for caches, each with whether it has been found there intact.
-struct Plan<'a>(HashMap<&'a str, (Wanted<'a>, AtomicBool)>);
+/// All that the root is to hold, but for caches, in the order of its paths.
+struct Plan<'a>(Vec<(&'a str, Wanted<'a>)>);
 
 impl<'a> Plan<'a> {
     /// The tree outranks the mirrors.
     fn new(tree: &'a Tree, mirrors: [&'a Mirror; 2]) -> Self {
-        let mut plan = Self(HashMap::with_capacity(tree.len() * 5 / 4));
-        let mut last_folder = None;
-        for (path, entry) in tree.iter() {
-            let folder = Some(folder_of(path.as_str()));
-            if std::mem::replace(&mut last_folder, folder) != folder {
-                plan.add_way(path.as_str());
-            }
-            plan.add(path.as_str(), Wanted::Stored(*entry));
-        }
+        let mut items: Vec<_> = tree.iter().map(|(path, entry)| (path.as_str(), Wanted::Stored(*entry))).collect();
+        items.extend(ways(items.iter().map(|(path, _)| *path)));
         for mirror in mirrors {
-            for (path, entry) in &mirror.items {
-                if plan.add_way(path) {
-                    plan.add(path, entry.map_or(Wanted::Folder, |entry| Wanted::Copied(entry, mirror)));
+            let copies = mirror.items.iter().map(|(path, entry)| {
+                (path.as_str(), entry.map_or(Wanted::Folder, |entry| Wanted::Copied(entry, mirror)))
+            });
+            for neighbours in Vec::from_iter(copies).chunk_by(|one, next| folder_of(one.0) == folder_of(next.0)) {
+                let way = ancestors(neighbours[0].0);
+                if way.clone().all(|folder| tree.get(folder).is_none()) {
+                    items.extend(way.map(|folder| (folder, Wanted::Folder)).chain(neighbours.iter().copied()));
                 }
             }
         }
-        plan
+        items.sort_by_key(|(path, _)| *path);
+        items.dedup_by_key(|(path, _)| *path);
+        Self(items)
     }
 
-    /// Returns what is planned for `path`, which is what came first.
-    fn add(&mut self, path: &'a str, wanted: Wanted<'a>) -> Wanted<'a> {
-        self.0.entry(path).or_insert((wanted, AtomicBool::new(false))).0
-    }
-
-    /// What has not been found, in order.
-    fn missing(&self) -> Vec<(&'a str, Wanted<'a>)> {
-        let missing = self.0.iter().filter(|(_, (_, found))| !found.load(Relaxed));
-        let mut missing: Vec<_> = missing.map(|(path, (wanted, _))| (*path, *wanted)).collect();
-        missing.sort_unstable_by_key(|(path, _)| *path);
-        missing
-    }
-
-    /// Adds the folders that lead to `path`, unless a file is in the way.
-    fn add_way(&mut self, path: &'a str) -> bool {
-        ancestors(path).next_back().is_none_or(|parent| self.has_folder(parent))
-            || ancestors(path).all(|folder| matches!(self.add(folder, Wanted::Folder), Wanted::Folder))
+    fn get(&self, path: &str) -> Option<Wanted<'a>> {
+        self.0.binary_search_by(|(planned, _)| (*planned).cmp(path)).ok().map(|place| self.0[place].1)
     }
 
     fn has_folder(&self, path: &str) -> bool {
-        matches!(self.0.get(path), Some((Wanted::Folder, _)))
+        matches!(self.get(path), Some(Wanted::Folder))
     }
 
     fn has_room_for(&self, path: &str) -> bool {
-        !self.0.contains_key(path) && ancestors(path).all(|way| self.has_folder(way) || !self.0.contains_key(way))
+        self.get(path).is_none() && ancestors(path).all(|way| matches!(self.get(way), None | Some(Wanted::Folder)))
     }
+}
+
+/// The folders that lead to `paths`, some more than once.
+fn ways<'a>(paths: impl Iterator<Item = &'a str>) -> Vec<(&'a str, Wanted<'a>)> {
+    let mut last = "";
+    let firsts = paths.filter(|path| std::mem::replace(&mut last, folder_of(path)) != last);
+    firsts.flat_map(ancestors).map(|folder| (folder, Wanted::Folder)).collect()
+}
+
+/// Something that lies in the root.
+struct Found<'a> {
+    path: &'a str,
+    stamp: &'a Stamp,
+    /// Its place in the plan.
+    place: Option<usize>,
+    seen: Option<&'a Seen>,
 }
 
 impl Workspace {
@@ -94,9 +91,9 @@ impl Workspace {
     }
 
     fn carry_out(&mut self, plan: &Plan<'_>, side: Side, blobs: &dyn Blobs) -> Result<()> {
-        self.clear(plan)?;
+        let (root, stays) = (self.root().to_owned(), self.clear(plan)?);
         self.hand_to(Some(side))?;
-        let (root, missing) = (self.root().to_owned(), plan.missing());
+        let missing: Vec<_> = plan.0.iter().zip(&stays).filter(|(_, stays)| !**stays).map(|(item, _)| *item).collect();
         for (path, _) in missing.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Folder)) {
             fs::create_dir_all(root.join(path)).at("create", &root.join(path))?;
         }
@@ -105,45 +102,55 @@ impl Workspace {
             Shelf::of(&self.folder, side).take(&root, |path| self.caches.covers(path) && plan.has_room_for(path))?;
         }
         let index = &mut self.memory.index;
-        index.files.extend(missing.iter().zip(written).filter_map(|((path, _), seen)| Some((path.to_string(), seen?))));
-        if index.files.len() > plan.0.len() {
-            index.files.retain(|path, _| plan.0.contains_key(&**path));
+        let mut has_stayed = index::in_order(plan.0.iter().map(|(path, _)| *path).zip(stays));
+        index.files.retain(|(path, _)| has_stayed(path) == Some(true));
+        if !missing.is_empty() {
+            let written = missing.iter().zip(written).filter_map(|((path, _), seen)| Some((path.to_string(), seen?)));
+            index.files.extend(written);
+            index.files.sort_by(|one, other| one.0.cmp(&other.0));
         }
         index.checked = index::now();
         self.memory.unsaved |= !missing.is_empty();
         Ok(())
     }
 
-    /// Shelves the caches, removes all else that is not as planned, and marks in the plan what stays.
-    fn clear(&mut self, plan: &Plan<'_>) -> Result<()> {
-        let root = self.root();
+    /// Shelves the caches, and removes all else that is not as planned. Tells for each item of the plan if it stays.
+    fn clear(&mut self, plan: &Plan<'_>) -> Result<Vec<bool>> {
+        let (root, index) = (self.root(), &self.memory.index);
         let listing = disk::walk_own(root, |path| plan.has_folder(path) || self.caches.lies_below(path))?;
-        let intact = disk::in_parallel(&listing.found, 5000, |(path, stamp)| {
-            let Some((wanted, found)) = plan.0.get(&**path) else { return Ok(false) };
-            self.is_intact(path, stamp, wanted).inspect(|is_intact| found.store(*is_intact, Relaxed))
-        })?;
+        let (mut place, mut seen) = (index::in_order(plan.0.iter().map(|(path, _)| *path).zip(0..)), index.in_order());
+        let found =
+            listing.found.iter().map(|(path, stamp)| Found { path, stamp, place: place(path), seen: seen(path) });
+        let found: Vec<_> = found.collect();
+        let intact = disk::in_parallel(&found, 5000, |found| self.is_intact(found, plan))?;
         listing.misnamed.iter().try_for_each(|path| disk::remove(path))?;
-        let mut reread = false;
+        let (mut stays, mut reread) = (vec![false; plan.0.len()], false);
         // Innermost first, so that a cache is shelved before the folder around it goes.
-        for ((path, stamp), is_intact) in listing.found.iter().zip(intact).rev() {
+        for (Found { path, stamp, place, .. }, is_intact) in found.into_iter().zip(intact).rev() {
             let is_cache = || self.caches.covers(path) && plan.has_room_for(path) && stamp.mode() != Some(Mode::Link);
-            match self.side {
-                _ if is_intact => reread |= !stamp.is_folder() && !self.memory.index.trusts(stamp),
-                Some(owner) if is_cache() => Shelf::of(&self.folder, owner).put(root, path)?,
+            match (place, self.side) {
+                (Some(place), _) if is_intact => {
+                    stays[place] = true;
+                    reread |= !stamp.is_folder() && !index.trusts(stamp);
+                }
+                (_, Some(owner)) if is_cache() => Shelf::of(&self.folder, owner).put(root, path)?,
                 _ => disk::remove(&root.join(path))?,
             }
         }
+        drop(seen);
         self.memory.unsaved |= reread;
-        Ok(())
+        Ok(stays)
     }
 
-    fn is_intact(&self, path: &str, stamp: &Stamp, wanted: &Wanted<'_>) -> Result<bool> {
-        let index = &self.memory.index;
-        match wanted {
+    fn is_intact(&self, found: &Found<'_>, plan: &Plan<'_>) -> Result<bool> {
+        let Found { path, stamp, place: Some(place), seen } = *found else { return Ok(false) };
+        match plan.0[place].1 {
             Wanted::Folder => Ok(stamp.is_folder()),
-            Wanted::Stored(entry) | Wanted::Copied(entry, _) if index.entry(path, stamp) != Some(*entry) => Ok(false),
-            _ if index.trusts(stamp) => Ok(true),
-            Wanted::Stored(entry) => Ok(read_entry(&self.root().join(path), entry.mode)? == *entry),
+            Wanted::Stored(entry) | Wanted::Copied(entry, _) if seen != Some(&Seen { stamp: *stamp, entry }) => {
+                Ok(false)
+            }
+            _ if self.memory.index.trusts(stamp) => Ok(true),
+            Wanted::Stored(entry) => Ok(read_entry(&self.root().join(path), entry.mode)? == entry),
             Wanted::Copied(entry, mirror) => mirror.is_copied(path, entry.mode, self.root()),
         }
     }

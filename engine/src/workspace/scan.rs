@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::conventions::{TOOL_FOLDER_MARKS, is_installation, is_litter, is_reserved};
 use super::disk::{self, Stamp};
 use super::ignores::Ignores;
+use super::index::{self, Seen};
 use super::lay::read_entry;
 use super::slot::Workspace;
 use super::snapshot::store_files;
@@ -19,6 +20,13 @@ use crate::secrets::Secrets;
 const MOST_FILES: usize = 10_000;
 const MOST_BYTES: u64 = 100 << 20;
 const LONGEST_PATH: usize = 700;
+
+struct Suspect<'a> {
+    path: &'a str,
+    stamp: &'a Stamp,
+    before: Option<Entry>,
+    laid: Option<&'a Seen>,
+}
 
 /// A file that differs from the starting tree.
 struct Changed {
@@ -59,7 +67,7 @@ impl Scan<'_> {
             let path = crate::text::headline(path, 80);
             return Ok(Err(format!("The path `{path}` is longer than the limit of {LONGEST_PATH} bytes.")));
         }
-        let changed = disk::in_parallel(&listing.found, 5000, |(path, stamp)| self.examine(path, stamp))?;
+        let changed = disk::in_parallel(&self.suspects(&listing.found), 100, |suspect| self.examine(suspect))?;
         let changed: Vec<Changed> = changed.into_iter().flatten().collect();
         if let Some(objection) = objection_to_size(&changed).or(self.objection(&changed, secrets)?) {
             return Ok(Err(objection));
@@ -74,15 +82,18 @@ impl Scan<'_> {
         Ok(Ok(patch))
     }
 
+    /// All that is not certainly as it was at the start.
+    fn suspects<'a>(&'a self, found: &'a [(String, Stamp)]) -> Vec<Suspect<'a>> {
+        let index = &self.workspace.memory.index;
+        let (mut before, mut laid) = (self.start.in_order(), index.in_order());
+        let all = found.iter().map(|(path, stamp)| Suspect { path, stamp, before: before(path), laid: laid(path) });
+        all.filter(|file| file.before.is_none() || file.before != index.certain(file.laid, file.stamp)).collect()
+    }
+
     fn removals(&self, found: &[(String, Stamp)]) -> Patch {
-        let mut present: Vec<&str> =
-            found.iter().filter(|(_, stamp)| stamp.mode().is_some()).map(|(path, _)| &**path).collect();
-        present.sort();
-        let mut present = present.into_iter().peekable();
-        let gone = self.start.iter().filter(|(path, _)| {
-            while present.next_if(|found| *found < path.as_str()).is_some() {}
-            present.next_if_eq(&path.as_str()).is_none() && !is_noise(path.as_str())
-        });
+        let mut mode = index::in_order(found.iter().map(|(path, stamp)| (path.as_str(), stamp.mode())));
+        let gone = self.start.iter().filter(|(path, _)| mode(path.as_str()).flatten().is_none());
+        let gone = gone.filter(|(path, _)| !is_noise(path.as_str()));
         Patch(gone.map(|(path, entry)| (path.clone(), Change { before: Some(*entry), after: None })).collect())
     }
 
@@ -113,18 +124,14 @@ impl Scan<'_> {
         self.workspace.root().join(path)
     }
 
-    fn examine(&self, path: &str, stamp: &Stamp) -> Result<Option<Changed>> {
-        let Some(mode) = stamp.mode() else { return Ok(None) };
-        let (before, known) = (self.start.get(path), self.workspace.memory.index.certain(path, stamp));
-        if (before.is_some() && before == known) || !self.counts(path, false) {
-            return Ok(None);
-        }
+    fn examine(&self, suspect: &Suspect<'_>) -> Result<Option<Changed>> {
+        let Suspect { path, stamp, before, laid } = *suspect;
+        let Some(mode) = stamp.mode().filter(|_| self.counts(path, false)) else { return Ok(None) };
         let file = self.locate(path);
         if stamp.bits & 0o400 == 0 && mode != Mode::Link {
             fs::set_permissions(&file, Permissions::from_mode(stamp.bits | 0o400)).at("read", &file)?;
         }
         // A file of another size needs no reading, however large it has grown.
-        let laid = self.workspace.memory.index.files.get(path);
         let resized = laid.is_some_and(|laid| Some(laid.entry) == before && laid.stamp.size != stamp.size);
         let is_same = before.is_some() && !resized && before == Some(read_entry(&file, mode)?);
         Ok((!is_same).then(|| Changed { path: path.to_owned(), stamp: *stamp, mode }))

@@ -12,26 +12,40 @@ use super::{ignores, storage};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Error, Result};
 
+/// What it costs to open a file, and to write one file's part of the index, as so many bytes read.
+/// The index is written anew only once that is cheaper than to read again the files that it has wrong.
+const OPENING_COST: u64 = 16 << 10;
+const INDEX_COST: u64 = 32;
+
 /// Stores the files of `from`, uncommitted edits and untracked files included, and ignored ones not.
 pub fn snapshot(from: &Path, leave_out: &[PathBuf], cache_dir: &Path, blobs: &dyn Blobs) -> Result<Tree> {
     let from = project_folder(from)?;
     let left_out = LeftOut::new(&from, leave_out.iter().map(PathBuf::as_path).chain([cache_dir]));
     let index_file = storage::snapshot_index(cache_dir, &from);
     let checked = index::now();
-    let (known, files) = std::thread::scope(|scope| {
-        let known = scope.spawn(|| Index::load(&index_file));
-        let files = list(&from, "", &left_out);
-        (known.join().unwrap_or_default(), files)
+    // Git takes about as long to name the files as it takes to stamp them, and most are those of the last time.
+    let ((known, early), named) = std::thread::scope(|scope| {
+        let early = scope.spawn(|| {
+            let known = Index::load(&index_file);
+            let early = stamps(&from, &Vec::from_iter(known.files.iter().map(|(path, _)| path.as_str())));
+            (known, early.unwrap_or_default())
+        });
+        let named = paths(&from, "", &left_out);
+        (early.join().unwrap_or_default(), named)
     });
+    let early = known.files.iter().zip(early).filter_map(|((path, _), stamp)| Some((path.as_str(), stamp?)));
+    let mut files = without_linked_folders(list(&from, named?, &left_out, &Vec::from_iter(early))?);
+    files.sort_by(|one, other| one.path.cmp(&other.path));
     // The index speaks of stored contents, so it is void once the store has been deleted.
     let known = if known.tree.map_or(Ok(false), |tree| blobs.has(tree))? { known } else { Index::default() };
-    let files = without_linked_folders(files?);
     let (entries, read) = store(&from, &files, &known, blobs)?;
-    let tree = Tree::new(files.iter().map(|file| file.path.clone()).zip(entries.iter().copied()).collect());
-    if read > 0 || known.tree != Some(tree.hash()) {
-        let seen = |(file, entry): (File, Entry)| (file.path.to_string(), Seen { stamp: file.stamp, entry });
-        let files = files.into_iter().zip(entries).map(seen).collect();
-        Index { files, checked, tree: Some(tree.store(blobs)?) }.save(&index_file)?;
+    let (paths, stamps): (Vec<_>, Vec<_>) = files.into_iter().map(|file| (file.path, file.stamp)).unzip();
+    let tree = Tree::new(paths.into_iter().zip(entries).collect());
+    let stored = tree.store(blobs)?;
+    if read > INDEX_COST * tree.len() as u64 {
+        let files =
+            tree.iter().zip(stamps).map(|((path, entry), stamp)| (path.to_string(), Seen { stamp, entry: *entry }));
+        Index { files: files.collect(), checked, tree: Some(stored) }.save(&index_file)?;
     }
     Ok(tree)
 }
@@ -68,35 +82,46 @@ struct File {
     mode: Mode,
 }
 
-/// The files below `prefix`, which is empty or a repository of its own with a final slash.
-fn list(from: &Path, prefix: &str, left_out: &LeftOut) -> Result<Vec<File>> {
-    let named = names(&from.join(prefix))?
-        .into_iter()
-        .map(|name| if prefix.is_empty() { name } else { prefix.to_owned() + &name });
-    let named: Vec<String> = named.collect();
-    let by_folder: Vec<&[String]> = named.chunk_by(|one, next| folder_of(one) == folder_of(next)).collect();
-    let found = disk::in_parallel(&by_folder, 50, |paths| stamp_neighbours(from, paths, left_out))?;
+/// The paths below `prefix` in order. That is empty, or a repository of its own with a final slash.
+fn paths(from: &Path, prefix: &str, left_out: &LeftOut) -> Result<Vec<RelPath>> {
+    let named = names(&from.join(prefix))?.into_iter();
+    let named = named.map(|name| if prefix.is_empty() { name } else { prefix.to_owned() + &name });
+    let mut paths: Vec<_> = named.filter(|path| !left_out.covers(path)).flat_map(RelPath::try_from).collect();
+    paths.sort();
+    // Git names a file with a conflict once for each side.
+    paths.dedup();
+    Ok(paths)
+}
+
+/// The files among `named` and in the repositories among them. `early` has the stamps of some, in order.
+fn list(from: &Path, named: Vec<RelPath>, left_out: &LeftOut, early: &[(&str, Stamp)]) -> Result<Vec<File>> {
+    let skipped = early.partition_point(|(path, _)| Some(*path) < named.first().map(RelPath::as_str));
+    let mut stamp_of = index::in_order(early[skipped..].iter().copied());
+    let stamped: Vec<_> = named.iter().map(|path| stamp_of(path.as_str())).collect();
+    let late = named.iter().zip(&stamped).filter(|(_, stamp)| stamp.is_none()).map(|(path, _)| path.as_str());
+    let mut late = stamps(from, &Vec::from_iter(late))?.into_iter();
     let mut files = Vec::with_capacity(named.len());
-    for (path, stamp) in found.into_iter().flatten() {
+    for (path, stamp) in named.into_iter().zip(stamped) {
+        let Some(stamp) = stamp.or_else(|| late.next().flatten()) else { continue };
         if let Some(mode) = stamp.mode() {
             files.push(File { path, stamp, mode });
         } else if stamp.is_folder() && from.join(path.as_str()).join(".git").exists() {
-            files.append(&mut list(from, &format!("{path}/"), left_out)?);
+            files.append(&mut list(from, paths(from, &format!("{path}/"), left_out)?, left_out, early)?);
         }
     }
     Ok(files)
 }
 
-/// The stamps of those that exist among `paths`, which lie in one folder.
-fn stamp_neighbours(from: &Path, paths: &[String], left_out: &LeftOut) -> Result<Vec<(RelPath, Stamp)>> {
-    let way = paths.first().map_or("", |path| folder_of(path));
-    let Some(folder) = disk::open_folder(&from.join(way))? else { return Ok(Vec::new()) };
-    let mut found = Vec::with_capacity(paths.len());
-    for path in paths.iter().filter(|path| !left_out.covers(path)).filter_map(|path| RelPath::new(path).ok()) {
-        let stamp = Stamp::within(&folder, file_name(path.as_str())).at("read", Path::new(path.as_str()))?;
-        found.extend(stamp.map(|stamp| (path, stamp)));
-    }
-    Ok(found)
+/// The stamp of each of `paths` that exists.
+fn stamps(from: &Path, paths: &[&str]) -> Result<Vec<Option<Stamp>>> {
+    let by_folder: Vec<_> = paths.chunk_by(|one, next| folder_of(one) == folder_of(next)).collect();
+    let stamps = disk::in_parallel(&by_folder, 50, |neighbours| {
+        let Some(folder) = disk::open_folder(&from.join(folder_of(neighbours[0])))? else {
+            return Ok(vec![None; neighbours.len()]);
+        };
+        neighbours.iter().map(|path| Stamp::within(&folder, file_name(path)).at("read", Path::new(path))).collect()
+    })?;
+    Ok(stamps.concat())
 }
 
 /// The names of the files in `folder`, and of the repositories in it.
@@ -167,13 +192,15 @@ fn without_linked_folders(mut files: Vec<File>) -> Vec<File> {
     files
 }
 
-/// The entry of each file, and how many had to be read.
-fn store(from: &Path, files: &[File], known: &Index, blobs: &dyn Blobs) -> Result<(Vec<Entry>, usize)> {
-    let certain = disk::in_parallel(files, 5000, |file| Ok(known.certain(file.path.as_str(), &file.stamp)))?;
-    let unknown = files.iter().zip(&certain).filter(|(_, entry)| entry.is_none());
-    let unknown: Vec<_> = unknown.map(|(file, _)| (from.join(file.path.as_str()), file.mode)).collect();
+/// The entry of each file, and the cost of those that had to be read.
+fn store(from: &Path, files: &[File], known: &Index, blobs: &dyn Blobs) -> Result<(Vec<Entry>, u64)> {
+    let mut seen = known.in_order();
+    let certain: Vec<_> = files.iter().map(|file| known.certain(seen(file.path.as_str()), &file.stamp)).collect();
+    let unknown = files.iter().zip(&certain).filter(|(_, entry)| entry.is_none()).map(|(file, _)| file);
+    let cost = unknown.clone().map(|file| OPENING_COST + file.stamp.size).sum();
+    let unknown: Vec<_> = unknown.map(|file| (from.join(file.path.as_str()), file.mode)).collect();
     let mut read = store_files(&unknown, blobs)?.into_iter();
-    Ok((certain.into_iter().filter_map(|entry| entry.or_else(|| read.next())).collect(), unknown.len()))
+    Ok((certain.into_iter().filter_map(|entry| entry.or_else(|| read.next())).collect(), cost))
 }
 
 /// Stores files and links in one batch. The entries are in the order of `files`.

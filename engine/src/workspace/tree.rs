@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::index;
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Error, Result};
 
@@ -21,6 +22,9 @@ pub struct RelPath(String);
 
 impl RelPath {
     pub fn new(path: &str) -> Result<Self, String> {
+        if is_plain(path) {
+            return Ok(Self(path.to_owned()));
+        }
         let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         if path.starts_with('/') || parts.contains(&"..") {
             Err(format!("the path `{path}` leaves the workspace"))
@@ -38,11 +42,19 @@ impl RelPath {
     }
 }
 
+/// Whether `path` is surely in order as it stands. A large tree asks this very often, so it looks at each byte once.
+fn is_plain(path: &str) -> bool {
+    let is_odd = |before: u8, byte: u8| (byte == 0) | (before == b'/') & ((byte == b'/') | (byte == b'.'));
+    let pairs = path.bytes().zip(path.bytes().skip(1));
+    !(path.is_empty() || path.starts_with(['/', '.', '\0']) || path.ends_with('/'))
+        && !pairs.fold(false, |odd, (before, byte)| odd | is_odd(before, byte))
+}
+
 impl TryFrom<String> for RelPath {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
-        Self::new(&path)
+        if is_plain(&path) { Ok(Self(path)) } else { Self::new(&path) }
     }
 }
 
@@ -141,6 +153,11 @@ impl Tree {
         self.0.entries.iter()
     }
 
+    /// See [`index::in_order`].
+    pub(super) fn in_order(&self) -> impl FnMut(&str) -> Option<Entry> {
+        index::in_order(self.iter().map(|(path, entry)| (path.as_str(), *entry)))
+    }
+
     pub fn len(&self) -> usize {
         self.0.entries.len()
     }
@@ -207,9 +224,13 @@ impl Tree {
 
     /// The patch that turns this tree into `to`.
     pub fn diff(&self, to: &Self) -> Patch {
-        let added = to.iter().filter(|(path, _)| self.get(path.as_str()).is_none());
-        let change = |path: &RelPath| Change { before: self.get(path.as_str()), after: to.get(path.as_str()) };
-        let changes = self.iter().chain(added).map(|(path, _)| (path, change(path)));
+        if Arc::ptr_eq(&self.0, &to.0) {
+            return Patch::default();
+        }
+        let (mut before, mut after) = (self.in_order(), to.in_order());
+        let old = self.iter().map(|(path, entry)| (path, Change { before: Some(*entry), after: after(path.as_str()) }));
+        let added = to.iter().filter(|(path, _)| before(path.as_str()).is_none());
+        let changes = old.chain(added.map(|(path, entry)| (path, Change { before: None, after: Some(*entry) })));
         let changes = changes.filter(|(_, change)| change.before != change.after);
         Patch(changes.map(|(path, change)| (path.clone(), change)).collect())
     }
@@ -250,7 +271,7 @@ fn inside<'a>(entries: &'a BTreeMap<RelPath, Entry>, folder: &str) -> impl Itera
 }
 
 /// The folders that lead to `path`, outermost first.
-pub(super) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+pub(super) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     path.match_indices('/').map(|(end, _)| &path[..end])
 }
 

@@ -9,6 +9,7 @@ use pipe_engine::Context;
 use pipe_engine::agent::{Call, Failure};
 use pipe_engine::cancel::PATIENCE;
 use pipe_engine::progress::Activity;
+use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::http::{Client, Listing, Part, Trouble, broken};
@@ -110,9 +111,9 @@ impl<'a> Download<'a> {
             self.read_back(|bytes| hash.update(bytes))?;
             format!("{:x}", hash.finalize())
         } else if is_hex(&self.listing.id, 40) {
-            let mut hash = sha1_smol::Sha1::from(format!("blob {length}\0"));
+            let mut hash = Sha1::new_with_prefix(format!("blob {length}\0"));
             self.read_back(|bytes| hash.update(bytes))?;
-            hash.digest().to_string()
+            format!("{:x}", hash.finalize())
         } else {
             return Ok(true);
         };

@@ -5,17 +5,19 @@ mod laying;
 mod patches;
 mod pooling;
 mod protecting;
+mod repositories;
 mod snapshots;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::blobs::{Blobs, MemoryBlobs};
+use crate::blobs::{Blobs, Hash, MemoryBlobs};
 use crate::process::{Command, Shell};
 use crate::secrets::Secrets;
 
@@ -87,6 +89,30 @@ impl Scratch {
 
     fn snapshot(&self, from: &Path) -> Tree {
         snapshot(from, &[], &self.cache, &self.blobs).unwrap()
+    }
+}
+
+/// A store that counts what goes in and out.
+#[derive(Default)]
+struct Counting {
+    blobs: MemoryBlobs,
+    stored: AtomicUsize,
+    opened: AtomicUsize,
+}
+
+impl Blobs for Counting {
+    fn put(&self, bytes: &[u8]) -> crate::Result<Hash> {
+        self.stored.fetch_add(1, Ordering::Relaxed);
+        self.blobs.put(bytes)
+    }
+
+    fn open(&self, hash: Hash) -> crate::Result<(u64, Box<dyn std::io::Read>)> {
+        self.opened.fetch_add(1, Ordering::Relaxed);
+        self.blobs.open(hash)
+    }
+
+    fn has(&self, hash: Hash) -> crate::Result<bool> {
+        self.blobs.has(hash)
     }
 }
 

@@ -1,8 +1,5 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use super::*;
-use crate::blobs::Hash;
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 #[test]
 fn a_snapshot_holds_what_git_would_commit() {
@@ -38,36 +35,44 @@ fn a_folder_that_is_no_repository_obeys_its_ignore_files_and_leaves_out_the_cach
     assert_eq!(paths(&scratch.snapshot(&scratch.top)), ["project/.gitignore", "project/a"]);
 }
 
-#[derive(Default)]
-struct Counting(MemoryBlobs, AtomicUsize);
-
-impl Blobs for Counting {
-    fn put(&self, bytes: &[u8]) -> Result<Hash> {
-        self.1.fetch_add(1, Ordering::Relaxed);
-        self.0.put(bytes)
-    }
-
-    fn open(&self, hash: Hash) -> Result<(u64, Box<dyn std::io::Read>)> {
-        self.0.open(hash)
-    }
-
-    fn has(&self, hash: Hash) -> Result<bool> {
-        self.0.has(hash)
-    }
-}
-
 #[test]
 fn a_warm_snapshot_reads_only_what_changed_unless_the_store_is_gone() {
     let scratch = Scratch::new();
     sh(&scratch.project, "echo 1 > a; echo 2 > b; sleep 0.1");
     let stores = |blobs: &Counting| {
         assert_eq!(snapshot(&scratch.project, &[], &scratch.cache, blobs).unwrap(), read(&scratch.project));
-        blobs.1.swap(0, Ordering::Relaxed)
+        blobs.stored.swap(0, Ordering::Relaxed)
     };
     let blobs = Counting::default();
     assert_eq!([stores(&blobs), stores(&blobs)], [3, 0], "two files and their list, then nothing");
     sh(&scratch.project, "cp -p a ../was; echo 3 > a; touch -r ../was a");
     assert_eq!([stores(&blobs), stores(&Counting::default())], [2, 3]);
+}
+
+#[test]
+fn an_index_that_is_left_out_of_date_hides_no_change() {
+    let scratch = Scratch::new();
+    sh(&scratch.project, "git init -q; seq 2000 | xargs touch; sleep 0.1");
+    scratch.snapshot(&scratch.project);
+    let index = || fs::read(storage::snapshot_index(&scratch.cache, &scratch.project)).unwrap();
+    let first = index();
+    for script in ["echo 1 > 7; rm 8", "cp -p 7 ../was; echo 2 > 7; touch -r ../was 7", "mkdir 8; mv 7 8", "mv 8/7 ."] {
+        sh(&scratch.project, script);
+        assert_eq!(scratch.snapshot(&scratch.project), read(&scratch.project), "{script}");
+    }
+    assert!(index() == first, "a few small edits are not worth writing it again");
+}
+
+#[test]
+fn a_file_with_a_conflict_is_taken_as_it_lies() {
+    let scratch = Scratch::new();
+    let script = "git init -q -b one; touch a z; commit start; git branch two; echo 1 > a; commit one
+        git checkout -q two; echo 2 > a; commit two; git -c user.name=t -c user.email=t@example.com merge one || true
+        test $(git ls-files | wc -l) = 4; sleep 0.1";
+    sh(&scratch.project, script);
+    for _cold_and_warm in 0..2 {
+        assert_eq!(scratch.snapshot(&scratch.project), read(&scratch.project));
+    }
 }
 
 #[test]

@@ -1,0 +1,113 @@
+//! The `.git` that a workspace gets: one commit of its starting tree, made once and then copied.
+
+mod commit;
+mod pack;
+mod repository;
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use super::disk::{self, Stamp};
+use super::mirror::Mirror;
+use super::storage::{self, Lease};
+use super::tree::Tree;
+use crate::blobs::{Blobs, Hash};
+use crate::error::{Context, Result};
+use crate::lock;
+
+/// How many templates a process holds open.
+const HELD: usize = 8;
+/// How many stay on disk: fewer of large trees, to stay near [`DISK_BUDGET`].
+const KEPT: (u64, u64) = (4, 64);
+const DISK_BUDGET: u64 = 2 << 30;
+/// How many of the latest templates a new one may take packs from. A small tree is quicker to write anew.
+const DONORS: usize = 4;
+const SMALL_TREE: usize = 200;
+
+const MADE: &str = "made";
+/// Holds the size of all that was made.
+const SIZE: &str = "size";
+
+pub struct Template {
+    pub mirror: Mirror,
+    _lease: Option<Lease>,
+}
+
+type Cell = Arc<Mutex<Option<Arc<Template>>>>;
+
+pub struct Templates {
+    cache_dir: PathBuf,
+    held: Mutex<VecDeque<(Hash, Cell)>>,
+}
+
+impl Templates {
+    pub fn new(cache_dir: PathBuf) -> Self {
+        Self { cache_dir, held: Mutex::default() }
+    }
+
+    pub fn of(&self, tree: &Tree, blobs: &dyn Blobs) -> Result<Arc<Template>> {
+        let cell = self.cell(tree.hash());
+        let mut cell = lock(&cell);
+        match &*cell {
+            Some(template) => Ok(template.clone()),
+            None => Ok(cell.insert(Arc::new(self.open(tree, blobs)?)).clone()),
+        }
+    }
+
+    /// Threads that want one tree wait for each other, and for no other tree.
+    fn cell(&self, tree: Hash) -> Cell {
+        let mut held = lock(&self.held);
+        let found = held.iter().position(|(hash, _)| *hash == tree).and_then(|place| held.remove(place));
+        let (_, cell) = found.unwrap_or((tree, Cell::default()));
+        held.push_front((tree, cell.clone()));
+        held.truncate(HELD);
+        cell
+    }
+
+    fn open(&self, tree: &Tree, blobs: &dyn Blobs) -> Result<Template> {
+        let folder = self.cache_dir.join(storage::TEMPLATES).join(tree.hash().to_string());
+        let lease = Lease::shared(&folder)?;
+        // Two processes must not make one template at once. The turn ends as the folder is closed.
+        let turn = fs::File::open(&folder).and_then(|turn| turn.lock().map(|()| turn)).at("lock", &folder)?;
+        if !is_whole(&folder) {
+            self.make(&folder, tree, blobs)?;
+        }
+        // The time of its last use decides which template goes first.
+        let _ = (turn.set_modified(SystemTime::now()), turn.unlock());
+        let root = folder.join(MADE).join(repository::ROOT);
+        let mut found = disk::walk(&root, |_, _| true)?.found;
+        // No file here is ever written twice, and a pack is the same in each template that links to it.
+        found.iter_mut().for_each(|(_, stamp)| *stamp = Stamp { changed: 0, ..*stamp });
+        Ok(Template { mirror: Mirror::new(&root, found), _lease: lease })
+    }
+
+    fn make(&self, folder: &Path, tree: &Tree, blobs: &dyn Blobs) -> Result<()> {
+        let (made, size) = (folder.join(MADE), folder.join(SIZE));
+        [&size, &made].into_iter().try_for_each(|path| disk::remove(path))?;
+        let mut others = disk::children(&self.cache_dir.join(storage::TEMPLATES))?;
+        others.retain(|other| other != folder);
+        others.sort_by_cached_key(|other| other.metadata().and_then(|other| other.modified()).ok());
+        others.reverse();
+        let donors = others.iter().take(if tree.len() > SMALL_TREE { DONORS } else { 0 });
+        let donors: Vec<_> = donors.filter(|other| is_whole(other)).map(|other| other.join(MADE)).collect();
+        repository::build(&made, tree, &donors, blobs)?;
+        let bytes = size_of(&made)?;
+        fs::write(&size, bytes.to_string()).at("write", &size)?;
+        let kept = (DISK_BUDGET / bytes.max(1)).clamp(KEPT.0, KEPT.1) as usize;
+        others.iter().skip(kept - 1).try_for_each(|other| storage::discard_if_idle(&self.cache_dir, other).map(drop))
+    }
+}
+
+/// The size is written last. Nothing here is forced to the disk, so it also tells where a power cut left files short.
+fn is_whole(folder: &Path) -> bool {
+    let noted = fs::read_to_string(folder.join(SIZE)).ok().and_then(|size| size.parse::<u64>().ok());
+    noted.is_some() && noted == size_of(&folder.join(MADE)).ok()
+}
+
+fn size_of(folder: &Path) -> Result<u64> {
+    let found = disk::walk(folder, |_, _| true)?.found;
+    Ok(found.iter().filter(|(_, stamp)| !stamp.is_folder()).map(|(_, stamp)| stamp.size).sum())
+}
