@@ -52,7 +52,8 @@ fn seed(record: &Record, runs: i64) -> Result<()> {
                     json_set(?3, '$.id', id, '$.status', status, '$.output', 'Mended case' || n) FROM ({SEED})"
         );
         db.execute(&rows, (runs, terms.to_string(), report.to_string())).map(drop)
-    })
+    })?;
+    record.index_runs()
 }
 
 /// What a page is called, what it must show, and how it is drawn.

@@ -55,6 +55,7 @@ CREATE TABLE jobs (
     result TEXT
 );
 CREATE INDEX jobs_by_kind ON jobs (kind, seq);
+CREATE INDEX jobs_unfinished ON jobs (seq) WHERE state IN ('running', 'interrupted');
 
 -- Append-only facts of any other sort, by topic.
 CREATE TABLE entries (
@@ -81,13 +82,15 @@ SELECT seq, kind, status, concat_ws(' ',
      WHERE run = runs.id AND steps.kind = 'gate' AND NOT value ->> 'passed')
 ) AS words FROM runs;
 CREATE VIRTUAL TABLE run_words USING fts5 (kind, status, words, content = '', contentless_delete = 1, tokenize = 'porter unicode61');
+
+-- The runs that `run_words` does not have as they now are.
+CREATE TABLE unindexed_runs (seq INTEGER PRIMARY KEY);
 CREATE TRIGGER run_started AFTER INSERT ON runs BEGIN
-    INSERT INTO run_words (rowid, kind, status, words) SELECT * FROM run_texts WHERE seq = new.seq;
+    INSERT OR IGNORE INTO unindexed_runs VALUES (new.seq);
 END;
 CREATE TRIGGER run_changed AFTER UPDATE OF status, report ON runs BEGIN
-    DELETE FROM run_words WHERE rowid = old.seq;
-    INSERT INTO run_words (rowid, kind, status, words) SELECT * FROM run_texts WHERE seq = new.seq;
+    INSERT OR IGNORE INTO unindexed_runs VALUES (new.seq);
 END;
 CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
-    DELETE FROM run_words WHERE rowid = old.seq;
+    INSERT OR IGNORE INTO unindexed_runs VALUES (old.seq);
 END;

@@ -9,6 +9,8 @@ use super::{Record, json_column, new_id, only, to_json, word, word_column};
 use crate::error::{Context, Error, Result};
 use crate::time::Moment;
 
+pub(super) const UNFINISHED: &str = "state IN ('running', 'interrupted') ORDER BY seq";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobState {
@@ -81,7 +83,7 @@ impl Record {
 
     /// Those that are running or interrupted, oldest first.
     pub fn unfinished_jobs(&self) -> Result<Vec<Job>> {
-        self.select_jobs("state IN ('running', 'interrupted') ORDER BY seq", [])
+        self.select_jobs(UNFINISHED, [])
     }
 
     fn select_jobs(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Job>> {

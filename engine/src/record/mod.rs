@@ -9,6 +9,7 @@ mod runs;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

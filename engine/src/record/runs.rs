@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, json_column, only, to_json, word, word_column};
+use super::{Record, json_column, only, to_json, word, word_column, words};
 use crate::agent::Usage;
 use crate::blobs::Hash;
 use crate::error::{Error, Result};
 use crate::memory::View;
 use crate::time::Moment;
 use crate::workspace::Patch;
+
+pub(super) const UNFINISHED: &str = "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -163,6 +165,7 @@ impl StoredRun {
 impl Record {
     /// Records a run as running in this process.
     pub fn start_run(&self, run: &StoredRun) -> Result<()> {
+        self.index_runs_beyond(words::BACKLOG)?;
         let sql = "INSERT INTO runs (id, kind, parent, name, owner, status, started_ms, terms, report)
                    VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?)";
         let (parent, name) = run.parent.as_ref().map(|parent| (&parent.id, &parent.name)).unzip();
@@ -222,7 +225,7 @@ impl Record {
 
     /// The real runs that are running, interrupted or waiting, oldest first.
     pub fn unfinished_runs(&self) -> Result<Vec<StoredRun>> {
-        self.select_runs("status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq", [])
+        self.select_runs(UNFINISHED, [])
     }
 
     /// The runs that meet `condition`, which is SQL over the table `runs` and never holds a user's text.

@@ -1,5 +1,9 @@
+use rusqlite::StatementStatus;
+use serde_json::{from_value, json};
+
 use super::*;
 use crate::blobs::Blobs;
+use crate::time::Moment;
 
 #[test]
 fn contents_come_back_whatever_their_size() {
@@ -56,4 +60,69 @@ fn reading_where_nothing_has_run_writes_nothing() {
     let project = tempfile::tempdir().unwrap();
     assert!(Record::open_existing(project.path()).unwrap().runs(Kind::Real, 9).unwrap().is_empty());
     assert!(!project.path().join(FOLDER).exists());
+}
+
+fn start_run(record: &Record, title: &str) -> StoredRun {
+    let nothing = crate::blobs::Hash::of(b"");
+    let terms = json!({
+        "harness": nothing, "task": nothing, "source": nothing, "overlay": {}, "closed": [], "seed": 1,
+        "memory": "live", "attended": true, "apply": false,
+    });
+    let report = json!({
+        "id": new_id(), "status": "running", "attempts": 0, "blocks": [], "changed": [], "discarded": [],
+        "title": title, "started": "", "sandboxed": true,
+    });
+    let run = StoredRun::new(Kind::Real, Moment::now(), from_value(terms).unwrap(), from_value(report).unwrap());
+    record.start_run(&run).map(|()| run).unwrap()
+}
+
+fn hits(record: &Record, query: &str) -> usize {
+    record.rows("SELECT rowid FROM run_words WHERE run_words MATCH ?", [query], |_| Ok(())).unwrap().len()
+}
+
+#[test]
+fn a_search_finds_each_run_as_it_now_is() {
+    let project = tempfile::tempdir().unwrap();
+    let record = Record::open(project.path()).unwrap();
+    let mut run = start_run(&record, "parser");
+    record.index_runs().unwrap();
+    assert_eq!(hits(&record, "parser AND status: running"), 1);
+    (run.report.status, run.report.output) = (Status::Verified, Some("mended".into()));
+    record.end_run(&run).and_then(|()| record.index_runs()).unwrap();
+    assert_eq!([hits(&record, "status: running"), hits(&record, "parser AND mended AND status: verified")], [0, 1]);
+    record.execute("DELETE FROM runs", []).and_then(|_| record.index_runs()).unwrap();
+    assert_eq!(hits(&record, "parser"), 0);
+}
+
+#[test]
+fn runs_are_indexed_many_at_a_time_though_nobody_searches() {
+    let project = tempfile::tempdir().unwrap();
+    let (record, many) = (Record::open(project.path()).unwrap(), words::BACKLOG as usize + 1);
+    (0..many).for_each(|_| drop(start_run(&record, "parser")));
+    assert_eq!(hits(&record, "parser"), 0);
+    start_run(&record, "parser");
+    assert_eq!(hits(&record, "parser"), many);
+}
+
+#[test]
+fn what_is_unfinished_is_found_without_reading_what_has_finished() {
+    let project = tempfile::tempdir().unwrap();
+    let record = Record::open(project.path()).unwrap();
+    for _ in 0..20 {
+        let mut run = start_run(&record, "");
+        run.report.status = Status::Verified;
+        record.end_run(&run).unwrap();
+        record.end_job(&record.start_job("batch", &()).unwrap().id, JobState::Finished, &()).unwrap();
+    }
+    for sql in [
+        format!("SELECT * FROM jobs WHERE {}", jobs::UNFINISHED),
+        format!("SELECT * FROM runs WHERE {}", runs::UNFINISHED),
+    ] {
+        let work = record.read(|db| {
+            let mut query = db.prepare(&sql)?;
+            assert!(!query.exists([])?);
+            Ok(query.get_status(StatementStatus::VmStep))
+        });
+        assert!(work.unwrap() < 20, "{sql}");
+    }
 }

@@ -112,6 +112,7 @@ impl Window<'_> {
 
     /// Where they are less than a page, those of any status.
     fn matching(&self, record: &Record, phrases: &str) -> Result<Vec<StoredRun>> {
+        record.index_runs()?;
         let hits = "SELECT rowid FROM run_words WHERE run_words MATCH ?1 AND rowid < ?2 ORDER BY rowid DESC LIMIT ?3";
         let mut query = format!("words: ({phrases})");
         // A few hits are quicker to sift than the index's long lists of a kind and a status are to open.
