@@ -1,5 +1,6 @@
 //! Starting from nothing: a first harness, and tasks to measure it on.
 
+mod example;
 mod init;
 mod mine;
 
@@ -10,6 +11,8 @@ use crate::exit::Ended;
 pub enum Command {
     /// Write a first harness for this folder
     Init(init::Init),
+    /// List the examples, or copy one into a folder
+    Example(example::Example),
     /// Make tasks
     #[command(subcommand)]
     Tasks(Tasks),
@@ -25,6 +28,7 @@ impl Command {
     pub fn run(self, app: &App) -> Ended {
         match self {
             Self::Init(command) => command.run(app),
+            Self::Example(command) => command.run(app),
             Self::Tasks(Tasks::Mine(command)) => command.run(app),
         }
     }
