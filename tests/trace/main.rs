@@ -81,7 +81,7 @@ fn a_model_inspects_without_seeing_the_hidden_check_and_the_rules_stand_in_for_n
         "failure_reason": "vague",
     });
     std::fs::write(project.probe.join("answer"), answer.to_string()).unwrap();
-    let found = project.trace(&["inspect", "last", "--model"]);
+    let found = project.trace(&["inspect", "last", "--ask"]);
     assert_eq!(
         (&found["by"], &found["episodes"], &found["failure_step"]),
         (&json!("model"), &answer["episodes"], &json!(1))
@@ -90,7 +90,7 @@ fn a_model_inspects_without_seeing_the_hidden_check_and_the_rules_stand_in_for_n
     assert!(asked.contains("the final check failed") && !asked.contains("hidden-42"), "{asked}");
 
     std::fs::write(project.probe.join("answer"), "It went badly.").unwrap();
-    let ran = project.pipe(&["trace", "inspect", id(&run), "--model", "--json"]).exits(0);
+    let ran = project.pipe(&["trace", "inspect", id(&run), "--ask", "--json"]).exits(0);
     assert!(ran.one()["by"] == "rules" && ran.err.contains("not the JSON asked for"));
     assert_eq!(project.pipe(&["runs", "--json"]).one(), run);
 }

@@ -56,7 +56,7 @@ impl Explain {
         }
         let estimate = Estimate::new(&run, &experiment, times);
         if self.dry_run {
-            app.result("estimate", &estimate, || estimate.describe(needed));
+            app.result("attribution_plan", &estimate, || estimate.describe(needed));
             return Ok(exit::OK);
         }
         app.screen.note(&estimate.describe(needed));
@@ -65,7 +65,7 @@ impl Explain {
         }
         let reports = run_series(app, &runner, &run, &experiment.replays, (times, self.jobs.into()))?;
         let explanation = experiment.conclude(&run, &trace, &reports);
-        app.result("explanation", &explanation, || describe(&explanation, times));
+        app.result("attribution", &explanation, || describe(&explanation, times));
         exit_code(app, &reports.concat())
     }
 }

@@ -23,7 +23,7 @@ pub struct Inspect {
     trace: String,
     /// Ask the harness's agent, in one call. The rules answer where it cannot
     #[arg(long)]
-    model: bool,
+    ask: bool,
     /// Inspect one of its subagents
     #[arg(long, value_name = "ID")]
     subagent: Option<String>,
@@ -48,7 +48,7 @@ impl Inspect {
         let (trace, run) = (super::narrow(trace, self.subagent.as_deref())?, run.filter(|_| self.subagent.is_none()));
         let by_rule = trace::inspect(&trace);
         let findings = Findings {
-            inspection: if self.model { ask(app, &trace, by_rule)? } else { by_rule },
+            inspection: if self.ask { ask(app, &trace, by_rule)? } else { by_rule },
             fragile: run
                 .as_ref()
                 .map(|run| replay::fragile_steps(&*app.record()?, run))
