@@ -2,7 +2,7 @@ use pipe_engine::blobs::Blobs;
 use pipe_engine::record::{self, Report};
 use pipe_engine::workspace::{self, Patch};
 
-/// How a run ended, or where it paused. The fields are those of `pipe run --json`; what was not measured is `None`.
+/// How a run ended, or where it paused. The fields are named as in `pipe run --json`; what was not measured is `None`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Run {
@@ -22,12 +22,16 @@ pub struct Run {
     pub ttq_s: Option<f64>,
     /// Seconds of work from the question to the last artifact.
     pub tta_s: Option<f64>,
+    /// Seconds of waiting: for a workspace, the baseline, a provider or a person.
+    pub wait_s: Option<f64>,
     /// In US dollars, sub-pipes and candidates included.
     pub cost_usd: Option<f64>,
     /// Read by the agents.
     pub input_tokens: Option<u64>,
     /// Written by the agents.
     pub output_tokens: Option<u64>,
+    /// Whether its commands ran in the sandbox.
+    pub sandboxed: bool,
     /// The paths that the artifact changes.
     pub changed: Vec<String>,
     /// The protected paths whose changes were dropped.
@@ -85,6 +89,8 @@ impl Run {
             failed_before: report.failed_before,
             ttq_s: report.ttq_s,
             tta_s: report.tta_s,
+            wait_s: report.wait_s,
+            sandboxed: report.sandboxed,
             cost_usd: report.usage.cost_usd,
             input_tokens: report.usage.input_tokens,
             output_tokens: report.usage.output_tokens,
