@@ -94,6 +94,12 @@ impl App {
         format!("{} {words}", self.program)
     }
 
+    /// The commands that make sense now, a line each.
+    pub fn next(&self, commands: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+        let commands = Vec::from_iter(commands.into_iter().map(|words| self.command(words.as_ref())));
+        format!("next: {}", commands.join("\n      "))
+    }
+
     /// Prints a result: with `--json` as a line of this `kind`, else as `text` gives it.
     pub fn result(&self, kind: &str, value: &impl Serialize, text: impl FnOnce() -> String) {
         if self.json { self.emit(kind, value) } else { self.print(&text()) }

@@ -137,7 +137,7 @@ fn a_provider_that_goes_down_pauses_the_study_and_colours_nothing() {
     std::fs::write(project.probe.join("up"), "").unwrap();
     let found = project.pipe(&["resume", "--json"]).exits(0).one()["holdout"].take();
     assert_eq!(
-        [&found["pairs"], &found["pass_baseline"], &found["pass_challenger"]],
+        [&found["pairs"], &found["pass_incumbent"], &found["pass_challenger"]],
         [&json!(8), &json!(1.0), &json!(1.0)]
     );
 }
@@ -151,7 +151,7 @@ fn a_stopped_study_scores_no_trial_that_was_cut_off() {
     assert_eq!((started.code(), &stopped["state"]), (Some(1), &json!("stopped")));
     let found = project.pipe(&["resume", id(&stopped), "--json"]).exits(0).one()["holdout"].take();
     assert_eq!(
-        [&found["pairs"], &found["pass_baseline"], &found["pass_challenger"]],
+        [&found["pairs"], &found["pass_incumbent"], &found["pass_challenger"]],
         [&json!(7), &json!(1.0), &json!(1.0)]
     );
 }
@@ -205,6 +205,19 @@ fn a_cost_objective_ends_at_the_first_trial_that_reports_none() {
     let project = study("echo ok; exit", json!({}));
     assert!(project.pipe(&["evolve"]).exits(2).err.contains("PIPE_USAGE_FILE"));
     assert_eq!(calls(&project).len(), 1);
+}
+
+#[test]
+fn a_plan_warns_where_the_latest_runs_did_not_report_the_objective() {
+    for (cost, is_doubted) in [("cost=null", true), ("cost=1", false)] {
+        let project = study(cost, json!({}));
+        project.run(&[], 0);
+        for (command, kind) in [(&["evolve"][..], "study_plan"), (&["ablate", "history"], "ablation_plan")] {
+            let plan = project.pipe(&[command, &["--dry-run", "--json"]].concat()).exits(0).one();
+            assert_eq!(plan["type"], kind);
+            assert_eq!(plan["warnings"].to_string().contains("reported no cost"), is_doubted, "{plan}");
+        }
+    }
 }
 
 #[test]

@@ -72,6 +72,12 @@ fn the_description_becomes_a_prior_and_each_choice_quotes_it() {
 }
 
 #[test]
+fn a_word_that_gives_two_traits_is_quoted_once() {
+    let said = folder(&[], &[]).pipe(&["init", "nightly"]).exits(0).out;
+    assert!(said.contains("prior for history: 0.8") && said.contains("to 1: \"nightly\" +0.8\n"), "{said}");
+}
+
+#[test]
 fn any_description_stays_a_comment() {
     let every_trait = "urgent cheap daily clinical research, teaching tricky legacy proofs unattended, must review";
     for description in
@@ -111,13 +117,14 @@ fn instruction_files_are_given_once_each() {
     let files = [
         ("AGENTS.md", "Rules.\n"),
         ("CLAUDE.md", "\u{feff}Rules.\r\n"),
+        (".claude/CLAUDE.md", "For one agent."),
         ("GEMINI.md", "More."),
         (".agents/skills/a/x", ""),
     ];
     let context = &init(&folder(&files, &[]), "")["harness"]["blocks"]["context"];
     assert_eq!(
         (&context["files"], &context["skills"]),
-        (&json!(["AGENTS.md", "GEMINI.md"]), &json!([".agents/skills"]))
+        (&json!(["AGENTS.md", ".claude/CLAUDE.md", "GEMINI.md"]), &json!([".agents/skills"]))
     );
 }
 

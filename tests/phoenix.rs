@@ -116,6 +116,27 @@ fn no_setting_opens_the_project_to_a_rebuild() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn no_setting_of_a_sub_harness_opens_the_project_to_a_rebuild() {
+    let part = json!({
+        "agent": {"run": "cat dist/* $PIPE_HARNESS_DIR/lib/* $PIPE_HARNESS_DIR/docs/* >> $PROBE/read; \
+                          touch $PIPE_HARNESS_DIR/lib/new; echo done"},
+        "workspace": {"readable": ["lib", "docs"], "writable": ["lib", "../probe"], "keep": ["dist"]},
+    });
+    let keys = [
+        ("blocks.composition.pipes.part.harness", part),
+        ("blocks.phoenix.survives", json!(["docs"])),
+        ("workspace.readable", json!(["docs"])),
+    ];
+    let project = project(FIX, json!({}), &keys);
+    project.write("lib/a", "burned\n").write("docs/a", "survives\n").write(".gitignore", "dist\n").commit("More");
+    project.write("dist/a", "built\n");
+    test(&project, "1", 0);
+    assert_eq!(project.noted("read"), ["survives"]);
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+}
+
 #[test]
 fn a_rebuild_cannot_pass_by_writing_its_own_tests() {
     let project = project("mkdir tests; echo true > tests/test_add.sh", json!({}), &[]);

@@ -69,6 +69,22 @@ fn a_question_must_pass_g1_and_its_changes_are_dropped() {
 }
 
 #[test]
+fn a_gate_that_cannot_run_on_the_starting_files_is_pointed_out_before_the_first_attempt() {
+    let project = Project::new();
+    let failing = "echo '<testsuite><testcase name=\"a\"><failure/></testcase></testsuite>' > report.xml; false";
+    for (command, warning) in [
+        ("no-such-runner", Some("warning: a program that G2 needs seems to be missing")),
+        ("echo No module named pytest; false", Some("warning: G2 could run no test on the starting files: No module")),
+        (failing, None),
+    ] {
+        project.harness(FIX, g2(json!([{"run": command, "junit": "report.xml"}])));
+        let told = project.pipe(&["run", "add is wrong"]).exits(1).err;
+        let (before, _) = told.split_once("answer, attempt 1").unwrap();
+        assert_eq!(before.contains(warning.unwrap_or("warning: G2")), warning.is_some(), "{told}");
+    }
+}
+
+#[test]
 fn a_score_must_beat_the_baseline() {
     let project = Project::new();
     project.write("seconds", "11\n").harness(

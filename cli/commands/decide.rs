@@ -53,7 +53,7 @@ fn decide(app: &App, name: &str, expected: Option<&str>, objection: Option<Strin
     }
     let pending = record
         .pending(&run)?
-        .ok_or_else(|| Error::input(format!("run {id} is {status}, and waits for no decision")))?;
+        .ok_or_else(|| Error::input(format!("run {id} waits for no decision: its status is {status}")))?;
     if expected.is_some_and(|expected| expected != pending.hold.fingerprint()) {
         return Err(
             Error::input(format!("run {id} now waits on something else: look again with `pipe show {id}`")).into()

@@ -123,13 +123,17 @@ pub fn run_batch(app: &App, batch: &Batch) -> Ended {
     });
     app.screen.end_count();
     let (state, mut summary) = (state?, verdict::summary(&reports, batch.tasks.len()));
-    let next = if state == JobState::Interrupted { format!("resume {}", batch.id) } else { "show RUN".to_owned() };
+    let next = match state {
+        JobState::Interrupted => format!("resume {}", batch.id),
+        _ if reports.iter().any(|report| report.status == Status::Waiting) => "status".to_owned(),
+        _ => "show RUN".to_owned(),
+    };
     if let Some(reason) =
         reports.iter().rfind(|report| report.status == Status::Error).and_then(|report| report.reason.as_deref())
     {
         summary += &format!("\n  the last error: {}", text::printable(reason));
     }
-    summary += &format!("\nnext: {}", app.command(&next));
+    summary += &format!("\n{}", app.next([next]));
     if app.json {
         app.screen.note(&summary)
     } else {

@@ -4,7 +4,7 @@ use console::style;
 use pipe_engine::agent::Event;
 use pipe_engine::blobs::Blobs;
 use pipe_engine::gate::{Check, Gate};
-use pipe_engine::record::{Kind, Record, Report, Status, StepKind, StoredRun};
+use pipe_engine::record::{Kind, Record, Report, StepKind, StoredRun};
 use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
@@ -123,7 +123,7 @@ impl Show {
     }
 
     fn text(&self, app: &App, record: &Record, detail: &Detail) -> Result<String> {
-        let Report { blocks, sandboxed, status, .. } = &detail.run.report;
+        let Report { blocks, sandboxed, .. } = &detail.run.report;
         let blocks = if blocks.is_empty() { "none".to_owned() } else { text::headline(&blocks.join(", "), 400) };
         let contained = if *sandboxed { "in the sandbox" } else { "with no sandbox" };
         let mut lines = vec![verdict::describe(&detail.run.report)];
@@ -149,13 +149,11 @@ impl Show {
             lines.push(heading(&result.gate.to_string()));
             lines.extend(self.checks(record, &result.checks)?);
         }
-        if !matches!(status, Status::Rejected | Status::Skipped | Status::Stopped) {
-            lines.extend(
-                verdict::next(app, &detail.run.report)
-                    .filter(|next| !next.contains(" show "))
-                    .map(|next| format!("\n{next}")),
-            );
-        }
+        lines.extend(
+            Some(verdict::next(app, &detail.run.report))
+                .filter(|next| !next.contains(" show "))
+                .map(|next| format!("\n{next}")),
+        );
         Ok(lines.join("\n"))
     }
 

@@ -29,7 +29,7 @@ pub fn print(app: &App, report: &Report) {
     app.result("run", report, || {
         let reply = report.output.as_deref().filter(|reply| !reply.trim().is_empty());
         let reply = reply.map(|reply| format!("\n{}\n", indented(&text::excerpt(reply, REPLY_BYTES), 2)));
-        [Some(describe(report)), reply, next(app, report)].into_iter().flatten().collect::<Vec<_>>().join("\n")
+        [Some(describe(report)), reply, Some(next(app, report))].into_iter().flatten().collect::<Vec<_>>().join("\n")
     });
 }
 
@@ -86,7 +86,7 @@ fn paths(paths: &[String]) -> String {
 }
 
 /// The commands that make sense now.
-pub fn next(app: &App, report: &Report) -> Option<String> {
+pub fn next(app: &App, report: &Report) -> String {
     let applicable = !report.changed.is_empty() && report.applied != Some(true);
     let commands: &[&str] = match report.status {
         Status::Verified if applicable => &["diff ID", "apply ID"],
@@ -96,9 +96,7 @@ pub fn next(app: &App, report: &Report) -> Option<String> {
         Status::Running => &["stop ID"],
         _ => &["show ID"],
     };
-    let commands: Vec<String> =
-        commands.iter().map(|command| app.command(&command.replace("ID", &report.id))).collect();
-    Some(format!("{} {}", style("next:").dim(), commands.join("\n      ")))
+    app.next(commands.iter().map(|command| command.replace("ID", &report.id)))
 }
 
 /// A run of a batch, on one line.
@@ -121,12 +119,8 @@ pub fn summary(reports: &[Report], total: usize) -> String {
     counts.extend((total > reports.len()).then(|| format!("{} not started", total - reports.len())));
     let mut lines = vec![format!("{}: {}", text::count(total, "task"), counts.join(", "))];
     if let Some((rate, (low, high))) = summary.pass_rate().zip(summary.interval()) {
-        lines.push(format!(
-            "  pass rate {:.0}% (95% interval {:.0}% to {:.0}%)",
-            rate * 100.0,
-            low * 100.0,
-            high * 100.0
-        ));
+        let [rate, low, high] = [rate, low, high].map(text::percent);
+        lines.push(format!("  pass rate {rate} (95% interval {low} to {high})"));
     }
     let medians: Vec<String> = times(&[("TTQ", summary.ttq_s), ("TTA", summary.tta_s)]).collect();
     lines.extend((!medians.is_empty()).then(|| format!("  median of the verified: {}", medians.join(", "))));

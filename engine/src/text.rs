@@ -73,18 +73,38 @@ pub fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
+/// A share as a whole percentage, with decimals where that would hide a small one.
+pub fn percent(share: f64) -> String {
+    let hundredths = share * 100.0;
+    if hundredths != 0.0 && hundredths.abs() < 2.0 {
+        format!("{}%", (hundredths * 100.0).round() / 100.0 + 0.0)
+    } else {
+        format!("{:.0}%", hundredths + 0.0)
+    }
+}
+
 /// The least gain reported, a hundredfold loss. It stands for "no lower bound", and keeps every figure finite.
 pub const GAIN_FLOOR: f64 = -99.0;
 
+/// Past this, more digits of a loss tell a reader nothing.
+const LEAST_SHOWN: f64 = -9.99;
+
 /// A share of a loss that is saved, with its sign.
 pub fn gain(share: f64) -> String {
-    let whole = (share * 100.0).round();
-    if whole == 0.0 { "0%".into() } else { format!("{whole:+}%") }
+    match (share.max(LEAST_SHOWN) * 100.0).round() {
+        0.0 => "0%".into(),
+        whole if share < LEAST_SHOWN => format!("below {whole}%"),
+        whole => format!("{whole:+}%"),
+    }
 }
 
 /// The interval of a gain.
 pub fn interval([low, high]: [f64; 2]) -> String {
-    if low <= GAIN_FLOOR { format!("up to {}", gain(high)) } else { format!("{} to {}", gain(low), gain(high)) }
+    match [low, high].map(|end| end < LEAST_SHOWN) {
+        [_, true] => gain(high),
+        [true, _] => format!("up to {}", gain(high)),
+        _ => format!("{} to {}", gain(low), gain(high)),
+    }
 }
 
 #[cfg(test)]
@@ -108,6 +128,14 @@ mod tests {
     #[test]
     fn a_headline_is_one_harmless_line() {
         assert_eq!(headline(" one\n two \x1b[2Jthree", 12), "one two \u{fffd}[2…");
+    }
+
+    #[test]
+    fn a_small_share_keeps_its_digits_and_a_huge_loss_does_not() {
+        assert_eq!([0.0, 0.0125, 0.314].map(percent), ["0%", "1.25%", "31%"]);
+        assert_eq!([-0.001, 0.314, -2.0, -903.4].map(gain), ["0%", "+31%", "-200%", "below -999%"]);
+        let intervals = [[-0.1, 0.4], [GAIN_FLOOR, 0.4], [GAIN_FLOOR, -21.6]];
+        assert_eq!(intervals.map(interval), ["-10% to +40%", "up to +40%", "below -999%"]);
     }
 
     #[test]

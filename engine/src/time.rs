@@ -114,6 +114,16 @@ impl Moment {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or_default()
     }
 
+    /// From RFC 3339.
+    pub fn parse(time: &str) -> Option<Self> {
+        time.parse().ok().map(|time: jiff::Timestamp| Self(time.as_millisecond()))
+    }
+
+    /// For `serialize_with`. What is printed gives a moment in RFC 3339; only the record keeps the number.
+    pub fn as_text<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.timestamp())
+    }
+
     /// To the minute, in this machine's time zone.
     pub fn local(self) -> String {
         self.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()

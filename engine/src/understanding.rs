@@ -221,7 +221,7 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub fn unexplained_share(&self) -> f64 {
+    fn unexplained_share(&self) -> f64 {
         self.share(self.unexplained)
     }
 

@@ -40,7 +40,7 @@ pub struct Outline {
     pub jobs: usize,
     #[serde(flatten)]
     pub estimate: Estimate,
-    pub max_cost: f64,
+    pub max_cost_usd: f64,
     pub max_tokens: u64,
     /// The smallest gain that it would prove four times in five, with an agent of typical noise.
     pub smallest_gain: Option<f64>,
@@ -105,7 +105,7 @@ impl Proposal {
         let groups = cases::units(&cases.all, &Vec::from_iter(0..cases.all.len())).len();
         if groups < fewest_groups(ALPHA) {
             return Err(Error::input(format!(
-                "too few tasks to tell whether a block helps: {}, and it takes at least {}, with a group or copies \
+                "too few tasks to tell whether a block helps: {}, and a verdict takes at least {}, with a group or copies \
                  counted once. Add tasks (`pipe tasks mine` finds some in your commits)",
                 cases.origin(),
                 fewest_groups(ALPHA / 2.0)
@@ -155,7 +155,7 @@ impl Ablation {
         Lab::conduct(&self.runner, &self.id, setup, executor, watch, |lab| {
             let duel = |(block, [off, on]): (&String, &[Hash; 2])| Duel {
                 name: block.clone(),
-                baseline: lab.side(*off),
+                incumbent: lab.side(*off),
                 challenger: lab.side(*on),
             };
             let duels: Vec<Duel> = outline.blocks.iter().zip(harnesses).map(duel).collect();
@@ -194,6 +194,7 @@ fn outline(setup: &Setup, each: Estimate, blocks: Vec<String>, pairs: usize, gro
         let pairs = text::count(expected, "pair");
         warnings.push(format!("evolve.max_cost and evolve.max_tokens pay for about {pairs} for each block"));
     }
+    warnings.extend(each.doubt(setup.objective));
     let alpha = ALPHA / (2 * blocks.len()) as f64;
     let can_prove = groups.min(expected) >= fewest_groups(alpha);
     if !can_prove {
@@ -206,7 +207,7 @@ fn outline(setup: &Setup, each: Estimate, blocks: Vec<String>, pairs: usize, gro
         pairs,
         jobs: setup.jobs,
         estimate: each.times(2 * expected * blocks.len(), setup.jobs),
-        max_cost: setup.caps.most[0],
+        max_cost_usd: setup.caps.most[0],
         max_tokens: setup.caps.most[1] as u64,
         smallest_gain: Noise::typical(setup.loss()).smallest_provable_gain(expected, alpha).filter(|_| can_prove),
         blocks,
@@ -231,7 +232,7 @@ fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &Setup) -> Vec<Row>
             },
             pairs: pairs[index].len(),
             pass_on: figure(|found| found.pass_challenger),
-            pass_off: figure(|found| found.pass_baseline),
+            pass_off: figure(|found| found.pass_incumbent),
             gain: figure(|found| found.gain),
             interval: found.as_ref().map_or([GAIN_FLOOR, 1.0], |found| found.interval),
             p,

@@ -83,26 +83,27 @@ pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
     Ok(failures)
 }
 
-/// An output with its paths made relative, since the next run has another workspace.
-pub fn from_workspace_root(output: &str) -> String {
-    static ROOT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"/[^\s"'(]*/slots/[0-9a-f]+-\d+/work/"#).expect("a valid pattern"));
-    ROOT.replace_all(output, "").into_owned()
-}
-
 /// The line of an output that best says what went wrong.
 pub fn telling_line(output: &str) -> String {
-    static SIGNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    static SIGNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [
-            r"(?i)^(E\s+)?[\w.]*(error|exception)(\[\w+\])?:|^assertion.*failed",
+            r"(?i)^(E\s+)?[\w.]*(error|exception)(\s?\[\w+\])?:|^assertion.*failed|^E\s+(assert|failed:)",
+            // A runner's line for one failed test: pytest, Cargo, Go, TAP, and Jest or Node.
+            r"^FAILED \w|^test \S+ \.\.\. FAILED|^--- FAIL: |^not ok |^[●✕✖] ",
             r"(?i)error|exception|assert|panic|fail|expected",
         ]
         .map(|sign| Regex::new(sign).expect("a valid pattern"))
     });
+    // These end every failure of their runner alike, so they would make all of them one cause.
+    static GENERAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[=_!]{3,} [A-Z]+ [=_!]{3,}$|^error: (\w+ )?(test|run|target|doctest)s? (run )?failed|^failures:$")
+            .expect("a valid pattern")
+    });
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| line.contains(char::is_alphabetic)).collect();
     // The engine's own remarks are in brackets, and a judge's last line is only its ruling.
     let is_aside = |line: &str| line.starts_with('[') && line.ends_with(']') || matches!(line, "FAIL" | "UNSURE");
-    let said = || lines.iter().filter(|line| !is_aside(line) && !line.ends_with("` failed:"));
+    let said =
+        || lines.iter().filter(|line| !is_aside(line) && !line.ends_with("` failed:") && !GENERAL.is_match(line));
     let telling = SIGNS.iter().find_map(|sign| said().find(|line| sign.is_match(line)));
     text::headline(telling.or_else(|| said().next_back()).or(lines.last()).unwrap_or(&""), 160)
 }
@@ -116,6 +117,10 @@ mod tests {
         for (output, line) in [
             ("Traceback:\n  assert add(2, 3) == 5\nAssertionError: sum\n[the command exited 1]", "AssertionError: sum"),
             ("Compiling\nerror[E0425]: no `x`\nerror: could not compile", "error[E0425]: no `x`"),
+            ("==== FAILURES ====\n>   assert add(2, 3) == 5\nE   assert -1 == 5\n1 failed", "E assert -1 == 5"),
+            ("==== FAILURES ====\nFAILED test_add.py::test_sum\n1 failed", "FAILED test_add.py::test_sum"),
+            ("test sum ... FAILED\nfailures:\nerror: test failed, to rerun pass `--lib`", "test sum ... FAILED"),
+            ("ok 1 - reports an error\nnot ok 2 - sums\n# fail 1", "not ok 2 - sums"),
             ("`tests` failed:\nwrong rows\n[the command exited 1]", "wrong rows"),
             ("[the command exited 1]", "[the command exited 1]"),
             ("", ""),

@@ -13,7 +13,7 @@ use pipe_engine::memory::{self, Draft, Recalled, Version};
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::Scope;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::{Halt, Result, text, workspace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -88,11 +88,8 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
     let (report, key) = (&run.report, memory::lineage(&Task::from_signal(&*task.signal)).concat());
     let mut failures: Vec<String> = Vec::new();
     for failure in failures::of(record, run)?.iter().rev() {
-        let told = format!(
-            "{}:\n{}",
-            failure.origin.told(&failure.name),
-            quoted(&failures::from_workspace_root(&failure.output))
-        );
+        let told =
+            format!("{}:\n{}", failure.origin.told(&failure.name), quoted(&workspace::relative_paths(&failure.output)));
         failures.extend((!failures.contains(&told) && failures.len() < FAILURES_A_CASE).then_some(told));
     }
     failures.reverse();

@@ -37,7 +37,7 @@ impl Failures {
 fn row(cause: &Cause) -> Vec<String> {
     let trend = match cause.trend {
         Trend::Unknown => "-".to_owned(),
-        trend => format!("{trend} ({:.0}% to {:.0}%)", cause.earlier * 100.0, cause.later * 100.0),
+        trend => format!("{trend} ({} to {})", text::percent(cause.earlier), text::percent(cause.later)),
     };
     let latest = cause.runs.last().cloned().unwrap_or_default();
     vec![cause.runs.len().to_string(), cause.mended.to_string(), trend, latest, text::headline(&cause.title(), 100)]
@@ -117,8 +117,7 @@ fn list(app: &App, mut proposals: Vec<Proposal>, all: bool) -> Ended {
     match proposals.iter().find(|proposal| proposal.standing == Standing::Open) {
         _ if app.json => {}
         Some(Proposal { id, .. }) => {
-            let [accept, dismiss] = ["accept", "dismiss"].map(|verb| app.command(&format!("proposals {verb} {id}")));
-            app.print(&format!("{} {accept}\n      {dismiss}", style("next:").dim()));
+            app.print(&app.next(["accept", "dismiss"].map(|verb| format!("proposals {verb} {id}"))))
         }
         None => app.screen.note("no open proposals: one is made when three recent runs fail for one cause"),
     }

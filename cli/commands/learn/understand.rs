@@ -171,7 +171,6 @@ fn describe(app: &App, id: &str, explanation: &Explanation, ttu_s: Option<f64>) 
         Grade::Waiting => lines.push(indented(&explanation.text, 4)),
         Grade::Passed | Grade::Rejected => {}
     }
-    let next: Vec<String> = next.iter().map(|command| app.command(&command.replace("ID", id))).collect();
-    lines.extend((!next.is_empty()).then(|| format!("{} {}", style("next:").dim(), next.join("\n      "))));
+    lines.extend((!next.is_empty()).then(|| app.next(next.iter().map(|command| command.replace("ID", id)))));
     lines
 }

@@ -63,6 +63,7 @@ enum Sequel {
     },
     /// Append what a test proposes for a lost artifact to the Seed
     Accept {
+        /// Its name, as the report gives it
         artifact: String,
         /// The test: its id, a prefix of that, or `last`
         #[arg(long, default_value = "last")]
@@ -118,7 +119,7 @@ fn conduct(app: &App, test: &Test, html: Option<&Path>) -> Ended {
     let findings = test.run(&mut || app.screen.count());
     app.screen.end_count();
     if matches!(findings, Err(Halt::Interrupted | Halt::Error(_))) {
-        app.screen.note(&format!("next: {}", app.command(&format!("resume {}", test.id))));
+        app.screen.note(&app.next([format!("resume {}", test.id)]));
     }
     let findings = findings?;
     report(app, &findings, html)?;

@@ -3,8 +3,7 @@
 use console::style;
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::record::Status;
-use pipe_engine::text::dollars;
-use pipe_engine::text::{self, count};
+use pipe_engine::text::{self, count, dollars};
 use pipe_evolve::phoenix::{Accepted, Comparison, Fate, Finding, Findings, Outlook, Past, Standing};
 
 use crate::app::App;
@@ -46,14 +45,14 @@ pub fn report(app: &App, findings: &Findings) -> String {
     let rows: Vec<_> = findings.artifacts.iter().map(row).collect();
     let mut parts = vec![
         format!("phoenix test {}: {}", findings.id, Vec::from_iter(facts).join(", ")),
-        terminal::table(&["artifact", "verdict", "came back", "regenerated", "paths"], &rows),
+        terminal::table(&["ARTIFACT", "VERDICT", "CAME BACK", "REGENERATED", "PATHS"], &rows),
     ];
     parts.extend(findings.with_verdict(Durability::Lost).map(|artifact| loss(app, findings, artifact)));
     parts.push(text::printable(&shortfalls(findings).join("\n")).into_owned());
     parts.extend(uncovered(findings));
     parts.extend((findings.trend.len() > 1).then(|| trend(&findings.trend)));
     if !findings.is_complete() {
-        parts.push(format!("next: {}", app.command(&format!("resume {}", findings.id))));
+        parts.push(app.next([format!("resume {}", findings.id)]));
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
@@ -124,13 +123,13 @@ fn trend(tests: &[Past]) -> String {
         row
     };
     let rows: Vec<_> = tests.iter().enumerate().skip(tests.len().saturating_sub(SHOWN_TESTS)).map(row).collect();
-    terminal::table(&["test", "date", "durable", "disposable", "lost", "Seed"], &rows)
+    terminal::table(&["TEST", "DATE", "DURABLE", "DISPOSABLE", "LOST", "SEED"], &rows)
 }
 
 pub fn accepted(app: &App, accepted: &Accepted) -> String {
     let seed = text::headline(&accepted.seed, 200);
     let done = if accepted.added { format!("added to {seed}") } else { format!("{seed} already says") };
-    format!("{done}:\n{}\nnext: {}", indented(&accepted.text, 2), app.command("phoenix"))
+    format!("{done}:\n{}\n{}", indented(&accepted.text, 2), app.next(["phoenix"]))
 }
 
 /// How often each artifact was back under a study's challenger, and under its incumbent.

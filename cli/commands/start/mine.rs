@@ -33,8 +33,8 @@ pub struct Mine {
     #[arg(long, value_name = "TIME", value_parser = Span::parse)]
     timeout: Option<Span>,
     /// How many commits to try at once
-    #[arg(short, long, value_name = "N", default_value = "1")]
-    jobs: NonZeroUsize,
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
 }
 
 impl Mine {
@@ -53,7 +53,7 @@ impl Mine {
         if !survey.candidates.is_empty() {
             app.screen.start_count("candidate commits", 0, survey.candidates.len(), true);
         }
-        let found = miner.mine(survey, self.limit.map_or(usize::MAX, NonZeroUsize::get), self.jobs.get(), &mut tell);
+        let found = miner.mine(survey, self.limit.map_or(usize::MAX, NonZeroUsize::get), self.jobs.into(), &mut tell);
         app.screen.end_count();
         let found = found?;
         for row in found.tasks.iter().map(Task::to_row) {
@@ -85,6 +85,7 @@ impl Mine {
         if kept + dropped == self.max_commits.get() {
             lines.push("Older commits were not looked at; --max-commits N goes further back.".into());
         }
+        lines.extend((kept > 0).then(|| "To study them, name their file in the harness's `evolve.tasks`.".into()));
         lines.join("\n")
     }
 }

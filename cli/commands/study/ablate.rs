@@ -5,10 +5,9 @@ use pipe_engine::Context;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState};
 use pipe_engine::run::Runner;
-use pipe_engine::text::{self, count};
+use pipe_engine::text::{self, count, percent};
 use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
 use pipe_evolve::settings::MOST_RUNS;
-use pipe_evolve::words::percent;
 use serde::Deserialize;
 
 use super::{Running, figures};
@@ -36,7 +35,7 @@ impl Ablate {
         let options = Options { blocks, pairs: pairs as usize, seed: running.seed(), jobs: running.jobs.into() };
         let proposal = Proposal::new(&runner, &harness, &options)?;
         let outline = proposal.outline();
-        if !running.announce(app, outline, describe_plan(outline), &outline.warnings) {
+        if !running.announce(app, "ablation_plan", outline, describe_plan(outline), &outline.warnings) {
             return Ok(exit::OK);
         }
         conduct(app, &runner, &proposal.start()?)
@@ -60,7 +59,7 @@ fn conduct(app: &App, runner: &Runner, ablation: &Ablation) -> Ended {
 
 fn describe_plan(plan: &Outline) -> String {
     let runs = format!("{} for each block, from {}", count(plan.pairs, "pair"), count(plan.tasks, "task"));
-    let outlook = figures::outlook(plan.estimate, plan.jobs, (plan.max_cost, plan.max_tokens), plan.smallest_gain);
+    let outlook = figures::outlook(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
     let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(outlook);
     figures::sheet(&format!("An ablation: does each block save {}?", plan.objective.noun()), rows)
 }
@@ -72,8 +71,8 @@ fn print(app: &App, result: &AblationResult) {
         result.rows.iter().for_each(|row| app.emit(ablation::KIND, row));
         return app.screen.note(&spent);
     }
-    let saved = format!("{} saved", result.objective.noun());
-    let header = ["block", "verdict", &saved, "interval", "passes on", "passes off", "pairs", "to tell"];
+    let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
+    let header = ["BLOCK", "VERDICT", &saved, "INTERVAL", "PASSES ON", "PASSES OFF", "PAIRS", "TO TELL"];
     app.print(&format!("{}\n\n{spent}", terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)))));
 }
 

@@ -4,10 +4,10 @@ use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
-use pipe_engine::text::{self, count};
+use pipe_engine::text::{self, count, percent};
 use pipe_evolve::settings::MOST_RUNS;
 use pipe_evolve::study::{self, Effect, Options, Outline, Proposal, Study, StudyResult, Verdict};
-use pipe_evolve::words::{self, percent};
+use pipe_evolve::words;
 use serde_json::Value;
 
 use super::{Running, figures};
@@ -37,7 +37,7 @@ impl Evolve {
         let options = Options { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
         let proposal = Proposal::new(&runner, &harness, &options)?;
         let outline = proposal.outline();
-        if !running.announce(app, outline, describe_plan(outline), &outline.warnings) {
+        if !running.announce(app, "study_plan", outline, describe_plan(outline), &outline.warnings) {
             return Ok(exit::OK);
         }
         conduct(app, &runner, &proposal.start()?)
@@ -86,7 +86,7 @@ fn describe_plan(plan: &Outline) -> String {
         rows.push(("wear", seen));
     }
     let [time, cost, gain] =
-        figures::outlook(plan.estimate, plan.jobs, (plan.max_cost, plan.max_tokens), plan.smallest_gain);
+        figures::outlook(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
     rows.extend([time, cost, if plan.pairs == 0 { (gain.0, "nothing, without confirmation".into()) } else { gain }]);
     rows.extend(plan.read.iter().enumerate().map(|(place, read)| (if place == 0 { "read" } else { "" }, read.clone())));
     figures::sheet(&format!("A study to save {}", plan.objective.noun()), rows)
@@ -102,7 +102,7 @@ fn describe(app: &App, result: &StudyResult) -> String {
     let mut runs = vec![count(result.trials, "trial")];
     if let Some(found) = &result.holdout {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
-        let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
+        let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
         rows.push(("held out", format!("gain {gain} ({interval}); passes {after} against {before}")));
         runs.push(count(found.pairs + result.memory.as_ref().map_or(0, |memory| memory.evidence.pairs), "pair"));
     }
@@ -126,7 +126,7 @@ fn describe(app: &App, result: &StudyResult) -> String {
     rows.extend(result.needed.clone().map(|needed| ("needed", needed)));
     let next = match (result.verdict, result.promoted) {
         (_, true) => format!("\npromoted; `{}` undoes it", app.command("rollback")),
-        (Verdict::Proven, _) => format!("\nnext: {}", app.command(&format!("promote {}", result.id))),
+        (Verdict::Proven, _) => format!("\n{}", app.next([format!("promote {}", result.id)])),
         _ => String::new(),
     };
     let title = format!("study {}: {verdict}. {}", result.id, text::printable(&result.reason));
@@ -141,7 +141,7 @@ fn effects(result: &StudyResult) -> String {
         };
         vec![text::headline(&effect.name, 60), change, text::gain(effect.gain), text::interval(effect.interval)]
     };
-    let saved = format!("{} saved", result.objective.noun());
+    let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
     let rows: Vec<_> = result.effects.iter().map(row).collect();
-    terminal::table(&["as the search sees it", "", &saved, "95% interval"], &rows)
+    terminal::table(&["AS THE SEARCH SEES IT", "", &saved, "95% INTERVAL"], &rows)
 }

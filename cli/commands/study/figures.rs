@@ -1,9 +1,8 @@
 //! The figures that studies and ablations both show.
 
 use pipe_engine::agent::Usage;
-use pipe_engine::text::{self, dollars};
+use pipe_engine::text::{self, dollars, percent};
 use pipe_evolve::lab::Estimate;
-use pipe_evolve::words::percent;
 
 use crate::terminal::verdict;
 

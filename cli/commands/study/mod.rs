@@ -58,9 +58,9 @@ impl Running {
     }
 
     /// Shows a plan: as the result of a dry run, and else beside the progress. Tells whether to go on.
-    fn announce(&self, app: &App, plan: &impl serde::Serialize, text: String, warnings: &[String]) -> bool {
+    fn announce(&self, app: &App, kind: &str, plan: &impl serde::Serialize, text: String, warnings: &[String]) -> bool {
         if self.dry_run {
-            app.result("plan", plan, || text)
+            app.result(kind, plan, || text)
         } else {
             app.screen.note(&text)
         }
@@ -112,7 +112,7 @@ fn cut_short(app: &App, kind: &str, id: &str, halt: Halt) -> Ended {
         Halt::Stopped(_) => "stopped",
         _ => "interrupted",
     };
-    let next = app.command(&format!("resume {id}"));
-    app.screen.note(&format!("{kind} {id} is {state}, and keeps every finished trial\nnext: {next}"));
+    let next = app.next([format!("resume {id}")]);
+    app.screen.note(&format!("{kind} {id} is {state}, and keeps every finished trial\n{next}"));
     Ok(exit::of_halt(&halt))
 }

@@ -161,10 +161,6 @@ fn describe(app: &App, original: &Report, reports: &[Report], Replayed { compari
         }
     });
     lines.extend(task.iter().map(|task| format!("Saved as the task {task}.")));
-    lines.extend(
-        reports
-            .first()
-            .map(|it| format!("{} {}", style("next:").dim(), app.command(&format!("trace inspect {}", it.id)))),
-    );
+    lines.extend(reports.first().map(|first| app.next([format!("trace inspect {}", first.id)])));
     lines.join("\n")
 }

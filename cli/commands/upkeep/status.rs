@@ -4,12 +4,14 @@ use console::style;
 use pipe_blocks::history::{self, Standing};
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Generation;
+use pipe_engine::text::percent;
 use pipe_engine::time::Moment;
 use pipe_engine::{Result, text};
 use pipe_evolve::lab::Evidence;
+use pipe_evolve::settings::Objective;
 use pipe_evolve::upkeep::status::{Composition, Maturity, Measure, PastTurn, Runs, Scheduled, Trend, Waiting};
 use pipe_evolve::upkeep::{Outcome, Status};
-use pipe_evolve::words::{self, percent};
+use pipe_evolve::words;
 use serde::Deserialize;
 
 use crate::app::App;
@@ -73,9 +75,12 @@ fn promoted(number: usize, Generation { study, time, approver, overrides, eviden
         overrides.iter().map(|(path, value)| format!("{}: {}", text::headline(path, 80), words::value(value)));
     let found = Evidence::deserialize(&evidence["holdout"]).ok().map(|found| {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
-        let (noun, pairs) = (words::value(&evidence["objective"]), text::count(found.pairs, "held-out pair"));
-        let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
-        format!("  gain in {noun} {gain} ({interval}) over {pairs}; passes {after} against {before}")
+        let (noun, pairs) = (
+            Objective::deserialize(&evidence["objective"]).map_or("loss", Objective::noun),
+            text::count(found.pairs, "held-out pair"),
+        );
+        let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
+        format!("  {noun} saved {gain} ({interval}) over {pairs}; passes {after} against {before}")
     });
     let from = if found.is_some() { "study " } else { "" };
     let title = format!("generation {number}: {from}{study}, on {day}, by {approver}");
@@ -88,7 +93,7 @@ fn runs(app: &App, status: &Status) -> Vec<String> {
         return vec![format!("none yet; start with `{}`", app.command("run SIGNAL"))];
     }
     let passes = pass_rate.zip(interval).map_or("none has been judged".to_owned(), |(rate, (low, high))| {
-        let [rate, low, high] = [rate, low, high].map(|share| format!("{:.0}%", share * 100.0));
+        let [rate, low, high] = [rate, low, high].map(percent);
         format!("{verified} of {judged} verified, {rate} (95% interval {low} to {high})")
     });
     let mut lines = vec![format!("the last {}: {passes}", text::count(count, "run"))];

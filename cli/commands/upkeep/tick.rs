@@ -124,7 +124,7 @@ fn print_retest(app: &App, result: &RetestResult) {
     app.result(study::KIND, result, || {
         let (verdict, next) = match (result.verdict, result.retest.rolled_back) {
             (_, true) => (style("rolled back").yellow(), String::new()),
-            (Verdict::Proven, _) => (style("worse").red(), format!("\nnext: {}", app.command("rollback"))),
+            (Verdict::Proven, _) => (style("worse").red(), format!("\n{}", app.next(["rollback"]))),
             (Verdict::NotProven, _) => (style("stands").green(), String::new()),
         };
         let (id, study) = (&result.id, text::headline(&result.retest.study, 40));

@@ -48,7 +48,7 @@ pub fn read(app: &App, record: &Record) -> Result<Findings> {
 }
 
 fn standing(status: Status) -> Standing {
-    let (stage, place) = status.maturity.level.words();
+    let (level, place) = status.maturity.level.words();
     let mut notes = vec![format!("Now {place}, because {}.", status.maturity.reasons.join("; "))];
     notes.extend(status.advice.into_iter().map(|advice| advice.summary));
     notes.extend(status.yardstick.into_iter().map(|finding| finding.summary));
@@ -60,11 +60,11 @@ fn standing(status: Status) -> Standing {
     let schedule = |it: Scheduled| Schedule {
         what: it.signal.map_or(it.chore.into(), |signal| format!("{}: {}", it.chore, text::headline(&signal, 80))),
         when: it.when,
-        due: it.due.map(|due| due.0),
+        due: it.due.map(|due| due.0.timestamp().to_string()),
         last: it.last.as_ref().map(|last| word(last.status)),
         reason: it.last.and_then(|last| last.reason).map(|reason| text::headline(&reason, 200)),
     };
-    Standing { stage: stage.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
+    Standing { level: level.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
 }
 
 fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {
@@ -78,9 +78,8 @@ fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {
     Ok(phoenix::finished(record, LATEST as usize)?.into_iter().map(test).collect())
 }
 
-/// From RFC 3339.
 fn moment(time: &str) -> Moment {
-    Moment(time.parse().map_or(0, jiff::Timestamp::as_millisecond))
+    Moment::parse(time).unwrap_or(Moment(0))
 }
 
 /// An enum's variant as JSON names it.
@@ -152,7 +151,7 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
     };
     let side = |SideResult { run, passed, spent }| Side { run, passed, spent };
     let pair =
-        |pair: PairResult| Pair { task: pair.task, incumbent: side(pair.baseline), challenger: side(pair.challenger) };
+        |pair: PairResult| Pair { task: pair.task, incumbent: side(pair.incumbent), challenger: side(pair.challenger) };
     Study {
         verdict: word(result.verdict),
         promoted: result.promoted,

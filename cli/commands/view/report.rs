@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use console::style;
-use pipe_engine::text::{dollars, gain, interval};
+use pipe_engine::text::{dollars, gain, interval, percent};
 use pipe_engine::{Error, text};
-use pipe_report::dashboard::{Figures, Grid, Overview, Pages, Study, percent};
+use pipe_report::dashboard::{Figures, Grid, Overview, Pages, Study};
 
 use super::{findings, project_name};
 use crate::app::App;
@@ -36,7 +36,12 @@ impl Report {
             std::fs::write(file, page)
                 .map_err(|cause| Error::input(format!("cannot write the report to {}: {cause}", file.display())))?;
         }
-        app.result("report", &overview, || match &self.html {
+        let mut line = serde_json::json!(overview);
+        // `status` and `runs` give these.
+        line.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| key != "standing" && key != "recent"));
+        app.result("report", &line, || match &self.html {
             Some(file) => format!("wrote {}", text::printable(&file.to_string_lossy())),
             None => describe(app, &overview),
         });

@@ -76,7 +76,7 @@ pub fn normalise_agent(agent: &mut Value) {
     }
 }
 
-pub fn normalise_block(block: &mut Value) {
+fn normalise_block(block: &mut Value) {
     if let Value::Object(keys) = block {
         let enabled = keys.entry(ENABLED).or_insert(true.into());
         if let Some(on) = settings::boolean(enabled) {

@@ -88,9 +88,17 @@ impl Scope<'_> {
         self.say(Activity::Doing("baseline: G2 on the starting files"));
         for criterion in criteria {
             let (mut check, measured) = self.run_criterion(criterion, &shell, self.timeout(criterion).0)?;
-            if check.output.ends_with("exited with code 127]") {
-                let said = crate::text::headline(&self.strike(&check.output), 200);
-                self.warn(&format!("a program that G2 needs seems to be missing: {said}"));
+            // The agent may be meant to mend either, so the run goes on. If not, every attempt would be paid in vain.
+            let wants_report = matches!(criterion.test, Test::Run { junit: Some(_), .. });
+            let doubt = match &measured.tests {
+                _ if check.output.ends_with("exited with code 127]") => {
+                    Some("a program that G2 needs seems to be missing")
+                }
+                None if wants_report => Some("G2 could run no test on the starting files"),
+                _ => None,
+            };
+            if let Some(doubt) = doubt {
+                self.warn(&format!("{doubt}: {}", crate::text::headline(&self.strike(&check.output), 200)));
             }
             // A score is there to be beaten, so the starting files have not passed it.
             check.passed &= !matches!(criterion.test, Test::Score { .. });

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::session::Inheritance;
 use super::{Order, Outcome, Scope, seed_for};
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt, Result};
-use crate::harness::Harness;
+use crate::harness::{Harness, Overrides};
 use crate::record::{Kind, Parent, Status};
 use crate::tasks::Task;
 use crate::time::Spent;
@@ -41,7 +43,7 @@ impl Scope<'_> {
         let holds_own = |own: &PathBuf| harness.from_dir().is_some_and(|from| own.starts_with(from));
         let child = Order {
             kind: Kind::Child,
-            harness: harness.clone(),
+            harness: if self.rebuilds() { Arc::new(self.confine(harness)?) } else { harness.clone() },
             task: Task {
                 id: task.id.clone(),
                 group: task.group.clone(),
@@ -81,6 +83,28 @@ impl Scope<'_> {
     pub fn give_up_sub_pipes(&self, reason: &str) -> Result<()> {
         let record = self.record();
         record.children(self.id())?.into_iter().try_for_each(|child| record.give_up(child, reason).map(drop))
+    }
+
+    /// A rebuild's harness has been cut off from the project. A sub-harness's own keys open no more than it does.
+    fn confine(&self, harness: &Harness) -> Result<Harness> {
+        let (parent, closed) = (self.harness(), &self.session.order.closed);
+        let (granted, asked) = (&parent.spec.workspace, &harness.spec.workspace);
+        let folders = || [parent.dir.clone()].into_iter().chain(parent.from_dir());
+        let readable = granted.readable.iter().flat_map(|path| folders().map(move |folder| folder.join(path)));
+        let is_outside = |path: &&String| {
+            let place = harness.place(path);
+            !parent.covers(&place) && !harness.covers(&place) && !closed.iter().any(|it| place.starts_with(it))
+        };
+        let mut set = vec![
+            ("workspace.readable".to_owned(), readable.map(|path| json!(path.to_string_lossy())).collect()),
+            ("workspace.writable".to_owned(), json!(Vec::from_iter(asked.writable.iter().filter(is_outside)))),
+        ];
+        // With no `setup`, what is kept is copied from the project.
+        if let Some(keep) = asked.keep.as_ref().filter(|_| asked.setup.is_none()) {
+            let allowed = granted.keep.as_deref().filter(|_| granted.setup.is_none()).unwrap_or_default();
+            set.push(("workspace.keep".into(), json!(Vec::from_iter(keep.iter().filter(|it| allowed.contains(it))))));
+        }
+        harness.with(&Overrides { set, ..Overrides::default() })
     }
 
     /// The part of `files` that lies in a sub-pipe's folder. `None`: that is elsewhere, and it finds its own files.

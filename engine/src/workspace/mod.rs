@@ -41,7 +41,7 @@ pub use globs::Globs;
 pub use history::{resolve_commit, snapshot_at};
 pub use journal::recover_apply;
 pub use merge::merge;
-pub use pool::{Pool, Recipe};
+pub use pool::{Pool, Recipe, relative_paths};
 pub use protect::Protection;
 pub use slot::{Side, Workspace};
 pub use snapshot::snapshot;

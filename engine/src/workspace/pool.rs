@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use regex::Regex;
 
 use super::caches::Shelf;
 use super::keep::Kept;
@@ -79,4 +81,12 @@ impl Pool {
             number += 1;
         }
     }
+}
+
+/// A command's output with the root of any workspace taken off its paths, since the next run has another.
+pub fn relative_paths(output: &str) -> String {
+    static ROOT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r#"/[^\s"'(]*/{}/[0-9a-f]+-\d+/work/"#, storage::SLOTS)).expect("a valid pattern")
+    });
+    ROOT.replace_all(output, "").into_owned()
 }

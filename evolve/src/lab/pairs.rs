@@ -19,12 +19,12 @@ pub struct Side {
     pub memory: View,
 }
 
-/// One question: is `challenger` better than `baseline`?
+/// One question: is `challenger` better than `incumbent`?
 #[derive(Debug, Clone)]
 pub struct Duel {
     /// Tells its trials from the job's others, and is the same on a resume.
     pub name: String,
-    pub baseline: Side,
+    pub incumbent: Side,
     pub challenger: Side,
 }
 
@@ -43,7 +43,7 @@ pub struct PairResult {
     pub task: Option<String>,
     /// Pairs of one unit are averaged, and count once.
     pub unit: String,
-    pub baseline: SideResult,
+    pub incumbent: SideResult,
     pub challenger: SideResult,
 }
 
@@ -53,7 +53,7 @@ pub struct Evidence {
     pub pairs: usize,
     /// The tasks or groups among them.
     pub groups: usize,
-    /// The share of the baseline's loss that the challenger saves.
+    /// The share of the incumbent's loss that the challenger saves.
     pub gain: f64,
     /// Each end is a one-sided bound at `alpha`.
     pub interval: [f64; 2],
@@ -62,7 +62,7 @@ pub struct Evidence {
     /// Against "the challenger is no worse".
     pub p_worse: f64,
     pub alpha: f64,
-    pub pass_baseline: f64,
+    pub pass_incumbent: f64,
     pub pass_challenger: f64,
     /// The pairs, each on a task of its own, that would prove a difference of this size four times in five.
     pub pairs_needed: Option<usize>,
@@ -76,10 +76,10 @@ impl Evidence {
         let pairs = results.iter().map(|result| {
             let next = groups.len();
             let group = *groups.entry(&result.unit).or_insert(next);
-            Pair { group, incumbent: score(&result.baseline), challenger: score(&result.challenger) }
+            Pair { group, incumbent: score(&result.incumbent), challenger: score(&result.challenger) }
         });
         let found = stats::compare(&pairs.collect::<Vec<_>>(), setup.loss(), alpha, setup.seed)?;
-        // A loss is as hard to prove as the gain that undoes it. Failures are counted on the baseline's scale.
+        // A loss is as hard to prove as the gain that undoes it. Failures are counted on the incumbent's scale.
         let size = match setup.loss() {
             Objective::Spend { .. } if found.gain < 0.0 => 1.0 - 1.0 / (1.0 - found.gain),
             _ => found.gain.abs(),
@@ -93,10 +93,15 @@ impl Evidence {
             p: found.p,
             p_worse: found.p_worse,
             alpha,
-            pass_baseline: found.incumbent_pass_rate,
+            pass_incumbent: found.incumbent_pass_rate,
             pass_challenger: found.challenger_pass_rate,
             pairs_needed: found.noise.pairs_needed(size, alpha).map(|needed| needed.max(at_least)),
         })
+    }
+
+    /// Whether the challenger's pass rate is lower by more than `allowed`, rounding aside.
+    pub fn drops_passes(&self, allowed: f64) -> bool {
+        self.pass_incumbent - self.pass_challenger > allowed + 1e-9
     }
 }
 
@@ -127,23 +132,23 @@ impl Lab<'_> {
     }
 
     fn pair(&self, duel: &Duel, turn: usize) -> Option<(&TrialResult, &TrialResult)> {
-        let [baseline, challenger] = duel.names(turn).map(|name| self.results.get(&name));
-        baseline.zip(challenger)
+        let [incumbent, challenger] = duel.names(turn).map(|name| self.results.get(&name));
+        incumbent.zip(challenger)
     }
 
     fn scored(&self, duel: &Duel, turn: usize, case: usize) -> Option<PairResult> {
-        let ((baseline, challenger), case) = (self.pair(duel, turn)?, &self.cases[case]);
+        let ((incumbent, challenger), case) = (self.pair(duel, turn)?, &self.cases[case]);
         let side = |result: &TrialResult| {
             self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
         };
         let task = case.task.id.as_deref().map(|id| self.yardstick.secrets().strike(id).into_owned());
-        Some(PairResult { task, unit: case.unit.clone(), baseline: side(baseline)?, challenger: side(challenger)? })
+        Some(PairResult { task, unit: case.unit.clone(), incumbent: side(incumbent)?, challenger: side(challenger)? })
     }
 }
 
 impl Duel {
     fn names(&self, turn: usize) -> [String; 2] {
-        ["baseline", "challenger"].map(|side| format!("{}.{turn}.{side}", self.name))
+        ["incumbent", "challenger"].map(|side| format!("{}.{turn}.{side}", self.name))
     }
 }
 
@@ -162,7 +167,7 @@ impl Phase for Pairing<'_> {
         let Some((duel, turn)) = self.waiting.pop_front_if(|_| lab.obstacle(2).is_none()) else { return Ok(None) };
         let (duel, mut trials) = (&self.duels[duel], Vec::new());
         let draw = format!("{}.{turn}", duel.name);
-        for (name, side) in duel.names(turn).into_iter().zip([&duel.baseline, &duel.challenger]) {
+        for (name, side) in duel.names(turn).into_iter().zip([&duel.incumbent, &duel.challenger]) {
             trials.push(lab.trial(name, &draw, side.harness, side.memory.clone(), self.order[turn])?);
         }
         // Whichever runs second may find caches warm. A coin decides, which is just what the sign-flip test assumes.

@@ -135,6 +135,21 @@ impl Estimate {
         Ok(Self { time_s, cost_usd, tokens })
     }
 
+    /// A warning where the latest runs did not report the objective. The agent may have changed since.
+    pub fn doubt(self, objective: Objective) -> Option<String> {
+        let reported = match objective {
+            Objective::Cost => self.cost_usd,
+            Objective::Tokens => self.tokens,
+            Objective::Time | Objective::Pass => return None,
+        };
+        (self.time_s.is_some() && reported.is_none()).then(|| {
+            format!(
+                "the latest runs reported no {}, and unless the trials do, the first few end this",
+                objective.noun()
+            )
+        })
+    }
+
     /// For this many such trials, `jobs` at a time.
     pub fn times(self, trials: usize, jobs: usize) -> Self {
         let all = |each: f64| each * trials as f64;

@@ -1,7 +1,5 @@
 //! The harness, less each setting through which a rebuild could reach the project.
 
-use std::path::{Path, PathBuf};
-
 use pipe_engine::Result;
 use pipe_engine::block::rebuild::Blueprint;
 use pipe_engine::harness::{Harness, Overrides};
@@ -87,15 +85,6 @@ fn plain(path: &str) -> &str {
     path.trim_start_matches("./").trim_end_matches('/')
 }
 
-/// Whether a path from the harness file lies in its folder or in `workspace.from`.
 fn is_inside(harness: &Harness, path: &str) -> bool {
-    let path = Path::new(path.trim_end_matches("/**"));
-    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => harness.dir.join(path),
-    };
-    let real: PathBuf = path.ancestors().find_map(|part| part.canonicalize().ok()).unwrap_or(path);
-    let is_home = |dir: &PathBuf| std::env::home_dir().is_some_and(|home| home.starts_with(dir));
-    let own = Some(harness.dir.clone()).filter(|dir| !is_home(dir));
-    own.into_iter().chain(harness.from_dir()).any(|dir| real.starts_with(dir))
+    harness.covers(&harness.place(path))
 }

@@ -54,13 +54,6 @@ pub struct Comparison {
     pub noise: Noise,
 }
 
-impl Comparison {
-    /// Against "there is no difference". Compare with `alpha / 2` for an interval that agrees with it.
-    pub fn p_two_sided(&self) -> f64 {
-        (2.0 * self.p.min(self.p_worse)).min(1.0)
-    }
-}
-
 /// A value for the incumbent, then for the challenger.
 type Sides = [f64; 2];
 

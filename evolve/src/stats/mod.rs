@@ -29,3 +29,6 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     }
     adjusted
 }
+
+/// Repeats of a task are averaged, so more pairs of it than this add little.
+pub(crate) const MOST_REPEATS: usize = 3;

@@ -50,7 +50,7 @@ fn a_challenger_that_never_fails_is_not_certain_to_save_everything() {
 #[test]
 fn the_exact_test_its_gain_and_its_interval_agree_with_scipy() {
     let result = compared(&pairs(COSTS), SPEND);
-    assert_eq!((result.p, result.p_worse, result.p_two_sided()), (0.130859375, 0.87109375, 0.26171875));
+    assert_eq!((result.p, result.p_worse), (0.130859375, 0.87109375));
     assert_near(result.gain, 0.26533643121775, 1e-12);
     assert_near(result.interval[0], -0.176782779, 1e-8);
     assert_near(result.interval[1], 0.533574918, 1e-8);

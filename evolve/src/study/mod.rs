@@ -23,6 +23,7 @@ use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
+use pipe_engine::text::GAIN_FLOOR;
 use pipe_engine::time::Moment;
 use pipe_engine::{Halt, Result, text};
 pub use plan::Outline;
@@ -175,9 +176,10 @@ impl Study {
         let named = |effect: crate::search::Effect| {
             let dimension = &self.plan.dimensions.0[effect.factor];
             let [value, against] = [effect.level, effect.against].map(|level| dimension.values[level].clone());
-            Effect { name: dimension.name.clone(), value, against, gain: effect.gain, interval: effect.interval }
+            let (gain, interval) = (effect.gain.max(GAIN_FLOOR), effect.interval.map(|end| end.max(GAIN_FLOOR)));
+            Effect { name: dimension.name.clone(), value, against, gain, interval }
         };
-        let is_finite = |effect: &Effect| effect.interval.iter().all(|end| end.is_finite());
+        let is_finite = |effect: &crate::search::Effect| effect.interval.iter().all(|end| end.is_finite());
         let levels = exploration.search.recommend().candidate.levels().to_vec();
         let challenger = lab.yardstick.with(&self.plan.dimensions.overrides(&levels))?;
         let finding = Finding {
@@ -186,7 +188,7 @@ impl Study {
             fingerprint: fingerprint(&challenger),
             trials: exploration.finished,
             dropped: exploration.dropped,
-            effects: exploration.search.effects().into_iter().map(named).filter(is_finite).collect(),
+            effects: exploration.search.effects().into_iter().filter(is_finite).map(named).collect(),
             capped: lab.capped.map(String::from),
         };
         record.add_entry(FINDINGS, &self.id, Moment::now(), &finding)?;
@@ -210,7 +212,7 @@ impl Study {
         let held_out = cases::side(&lab.cases, true);
         let look = earlier::take_look(self.runner.record(), &cases::units(&lab.cases, &held_out), &self.id)?;
         let duel =
-            Duel { name: "confirm".into(), baseline: lab.side(setup.yardstick), challenger: lab.side(challenger) };
+            Duel { name: "confirm".into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(challenger) };
         let order = cases::rounds(&lab.cases, &held_out, *pairs, setup.seed);
         let pairs = lab.compare(&[duel], &order, "held-out pairs")?.concat();
         let Some(found) = Evidence::of(&pairs, setup, alpha_for_look(look)) else {
@@ -250,13 +252,13 @@ impl Study {
         if *wipe_pairs == 0 {
             return Ok(None);
         }
-        let baseline = Side { harness: challenger, memory: View::Wiped };
-        let duel = Duel { name: "wipe".into(), baseline, challenger: lab.side(challenger) };
+        let incumbent = Side { harness: challenger, memory: View::Wiped };
+        let duel = Duel { name: "wipe".into(), incumbent, challenger: lab.side(challenger) };
         let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *wipe_pairs, setup.seed);
         let pairs = lab.compare(&[duel], &order, "pairs with and without memory")?.concat();
         // Gains in spending multiply, and gains in passing add up.
         let size = |found: &Evidence| match setup.objective {
-            Objective::Pass => found.pass_challenger - found.pass_baseline,
+            Objective::Pass => found.pass_challenger - found.pass_incumbent,
             _ => -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln(),
         };
         let share =

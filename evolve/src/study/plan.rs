@@ -4,6 +4,7 @@ use pipe_engine::blobs::Hash;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::run::Runner;
+use pipe_engine::text::percent;
 use pipe_engine::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
@@ -20,11 +21,8 @@ use crate::lab::{Estimate, Setup};
 use crate::phoenix::Contest;
 use crate::search::{Observation, Problem, Search};
 use crate::settings::{Objective, Promote, Settings};
-use crate::stats::{ALPHA, Noise, alpha_for_look, fewest_groups};
-use crate::words::percent;
+use crate::stats::{ALPHA, MOST_REPEATS, Noise, alpha_for_look, fewest_groups};
 
-/// Repeats of a task are averaged, so more of them than this add little.
-const MOST_REPEATS: usize = 3;
 const MOST_WIPE_PAIRS: usize = 20;
 /// How many real runs are read.
 const REAL_RUNS: u32 = 200;
@@ -53,7 +51,7 @@ pub struct Outline {
     /// For all its runs together.
     #[serde(flatten)]
     pub estimate: Estimate,
-    pub max_cost: f64,
+    pub max_cost_usd: f64,
     pub max_tokens: u64,
     /// Which study this is to look at these held-out tasks, counted from 1, and the level that it tests at.
     pub look: u32,
@@ -212,6 +210,7 @@ fn outline(
     let wipe_pairs = if setup.has_memory() { pairs.div_ceil(2).min(units.len()).min(MOST_WIPE_PAIRS) } else { 0 };
     let rebuilds = if pairs > 0 { Contest::runs(harness) } else { 0 };
     let (each, mut trials, mut warnings) = (Estimate::of_one_trial(runner)?, wanted, Vec::new());
+    warnings.extend(each.doubt(setup.objective));
     let affordable = each.affordable(setup.caps);
     if affordable < wanted + 2 * (pairs + wipe_pairs) + rebuilds {
         let reserved = (2 * (pairs + wipe_pairs) + rebuilds).min((affordable as f64 * MOST_RESERVED) as usize);
@@ -240,7 +239,7 @@ fn outline(
         rebuilds,
         jobs: setup.jobs,
         estimate: each.times((trials + 2 * (pairs + wipe_pairs) + rebuilds).min(affordable.max(1)), setup.jobs),
-        max_cost: setup.caps.most[0],
+        max_cost_usd: setup.caps.most[0],
         max_tokens: setup.caps.most[1] as u64,
         look,
         alpha,

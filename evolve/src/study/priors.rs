@@ -10,6 +10,7 @@ use pipe_engine::harness::{Fault, Harness};
 use pipe_engine::memory::lineage;
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::steps;
+use pipe_engine::text::percent;
 use pipe_engine::{Result, text};
 use serde_json::Value;
 
@@ -17,7 +18,6 @@ use super::space::{ATTEMPTS, Dimension, Dimensions};
 use super::switches;
 use crate::lab::cases::Case;
 use crate::settings::{self, Leaning, Settings};
-use crate::words::percent;
 
 /// The log loss that a leaning of 1 stands for: a gain of about a quarter.
 const FULL_LEANING: f64 = 0.3;

@@ -35,7 +35,7 @@ impl Dimension {
         (self.values, self.current, self.prior) = (vec![self.values[self.current].clone()], 0, vec![0.0]);
     }
 
-    pub fn level_of(&self, value: &Value) -> Option<usize> {
+    fn level_of(&self, value: &Value) -> Option<usize> {
         self.values.iter().position(|known| is_same(known, value))
     }
 

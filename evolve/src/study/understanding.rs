@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use pipe_engine::record::StoredRun;
 use pipe_engine::run::Runner;
+use pipe_engine::text::percent;
 use pipe_engine::{Result, text, understanding};
 use serde::{Deserialize, Serialize};
 
 use super::space::Dimensions;
-use crate::words::percent;
 
 /// The log loss that complete decay adds. Artifacts that nobody explains, a third of it, then cost nearly threefold.
 const FULL_DECAY: f64 = 3.0;

@@ -1,15 +1,11 @@
 //! From held-out evidence to a verdict, in plain words.
 
-use pipe_engine::text::count;
+use pipe_engine::text::{count, percent};
 
 use super::Verdict;
 use crate::lab::Evidence;
 use crate::settings::Objective;
 use crate::stats::fewest_groups;
-use crate::words::percent;
-
-/// Pass rates that differ by less are equal.
-const ROUNDING: f64 = 1e-9;
 
 pub(super) struct Ruling {
     pub verdict: Verdict,
@@ -24,7 +20,7 @@ impl Ruling {
 }
 
 pub(super) fn weigh(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
-    let Evidence { pairs, groups, gain, p, alpha, pass_baseline, pass_challenger, .. } = *found;
+    let Evidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
     let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
     let saved = format!("The challenger saved {} of the {noun} in {pairs}", percent(gain));
     if gain <= 0.0 {
@@ -32,8 +28,8 @@ pub(super) fn weigh(found: &Evidence, objective: Objective, max_pass_drop: f64) 
         let needed = "More pairs are unlikely to change that. More trials, or other things to search, may find a gain.";
         return Ruling::against(format!("The challenger {did} the {noun} in {pairs}."), Some(needed.into()));
     }
-    if pass_baseline - pass_challenger > max_pass_drop + ROUNDING {
-        let (now, before, allowed) = (percent(pass_challenger), percent(pass_baseline), percent(max_pass_drop));
+    if found.drops_passes(max_pass_drop) {
+        let (now, before, allowed) = (percent(pass_challenger), percent(pass_incumbent), percent(max_pass_drop));
         let reason = format!("{saved}, but passed {now} against {before}; evolve.max_pass_drop allows {allowed} less.");
         return Ruling::against(reason, Some("A higher evolve.failure_penalty makes the search prize passing.".into()));
     }
@@ -68,7 +64,7 @@ mod tests {
             p,
             p_worse: 1.0 - p,
             alpha: 0.0125,
-            pass_baseline: 1.0,
+            pass_incumbent: 1.0,
             pass_challenger,
             pairs_needed: Some(30),
         };

@@ -8,7 +8,7 @@ use pipe_engine::record::{Kind, Record, Report, Status, Step, StepKind, StoredRu
 use pipe_engine::run::steps::{self, AgentCall, GateResult};
 use pipe_engine::summary::Summary;
 use pipe_engine::tasks::Task;
-use pipe_engine::text::{self, count};
+use pipe_engine::text::{self, count, percent};
 use pipe_engine::time::Moment;
 use pipe_engine::workspace::{Patch, Tree};
 
@@ -16,7 +16,6 @@ use super::retune::Yield;
 use crate::lab::{Evidence, Lab};
 use crate::promotion;
 use crate::study::{StudyResult, Verdict};
-use crate::words::percent;
 
 const HARNESS: &str = include_str!("outer-loop.yaml");
 /// A challenger that chance would match less often than this is worth a closer look.
@@ -91,7 +90,7 @@ impl Account<'_> {
     fn checks(&self, found: &Evidence) -> Vec<Check> {
         let (gain, [low, high]) = (percent(found.gain), found.interval.map(percent));
         let name = format!("confirmation: a gain of {gain} in {}", count(found.pairs, "pair"));
-        let (after, before) = (percent(found.pass_challenger), percent(found.pass_baseline));
+        let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
         let output = format!("between {low} and {high}, p = {:.4}; passes {after} against {before}", found.p);
         let unsure = found.gain > 0.0 && found.p > found.alpha && found.p <= PROMISING;
         vec![Check { name, passed: self.status == Status::Verified, output, unsure, verifies: true, log: None }]

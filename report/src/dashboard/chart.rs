@@ -1,13 +1,12 @@
 //! Where the marks of a chart go. Places are percentages of the plot, so the SVG takes any width with text unscaled.
 
 use pipe_engine::text;
-use pipe_engine::text::dollars;
+use pipe_engine::text::{dollars, percent};
 use pipe_engine::time::Moment;
 use serde::Serialize;
 
 use super::findings::Study;
 use super::overview::{Figures, Overview, Period};
-use super::render::percent;
 
 /// A gain below this is drawn at the edge: one wide interval would flatten the rest.
 const LEAST_GAIN: f64 = -1.0;

@@ -21,7 +21,7 @@ pub struct Findings {
 /// Where the person stands, and what the schedules will do.
 #[derive(Debug, Serialize)]
 pub struct Standing {
-    pub stage: String,
+    pub level: String,
     /// What that means, and what a person should look at.
     pub notes: Vec<String>,
     pub schedules: Vec<Schedule>,
@@ -31,8 +31,8 @@ pub struct Standing {
 pub struct Schedule {
     pub what: String,
     pub when: String,
-    #[serde(rename = "due_ms")]
-    pub due: Option<Moment>,
+    /// In RFC 3339.
+    pub due: Option<String>,
     /// How its last turn ended, and why where that was no success.
     pub last: Option<String>,
     pub reason: Option<String>,
@@ -52,7 +52,7 @@ pub struct Cause {
 pub struct Promotion {
     pub generation: usize,
     pub study: String,
-    #[serde(rename = "at_ms")]
+    #[serde(serialize_with = "Moment::as_text")]
     pub at: Moment,
     pub approver: String,
     pub changes: Vec<String>,
@@ -63,7 +63,7 @@ pub struct Study {
     pub id: String,
     /// `study` or `ablation`.
     pub kind: String,
-    #[serde(rename = "started_ms")]
+    #[serde(serialize_with = "Moment::as_text")]
     pub started: Moment,
     /// Its verdict, or the state of one that has none.
     pub verdict: String,
@@ -115,7 +115,7 @@ pub struct Side {
 #[derive(Debug, Serialize)]
 pub struct Phoenix {
     pub id: String,
-    #[serde(rename = "started_ms")]
+    #[serde(serialize_with = "Moment::as_text")]
     pub started: Moment,
     pub rebuilds: u32,
     pub artifacts: Vec<Rebuilt>,

@@ -29,7 +29,8 @@ pub struct Filter {
 pub struct Row {
     #[serde(flatten)]
     pub report: Report,
-    #[serde(rename = "started_ms")]
+    /// The report has it as text.
+    #[serde(skip)]
     pub started: Moment,
 }
 

@@ -21,4 +21,3 @@ pub use grid::Grid;
 pub use list::Filter;
 pub use overview::{Figures, Overview};
 pub use pages::Pages;
-pub use render::percent;

@@ -47,9 +47,9 @@ pub struct Figures {
 
 #[derive(Debug, Serialize)]
 pub struct Period {
-    #[serde(rename = "from_ms")]
+    #[serde(serialize_with = "Moment::as_text")]
     pub from: Moment,
-    #[serde(rename = "to_ms")]
+    #[serde(serialize_with = "Moment::as_text")]
     pub to: Moment,
     /// How many of the promotions came before it.
     pub generation: usize,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, HtmlEscape, UndefinedBehavior, Value};
-use pipe_engine::text::{dollars, gain, interval};
+use pipe_engine::text::{dollars, gain, interval, percent};
 use pipe_engine::time::Moment;
 use pipe_engine::{Context, Result, text};
 use regex::Regex;
@@ -53,11 +53,16 @@ fn add_filters(templates: &mut Environment<'_>) {
     }
     templates.add_filter("interval", |ends: Vec<f64>| <[f64; 2]>::try_from(ends).map(interval).unwrap_or_default());
     templates.add_filter("at", |place: f64| format!("{place:.2}%"));
-    templates.add_filter("when", |milliseconds: i64| Moment(milliseconds).local());
+    templates.add_filter("when", when);
     templates.add_filter("counted", |number: usize, noun: &str| text::count(number, noun));
     templates.add_filter("cut", |text: &str| text::excerpt(text.trim_end(), SHOWN_BYTES).into_owned());
     templates.add_filter("log", log);
     templates.add_filter("prose", prose);
+}
+
+/// A moment as the record keeps it, or in RFC 3339.
+fn when(time: Value) -> Option<String> {
+    time.as_i64().map(Moment).or_else(|| Moment::parse(time.as_str()?)).map(Moment::local)
 }
 
 /// Without a terminal's colours, and with any other control character shown as a mark.
@@ -85,10 +90,6 @@ fn log(output: &str) -> Value {
 fn prose(sentence: &str) -> Value {
     static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new("`([^`]+)`").expect("a valid pattern"));
     Value::from_safe_string(CODE.replace_all(&HtmlEscape(&plain(sentence)).to_string(), "<code>$1</code>").into_owned())
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 #[cfg(test)]

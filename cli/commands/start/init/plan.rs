@@ -10,8 +10,15 @@ use super::suites::{self, Suite};
 const AGENTS: [(&str, Option<&str>); 4] =
     [("claude", Some("CLAUDE.md")), ("codex", None), ("gemini", Some("GEMINI.md")), ("opencode", None)];
 /// The most general first, since earlier files outrank later ones.
-const INSTRUCTIONS: [&str; 6] =
-    ["AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".cursorrules", ".windsurfrules"];
+const INSTRUCTIONS: [&str; 7] = [
+    "AGENTS.md",
+    "CLAUDE.md",
+    ".claude/CLAUDE.md",
+    "GEMINI.md",
+    ".github/copilot-instructions.md",
+    ".cursorrules",
+    ".windsurfrules",
+];
 const SKILLS: [&str; 5] = [".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills", ".opencode/skills"];
 pub const SEED: &str = "SEED.md";
 
@@ -173,13 +180,14 @@ impl Plan {
 
     /// The first composition is the prior's best guess. The wiki costs an agent call a run, so it must be expected to help.
     fn weigh_blocks(&mut self, domain: &Domain) {
-        let mut causes: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        let mut causes: BTreeMap<&str, BTreeMap<&str, f64>> = BTreeMap::new();
         self.switches.extend([("history", true), ("wiki", false)]);
         for (words, leanings) in PRIORS.iter().filter_map(|(kind, leanings)| Some((domain.says(*kind)?, leanings))) {
             for (block, leaning) in leanings.iter().filter(|(block, _)| self.switches.contains_key(block)) {
                 let sum = self.priors.entry(block).or_default();
                 *sum = (((*sum + leaning) * 10.0).round() / 10.0).clamp(-1.0, 1.0);
-                causes.entry(block).or_default().push(format!("\"{words}\" {leaning:+}"));
+                // One word can give the work two traits.
+                *causes.entry(block).or_default().entry(words).or_default() += leaning;
             }
         }
         self.priors.retain(|_, leaning| *leaning != 0.0);
@@ -190,7 +198,8 @@ impl Plan {
             self.because("wiki on", "its prior is above zero");
         }
         for (block, leaning) in self.priors.clone() {
-            let causes = causes.remove(block).unwrap_or_default().join(", ");
+            let causes = causes.remove(block).into_iter().flatten();
+            let causes = Vec::from_iter(causes.map(|(words, leaning)| format!("\"{words}\" {leaning:+.1}"))).join(", ");
             self.because(
                 format!("prior for {block}: {leaning}"),
                 format!("how likely it is to help, from -1 to 1: {causes}"),

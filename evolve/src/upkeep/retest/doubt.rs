@@ -4,6 +4,7 @@ use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::record::{Kind, Record, Report, Status, StoredRun};
 use pipe_engine::summary::median;
+use pipe_engine::text::percent;
 use pipe_engine::time::Moment;
 use pipe_engine::understanding::{self, Signature};
 use pipe_engine::{Result, text};
@@ -14,7 +15,6 @@ use crate::upkeep::calendar::Timing;
 use crate::upkeep::schedule::{Chore, Schedule};
 use crate::upkeep::trend::{FEWEST, Trend};
 use crate::upkeep::turn::Standing;
-use crate::words::percent;
 
 /// How many runs are read on each side of the promotion.
 const RUNS: usize = 40;
@@ -50,7 +50,7 @@ impl Promoted {
         let latest = Lock::read(&harness.file)?.pop().filter(|latest| latest.evidence["holdout"].is_object());
         let Some(generation) = latest else { return Ok(None) };
         // The lock travels with the project, and the record does not.
-        let written = || generation.time.parse().ok().map(|time: jiff::Timestamp| Moment(time.as_millisecond()));
+        let written = || Moment::parse(&generation.time);
         let recorded = record.entries_for::<Change>(promotion::TOPIC, &generation.study, 1)?.pop();
         Ok(recorded.map(|change| change.at).or_else(written).map(|at| Self { generation, at }))
     }

@@ -13,7 +13,7 @@ use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Lock;
 use pipe_engine::record::{Job, JobState, Status};
 use pipe_engine::run::Runner;
-use pipe_engine::text::count;
+use pipe_engine::text::{count, percent};
 use pipe_engine::{Context, Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
@@ -24,16 +24,14 @@ use crate::lab::cases::{self, Cases};
 use crate::lab::{Duel, Event, Evidence, Executor, Lab, Setup};
 use crate::promotion;
 use crate::settings::{Objective, Promote, Settings};
-use crate::stats::{ALPHA, fewest_groups};
+use crate::stats::{ALPHA, MOST_REPEATS, fewest_groups};
 use crate::study::{Composition, Verdict, fingerprint};
-use crate::words::percent;
 
 /// The job's kind.
 pub const KIND: &str = "retest";
 /// With this many signals since the promotion, the tasks that proved it are left out.
 const ENOUGH_SIGNALS: usize = 12;
 const FEWEST_PAIRS: usize = 12;
-const MOST_REPEATS: usize = 3;
 
 /// What was called into question, and what became of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -123,7 +121,7 @@ impl Retest {
     fn conduct(&self, lab: &mut Lab<'_>) -> Result<RetestResult, Halt> {
         let Plan { setup, question, before, pairs, .. } = &self.plan;
         lab.tell(Event::Note(&question.why));
-        let duel = Duel { name: KIND.into(), baseline: lab.side(setup.yardstick), challenger: lab.side(*before) };
+        let duel = Duel { name: KIND.into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(*before) };
         let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *pairs, setup.seed);
         let holdout = Evidence::of(&lab.compare(&[duel], &order, "pairs")?.concat(), setup, ALPHA);
         let (verdict, reason) = weigh(holdout.as_ref(), setup.objective, self.plan.max_pass_drop);
@@ -208,8 +206,8 @@ fn weigh(found: Option<&Evidence>, objective: Objective, max_pass_drop: f64) -> 
         format!("The generation before was no better in {pairs}")
     } else if found.p > found.alpha {
         format!("{saved}, but that may be chance (p = {:.2})", found.p)
-    } else if found.pass_baseline - found.pass_challenger > max_pass_drop + 1e-9 {
-        format!("{saved}, but passed {} against {}", percent(found.pass_challenger), percent(found.pass_baseline))
+    } else if found.drops_passes(max_pass_drop) {
+        format!("{saved}, but passed {} against {}", percent(found.pass_challenger), percent(found.pass_incumbent))
     } else {
         return (Verdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
     };
