@@ -8,10 +8,10 @@ pub type Ended = Result<u8, Halt>;
 
 pub const OK: u8 = 0;
 pub const REFUSED: u8 = 1;
-pub const BAD_INPUT: u8 = 2;
+const BAD_INPUT: u8 = 2;
 pub const ERROR: u8 = 3;
 pub const WAITING: u8 = 4;
-pub const UNVERIFIED: u8 = 5;
+const UNVERIFIED: u8 = 5;
 pub const INTERRUPTED: u8 = 130;
 
 pub fn of_run(report: &Report) -> u8 {

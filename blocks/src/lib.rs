@@ -18,6 +18,8 @@ use pipe_engine::block::{BlockKind, Offer};
 use pipe_engine::harness::Fault;
 use pipe_engine::workspace::Globs;
 
+pub use context::{INSTRUCTION_FILES, SKILL_FOLDERS};
+
 /// Every key under `blocks`, in the order in which they brief the agent.
 pub fn kinds() -> Vec<BlockKind> {
     vec![
@@ -36,7 +38,7 @@ pub fn kinds() -> Vec<BlockKind> {
 
 /// Offers the search a setting that is true or false, with the value in effect first.
 fn switch(key: &str, now: bool) -> Offer {
-    Offer { key: key.to_owned(), values: vec![now.into(), (!now).into()] }
+    Offer::beside(key, now, [!now])
 }
 
 /// The patterns under `key`.

@@ -149,11 +149,7 @@ impl Show {
             lines.push(heading(&result.gate.to_string()));
             lines.extend(self.checks(record, &result.checks)?);
         }
-        lines.extend(
-            Some(verdict::next(app, &detail.run.report))
-                .filter(|next| !next.contains(" show "))
-                .map(|next| format!("\n{next}")),
-        );
+        lines.extend(verdict::next(app, &detail.run.report).map(|next| format!("\n{next}")));
         Ok(lines.join("\n"))
     }
 

@@ -9,7 +9,7 @@ use console::style;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use pipe_engine::agent::Event;
 use pipe_engine::progress::{Activity, Progress};
-use pipe_engine::{lock, text};
+use pipe_engine::{gate, lock, text};
 
 const WIDTH: usize = 160;
 const TICK: Duration = Duration::from_millis(120);
@@ -141,12 +141,6 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()))
 }
 
-/// The last line that a check printed itself, or else the engine's remark on it, which stands in brackets.
-fn last_words(output: &str) -> Option<&str> {
-    let lines = || output.lines().filter(|line| !line.trim().is_empty());
-    lines().rfind(|line| !line.starts_with('[')).or_else(|| lines().next())
-}
-
 /// The events that are worth a line.
 fn describe(event: &Event) -> Option<String> {
     match event {
@@ -188,11 +182,8 @@ impl Progress for Screen {
             Activity::Download { file, bytes, total } => self.download(lane, file, bytes, total),
             Activity::Checked { name, passed, output } if lasting && !(counting && self.live.is_some()) => {
                 let word = if passed { style("passed").green() } else { style("failed").red() };
-                let last = last_words(output);
-                let why = last
-                    .filter(|_| !passed)
-                    .map(|line| format!(": {}", text::headline(line, WIDTH)))
-                    .unwrap_or_default();
+                let last = text::headline(gate::last_words(output), WIDTH);
+                let why = if passed || last.is_empty() { String::new() } else { format!(": {last}") };
                 self.note(&format!("{prefix}  {} {}{why}", word.for_stderr(), text::headline(name, 80)));
             }
             Activity::Checked { .. } | Activity::Warning(_) => {}

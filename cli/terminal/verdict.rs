@@ -29,7 +29,8 @@ pub fn print(app: &App, report: &Report) {
     app.result("run", report, || {
         let reply = report.output.as_deref().filter(|reply| !reply.trim().is_empty());
         let reply = reply.map(|reply| format!("\n{}\n", indented(&text::excerpt(reply, REPLY_BYTES), 2)));
-        [Some(describe(report)), reply, Some(next(app, report))].into_iter().flatten().collect::<Vec<_>>().join("\n")
+        let next = next(app, report).unwrap_or_else(|| app.next([format!("show {}", report.id)]));
+        [Some(describe(report)), reply, Some(next)].into_iter().flatten().collect::<Vec<_>>().join("\n")
     });
 }
 
@@ -79,14 +80,19 @@ pub fn usage(usage: Usage) -> impl Iterator<Item = String> {
     usage.cost_usd.map(dollars).into_iter().chain(usage.tokens().map(|tokens| format!("{tokens} tokens")))
 }
 
+/// The same on one line. `None` where nothing was reported.
+pub fn spent(used: Usage) -> Option<String> {
+    usage(used).reduce(|all, more| format!("{all}, {more}"))
+}
+
 fn paths(paths: &[String]) -> String {
     let listed: Vec<String> = paths.iter().take(LISTED_PATHS).map(|path| text::headline(path, 200)).collect();
     let more = paths.len() - listed.len();
     listed.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
 
-/// The commands that make sense now.
-pub fn next(app: &App, report: &Report) -> String {
+/// The commands that take a run further, if any does.
+pub fn next(app: &App, report: &Report) -> Option<String> {
     let applicable = !report.changed.is_empty() && report.applied != Some(true);
     let commands: &[&str] = match report.status {
         Status::Verified if applicable => &["diff ID", "apply ID"],
@@ -94,9 +100,9 @@ pub fn next(app: &App, report: &Report) -> String {
         Status::Waiting => &["diff ID", "approve ID", "reject ID --reason TEXT"],
         Status::Interrupted | Status::Error => &["resume ID"],
         Status::Running => &["stop ID"],
-        _ => &["show ID"],
+        _ => return None,
     };
-    app.next(commands.iter().map(|command| command.replace("ID", &report.id)))
+    Some(app.next(commands.iter().map(|command| command.replace("ID", &report.id))))
 }
 
 /// A run of a batch, on one line.

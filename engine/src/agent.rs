@@ -87,6 +87,15 @@ pub enum Failure {
     Halted(Halt),
 }
 
+impl std::fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Attempt(reason) | Self::Passing { reason, .. } | Self::Hard(reason) => formatter.write_str(reason),
+            Self::Halted(halt) => halt.fmt(formatter),
+        }
+    }
+}
+
 impl From<Halt> for Failure {
     fn from(halt: Halt) -> Self {
         Self::Halted(halt)
@@ -121,6 +130,14 @@ impl std::ops::AddAssign for Usage {
         self.cost_usd = sum(self.cost_usd, other.cost_usd, |left, right| left + right);
         self.input_tokens = sum(self.input_tokens, other.input_tokens, u64::saturating_add);
         self.output_tokens = sum(self.output_tokens, other.output_tokens, u64::saturating_add);
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        let mut total = Self::default();
+        usages.for_each(|usage| total += usage);
+        total
     }
 }
 

@@ -76,6 +76,17 @@ impl Check {
     }
 }
 
+/// Whether a line of a check's output is the engine's remark on it, which stands in brackets.
+pub fn is_remark(line: &str) -> bool {
+    line.starts_with('[') && line.ends_with(']')
+}
+
+/// The last line that a check printed itself, or else the engine's first remark on it.
+pub fn last_words(output: &str) -> &str {
+    let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines().rfind(|line| !is_remark(line)).or_else(|| lines().next()).unwrap_or_default()
+}
+
 /// A person's word at a gate.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
@@ -131,4 +142,17 @@ pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passa
     let told: Vec<String> =
         failed.iter().map(|check| format!("`{}` failed:\n{}", check.name, check.output.trim_end())).collect();
     Passage::Shut(Objection { summary: format!("{gate} failed: {}", names.join(", ")), feedback: told.join("\n\n") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runners_own_brackets_are_no_remark() {
+        for last in ["[ERROR] CalcTest.adds:9 expected 5", "[  FAILED  ] Calc.Adds", "1 failed"] {
+            assert_eq!(last_words(&format!("Building\n{last}\n\n[the command exited with code 1]")), last);
+        }
+        assert_eq!([last_words("[it timed out]\n[a hint]"), last_words("\n")], ["[it timed out]", ""]);
+    }
 }

@@ -24,8 +24,6 @@ impl Summary {
         let verified: Vec<&Report> =
             reports.iter().copied().filter(|report| report.status == Status::Verified).collect();
         let median_of = |time: fn(&Report) -> Option<f64>| median(verified.iter().copied().filter_map(time));
-        let mut usage = Usage::default();
-        reports.iter().for_each(|report| usage += report.usage);
         Self {
             runs: reports.len(),
             verified: verified.len(),
@@ -36,7 +34,7 @@ impl Summary {
             ttq_s: median_of(|report| report.ttq_s),
             tta_s: median_of(|report| report.tta_s),
             ttu_s: median_of(|report| report.ttu_s),
-            usage,
+            usage: reports.iter().map(|report| report.usage).sum(),
         }
     }
 
@@ -57,6 +55,19 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+}
+
+/// Holm's correction for asking several questions at once. Compare each result, in the order given, with the level.
+pub fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_by(|&left, &right| p_values[left].total_cmp(&p_values[right]));
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut highest: f64 = 0.0;
+    for (rank, index) in order.into_iter().enumerate() {
+        highest = highest.max((p_values[index] * (p_values.len() - rank) as f64).min(1.0));
+        adjusted[index] = highest;
+    }
+    adjusted
 }
 
 #[cfg(test)]

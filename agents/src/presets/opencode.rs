@@ -86,7 +86,7 @@ impl Dialect for OpenCode {
             "step_finish" => self.read_step(part, story),
             "error" => {
                 let failure = failure(&event["error"]);
-                story.notice(trouble::reason(&failure));
+                story.notice(&failure.to_string());
                 story.settle(Err(failure));
             }
             _ => return false,
@@ -106,7 +106,7 @@ impl Dialect for OpenCode {
     /// Its stream calls any failure of its own a server error, which would be waited out in vain.
     fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
         outcome.map_err(|failure| match &self.logged {
-            Some(why) if trouble::reason(&failure).contains("Check server logs") => match trouble::judge(None, why) {
+            Some(why) if failure.to_string().contains("Check server logs") => match trouble::judge(None, why) {
                 Failure::Attempt(reason) => Failure::Hard(reason),
                 known => known,
             },

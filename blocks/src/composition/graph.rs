@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pipe_engine::gate::{Check, Gate};
 use pipe_engine::harness::{Fault, Harness, Site, Template, settings};
 use serde_json::{Map, Value};
 
@@ -86,12 +85,4 @@ fn signal(source: &str, visible: &[&str], all: &[&str], site: &Site<'_>) -> Resu
         return Err(Fault::at("", message));
     }
     Ok(template)
-}
-
-impl Pipe {
-    pub fn asks_a_person(&self) -> bool {
-        let doubt = [Check { unsure: true, ..Check::new("", Err(String::new())) }];
-        let gates = [Gate::Admit, Gate::G1, Gate::G2];
-        self.harness.on().any(|slot| gates.iter().any(|gate| slot.block.hold(*gate, &doubt).is_some()))
-    }
 }

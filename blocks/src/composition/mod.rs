@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use pipe_engine::Halt;
 use pipe_engine::block::{Block, BlockKind, Groundwork, Offer, Role};
-use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::harness::{Fault, Site, Slot, settings};
 use pipe_engine::run::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -122,10 +122,9 @@ impl Block for Composition {
     }
 
     fn offers(&self) -> Vec<Offer> {
-        let counts = [self.parallel].into_iter().chain((1..=3).filter(|count| *count != self.parallel));
-        let parallel = Offer { key: "parallel".into(), values: counts.map(Value::from).collect() };
+        let parallel = Offer::beside("parallel", self.parallel, 1..=3);
         // Who approves is no setting to search.
-        let free = self.pipes.iter().filter(|pipe| !pipe.asks_a_person());
+        let free = self.pipes.iter().filter(|pipe| !pipe.harness.on().any(Slot::asks_a_person));
         [parallel]
             .into_iter()
             .chain(free.map(|pipe| crate::switch(&format!("pipes.{}.enabled", pipe.name), pipe.settings.enabled)))

@@ -24,9 +24,17 @@ use documents::Document;
 use skills::Skill;
 
 const NAME: &str = "context";
-const DEFAULT_FILES: &[&str] =
-    &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".cursorrules"];
-const SKILL_FOLDERS: &[&str] =
+/// What the block sends unless the harness names others. The most general is first, as it outranks the later.
+pub const INSTRUCTION_FILES: &[&str] = &[
+    "AGENTS.md",
+    "CLAUDE.md",
+    ".claude/CLAUDE.md",
+    "GEMINI.md",
+    ".github/copilot-instructions.md",
+    ".cursorrules",
+    ".windsurfrules",
+];
+pub const SKILL_FOLDERS: &[&str] =
     &[".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills", ".opencode/skills"];
 const LISTED_PATHS: usize = 40;
 
@@ -74,7 +82,7 @@ fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
     let named = files.iter().chain(&skills).flatten().map(|path| site.resolve(path)).collect();
     let mut context = Context { named, documents: Vec::new(), skills: Vec::new(), budget, card };
     if site.is_on() {
-        let files = files.unwrap_or_else(|| found(site, DEFAULT_FILES));
+        let files = files.unwrap_or_else(|| found(site, INSTRUCTION_FILES));
         context.documents = documents::read(site, &files, budget as usize).map_err(|fault| fault.under("files"))?;
         let folders = skills.unwrap_or_else(|| found(site, SKILL_FOLDERS));
         context.skills = skills::read(site, &folders);
@@ -216,6 +224,6 @@ impl Block for Context {
 
     fn offers(&self) -> Vec<Offer> {
         let budgets = [self.budget / 4, self.budget.saturating_mul(2).max(1000)];
-        vec![Offer::beside("budget", self.budget, budgets), Offer::beside("card", self.card, [true, false])]
+        vec![Offer::beside("budget", self.budget, budgets), crate::switch("card", self.card)]
     }
 }

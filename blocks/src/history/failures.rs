@@ -100,8 +100,8 @@ pub fn telling_line(output: &str) -> String {
             .expect("a valid pattern")
     });
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| line.contains(char::is_alphabetic)).collect();
-    // The engine's own remarks are in brackets, and a judge's last line is only its ruling.
-    let is_aside = |line: &str| line.starts_with('[') && line.ends_with(']') || matches!(line, "FAIL" | "UNSURE");
+    // A judge's last line is only its ruling.
+    let is_aside = |line: &str| pipe_engine::gate::is_remark(line) || matches!(line, "FAIL" | "UNSURE");
     let said =
         || lines.iter().filter(|line| !is_aside(line) && !line.ends_with("` failed:") && !GENERAL.is_match(line));
     let telling = SIGNS.iter().find_map(|sign| said().find(|line| sign.is_match(line)));

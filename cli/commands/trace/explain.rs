@@ -119,11 +119,7 @@ fn describe(explanation: &Explanation, times: usize) -> String {
             "\nAn effect is the pass rate with a part, less that without it. `unknown` does not mean that it has none."
                 .into(),
         );
-        lines.extend(
-            verdict::usage(*usage)
-                .reduce(|all, more| format!("{all}, {more}"))
-                .map(|spent| format!("The replays took {spent}.")),
-        );
+        lines.extend(verdict::spent(*usage).map(|spent| format!("The replays took {spent}.")));
     } else if *original == Status::Unverified {
         lines.push("No gate judged it, so it has no outcome to explain.".into());
     } else if times > 0 {

@@ -67,9 +67,7 @@ fn ask(app: &App, trace: &Trace, by_rule: Inspection) -> Result<Inspection, Halt
     let harness = app.harness(&Overrides::default())?;
     let report = second_opinion::ask(&app.runner()?, &harness, trace, &by_rule)?;
     app.cancel.check()?;
-    verdict::usage(report.usage)
-        .reduce(|all, more| format!("{all}, {more}"))
-        .inspect(|it| app.screen.note(&format!("asking took {it}")));
+    verdict::spent(report.usage).inspect(|it| app.screen.note(&format!("asking took {it}")));
     let reply = report.output.filter(|reply| !reply.trim().is_empty()).ok_or(report.reason.unwrap_or_default());
     Ok(reply.and_then(|reply| second_opinion::adopt(&reply, trace, &by_rule)).unwrap_or_else(|flaw| {
         app.screen
@@ -130,11 +128,7 @@ impl Findings<'_> {
         if let Some(original) = trace.replay_of() {
             lines.push(format!("It is a replay of run {}.", text::headline(original, 40)));
         } else if let Some((run, step)) = self.run.as_ref().zip(*failure_step) {
-            lines.push(format!(
-                "{} {}",
-                style("next:").dim(),
-                app.command(&format!("trace replay {run} --from {step}"))
-            ));
+            lines.push(app.next([format!("trace replay {run} --from {step}")]));
         }
         lines.join("\n")
     }

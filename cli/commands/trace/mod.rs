@@ -7,7 +7,6 @@ mod replay;
 
 use std::path::Path;
 
-use pipe_engine::agent::Failure;
 use pipe_engine::{Error, Result};
 use pipe_report::trace::imports::Import;
 use pipe_report::trace::{self, Stream, Trace};
@@ -76,9 +75,6 @@ fn narrow(trace: Trace, subagent: Option<&str>) -> Result<Trace> {
 
 fn read_stream(saved: &[u8]) -> Option<Stream> {
     let stream = pipe_agents::read_stream(saved)?;
-    let outcome = stream.outcome.map_err(|failure| match failure {
-        Failure::Attempt(reason) | Failure::Passing { reason, .. } | Failure::Hard(reason) => reason,
-        Failure::Halted(halt) => halt.to_string(),
-    });
+    let outcome = stream.outcome.map_err(|failure| failure.to_string());
     Some(Stream { agent: stream.agent.to_owned(), events: stream.events, usage: stream.usage, outcome })
 }

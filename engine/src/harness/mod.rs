@@ -27,6 +27,7 @@ use serde_json::Value;
 
 use crate::agent::{Agent, AgentKind};
 use crate::block::{Block, BlockKind, Role};
+use crate::gate::{Check, Gate};
 use crate::{Error, Result};
 pub(crate) use files::read_limited;
 use files::{Files, Seen};
@@ -86,6 +87,14 @@ pub struct Slot {
     pub role: Role,
     pub on: bool,
     pub block: Arc<dyn Block>,
+}
+
+impl Slot {
+    /// Whether it could hold a run for a person, at least where a judge is unsure.
+    pub fn asks_a_person(&self) -> bool {
+        let doubt = [Check { unsure: true, ..Check::new("", Err(String::new())) }];
+        [Gate::Admit, Gate::G1, Gate::G2].into_iter().any(|gate| self.block.hold(gate, &doubt).is_some())
+    }
 }
 
 #[derive(Clone)]

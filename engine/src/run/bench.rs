@@ -38,6 +38,14 @@ impl Bench {
         Ok((self.shell(&workspace, side), self.workspace.insert(workspace)))
     }
 
+    /// Takes a workspace now, and gives what `workspace.setup` said if it failed there.
+    pub fn try_setup(&mut self) -> Result<Option<String>, Halt> {
+        match self.enter(&Patch::default(), Side::Gate) {
+            Err(Halt::Error(Error::Machine(said))) if said.starts_with(SETUP) => Ok(Some(said)),
+            entered => entered.map(|_| None),
+        }
+    }
+
     /// Runs a line as a gate would, on the starting files and `patch`. All its output is in `stdout`.
     pub fn run(&mut self, line: &str, patch: &Patch, limit: Duration) -> Result<Finished, Halt> {
         let mut done = self.enter(patch, Side::Gate)?.0.run(Command::shell(line).merged(), limit)?;

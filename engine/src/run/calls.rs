@@ -145,12 +145,9 @@ impl Scope<'_> {
     }
 
     fn describe(&self, failure: &Failure) -> String {
-        let reason = match failure {
-            Failure::Attempt(reason) | Failure::Passing { reason, .. } | Failure::Hard(reason) => reason,
-            Failure::Halted(halt) => &halt.to_string(),
-        };
-        self.hint_at_sandbox(reason);
-        self.strike(reason)
+        let reason = failure.to_string();
+        self.hint_at_sandbox(&reason);
+        self.strike(&reason)
     }
 
     pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<&'static str> {

@@ -4,9 +4,8 @@ use pipe_engine::blobs::{Blobs, Hash};
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::process::Exit;
 use pipe_engine::progress::Activity;
-use pipe_engine::run::Bench;
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::{self, Patch, Protection, Side, Tree};
+use pipe_engine::workspace::{self, Patch, Protection, Tree};
 use pipe_engine::{Error, Halt, Result, text};
 
 use super::changes::{self, Changes, Kind};
@@ -81,7 +80,8 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
     let [after, before] = [&fixed, &start].map(|files| task.lay_hidden(files, blobs)?.map_err(Error::machine));
     let (after, before) = (after?, before?);
     let mut bench = miner.runner.bench(&order, start.clone())?;
-    if let Some(output) = set_up(&mut bench)? {
+    // An old commit's dependencies may no longer install.
+    if let Some(output) = bench.try_setup()? {
         return Ok(Err(Dropped { reason: Reason::SetupFails, output }));
     }
     // Like runs follow each other, which spares builds and catches a test that fails every other time.
@@ -103,12 +103,4 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
         }
     }
     Ok(Ok(()))
-}
-
-/// What `workspace.setup` said, if it failed: an old commit's dependencies may no longer install.
-fn set_up(bench: &mut Bench) -> Result<Option<String>, Halt> {
-    match bench.enter(&Patch::default(), Side::Gate) {
-        Err(Halt::Error(Error::Machine(said))) if said.starts_with("workspace.setup") => Ok(Some(said)),
-        entered => entered.map(|_| None),
-    }
 }

@@ -107,18 +107,14 @@ impl Contest<'_> {
 }
 
 fn used(done: &[(&str, Rebuilt)]) -> Usage {
-    let mut usage = Usage::default();
-    done.iter().for_each(|(_, rebuilt)| usage += rebuilt.report.usage);
-    usage
+    done.iter().map(|(_, rebuilt)| rebuilt.report.usage).sum()
 }
 
 /// What is used so far, and by `more` rebuilds that are each as dear as the dearest yet.
 fn foreseen(done: &[(&str, Rebuilt)], more: usize) -> Usage {
     let size = |usage: &Usage| usage.cost_usd.or(usage.tokens().map(|tokens| tokens as f64)).unwrap_or(0.0);
     let dearest = done.iter().map(|done| done.1.report.usage).max_by(|left, right| size(left).total_cmp(&size(right)));
-    let mut usage = used(done);
-    (0..more).for_each(|_| usage += dearest.unwrap_or_default());
-    usage
+    std::iter::repeat_n(dearest.unwrap_or_default(), more).chain([used(done)]).sum()
 }
 
 impl Standing {

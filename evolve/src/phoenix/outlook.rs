@@ -6,7 +6,7 @@ use pipe_engine::harness::spec::SandboxMode;
 use pipe_engine::record::{Kind, Record, Report, Status};
 use pipe_engine::summary::median;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::{Halt, Result, gate, text};
 use serde::Serialize;
 
 use super::ashes::{self, Ashes, Part};
@@ -125,10 +125,9 @@ fn doubts(ashes: &Ashes, part: &Part) -> Result<Vec<String>, Halt> {
         doubts.push(format!("the paths of `{name}` match no file: {}", part.artifact.paths.join(", ")));
     }
     if let Err(failure) = ashes.judge(part, &part.checks, &ashes.today, "")? {
-        let said = failure.output.lines().rfind(|line| !line.starts_with('[')).unwrap_or(&failure.output);
         doubts.push(format!(
             "the check of `{name}` fails on today's files, so its failing after a rebuild shows nothing: {}",
-            text::headline(said, 200)
+            text::headline(gate::last_words(&failure.output), 200)
         ));
     }
     if ashes.judge(part, &part.checks, &ashes.survivors, "")?.is_ok() {

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::block::Role;
-use pipe_engine::gate::Gate;
+use pipe_engine::gate::{self, Gate};
 use pipe_engine::harness::{Fault, Harness};
 use pipe_engine::memory::lineage;
 use pipe_engine::record::{Record, Status, StoredRun};
@@ -104,8 +104,7 @@ impl Diagnosis {
         let steps = record.steps(run)?;
         for result in steps::gates(&steps)?.into_iter().filter(|result| matches!(result.gate, Gate::G1 | Gate::G2)) {
             for check in result.checks.iter().filter(|check| !check.passed) {
-                let said = |line: &&str| !line.trim().is_empty() && !line.starts_with('[');
-                let why = text::headline(check.output.lines().rev().find(said).unwrap_or_default(), 100);
+                let why = text::headline(gate::last_words(&check.output), 100);
                 let name = format!("`{}` at {}", text::headline(&check.name, 60), result.gate);
                 self.failures.entry(name).or_insert((0, why)).0 += 1;
             }

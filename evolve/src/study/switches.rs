@@ -1,6 +1,6 @@
 //! Which blocks a study or an ablation may switch.
 
-use pipe_engine::gate::{Check, Gate};
+use pipe_engine::gate::Gate;
 use pipe_engine::harness::{Fault, Harness, Overrides, Slot, settings::unknown};
 use pipe_engine::{Result, text};
 
@@ -29,7 +29,7 @@ pub(crate) fn chosen(harness: &Harness, settings: &Settings) -> Result<Vec<Strin
     let is_locked = |slot: &Slot| slot.on && decides(slot) && !unlocked.contains(&slot.name);
     let Some(names) = &settings.blocks else {
         // No trial asks a person, so no trial could speak for switching such a block on.
-        let is_idle = |slot: &Slot| !slot.on && asks_a_person(slot) && !unlocked.contains(&slot.name);
+        let is_idle = |slot: &Slot| !slot.on && slot.asks_a_person() && !unlocked.contains(&slot.name);
         let open = harness.blocks.iter().filter(|slot| !is_locked(slot) && !is_idle(slot));
         return Ok(open.map(|slot| slot.name.clone()).collect());
     };
@@ -70,9 +70,4 @@ fn listed(harness: &Harness, key: &str, names: &[String]) -> Result<Vec<String>>
 /// Whether it has a say in what passes, or in what is admitted.
 fn decides(slot: &Slot) -> bool {
     slot.block.guards() || !slot.block.criteria(Gate::Admit).is_empty()
-}
-
-fn asks_a_person(slot: &Slot) -> bool {
-    let doubt = [Check { unsure: true, ..Check::new("", Err(String::new())) }];
-    [Gate::Admit, Gate::G1, Gate::G2].into_iter().any(|gate| slot.block.hold(gate, &doubt).is_some())
 }

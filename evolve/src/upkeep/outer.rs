@@ -88,10 +88,10 @@ impl Account<'_> {
     }
 
     fn checks(&self, found: &Evidence) -> Vec<Check> {
-        let (gain, [low, high]) = (percent(found.gain), found.interval.map(percent));
+        let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let name = format!("confirmation: a gain of {gain} in {}", count(found.pairs, "pair"));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
-        let output = format!("between {low} and {high}, p = {:.4}; passes {after} against {before}", found.p);
+        let output = format!("{interval}, p = {:.4}; passes {after} against {before}", found.p);
         let unsure = found.gain > 0.0 && found.p > found.alpha && found.p <= PROMISING;
         vec![Check { name, passed: self.status == Status::Verified, output, unsure, verifies: true, log: None }]
     }

@@ -7,7 +7,7 @@ use pipe_engine::record::{Report, Status, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_engine::run::replay::{Edit, Replay};
 use pipe_engine::run::steps::{AgentCall, Part};
-use pipe_engine::summary::Summary;
+use pipe_engine::summary::{Summary, holm};
 use pipe_engine::{Result, text};
 use serde::Serialize;
 use statrs::function::factorial::ln_binomial;
@@ -203,11 +203,9 @@ fn fisher(with: Count, without: Count) -> f64 {
 }
 
 fn adjust(parts: &mut [Attribution]) {
-    parts.sort_by(|left, right| left.p.total_cmp(&right.p));
-    let (count, mut floor) = (parts.len(), 0.0_f64);
-    for (rank, part) in parts.iter_mut().enumerate() {
-        floor = floor.max(part.p * (count - rank) as f64).min(1.0);
-        part.p = floor;
+    let adjusted = holm(&Vec::from_iter(parts.iter().map(|part| part.p)));
+    for (part, p) in parts.iter_mut().zip(adjusted) {
+        part.p = p;
         if part.p <= ALPHA {
             part.verdict = if part.effect > Some(0.0) { "helps" } else { "hurts" };
         }

@@ -119,7 +119,7 @@ impl Story {
     }
 
     pub fn retry(&mut self, cause: Failure, pause: Duration) {
-        self.notice(&format!("retrying: {}", trouble::reason(&cause)));
+        self.notice(&format!("retrying: {cause}"));
         self.retrying = Some(Retry { cause, pause });
     }
 

@@ -103,13 +103,6 @@ pub fn cut_off() -> Failure {
     Failure::Passing { reason: "the provider's reply broke off".into(), retry_after: None }
 }
 
-pub fn reason(failure: &Failure) -> &str {
-    match failure {
-        Failure::Attempt(reason) | Failure::Passing { reason, .. } | Failure::Hard(reason) => reason,
-        Failure::Halted(_) => "halted",
-    }
-}
-
 /// What an agent itself keeps retrying is passing, unless it is known to be hard.
 pub fn passing(failure: Failure) -> Failure {
     match failure {

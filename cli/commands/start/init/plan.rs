@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pipe_blocks::{INSTRUCTION_FILES, SKILL_FOLDERS};
+
 use super::domain::{Domain, Trait};
 use super::folder::Folder;
 use super::suites::{self, Suite};
@@ -9,17 +11,6 @@ use super::suites::{self, Suite};
 /// Each kind's program has its name. The file is the one that only that agent reads.
 const AGENTS: [(&str, Option<&str>); 4] =
     [("claude", Some("CLAUDE.md")), ("codex", None), ("gemini", Some("GEMINI.md")), ("opencode", None)];
-/// The most general first, since earlier files outrank later ones.
-const INSTRUCTIONS: [&str; 7] = [
-    "AGENTS.md",
-    "CLAUDE.md",
-    ".claude/CLAUDE.md",
-    "GEMINI.md",
-    ".github/copilot-instructions.md",
-    ".cursorrules",
-    ".windsurfrules",
-];
-const SKILLS: [&str; 5] = [".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills", ".opencode/skills"];
 pub const SEED: &str = "SEED.md";
 
 /// For each trait, how far it leans toward a block, from -1 to 1. These are guesses, and trials overrule them.
@@ -127,9 +118,12 @@ impl Plan {
     fn find_instructions(&mut self, folder: &Folder) {
         // One is often a link to another, or a copy.
         let mut texts = BTreeSet::from([String::new(), "@AGENTS.md".to_owned()]);
-        self.instructions =
-            INSTRUCTIONS.into_iter().filter(|file| texts.insert(folder.text(file).trim().to_owned())).collect();
-        self.skills = SKILLS.into_iter().filter(|skills| folder.has_folder(skills)).collect();
+        self.instructions = INSTRUCTION_FILES
+            .iter()
+            .copied()
+            .filter(|file| texts.insert(folder.text(file).trim().to_owned()))
+            .collect();
+        self.skills = SKILL_FOLDERS.iter().copied().filter(|skills| folder.has_folder(skills)).collect();
         let found = [&self.instructions[..], &self.skills].concat().join(", ");
         if !found.is_empty() {
             self.switches.insert("context", true);

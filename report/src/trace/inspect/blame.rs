@@ -1,6 +1,6 @@
 //! The step that most likely made a trace fail. Each rule looks back from what showed the failure to what caused it.
 
-use pipe_engine::text;
+use pipe_engine::{gate, text};
 
 use super::activity::{Activity, Reading};
 use crate::trace::model::{Role, Source, Trace};
@@ -132,12 +132,10 @@ fn left_failing<'a>(readings: &[impl std::borrow::Borrow<Reading<'a>>]) -> Optio
         .map(|it| (it.step.step_id, format!("{}, and nothing was tried after it", failure(it))))
 }
 
-/// The last line of an output that is not a remark in brackets.
+/// Of its failed results, where it has any.
 fn last_words(reading: &Reading<'_>) -> String {
     let failed = reading.step.results().iter().filter(|result| crate::trace::model::is_error(result));
     let output =
         Some(crate::trace::model::output_of(failed)).filter(|it| !it.is_empty()).unwrap_or(reading.step.output());
-    let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
-    let last = lines.clone().rfind(|line| !line.starts_with('[')).or(lines.next_back());
-    text::headline(last.unwrap_or_default(), 100)
+    text::headline(gate::last_words(&output), 100)
 }
