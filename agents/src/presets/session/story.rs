@@ -6,7 +6,6 @@ use pipe_engine::agent::{Event, Failure, Usage};
 use pipe_engine::process::Capture;
 use serde_json::Value;
 
-use super::trouble;
 use crate::prices::{Prices, Tokens};
 
 /// A request failed, and the agent will make it again.
