@@ -4,6 +4,8 @@ mod app;
 mod builtin;
 mod commands;
 mod exit;
+#[cfg(test)]
+mod promised_flags;
 mod registry;
 mod terminal;
 

@@ -14,6 +14,8 @@ pub struct Served {
     pub url: String,
     pub port: u16,
     pub token: String,
+    /// The first that it printed.
+    pub line: Value,
 }
 
 #[derive(Debug)]
@@ -38,7 +40,7 @@ impl Served {
         let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
         let server: Value = serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap();
         let [url, token] = ["url", "token"].map(|key| server[key].as_str().unwrap().to_owned());
-        Self { process, url, port: server["port"].as_u64().unwrap().try_into().unwrap(), token }
+        Self { process, url, port: server["port"].as_u64().unwrap().try_into().unwrap(), token, line: server }
     }
 
     /// `request` is a method and a path. A `Host` is added unless `headers` has one.
