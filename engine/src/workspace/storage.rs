@@ -7,6 +7,7 @@
 //! trash/           what is being removed
 //! ```
 
+use std::collections::HashSet;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -79,44 +80,60 @@ impl Drop for Lease {
 
 /// Removes every workspace and template that is not in use, and all indexes. Returns the bytes freed.
 pub fn collect_garbage(cache_dir: &Path) -> Result<u64> {
-    let mut freed = 0;
+    let mut freed = Tally::default();
     for path in [disk::children(&cache_dir.join(TRASH))?, disk::children(&cache_dir.join(STATS))?].concat() {
-        freed += remove_counting(&path)?;
+        freed.add(&path).and_then(|()| disk::remove(&path))?;
     }
-    for folder in [disk::children(&cache_dir.join(SLOTS))?, disk::children(&cache_dir.join(TEMPLATES))?].concat() {
-        freed += discard_if_idle(cache_dir, &folder)?;
+    for folder in leasable(cache_dir)? {
+        if let Some(_lease) = Lease::exclusive(&folder)? {
+            freed.add(&folder).and_then(|()| discard(cache_dir, &folder))?;
+        }
     }
-    Ok(freed)
+    Ok(freed.bytes)
 }
 
 /// The bytes that [`collect_garbage`] would free.
 pub fn garbage(cache_dir: &Path) -> Result<u64> {
-    let mut bytes = size(&cache_dir.join(TRASH))? + size(&cache_dir.join(STATS))?;
-    for folder in [disk::children(&cache_dir.join(SLOTS))?, disk::children(&cache_dir.join(TEMPLATES))?].concat() {
-        if folder.is_dir() && Lease::exclusive(&folder)?.is_some() {
-            bytes += size(&folder)?;
+    let mut tally = Tally::default();
+    [TRASH, STATS].iter().try_for_each(|name| tally.add(&cache_dir.join(name)))?;
+    for folder in leasable(cache_dir)? {
+        if Lease::exclusive(&folder)?.is_some() {
+            tally.add(&folder)?;
         }
     }
-    Ok(bytes)
+    Ok(tally.bytes)
+}
+
+fn leasable(cache_dir: &Path) -> Result<Vec<PathBuf>> {
+    let all = [disk::children(&cache_dir.join(SLOTS))?, disk::children(&cache_dir.join(TEMPLATES))?].concat();
+    Ok(all.into_iter().filter(|folder| folder.is_dir()).collect())
+}
+
+pub(super) fn discard_if_idle(cache_dir: &Path, folder: &Path) -> Result<()> {
+    let lease = if folder.is_dir() { Lease::exclusive(folder)? } else { None };
+    lease.map_or(Ok(()), |_lease| discard(cache_dir, folder))
 }
 
 /// The folder goes in one step, so that a kill leaves no half of it to be taken for the whole.
-pub(super) fn discard_if_idle(cache_dir: &Path, folder: &Path) -> Result<u64> {
-    if !folder.is_dir() {
-        return Ok(0);
-    }
-    let Some(_lease) = Lease::exclusive(folder)? else { return Ok(0) };
+fn discard(cache_dir: &Path, folder: &Path) -> Result<()> {
     let trash = cache_dir.join(TRASH).join(disk::unique_name());
     // On a full disk there may be no room even for the trash folder.
-    remove_counting(if disk::relocate(folder, &trash).is_ok() { &trash } else { folder })
+    disk::remove(if disk::relocate(folder, &trash).is_ok() { &trash } else { folder })
 }
 
-fn remove_counting(path: &Path) -> Result<u64> {
-    let bytes = size(path)?;
-    disk::remove(path).map(|()| bytes)
+/// The size of some files. One with several names counts once, as templates share their packs.
+#[derive(Default)]
+struct Tally {
+    bytes: u64,
+    counted: HashSet<(u64, i64)>,
 }
 
-fn size(path: &Path) -> Result<u64> {
-    let listing = disk::walk(path, |_, _| true).unwrap_or_default().found.into_iter().map(|(_, stamp)| stamp);
-    Ok(listing.chain(disk::Stamp::of(path)?).filter(|stamp| !stamp.is_folder()).map(|stamp| stamp.size).sum())
+impl Tally {
+    fn add(&mut self, path: &Path) -> Result<()> {
+        let listing = disk::walk(path, |_, _| true).unwrap_or_default().found.into_iter().map(|(_, stamp)| stamp);
+        let files = listing.chain(disk::Stamp::of(path)?).filter(|stamp| !stamp.is_folder());
+        self.bytes +=
+            files.filter(|file| self.counted.insert((file.inode, file.modified))).map(|file| file.size).sum::<u64>();
+        Ok(())
+    }
 }

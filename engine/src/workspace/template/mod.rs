@@ -97,7 +97,7 @@ impl Templates {
         let bytes = size_of(&made)?;
         fs::write(&size, bytes.to_string()).at("write", &size)?;
         let kept = (DISK_BUDGET / bytes.max(1)).clamp(KEPT.0, KEPT.1) as usize;
-        others.iter().skip(kept - 1).try_for_each(|other| storage::discard_if_idle(&self.cache_dir, other).map(drop))
+        others.iter().skip(kept - 1).try_for_each(|other| storage::discard_if_idle(&self.cache_dir, other))
     }
 }
 

@@ -66,3 +66,18 @@ fn a_template_that_a_power_cut_left_short_is_made_again() {
         "1"
     );
 }
+
+#[test]
+fn a_pack_that_templates_share_is_freed_once() {
+    let scratch = Scratch::new();
+    let mut files: Files = (0..2000).map(|number| (number.to_string(), Mode::File, Vec::new())).collect();
+    files.push(("!large".into(), Mode::File, vec![1; 4 << 20]));
+    let first = scratch.tree_of(&files);
+    let templates = template::Templates::new(scratch.cache.clone());
+    for start in [&first, &scratch.over(&first, &[("last", "")])] {
+        templates.of(start, &scratch.blobs).unwrap();
+    }
+    drop(templates);
+    let foreseen = garbage(&scratch.cache).unwrap();
+    assert_eq!((foreseen >> 20, collect_garbage(&scratch.cache).unwrap()), (4, foreseen));
+}
