@@ -41,8 +41,8 @@ const DATABASE: &str = "record.db";
 const MIGRATIONS: &[M<'static>] =
     &[M::up(concat!(include_str!("format-1.sql"), include_str!("../memory/format-1.sql")))];
 
-/// Every write survives the death of the process. One that follows this much work is also forced to the disk, so a
-/// power cut loses no step that took longer than this.
+/// Every write survives the death of the process. It is also forced to the disk where none has been for this long, or
+/// where it holds a step that took this long.
 const SYNC_AFTER: Duration = Duration::from_millis(100);
 
 pub struct Record {
@@ -82,7 +82,7 @@ impl Record {
         if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
             fs::write(&ignore, "*\n").at("write", &ignore)?;
         }
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL").at("write", &path)?;
+        start_journal(&connection, path.metadata().is_ok_and(|file| file.len() == 0)).at("write", &path)?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).at("set up", &path)?;
         Ok(Self::around(dir, connection))
     }
@@ -114,8 +114,13 @@ impl Record {
 
     /// Runs `change` as one transaction. It must not call back into the record.
     pub fn write<T>(&self, change: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
+        self.write_work(0.0, change)
+    }
+
+    /// Like [`Self::write`], for the result of work that took `took_s`.
+    fn write_work<T>(&self, took_s: f64, change: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
         let mut db = lock(&self.db);
-        let sync = db.synced.elapsed() >= SYNC_AFTER;
+        let sync = db.synced.elapsed() >= SYNC_AFTER || took_s >= SYNC_AFTER.as_secs_f64();
         let commit = || {
             if sync {
                 db.connection.execute_batch("PRAGMA synchronous = FULL")?;
@@ -146,6 +151,19 @@ impl Record {
     pub fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize> {
         self.write(|db| db.prepare_cached(sql)?.execute(values))
     }
+}
+
+fn start_journal(connection: &Connection, is_empty: bool) -> rusqlite::Result<()> {
+    let switch = |mode| connection.pragma_update_and_check(None, "journal_mode", mode, |row| row.get::<_, String>(0));
+    // An empty file has nothing to roll back, and a journal for its first page would cost three flushes.
+    if is_empty {
+        switch("off")?;
+    }
+    // Some network file systems cannot have a write-ahead log.
+    if switch("wal")? != "wal" {
+        switch("delete")?;
+    }
+    connection.execute_batch("PRAGMA synchronous = NORMAL")
 }
 
 /// An id for a run or a job.

@@ -80,7 +80,7 @@ impl Record {
         let (kind, body) = (word(kind), to_json(body)?);
         let values =
             params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
-        Ok(self.execute(sql, values)? == 1)
+        Ok(self.write_work(spent.total_s(), |db| db.prepare_cached(sql)?.execute(values))? == 1)
     }
 
     /// In the order in which they ended.

@@ -3,7 +3,7 @@ use serde_json::{from_value, json};
 
 use super::*;
 use crate::blobs::Blobs;
-use crate::time::Moment;
+use crate::time::{Moment, Spent};
 
 #[test]
 fn contents_come_back_whatever_their_size() {
@@ -16,6 +16,20 @@ fn contents_come_back_whatever_their_size() {
         let hash = record.put_files(&[&file]).unwrap()[0];
         assert_eq!(record.get(hash).unwrap(), bytes);
         assert_eq!(record.put(&bytes).unwrap(), hash);
+    }
+}
+
+#[test]
+fn a_long_step_is_forced_to_the_disk_though_another_write_just_was() {
+    let project = tempfile::tempdir().unwrap();
+    let record = Record::open(project.path()).unwrap();
+    // In the future, so that no pause of this test makes a flush due.
+    let synced = Instant::now() + Duration::from_secs(3600);
+    for (key, work_s, is_forced) in [("short", 0.01, false), ("long", 0.1, true)] {
+        lock(&record.db).synced = synced;
+        let step = Step { spent: Spent { work_s, wait_s: 0.0 }, ..Step::new(StepKind::Call, key, &()).unwrap() };
+        record.add_step("run", &step).unwrap();
+        assert_eq!(lock(&record.db).synced != synced, is_forced, "{key}");
     }
 }
 
