@@ -10,7 +10,7 @@ use pipe_engine::record::{JobState, Report, Status};
 use pipe_engine::run::batch::{Batch, Options};
 use pipe_engine::run::{Order, seed_for};
 use pipe_engine::tasks::{self, Task};
-use pipe_engine::{Context, Error, Halt, Result, text};
+use pipe_engine::{Context, Error, Halt, Result, process, text};
 use serde_json::json;
 
 use super::check::Changes;
@@ -65,6 +65,7 @@ impl Run {
         if self.dry_run {
             return preview(app, &harness, tasks, &options.closed);
         }
+        process::get_ready();
         let runner = app.runner()?;
         if self.tasks.is_some() {
             if self.apply && self.jobs > 1 {

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use capture::Capture;
-pub use running::{Output, Pipes, Process, Running};
+pub use running::{Output, Pipes, Process, Running, get_ready};
 
 use crate::cancel::Cancel;
 use crate::error::Halt;

@@ -20,6 +20,13 @@ use crate::lock;
 /// Supervisors between two commands. Starting one costs more than a short command does.
 static IDLE: Mutex<Vec<(Child, UnixStream)>> = Mutex::new(Vec::new());
 
+/// Starts a supervisor ahead of the first command, so that it loads while the caller does other work.
+pub fn get_ready() {
+    // Where this fails, so does the first command, which can say why.
+    let launched = supervisor::launch();
+    lock(&IDLE).extend(launched);
+}
+
 /// A running process. Dropping it ends the process and all its descendants, and returns when they are gone.
 pub struct Process {
     supervisor: Option<(Child, UnixStream)>,
