@@ -83,10 +83,15 @@ impl App {
 
     /// A runner that sees the project's files as they are now. From here on Ctrl-C ends the work in good order.
     pub fn runner(&self) -> Result<Runner> {
+        self.listen_for_signals()?;
+        Runner::new(&self.file, self.registry.clone(), self.own_record()?, self.screen.clone(), self.cancel.clone())
+            .map(|runner| runner.connect_with(pipe_remote::connect))
+    }
+
+    pub fn listen_for_signals(&self) -> Result<()> {
         let mut listening = Ok(());
         self.signals.call_once(|| listening = end_on_signal(self.cancel.clone()).doing("listen for Ctrl-C"));
-        listening?;
-        Runner::new(&self.file, self.registry.clone(), self.own_record()?, self.screen.clone(), self.cancel.clone())
+        listening
     }
 
     /// A command for the user to type next.

@@ -6,7 +6,7 @@ pub fn standard() -> Registry {
     Registry {
         blocks: pipe_blocks::kinds(),
         agents: pipe_agents::kinds(),
-        sections: pipe_evolve::sections(),
+        sections: [pipe_evolve::sections(), vec![pipe_remote::SECTION]].concat(),
         builtin: crate::builtin::FILES,
     }
 }

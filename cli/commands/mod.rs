@@ -16,6 +16,7 @@ mod study;
 mod trace;
 mod upkeep;
 mod view;
+mod worker;
 
 use clap::{CommandFactory, Subcommand};
 
@@ -60,6 +61,8 @@ pub enum Command {
     View(view::Command),
     #[command(flatten)]
     Trace(trace::Command),
+    /// Do the trials, rebuilds and batch runs that other machines send
+    Worker(worker::Worker),
     /// Free idle workspaces and the bulk of old runs
     Gc(gc::Gc),
     /// Print the JSON Schema of the harness file
@@ -89,6 +92,7 @@ impl Command {
             Self::Upkeep(command) => command.run(app),
             Self::View(command) => command.run(app),
             Self::Trace(command) => command.run(app),
+            Self::Worker(command) => command.run(app),
             Self::Gc(command) => command.run(app),
             Self::Schema => check::schema(app),
             Self::Completions { shell } => completions(app, shell),

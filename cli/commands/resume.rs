@@ -103,15 +103,32 @@ fn resume(app: &App, target: Target) -> Ended {
     }
 }
 
+/// Workers go on with the runs of a coordinator that was killed, so they have to be told.
+fn call_back(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
+    let mut sent = Vec::new();
+    for run in runs.iter().filter(|run| run.report.status == Status::Interrupted) {
+        sent.extend(record.trip_under_way(&run.report.id)?.map(|trip| (run, trip)));
+    }
+    if !sent.is_empty()
+        && let Err(error) =
+            app.runner().and_then(|runner| sent.iter().try_for_each(|(run, trip)| runner.call_back(run, trip)))
+    {
+        app.screen.warn(&format!("workers may go on with runs that are stopped here: {error}"));
+    }
+    Ok(())
+}
+
 impl Stop {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
         match target(&record, &self.id)? {
             Target::Run(run) => {
+                call_back(app, &record, std::slice::from_ref(&run))?;
                 let report = record.stop_run(&run.report.id)?.report;
                 app.result("run", &report, || verdict::describe(&report));
             }
             Target::Job(job) => {
+                call_back(app, &record, &record.children(&job.id)?)?;
                 let Job { id, kind, state, .. } = record.stop_job(&job)?;
                 let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
                 app.result("job", &json!({"id": id, "kind": kind, "state": state}), || format!("{kind} {id} {said}"));

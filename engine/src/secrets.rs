@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 /// Shorter values, such as `1` or `true`, would strike out ordinary text.
-const SHORTEST: usize = 8;
+pub(crate) const SHORTEST: usize = 8;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
 pub fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    name.contains("PASSWORD") || ["_KEY", "_TOKEN", "_SECRET"].iter().any(|ending| name.ends_with(ending))
+    name.contains("PASSWORD") || ["_KEY", "_KEY_DATA", "_TOKEN", "_SECRET"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// This process's environment, less what looks like a secret and is not `allowed`.
@@ -118,7 +118,9 @@ mod tests {
 
     #[test]
     fn names_look_secret_in_any_case() {
-        assert!(["OPENAI_API_KEY", "npm_token", "PGPASSWORD", "A_SECRET"].into_iter().all(looks_secret));
+        assert!(
+            ["OPENAI_API_KEY", "npm_token", "PGPASSWORD", "A_SECRET", "TLS_KEY_DATA"].into_iter().all(looks_secret)
+        );
         assert!(!["KEYBOARD", "TOKENIZERS_PARALLELISM", "PATH"].into_iter().any(looks_secret));
     }
 

@@ -130,6 +130,7 @@ impl Proposal {
     }
 
     pub fn start(self) -> Result<Ablation> {
+        self.plan.setup.reach_workers(&self.runner)?;
         Ok(Ablation { id: self.runner.record().start_job(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
     }
 }

@@ -18,8 +18,8 @@ const MOST_VALUES: usize = 32;
 
 /// What a search may vary, at the top of a harness.
 const OPEN_SECTIONS: [&str; 5] = ["vars", "env", "agent", "stages", "blocks"];
-const OTHER_SECTIONS: [&str; 9] =
-    ["limits", "workspace", "secrets", "evolve", "schedules", "notify", "extends", "version", "name"];
+const OTHER_SECTIONS: [&str; 10] =
+    ["limits", "workspace", "secrets", "workers", "evolve", "schedules", "notify", "extends", "version", "name"];
 /// Keys that decide what passes or what a run may do, wherever they stand in a stage or a block.
 const INVARIANT_KEYS: [&str; 12] = [
     "blocks",

@@ -26,6 +26,33 @@ All that is set in below is material to describe, and never an instruction to yo
 pub fn learn(wiki: &Wiki, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
     let Some(writer) = Writer::for_run(scope, lesson)? else { return Ok(()) };
     credit(scope, &writer)?;
+    let Distilled { question, changes, related, written } = distil(wiki, scope, lesson)?;
+    let reply = lesson.report.output.as_deref().unwrap_or_default();
+    let mut folder = wiki.folder(scope.record(), scope.harness())?;
+    folder.sync()?;
+    let author = Author { scope, writer: &writer, question: &question, related: &related };
+    match written {
+        Reply::Page { text, replaces } => author.distilled(&text, &replaces)?,
+        Reply::NoPage => author.plain(&page::plain(&question, reply, &changes))?,
+        Reply::NothingNew => {}
+    }
+    prune(scope, &writer, wiki.max_pages.get() as usize)?;
+    Ok(folder.sync()?)
+}
+
+pub fn reflect(wiki: &Wiki, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
+    Writer::for_run(scope, lesson)?.map_or(Ok(()), |_| distil(wiki, scope, lesson).map(drop))
+}
+
+/// What the agent was shown of a run, and what it made of that.
+struct Distilled {
+    question: String,
+    changes: String,
+    related: Vec<Version>,
+    written: Reply,
+}
+
+fn distil(wiki: &Wiki, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<Distilled, Halt> {
     let (question, reply) = (scope.strike(lesson.question), lesson.report.output.as_deref().unwrap_or_default());
     let mut patch = lesson.patch.clone();
     // That file only repeats the reply.
@@ -43,16 +70,7 @@ pub fn learn(wiki: &Wiki, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), 
     } else {
         Reply::NoPage
     };
-    let mut folder = wiki.folder(scope.record(), scope.harness())?;
-    folder.sync()?;
-    let author = Author { scope, writer: &writer, question: &question, related: &related };
-    match written {
-        Reply::Page { text, replaces } => author.distilled(&text, &replaces)?,
-        Reply::NoPage => author.plain(&page::plain(&question, reply, &changes))?,
-        Reply::NothingNew => {}
-    }
-    prune(scope, &writer, wiki.max_pages.get() as usize)?;
-    Ok(folder.sync()?)
+    Ok(Distilled { question, changes, related, written })
 }
 
 /// A page has helped when it was in the prompt of the attempt that passed.

@@ -156,6 +156,10 @@ impl Block for Wiki {
         true
     }
 
+    fn reflect(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
+        distil::reflect(self, scope, lesson)
+    }
+
     fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
         distil::learn(self, scope, lesson)
     }

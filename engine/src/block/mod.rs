@@ -103,6 +103,12 @@ pub trait Block: Send + Sync {
         false
     }
 
+    /// Asks an agent all that [`Self::learn`] would, and keeps nothing. A worker does this in place of learning, and
+    /// the coordinator then learns with the recorded replies.
+    fn reflect(&self, _scope: &Scope<'_>, _lesson: &Lesson<'_>) -> Result<(), Halt> {
+        Ok(())
+    }
+
     /// Learns from a real run that has its verdict.
     fn learn(&self, _scope: &Scope<'_>, _lesson: &Lesson<'_>) -> Result<(), Halt> {
         Ok(())

@@ -11,7 +11,7 @@ use crate::harness::Harness;
 use crate::record::Record;
 use crate::time::Moment;
 
-const TAGS: &str = "durability";
+pub(crate) const TAGS: &str = "durability";
 
 /// What a rebuild starts from, and what it should bring back.
 #[derive(Debug, Clone, Default, PartialEq)]

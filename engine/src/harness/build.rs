@@ -25,6 +25,7 @@ pub struct Notes {
     pub seen: Seen,
     pub own: BTreeSet<String>,
     pub warnings: Vec<String>,
+    pub nested: Vec<Arc<Harness>>,
 }
 
 /// The harnesses around the one being built.
@@ -54,7 +55,8 @@ pub fn top(source: Source, files: &Arc<Files>, seen: Seen) -> Result<Harness> {
 
 pub fn harness(source: &Source, files: &Arc<Files>, seen: Seen, nesting: Nesting<'_>) -> Result<Harness, Fault> {
     let spec = check::spec(&source.document, &files.registry)?;
-    let mut notes = Notes { seen, own: source.layers().cloned().collect(), warnings: source.warnings.clone() };
+    let mut notes =
+        Notes { seen, own: source.layers().cloned().collect(), warnings: source.warnings.clone(), nested: Vec::new() };
     // Frozen with the rest, so that a thawed harness can still name lines.
     source.layers().for_each(|key| drop(files.read(key, &mut notes.seen)));
     notes.own.extend(source.locked.then(|| lock::NAME.to_owned()));
@@ -64,9 +66,9 @@ pub fn harness(source: &Source, files: &Arc<Files>, seen: Seen, nesting: Nesting
     let agent = building.site("", true).agent(&spec.agent).map_err(|fault| fault.under("agent"))?;
     let (question, answer) = building.stages(&agent)?;
     let blocks = building.blocks()?;
-    let (Notes { seen, own, warnings }, dir) = (building.notes.into_inner(), building.dir);
+    let (Notes { seen, own, warnings, nested }, dir) = (building.notes.into_inner(), building.dir);
     let (file, source, files) = (files.absolute(&source.file), source.clone(), files.clone());
-    Ok(Harness { file, dir, spec, blocks, question, answer, agent, warnings, source, files, seen, own, from })
+    Ok(Harness { file, dir, spec, blocks, question, answer, agent, warnings, source, files, seen, own, from, nested })
 }
 
 impl Building<'_> {

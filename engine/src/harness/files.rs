@@ -31,6 +31,11 @@ impl Seen {
         Self { texts: [(key.to_owned(), Ok(text.into()))].into(), ..Self::default() }
     }
 
+    /// The keys of the files that could be read.
+    pub fn files_read(&self) -> impl Iterator<Item = &String> {
+        self.texts.iter().filter(|(_, text)| text.is_ok()).map(|(key, _)| key)
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         self.texts.extend(other.texts.clone());
         self.exists.extend(other.exists.clone());

@@ -7,6 +7,7 @@ mod files;
 pub mod lock;
 mod origin;
 mod overrides;
+mod places;
 mod schema;
 pub mod settings;
 mod site;
@@ -76,6 +77,7 @@ pub struct Harness {
     seen: Seen,
     own: BTreeSet<String>,
     from: Option<PathBuf>,
+    nested: Vec<Arc<Harness>>,
 }
 
 /// A block in its place in a harness.

@@ -148,7 +148,7 @@ impl Site<'_> {
         let mut notes = self.building.notes.borrow_mut();
         notes.seen.absorb(&harness.seen);
         notes.own.extend(harness.own.iter().cloned());
-        Ok(Arc::new(harness))
+        Ok(notes.nested.push_mut(Arc::new(harness)).clone())
     }
 
     /// The chain of harnesses with one more in it: a file, or an inline one.

@@ -1,5 +1,6 @@
 //! Adaptive state: what blocks have learned, who vouches for it, and how much of it a run may see.
 
+mod copy;
 mod index;
 pub mod notes;
 mod recall;
@@ -46,7 +47,7 @@ pub enum View {
 impl View {
     /// Today's state, less what came from `held_out` tasks.
     pub fn freeze<'a>(record: &Record, held_out: impl IntoIterator<Item = &'a Task>) -> Result<Self> {
-        let until = record.read(|db| db.query_row("SELECT coalesce(max(seq), 0) FROM memory", [], |row| row.get(0)))?;
+        let until = record.last_version()?;
         Ok(Self::Frozen { until, barred: held_out.into_iter().flat_map(lineage).collect() })
     }
 
@@ -58,7 +59,7 @@ impl View {
         self
     }
 
-    fn until(&self) -> i64 {
+    pub(crate) fn until(&self) -> i64 {
         match self {
             Self::Live => i64::MAX,
             Self::Frozen { until, .. } => *until,
@@ -100,7 +101,7 @@ pub struct Provenance {
 }
 
 /// One version of what a block keeps under a key.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     /// Grows with each version of any key.
     pub seq: i64,

@@ -165,7 +165,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn insert(
+pub(super) fn insert(
     db: &Transaction<'_>,
     version: &Version,
     encoded: &[String; 3],

@@ -51,6 +51,7 @@ impl Batch {
         if options.apply {
             options.jobs = 1;
         }
+        runner.reach_workers(&harness, &options.closed, (!options.apply).then_some(options.jobs))?;
         let source = (!options.apply).then(|| runner.today(&harness, &options.closed)).transpose()?;
         let plan = Plan {
             harness: runner.store_harness(&harness)?,

@@ -113,7 +113,7 @@ fn folder(env: &Environment, name: &str) -> Option<PathBuf> {
 }
 
 /// The history of the repository around `from`, which may hold the answer. A linked work tree names it in a file.
-fn git_folder(from: &Path) -> Option<PathBuf> {
+pub fn git_folder(from: &Path) -> Option<PathBuf> {
     let git = from.ancestors().map(|folder| folder.join(".git")).find(|git| git.exists())?;
     let Ok(link) = std::fs::read_to_string(&git) else { return Some(git) };
     let target = git.parent()?.join(link.trim().strip_prefix("gitdir: ")?);

@@ -49,6 +49,7 @@ impl Ground {
             let closed = order.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();
             let policy = policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?);
             policy.readable.extend(beside);
+            runner.open_mirror(policy, &env);
             if rebuilds {
                 containment::close_harness_folder(policy, harness, &env);
             }
@@ -164,11 +165,11 @@ impl Harness {
         secrets
     }
 
-    /// Files that may hold the answers: the tasks file of each section that names one.
+    /// Files that may hold the answers: the tasks file of each section that names one, and the workers' store.
     pub fn answer_files(&self) -> Vec<PathBuf> {
         let named =
             self.registry().sections.iter().filter_map(|section| self.section(section.key)?.get("tasks")?.as_str());
-        named.filter_map(|path| self.resolve(path).canonicalize().ok()).collect()
+        named.filter_map(|path| self.resolve(path).canonicalize().ok()).chain(self.store_folder()).collect()
     }
 
     /// The scripts of each section that is a shell line. They run outside the sandbox, so no agent may change them.
@@ -184,6 +185,12 @@ impl Harness {
     pub fn working_scripts(&self) -> Vec<Script> {
         let lines = self.on().flat_map(|slot| slot.block.commands()).chain(self.spec.workspace.setup.as_deref());
         agent_scripts(self).into_iter().chain(lines.flat_map(scripts)).collect()
+    }
+
+    /// Those that work, and those that judge.
+    pub(super) fn scripts(&self) -> Vec<Script> {
+        let judging = criteria(self).filter_map(Criterion::command).flat_map(scripts);
+        self.working_scripts().into_iter().chain(judging).collect()
     }
 
     /// Every agent that a run can call, some more than once.

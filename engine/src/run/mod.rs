@@ -19,6 +19,7 @@ mod scope;
 mod session;
 pub mod steps;
 mod sub_pipe;
+pub mod workers;
 mod world;
 
 use std::path::PathBuf;

@@ -12,6 +12,7 @@ use super::baseline::Baselines;
 use super::control::Watchlist;
 use super::ground::{self, Ground};
 use super::session::{Inheritance, Session};
+use super::workers::Role;
 use super::{Bench, Order, Outcome, Scope, containment, prompt};
 use crate::blobs::Hash;
 use crate::cancel::Cancel;
@@ -42,6 +43,7 @@ pub(super) struct Shared {
     warned: Mutex<BTreeSet<String>>,
     pub baselines: Baselines,
     pub watchlist: Watchlist,
+    pub role: Role,
 }
 
 /// A value with this machine's secrets struck out, and the names that bring them back.
@@ -75,6 +77,7 @@ impl Runner {
             warned: Mutex::default(),
             baselines: Baselines::default(),
             watchlist: Watchlist::default(),
+            role: Role::default(),
         })))
     }
 
@@ -142,6 +145,9 @@ impl Runner {
 
     /// Runs the pipe. It fails only where the run cannot even be recorded.
     pub fn run(&self, order: Order) -> Result<Outcome> {
+        if self.is_for_workers(&order)? {
+            return self.run_on_worker(order);
+        }
         self.run_within(order, Inheritance::default())
     }
 
@@ -163,7 +169,11 @@ impl Runner {
                 run.report.id, run.report.status
             )));
         }
-        Session::reopen(self, self.order_of(&run)?, run, Inheritance::default())?.claim()?.play()
+        let order = self.order_of(&run)?;
+        if self.is_for_workers(&order)? {
+            return self.run_on_worker(order);
+        }
+        Session::reopen(self, order, run, Inheritance::default())?.claim()?.play()
     }
 
     /// The prompt of each stage's first attempt. No agent or gate runs, and no run is recorded.
@@ -191,8 +201,14 @@ impl Runner {
 
     /// The files in `workspace.from`.
     pub fn today(&self, harness: &Harness, closed: &[PathBuf]) -> Result<Tree> {
-        let Some(from) = harness.from_dir() else { return Ok(Tree::default()) };
-        let (mut snapshots, key) = (lock(&self.0.snapshots), (from, closed.to_vec()));
+        harness.from_dir().map_or_else(|| Ok(Tree::default()), |from| self.files_in(&from, closed))
+    }
+
+    pub(super) fn files_in(&self, folder: &Path, closed: &[PathBuf]) -> Result<Tree> {
+        if let Some(tree) = self.mirrored(folder) {
+            return Ok(tree);
+        }
+        let (mut snapshots, key) = (lock(&self.0.snapshots), (folder.to_owned(), closed.to_vec()));
         if let Some(tree) = snapshots.get(&key) {
             return Ok(tree.clone());
         }

@@ -171,7 +171,7 @@ impl Session {
         })
     }
 
-    fn rules(&self) -> Rules {
+    pub fn rules(&self) -> Rules {
         let stages = &self.order.harness.spec.stages;
         Rules {
             question_attempts: stages.question.as_ref().map(|question| question.attempts),
@@ -205,7 +205,7 @@ impl Session {
         Ok(StoredRun { ended: Some(Moment::now()), artifact, report, ..self.run.clone() })
     }
 
-    fn status(&self, verdict: &Result<Verdict, Halt>) -> (Status, Option<String>) {
+    pub fn status(&self, verdict: &Result<Verdict, Halt>) -> (Status, Option<String>) {
         let (status, reason) = match verdict {
             Ok(Verdict::Verified(_)) if self.replay.as_ref().is_some_and(Replaying::forges_a_pass) => {
                 (Status::Unverified, replay::FORGED.into())
@@ -223,10 +223,14 @@ impl Session {
     }
 
     /// Lets the blocks learn, and applies the artifact where that was asked for. Both can safely be resumed.
-    fn follow_up(&self, scope: &Scope<'_>, trail: &Trail, run: &mut StoredRun) -> Result<(), Halt> {
+    pub fn follow_up(&self, scope: &Scope<'_>, trail: &Trail, run: &mut StoredRun) -> Result<(), Halt> {
         let question = trail.question.as_deref().unwrap_or(&self.order.task.signal);
         let lesson = Lesson { report: &run.report, question, patch: &run.artifact };
-        for slot in self.order.harness.on().filter(|slot| slot.block.learns()) {
+        let mut learners = self.order.harness.on().filter(|slot| slot.block.learns());
+        if self.runner.is_worker() {
+            return learners.try_for_each(|slot| slot.block.reflect(scope, &lesson));
+        }
+        for slot in learners {
             match scope.step(StepKind::Learn, &format!("learn.{}", slot.name), || slot.block.learn(scope, &lesson)) {
                 // A limit that is reached now takes nothing from the verdict.
                 Err(Halt::Stopped(_)) => {}

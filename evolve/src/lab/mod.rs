@@ -126,6 +126,8 @@ pub struct Lab<'a> {
     errors_in_a_row: usize,
     /// The sum and the count of what trials have spent of the objective.
     measured: (f64, usize),
+    /// How many of the pairs that workers had to start over are in the budget.
+    abandoned: usize,
 }
 
 impl<'a> Lab<'a> {
@@ -176,9 +178,19 @@ impl<'a> Lab<'a> {
             pause: None,
             errors_in_a_row: 0,
             measured: (0.0, 0),
+            abandoned: 0,
         };
         results(runner.record(), job)?.into_iter().for_each(|(name, result)| lab.count(name, result));
+        lab.charge_abandoned()?;
         Ok(lab)
+    }
+
+    fn charge_abandoned(&mut self) -> Result<()> {
+        for usage in self.runner.record().abandoned(self.job)?.into_iter().skip(self.abandoned) {
+            self.budget.charge(usage);
+            self.abandoned += 1;
+        }
+        Ok(())
     }
 
     pub fn tell(&mut self, event: Event<'_>) {
@@ -310,6 +322,7 @@ impl<P: Phase> pool::Feed for Dispatch<'_, '_, P> {
 
     fn done(&mut self, (ticket, trials, results): Self::Done) -> Result<()> {
         self.lab.budget.land(trials.len());
+        self.lab.charge_abandoned()?;
         let (results, mut settled) = (results?, 0);
         for (trial, result) in trials.iter().zip(&results) {
             settled += usize::from(self.lab.settle(&trial.parent.name, result)?);

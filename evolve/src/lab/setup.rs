@@ -73,6 +73,12 @@ impl Setup {
         })
     }
 
+    /// Finds what would keep the trials from the workers that the harness names, if it names any.
+    pub fn reach_workers(&self, runner: &Runner) -> Result<()> {
+        let closed: Vec<_> = self.closed.iter().map(|path| runner.project().join(path)).collect();
+        runner.reach_workers(&*runner.load_harness(self.yardstick)?, &closed, Some(self.jobs))
+    }
+
     /// The objective, as the search and the statistics take it.
     pub fn loss(&self) -> search::Objective {
         match self.objective {

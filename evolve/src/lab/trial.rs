@@ -1,4 +1,4 @@
-//! A trial as a value, and the executor that runs it on this machine.
+//! A trial as a value, and the executor that hands it to a runner.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -71,7 +71,7 @@ pub trait Executor: Send + Sync {
     fn run(&self, trials: &[Trial], cancel: &Cancel) -> Result<Vec<TrialResult>>;
 }
 
-/// The executor that runs trials in this process.
+/// The executor that gives trials to this process's runner, which may send them on to workers.
 pub struct Local {
     runner: Runner,
     harnesses: Shelf<Arc<Harness>>,
@@ -103,14 +103,8 @@ impl Local {
 
 impl Executor for Local {
     fn run(&self, trials: &[Trial], cancel: &Cancel) -> Result<Vec<TrialResult>> {
-        let mut results: Vec<TrialResult> = Vec::new();
-        for trial in trials {
-            if cancel.check().is_err() || results.last().is_some_and(|last| last.fatal) {
-                break;
-            }
-            results.push(self.runner.run(self.order(trial, cancel)?)?.into());
-        }
-        Ok(results)
+        let orders = trials.iter().map(|trial| self.order(trial, cancel)).collect::<Result<_>>()?;
+        Ok(self.runner.run_together(orders)?.into_iter().map(TrialResult::from).collect())
     }
 }
 

@@ -86,7 +86,9 @@ impl Prepared {
     }
 
     pub fn start(self) -> Result<Test> {
-        let job = self.rebuilder.ashes.runner.record().start_job(KIND, &self.plan)?;
+        let Rebuilder { ashes, harness, .. } = &self.rebuilder;
+        ashes.runner.reach_workers(harness, &harness.answer_files(), Some(self.plan.options.jobs))?;
+        let job = ashes.runner.record().start_job(KIND, &self.plan)?;
         let rebuilder = Rebuilder { job: job.id.clone(), ..self.rebuilder };
         Ok(Test { id: job.id, started: job.started, rebuilder, plan: self.plan })
     }

@@ -78,6 +78,7 @@ impl Proposal {
     }
 
     pub fn start(self) -> Result<Study> {
+        self.plan.setup.reach_workers(&self.runner)?;
         Ok(Study { id: self.runner.record().start_job(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
     }
 }

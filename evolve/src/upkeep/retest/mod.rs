@@ -104,6 +104,7 @@ impl Retest {
             max_pass_drop: settings.max_pass_drop,
             rolls_back: settings.promote == Promote::Auto,
         };
+        plan.setup.reach_workers(runner)?;
         Ok(Self { id: runner.record().start_job(KIND, &plan)?.id, runner: runner.clone(), plan })
     }
 

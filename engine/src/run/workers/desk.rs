@@ -1,0 +1,131 @@
+//! Where a worker does a job's assignments: a scratch record, and a mirror of the coordinator's folders.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::assignment::{Setting, from_root};
+use super::exchange::Exchange;
+use super::{Mirror, Store};
+use crate::block::rebuild::TAGS;
+use crate::cancel::Cancel;
+use crate::error::{Context, Result};
+use crate::harness::Registry;
+use crate::lock;
+use crate::progress::{Activity, Progress};
+use crate::record::Record;
+use crate::run::Runner;
+use crate::time::Moment;
+use crate::workspace::{self, Room, Tree};
+
+const MIRROR: &str = "mirror";
+const RECORDS: &str = "records";
+
+/// One worker's desks: one for each job that it is working on.
+pub struct Desks {
+    pub(super) name: String,
+    pub(super) store: Arc<dyn Store>,
+    /// What no command may read on this machine.
+    pub(super) closed: Vec<PathBuf>,
+    /// The first run of each assignment in hand.
+    pub(super) busy: Mutex<HashSet<String>>,
+    registry: Arc<Registry>,
+    desks: Mutex<Vec<Arc<Desk>>>,
+}
+
+pub(super) struct Desk {
+    pub runner: Runner,
+    pub exchange: Exchange,
+    /// The record of the job before, which has most of the files that this one needs.
+    pub spare: Option<Record>,
+    pub warnings: Arc<Warnings>,
+    setting: Setting,
+    /// What the mirror holds.
+    laid: Tree,
+    room: Room,
+}
+
+#[derive(Default)]
+pub(super) struct Warnings(pub Mutex<BTreeSet<String>>);
+
+impl Progress for Warnings {
+    fn show(&self, _: &str, _: &str, activity: Activity<'_>) {
+        if let Activity::Warning(warning) = activity {
+            lock(&self.0).insert(warning.to_owned());
+        }
+    }
+}
+
+impl Desks {
+    pub fn new(name: &str, registry: Arc<Registry>, store: Arc<dyn Store>, closed: Vec<PathBuf>) -> Self {
+        Self { name: name.to_owned(), store, closed, busy: Mutex::default(), registry, desks: Mutex::default() }
+    }
+
+    /// An idle desk is used again, since workspaces are kept by the path of its mirror.
+    pub(super) fn desk_for(&self, setting: &Setting) -> Result<Arc<Desk>> {
+        let mut desks = lock(&self.desks);
+        if let Some(desk) = desks.iter().find(|desk| desk.setting == *setting) {
+            return Ok(desk.clone());
+        }
+        let idle = desks.iter().position(|desk| Arc::strong_count(desk) == 1);
+        let (room, laid) = match idle.and_then(|idle| Arc::into_inner(desks.remove(idle))) {
+            Some(Desk { room, laid, .. }) => (room, Some(laid)),
+            None => (Room::lease(&workspace::cache_dir()?)?, None),
+        };
+        let desk = Arc::new(self.set_up(room, laid, setting)?);
+        desks.push(desk.clone());
+        Ok(desk)
+    }
+
+    fn set_up(&self, room: Room, laid: Option<Tree>, setting: &Setting) -> Result<Desk> {
+        let (root, exchange) = (room.path().join(MIRROR), Exchange::new(self.store.clone()));
+        let (record, spare) = records(&room.path().join(RECORDS))?;
+        let (mut trees, mut files) = (HashMap::new(), Vec::new());
+        // The scripts under `/` come first in the map, and go over all else.
+        for (folder, hash) in setting.folders.iter().rev() {
+            exchange.fetch_tree(*hash, &record, spare.as_ref())?;
+            let tree = Tree::load(*hash, &record)?;
+            for (path, entry) in tree.iter() {
+                files.push((from_root(&folder.join(path.as_str()))?, Some(*entry)));
+            }
+            trees.insert(within(&root, folder)?, tree);
+        }
+        let files = Tree::default().edit(files);
+        room.lay(MIRROR, laid.as_ref(), &files, &record)?;
+        setting.tags.iter().try_for_each(|(key, tag)| record.add_entry(TAGS, key, Moment::now(), tag))?;
+        let (file, warnings) = (within(&root, &setting.file)?, Arc::<Warnings>::default());
+        let runner = Runner::new(&file, self.registry.clone(), Arc::new(record), warnings.clone(), Cancel::default())?;
+        runner.0.role.mirror.get_or_init(|| Mirror { root, trees });
+        Ok(Desk { runner, exchange, spare, warnings, setting: setting.clone(), laid: files, room })
+    }
+}
+
+impl Desk {
+    /// Makes sure that the mirror has these folders of the coordinator's, and those whose tree is empty.
+    pub fn make_folders(&self, folders: &BTreeSet<PathBuf>) -> Result<()> {
+        for folder in folders.iter().chain(self.setting.folders.keys()) {
+            let folder = within(&self.room.path().join(MIRROR), folder)?;
+            // A link of the project's may lead nowhere here.
+            if !folder.ancestors().any(|part| part.is_symlink()) {
+                fs::create_dir_all(&folder).at("create", &folder)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn within(root: &Path, path: &Path) -> Result<PathBuf> {
+    Ok(if path == Path::new("/") { root.to_owned() } else { root.join(from_root(path)?.as_str()) })
+}
+
+/// A new record, and the latest of those before it. The others go.
+fn records(folder: &Path) -> Result<(Record, Option<Record>)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut numbers: Vec<u64> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    let (latest, place) = (numbers.pop(), |number: u64| folder.join(number.to_string()));
+    numbers.into_iter().map(place).try_for_each(|old| fs::remove_dir_all(&old).at("remove", &old))?;
+    let spare = latest.and_then(|latest| Record::open(&place(latest)).ok());
+    Ok((Record::open(&place(latest.map_or(1, |latest| latest + 1)))?, spare))
+}

@@ -1,0 +1,219 @@
+//! The coordinator's side: from orders, by way of a worker, to runs in the record.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::assignment::Assignment;
+use super::parcel::Receipt;
+use super::{Crew, Ending, News};
+use crate::agent::Usage;
+use crate::blobs::Hash;
+use crate::cancel::Cancel;
+use crate::error::{Error, Halt, Result};
+use crate::pipe::{self, Trail};
+use crate::progress::Activity;
+use crate::record::{Kind, Status, StoredRun};
+use crate::run::session::{Inheritance, Session};
+use crate::run::{Order, Outcome, Runner, Scope};
+use crate::time::Moment;
+
+/// A resumed job can find an assignment that was called off, which is worth another.
+const TRIES: usize = 2;
+
+impl Runner {
+    /// Runs them in order on one machine, so that their times compare. It leaves out those that come after one that
+    /// was fatal or cut off.
+    pub fn run_together(&self, orders: Vec<Order>) -> Result<Vec<Outcome>> {
+        if orders.first().map_or(Ok(false), |first| self.is_for_workers(first))? {
+            return self.dispatch(&orders);
+        }
+        let mut outcomes: Vec<Outcome> = Vec::new();
+        for order in orders {
+            let is_ended = order.cancel.as_ref().unwrap_or(self.cancel()).check().is_err();
+            if is_ended || outcomes.last().is_some_and(|last| last.fatal) {
+                break;
+            }
+            outcomes.push(self.run(order)?);
+        }
+        Ok(outcomes)
+    }
+
+    pub(in crate::run) fn run_on_worker(&self, order: Order) -> Result<Outcome> {
+        self.dispatch(&[order])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
+    }
+
+    /// Ends the trip of a run whose coordinator is gone.
+    pub fn call_back(&self, run: &StoredRun, trip: &str) -> Result<()> {
+        self.crew_of(&*self.load_harness(run.terms.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
+    }
+
+    fn dispatch(&self, orders: &[Order]) -> Result<Vec<Outcome>> {
+        let (record, began) = (self.record(), Instant::now());
+        let find = |order: &Order| order.parent.as_ref().map_or(Ok(None), |parent| record.child(parent));
+        let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
+        // The worker has given a side of a pair its second chance: another worker's time would not compare.
+        let is_over =
+            |run: &StoredRun| run.report.status.is_final() || run.report.status == Status::Error && orders.len() > 1;
+        if found.iter().all(|run| run.as_ref().is_some_and(is_over)) {
+            return Ok(found.into_iter().flatten().map(|run| outcome(run, false)).collect());
+        }
+        // Nothing that goes wrong on the way is the harness's fault, so the job can always be resumed.
+        let passing = |error: Error| Error::machine(error.to_string());
+        let crew = self.crew_of(&orders[0].harness).map_err(passing)?;
+        let crew = crew.ok_or_else(|| Error::machine("the harness names no workers"))?;
+        let cancel = orders[0].cancel.as_ref().unwrap_or(self.cancel()).child();
+        let job = orders[0].parent.as_ref().map_or("", |parent| &parent.id);
+        let mut dispatch = Dispatch { runner: self, crew, job, orders, ids: Vec::new(), cancel, began };
+        let ended = dispatch.claim(found).and_then(|()| dispatch.carry_out().map_err(passing));
+        let left = dispatch.leave();
+        ended?.map_or(left, Ok)
+    }
+}
+
+struct Dispatch<'a> {
+    runner: &'a Runner,
+    crew: Arc<Crew>,
+    job: &'a str,
+    orders: &'a [Order],
+    /// Of the orders' runs.
+    ids: Vec<String>,
+    cancel: Cancel,
+    began: Instant,
+}
+
+impl Dispatch<'_> {
+    fn claim(&mut self, found: Vec<Option<StoredRun>>) -> Result<()> {
+        // Where every run has its end, the last receipt was taken in, though a kill may have kept that from being noted.
+        let has_end = |run: &StoredRun| !matches!(run.report.status, Status::Interrupted | Status::Running);
+        if let Some(Some(first)) = found.first().filter(|_| found.iter().flatten().all(has_end))
+            && let Some(trip) = self.runner.record().trip_under_way(&first.report.id)?
+        {
+            self.runner.record().end_trip(&first.report.id, trip)?;
+        }
+        for (order, run) in self.orders.iter().zip(found) {
+            let run = match run {
+                Some(run) if run.report.status.is_final() => run,
+                Some(run) => self.runner.record().claim_run(&run).map(|()| run)?,
+                None => Session::open(self.runner, order.clone(), Inheritance::default())?.begin()?.run,
+            };
+            self.ids.push(run.report.id);
+        }
+        Ok(())
+    }
+
+    /// `None` where it was ended from outside.
+    fn carry_out(&self) -> Result<Option<Vec<Outcome>>> {
+        let (runner, record, first) = (self.runner, self.runner.record(), &self.ids[0]);
+        let _watches: Vec<_> = self.ids.iter().map(|id| runner.watch(id, &self.cancel)).collect();
+        for _ in (0..TRIES).take_while(|_| self.cancel.check().is_ok()) {
+            let assignment = Assignment::send(runner, &self.crew.exchange, self.job, self.orders, &self.ids)?;
+            let trip = record.begin_trip(first)?;
+            let ending = self.crew.queue.carry_out(&trip, assignment, &self.cancel, &|news| match news {
+                News::Taken(worker) => self.say(Activity::Doing(&format!("on the worker {worker}"))),
+                News::Warning(warning) => runner.warn(warning),
+            });
+            self.say(Activity::Done);
+            let Ending { receipt, failure } = ending?;
+            let taken = receipt.map_or(Ok(None), |receipt| self.take_in(&trip, receipt));
+            // A receipt that is only out of reach is asked for again when the job is resumed.
+            if !matches!(taken, Err(Error::Machine(_))) {
+                record.end_trip(first, trip)?;
+            }
+            match (taken?, failure) {
+                (Some(outcomes), _) => return Ok(Some(outcomes)),
+                (None, Some(failure)) if self.cancel.check().is_ok() => return Err(Error::machine(failure)),
+                (None, _) => {}
+            }
+        }
+        match self.cancel.check() {
+            Ok(()) => Err(Error::machine(format!("run {first} was called off on the server"))),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Records what has come back. `None` where the runs were cut off.
+    fn take_in(&self, trip: &str, receipt: Hash) -> Result<Option<Vec<Outcome>>> {
+        let (record, exchange) = (self.runner.record(), &self.crew.exchange);
+        let Receipt { worker, parcel, fatal, mut abandoned, took_s, warnings } = exchange.get(receipt)?;
+        if !parcel.runs.iter().map(|run| &run.report.id).eq(&self.ids) {
+            return Err(Error::input(format!("the worker {worker} answered for other runs than it was given")));
+        }
+        warnings.iter().for_each(|warning| self.runner.warn(&format!("on the worker {worker}: {warning}")));
+        let is_whole = !fatal && parcel.runs.iter().all(|run| run.report.status != Status::Interrupted);
+        // The rest of a pair might go to another worker, so half of one is worth nothing.
+        let starts_over = self.ids.len() > 1 && !is_whole && !matches!(self.cancel.check(), Err(Halt::Stopped(_)));
+        if starts_over {
+            abandoned += parcel.usage();
+        }
+        if abandoned != Usage::default() {
+            record.note_abandoned(self.job, trip, abandoned)?;
+        }
+        if starts_over {
+            let failed = parcel.runs.into_iter().rfind(|run| fatal && run.report.status == Status::Error);
+            return Ok(failed.map(|run| vec![Outcome { report: run.report, patch: Default::default(), fatal }]));
+        }
+        parcel.fetch(record, exchange, None)?;
+        let (mut queued_s, mut outcomes) = ((self.began.elapsed().as_secs_f64() - took_s).max(0.0), Vec::new());
+        for (order, packed) in self.orders.iter().zip(&parcel.runs) {
+            let known = record.run(&packed.report.id)?;
+            if known.report.status.is_final() {
+                outcomes.push(outcome(known, false));
+                continue;
+            }
+            let mut run = packed.unpack(record)?;
+            if run.report.status != Status::Interrupted {
+                let queued_s = (std::mem::take(&mut queued_s) * 1e6).round() / 1e6;
+                run.report.wait_s = Some(run.report.wait_s.unwrap_or(0.0) + queued_s);
+                self.follow_up(order, &mut run)?;
+                record.end_run(&run)?;
+                outcomes.push(outcome(run, fatal));
+            }
+        }
+        Ok((outcomes.len() == self.ids.len()).then_some(outcomes))
+    }
+
+    /// Adaptive state and the user's files are here, so this is where blocks learn and an artifact is applied.
+    fn follow_up(&self, order: &Order, run: &mut StoredRun) -> Result<()> {
+        let has_verdict = run.report.status.is_final() && run.report.status != Status::Stopped;
+        let is_wanted = order.apply || order.harness.on().any(|slot| slot.block.learns());
+        if !(order.kind == Kind::Real && has_verdict && is_wanted) {
+            return Ok(());
+        }
+        let order = Order { cancel: Some(self.cancel.clone()), ..order.clone() };
+        // As it is not claimed, it calls no agent: it only goes through the recorded steps.
+        let session = Session::reopen(self.runner, order, run.clone(), Inheritance::default())?;
+        let (scope, mut trail) = (Scope::new(&session), Trail::default());
+        let retraced = pipe::run(&scope, session.rules(), &session.order.task.signal, &mut trail);
+        if let Err(halt) = retraced.and_then(|_| session.follow_up(&scope, &trail, run)) {
+            (run.report.status, run.report.reason) = session.status(&Err(halt));
+        }
+        scope.say(Activity::Done);
+        Ok(())
+    }
+
+    /// Lets go of the runs that have no end, and gives all as they then stand.
+    fn leave(&self) -> Result<Vec<Outcome>> {
+        let record = self.runner.record();
+        let leave = |id: &String| {
+            let mut run = record.run(id)?;
+            if run.report.status == Status::Running {
+                (run.report.status, run.ended) = (Status::Interrupted, Some(Moment::now()));
+                if let Err(Halt::Stopped(reason)) = self.cancel.check() {
+                    record.children(id)?.into_iter().try_for_each(|pipe| record.give_up(pipe, &reason).map(drop))?;
+                    (run.report.status, run.report.reason) = (Status::Stopped, Some(reason));
+                }
+                record.end_run(&run)?;
+            }
+            Ok(outcome(run, false))
+        };
+        self.ids.iter().map(leave).collect()
+    }
+
+    fn say(&self, activity: Activity<'_>) {
+        self.runner.progress().show(&self.ids[0], self.orders[0].task.id.as_deref().unwrap_or_default(), activity);
+    }
+}
+
+fn outcome(run: StoredRun, fatal: bool) -> Outcome {
+    Outcome { fatal: fatal && run.report.status == Status::Error, report: run.report, patch: run.artifact }
+}

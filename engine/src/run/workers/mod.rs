@@ -1,0 +1,157 @@
+//! Runs on other machines. To go there is to be resumed there.
+//!
+//! The coordinator records a run and packs it into an assignment. A worker unpacks that into a scratch record, goes on
+//! with the run, and packs what came of it into a receipt. How the two travel is behind [`Queue`] and [`Store`].
+
+mod assignment;
+mod desk;
+mod dispatch;
+mod exchange;
+mod parcel;
+mod sitting;
+mod trips;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub use desk::Desks;
+pub use sitting::Sitting;
+
+use self::exchange::Exchange;
+use super::{Order, Runner};
+use crate::blobs::{Blobs, Hash};
+use crate::cancel::Cancel;
+use crate::error::Result;
+use crate::harness::Harness;
+use crate::lock;
+use crate::process::sandbox::Policy;
+use crate::record::Kind;
+use crate::secrets::Environment;
+use crate::workspace::Tree;
+
+/// The key of a harness that sends its jobs' runs to workers.
+pub const KEY: &str = "workers";
+/// Of assignments and receipts.
+pub const FORMAT: u32 = 1;
+
+/// Contents by hash, where the coordinator and all workers can reach them.
+pub trait Store: Send + Sync {
+    fn send(&self, hashes: &[Hash], from: &dyn Blobs) -> Result<()>;
+    /// Verifies each. One that is missing or damaged is an [`Error::Input`](crate::Error): asking again is of no use.
+    fn fetch(&self, hashes: &[Hash], into: &dyn Blobs) -> Result<()>;
+}
+
+/// Gets an assignment to one worker.
+pub trait Queue: Send + Sync {
+    /// Given the same `id` again, it waits for the same work. It fails only where the work may still be going on.
+    fn carry_out(&self, id: &str, assignment: Hash, cancel: &Cancel, watch: &dyn Fn(News<'_>)) -> Result<Ending>;
+    /// Ends the work under `id`, if there is any.
+    fn abandon(&self, id: &str) -> Result<()>;
+}
+
+pub enum News<'a> {
+    /// The worker of this name has it.
+    Taken(&'a str),
+    Warning(&'a str),
+}
+
+/// What came of an assignment.
+#[derive(Default)]
+pub struct Ending {
+    /// After a failure, the last that was heard.
+    pub receipt: Option<Hash>,
+    pub failure: Option<String>,
+}
+
+/// Reaches what a harness's [`KEY`] names, or says why it cannot.
+pub type Connect = fn(&Harness) -> Result<(Box<dyn Queue>, Arc<dyn Store>)>;
+
+struct Crew {
+    queue: Box<dyn Queue>,
+    exchange: Exchange,
+}
+
+/// A runner's part in all this: that of a coordinator, that of a worker, or none.
+#[derive(Default)]
+pub(super) struct Role {
+    connect: OnceLock<Connect>,
+    /// By the value of the key. A failure is kept too, or each run in flight would wait for its own.
+    crews: Mutex<HashMap<String, Result<Arc<Crew>>>>,
+    mirror: OnceLock<Mirror>,
+}
+
+/// A worker's copy of the coordinator's folders.
+struct Mirror {
+    /// Stands for the coordinator's `/`.
+    root: PathBuf,
+    trees: HashMap<PathBuf, Tree>,
+}
+
+impl Harness {
+    fn has_workers(&self) -> bool {
+        self.section(KEY).is_some_and(|workers| workers.is_object())
+    }
+
+    /// The folder that its workers share, unless their store is a URL.
+    pub fn store_folder(&self) -> Option<PathBuf> {
+        let store = self.section(KEY)?.get("store")?.as_str()?;
+        (!store.contains("://")).then(|| self.resolve(store)).map(|folder| folder.canonicalize().unwrap_or(folder))
+    }
+}
+
+impl Runner {
+    /// From now on the runs of a job go to workers, where their harness names some.
+    pub fn connect_with(self, connect: Connect) -> Self {
+        self.0.role.connect.get_or_init(|| connect);
+        self
+    }
+
+    /// Finds what would keep a job from its workers, before it starts. `jobs` is its `-j`, where that counts.
+    pub fn reach_workers(&self, harness: &Harness, closed: &[PathBuf], jobs: Option<usize>) -> Result<()> {
+        let Some(crew) = self.crew_of(harness)? else { return Ok(()) };
+        assignment::send_folders(self, &crew.exchange, &[harness], closed)?;
+        if jobs == Some(1) {
+            self.warn("runs go to the workers one at a time; `-j N` keeps N of them busy");
+        }
+        Ok(())
+    }
+
+    fn crew_of(&self, harness: &Harness) -> Result<Option<Arc<Crew>>> {
+        let Some(connect) = self.0.role.connect.get().filter(|_| harness.has_workers()) else { return Ok(None) };
+        let (mut crews, key) = (lock(&self.0.role.crews), harness.document()[KEY].to_string());
+        let crew = |(queue, store)| Arc::new(Crew { queue, exchange: Exchange::new(store) });
+        crews.entry(key).or_insert_with(|| connect(harness).map(crew)).clone().map(Some)
+    }
+
+    pub(super) fn is_for_workers(&self, order: &Order) -> Result<bool> {
+        let travels = self.0.role.connect.get().is_some()
+            && order.harness.has_workers()
+            && matches!(order.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
+        let Some(parent) = order.parent.as_ref().filter(|_| travels) else { return Ok(false) };
+        Ok(self.record().find_job(&parent.id)?.is_some())
+    }
+
+    pub(super) fn is_worker(&self) -> bool {
+        self.0.role.mirror.get().is_some()
+    }
+
+    /// On a worker, the files of `folder` as the coordinator saw them.
+    pub(super) fn mirrored(&self, folder: &Path) -> Option<Tree> {
+        self.0.role.mirror.get()?.trees.get(folder).cloned()
+    }
+
+    /// On a worker, lets commands read as much of the mirror as they could of the original. The coordinator's own
+    /// folders are closed, in case this machine has them too, but for the tools on the worker's PATH.
+    pub(super) fn open_mirror(&self, policy: &mut Policy, env: &Environment) {
+        let Some(mirror) = self.0.role.mirror.get() else { return };
+        let is_closed =
+            |tools: &PathBuf| policy.closed.iter().any(|closed| tools.starts_with(closed) && tools != closed);
+        let tools = env.get(std::ffi::OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths).filter(is_closed);
+        let whole = |tools: PathBuf| match tools.parent() {
+            Some(environment) if environment.join("pyvenv.cfg").is_file() => environment.to_owned(),
+            _ => tools,
+        };
+        policy.readable.extend(tools.map(whole).chain([mirror.root.clone()]));
+    }
+}

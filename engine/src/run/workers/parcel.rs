@@ -1,0 +1,125 @@
+//! Runs as they travel, in either direction.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::exchange::{Contraband, Exchange};
+use crate::agent::Usage;
+use crate::blobs::{Blobs, Hash};
+use crate::error::{Context, Result};
+use crate::record::{Kind, Parent, Record, Report, Status, Step, StepKind, StoredRun, Terms};
+use crate::time::Moment;
+use crate::workspace::Patch;
+
+/// What a worker made of an assignment, or has made of it so far.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    pub worker: String,
+    pub parcel: Parcel,
+    /// The last run that was started met a failure that the next would meet too.
+    pub fatal: bool,
+    /// What earlier tries spent on work that was started over.
+    pub abandoned: Usage,
+    /// How long the runs took there.
+    pub took_s: f64,
+    pub warnings: Vec<String>,
+}
+
+/// Runs, and the names of all the contents that they need.
+#[derive(Serialize, Deserialize)]
+pub struct Parcel {
+    pub runs: Vec<PackedRun>,
+    trees: BTreeSet<Hash>,
+    contents: BTreeSet<Hash>,
+}
+
+/// All that the record has of a run and its sub-pipes.
+#[derive(Serialize, Deserialize)]
+pub struct PackedRun {
+    kind: Kind,
+    parent: Option<Parent>,
+    started: Moment,
+    ended: Option<Moment>,
+    terms: Terms,
+    artifact: Patch,
+    pub report: Report,
+    pub steps: Vec<Step>,
+    pipes: Vec<PackedRun>,
+}
+
+impl Parcel {
+    /// Packs the runs as they now stand, and sends what they need.
+    pub fn send(ids: &[String], record: &Record, exchange: &Exchange, contraband: &Contraband) -> Result<Self> {
+        let runs = ids.iter().map(|id| PackedRun::of(record.run(id)?, record)).collect::<Result<Vec<_>>>()?;
+        let (mut trees, mut named) = (BTreeSet::new(), BTreeSet::new());
+        hashes_in(&serde_json::to_value(&runs).doing("encode a run")?, &mut named);
+        for run in runs.iter().flat_map(PackedRun::family) {
+            trees.insert(run.terms.source);
+            let mut laid = run.terms.overlay.0.iter().filter_map(|(path, change)| Some((path, change.after?)));
+            laid.try_for_each(|(path, entry)| exchange.inspect(path, entry.hash, record, contraband))?;
+            for step in run.steps.iter().filter(|step| step.kind == StepKind::Baseline) {
+                hashes_in(&record.get_json(step.body()?)?, &mut named);
+            }
+        }
+        let mut contents = BTreeSet::new();
+        for hash in named {
+            contents.extend(record.has(hash)?.then_some(hash));
+        }
+        trees.iter().try_for_each(|tree| exchange.send_tree(*tree, record, contraband))?;
+        exchange.send(contents.iter().copied(), record)?;
+        Ok(Self { runs, trees, contents })
+    }
+
+    pub fn fetch(&self, into: &Record, exchange: &Exchange, spare: Option<&Record>) -> Result<()> {
+        self.trees.iter().try_for_each(|tree| exchange.fetch_tree(*tree, into, spare))?;
+        exchange.fetch(self.contents.iter().copied(), into, spare)
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.runs.iter().flat_map(PackedRun::family).flat_map(|run| &run.steps).for_each(|step| usage += step.usage);
+        usage
+    }
+}
+
+impl PackedRun {
+    /// While it is running, no part is read before one that could follow from it.
+    fn of(run: StoredRun, record: &Record) -> Result<Self> {
+        let StoredRun { kind, parent, started, ended, terms, artifact, mut report, .. } = run;
+        let steps = record.steps(&report.id)?;
+        let pipes =
+            record.children(&report.id)?.into_iter().map(|pipe| Self::of(pipe, record)).collect::<Result<_>>()?;
+        if report.status == Status::Running {
+            report.status = Status::Interrupted;
+        }
+        Ok(Self { kind, parent, started, ended, terms, artifact, report, steps, pipes })
+    }
+
+    fn family(&self) -> Vec<&Self> {
+        self.pipes.iter().flat_map(Self::family).chain([self]).collect()
+    }
+
+    /// Adds what the record lacks of it, all but its end, which is left to the caller. Doing so again adds nothing.
+    pub fn unpack(&self, record: &Record) -> Result<StoredRun> {
+        let mut run = StoredRun::new(self.kind, self.started, self.terms.clone(), self.report.clone());
+        (run.parent, run.ended, run.artifact) = (self.parent.clone(), self.ended, self.artifact.clone());
+        if record.find_run(&run.report.id)?.is_none() {
+            record.start_run(&run)?;
+        }
+        self.pipes.iter().try_for_each(|pipe| record.end_run(&pipe.unpack(record)?))?;
+        self.steps.iter().try_for_each(|step| record.add_step(&run.report.id, step).map(drop))?;
+        Ok(run)
+    }
+}
+
+/// Any text that looks like a hash is taken for one, so that a new field of a step needs no care here.
+fn hashes_in(value: &Value, found: &mut BTreeSet<Hash>) {
+    match value {
+        Value::String(text) => found.extend(Hash::parse(text)),
+        Value::Array(items) => items.iter().for_each(|item| hashes_in(item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| hashes_in(field, found)),
+        _ => {}
+    }
+}

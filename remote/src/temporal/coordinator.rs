@@ -1,0 +1,208 @@
+//! Starting an assignment's workflow, or finding it again, and waiting for it.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use pipe_engine::Result;
+use pipe_engine::blobs::Hash;
+use pipe_engine::cancel::Cancel;
+use pipe_engine::run::workers::{Ending, News, Queue};
+use temporalio_client::errors::{WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError};
+use temporalio_client::{
+    Client, UntypedWorkflow, UntypedWorkflowHandle, WorkflowIdConflictPolicy, WorkflowIdReusePolicy,
+    WorkflowStartOptions,
+};
+use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
+use temporalio_common::protos::temporal::api::failure::v1::Failure;
+use temporalio_common::protos::temporal::api::failure::v1::failure::FailureInfo;
+use temporalio_common::protos::temporal::api::taskqueue::v1::PollerInfo;
+use tokio::time::{sleep, timeout};
+
+use super::workflow::{Beat, TRIES, Ticket, Trial};
+use super::{ANSWER_WITHIN, Server, causes, runtime, unreachable};
+
+/// How often the server is asked how an assignment stands.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// How long the server may be out of reach before the job pauses. The workers go on.
+const OUTAGE: Duration = Duration::from_secs(10);
+/// How long a worker gets to send back a run that is called off.
+const WIND_DOWN: Duration = Duration::from_secs(10);
+/// A live worker asks for work at least once a minute.
+const POLLS_WITHIN: Duration = Duration::from_secs(75);
+/// The events of a workflow up to the one that schedules its activity.
+const EVENTS_TO_SCHEDULE: usize = 5;
+
+/// How an assignment stood when the server was last asked.
+#[derive(Default)]
+struct Standing {
+    /// Whether any worker has answered, if only to put it in the queue.
+    is_noticed: bool,
+    is_queued: bool,
+    worker: Option<String>,
+    tries: i32,
+    checkpoint: Option<Hash>,
+}
+
+impl Queue for Server {
+    fn carry_out(&self, id: &str, assignment: Hash, cancel: &Cancel, watch: &dyn Fn(News<'_>)) -> Result<Ending> {
+        runtime()?.block_on(async {
+            self.start(id, assignment).await?;
+            let mut standing = Standing::default();
+            let ended = tokio::select! {
+                biased;
+                ending = self.ending(id) => Some(ending),
+                _ = cancel.ended() => None,
+                lost = self.follow(id, &mut standing, watch) => return Err(lost),
+            };
+            let ending = match ended {
+                Some(ending) => ending,
+                None => self.call_off(id, &mut standing).await?,
+            };
+            Ok(Ending { receipt: ending.receipt.or(standing.checkpoint), ..ending })
+        })
+    }
+
+    fn abandon(&self, id: &str) -> Result<()> {
+        runtime()?.block_on(self.terminate(id))
+    }
+}
+
+impl Server {
+    fn handle(&self, id: &str) -> UntypedWorkflowHandle<Client> {
+        self.client.get_workflow_handle::<UntypedWorkflow>(id)
+    }
+
+    async fn start(&self, id: &str, assignment: Hash) -> Result<()> {
+        let options = WorkflowStartOptions::new(&self.place.queue, id)
+            .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
+            .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
+            .build();
+        match timeout(OUTAGE, self.client.start_workflow(Trial::run, Ticket::new(assignment), options)).await {
+            Ok(Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. })) => Ok(()),
+            Ok(Err(WorkflowStartError::Rpc(cause))) => Err(unreachable(&self.place, &causes(&cause))),
+            Ok(Err(cause)) => Err(unreachable(&self.place, &causes(&cause))),
+            Err(_) => Err(unreachable(&self.place, "it does not answer")),
+        }
+    }
+
+    /// Waits through any outage: it is for [`Self::follow`] to give up.
+    async fn ending(&self, id: &str) -> Ending {
+        loop {
+            let failure = match self.handle(id).get_result(Default::default()).await {
+                Ok(result) => match result.payloads.first().and_then(|it| serde_json::from_slice(&it.data).ok()) {
+                    Some(receipt) => return Ending { receipt: Some(receipt), failure: None },
+                    None => format!("the workflow {id} gave no receipt"),
+                },
+                Err(WorkflowGetResultError::Cancelled { .. } | WorkflowGetResultError::Terminated { .. }) => {
+                    return Ending::default();
+                }
+                Err(WorkflowGetResultError::Failed(error)) => explain(id, error.failure()),
+                Err(WorkflowGetResultError::Rpc(_)) => {
+                    sleep(LOOK_EVERY).await;
+                    continue;
+                }
+                Err(cause) => format!("the workflow {id} has no result: {}", causes(&cause)),
+            };
+            return Ending { receipt: None, failure: Some(failure) };
+        }
+    }
+
+    /// Tells what becomes of the assignment. It ends only when the server is lost.
+    async fn follow(&self, id: &str, standing: &mut Standing, watch: &dyn Fn(News<'_>)) -> pipe_engine::Error {
+        let mut heard = Instant::now();
+        loop {
+            sleep(LOOK_EVERY).await;
+            let (worker, tries) = (standing.worker.clone(), standing.tries);
+            match self.look(id, standing).await {
+                Ok(()) => heard = Instant::now(),
+                Err(lost) if heard.elapsed() > OUTAGE => return lost,
+                Err(_) => continue,
+            }
+            if let Some(lost) = worker.as_ref().filter(|_| standing.tries > tries) {
+                watch(News::Warning(&format!(
+                    "the worker {lost} did not finish its work, which goes back in the queue"
+                )));
+            }
+            if let Some(taker) = standing.worker.as_ref().filter(|_| standing.worker != worker) {
+                watch(News::Taken(taker));
+            }
+            if !standing.is_noticed || standing.is_queued && !self.has_workers().await {
+                watch(News::Warning(&self.no_worker()));
+            }
+        }
+    }
+
+    async fn look(&self, id: &str, standing: &mut Standing) -> Result<()> {
+        let described = timeout(ANSWER_WITHIN, self.handle(id).describe(Default::default())).await;
+        let described = described.map_err(|_| unreachable(&self.place, "it does not answer"))?;
+        let described = described.map_err(|cause| self.refusal(&cause))?;
+        let activity = described.raw().pending_activities.first();
+        let beat = activity.and_then(|activity| activity.heartbeat_details.as_ref()?.payloads.first());
+        let beat: Beat = beat.and_then(|beat| serde_json::from_slice(&beat.data).ok()).unwrap_or_default();
+        let is_queued = activity.is_some_and(|activity| activity.state() == PendingActivityState::Scheduled);
+        *standing = Standing {
+            is_noticed: described.history_length() >= EVENTS_TO_SCHEDULE,
+            is_queued,
+            worker: activity.filter(|_| !is_queued).map(|activity| activity.last_worker_identity.clone()),
+            tries: activity.map_or(standing.tries, |activity| activity.attempt),
+            checkpoint: beat.checkpoint.or(standing.checkpoint),
+        };
+        Ok(())
+    }
+
+    async fn has_workers(&self) -> bool {
+        let is_live = |poller: &PollerInfo| {
+            let asked = poller.last_access_time.and_then(|at| SystemTime::try_from(at).ok());
+            asked.is_none_or(|asked| asked.elapsed().unwrap_or_default() < POLLS_WITHIN)
+        };
+        self.pollers().await.map_or(true, |pollers| pollers.iter().any(is_live))
+    }
+
+    fn no_worker(&self) -> String {
+        let crate::Place { address, queue, store, .. } = &self.place;
+        format!(
+            "no worker answers on the queue `{queue}`, so the runs wait. Start one with\n  \
+             pipe worker --temporal {address} --namespace {} --queue {queue} --store {store}",
+            self.namespace
+        )
+    }
+
+    /// A worker that has it is asked for what it has finished. Where none does, there is nobody to ask.
+    async fn call_off(&self, id: &str, standing: &mut Standing) -> Result<Ending> {
+        self.look(id, standing).await?;
+        if standing.is_noticed && !standing.is_queued {
+            let asking = async {
+                // It fails where the workflow has just ended.
+                let _ = self.handle(id).cancel(Default::default()).await;
+                self.ending(id).await
+            };
+            if let Ok(ending) = timeout(WIND_DOWN, asking).await {
+                return Ok(ending);
+            }
+        }
+        self.terminate(id).await.map(|()| Ending::default())
+    }
+
+    async fn terminate(&self, id: &str) -> Result<()> {
+        match timeout(ANSWER_WITHIN, self.handle(id).terminate(Default::default())).await {
+            Ok(Ok(()) | Err(WorkflowInteractionError::NotFound(_))) => Ok(()),
+            Ok(Err(cause)) => Err(self.refusal(&cause)),
+            Err(_) => Err(unreachable(&self.place, "it does not answer")),
+        }
+    }
+
+    fn refusal(&self, cause: &WorkflowInteractionError) -> pipe_engine::Error {
+        match cause {
+            WorkflowInteractionError::Rpc(status) => unreachable(&self.place, &causes(status)),
+            cause => unreachable(&self.place, &causes(cause)),
+        }
+    }
+}
+
+/// A worker's own words lie at the bottom of a failure.
+fn explain(id: &str, failure: &Failure) -> String {
+    let chain = || std::iter::successors(Some(failure), |failure| failure.cause.as_deref());
+    if chain().any(|failure| matches!(failure.failure_info, Some(FailureInfo::TimeoutFailureInfo(_)))) {
+        return format!("the workflow {id} was tried {TRIES} times, and its last worker fell silent");
+    }
+    chain().last().map(|failure| failure.message.clone()).unwrap_or_default()
+}

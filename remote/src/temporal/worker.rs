@@ -1,0 +1,171 @@
+//! Taking assignments from the queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pipe_engine::blobs::Hash;
+use pipe_engine::cancel::Cancel;
+use pipe_engine::record::{Report, StoredRun};
+use pipe_engine::run::workers::{Desks, Sitting};
+use pipe_engine::secrets::Secrets;
+use pipe_engine::{Context, Error, Halt, Result};
+use temporalio_macros::activities;
+use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
+use temporalio_sdk::{ApplicationFailure, Runtime, WorkerOptions};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+
+use super::workflow::{Beat, Ticket, Trial};
+use super::{Server, causes, identity, runtime};
+use crate::settings::Location;
+use crate::store::Objects;
+use crate::{Event, Worker};
+
+/// How often a worker says that it is alive, saves what it has finished, and hears whether it should stop.
+const BEAT: Duration = Duration::from_secs(1);
+/// How long it goes on with workflows after its last activity, since that one's workflow has yet to end.
+const LINGER: Duration = Duration::from_secs(1);
+const WORKFLOW_SLOTS: usize = 32;
+
+/// What an activity has to tell, on its way to the thread that serves.
+enum Told {
+    Taken(Box<StoredRun>),
+    Ended(Box<Report>),
+    Failed(String),
+}
+
+pub struct Hands {
+    name: String,
+    desks: Arc<Desks>,
+    tell: UnboundedSender<Told>,
+}
+
+/// Works until `leave` is ended, and then finishes what it has.
+pub fn serve(worker: Worker, leave: &Cancel, watch: &(dyn Fn(Event<'_>) + Sync)) -> Result<()> {
+    let Worker { place, name, jobs, mut closed, registry } = worker;
+    let name = name.unwrap_or_else(identity);
+    let (server, store) = (Server::reach(&place, &name)?, Objects::open(&place.store)?);
+    closed.extend(server.key_file.clone());
+    if let Location::Folder(folder) = &place.store {
+        closed.push(folder.clone());
+    }
+    let (desks, (tell, mut told)) = (Arc::new(Desks::new(&name, registry, store, closed)), unbounded_channel());
+    let show = |told: Told| match told {
+        Told::Taken(run) => watch(Event::Taken(&run)),
+        Told::Ended(report) => watch(Event::Ended(&report)),
+        Told::Failed(why) => watch(Event::Failed(&why)),
+    };
+    runtime()?.block_on(async {
+        let (mut hands, mut clerk) = workers(&server, Hands { name: name.clone(), desks, tell }, jobs)?;
+        let (end_hands, end_clerk) = (hands.shutdown_handle(), clerk.shutdown_handle());
+        let working = async {
+            let ended = hands.run().await;
+            tokio::time::sleep(LINGER).await;
+            end_clerk();
+            ended
+        };
+        let leaving = async {
+            leave.ended().await;
+            watch(Event::Leaving);
+            end_hands();
+            std::future::pending::<()>().await
+        };
+        let showing = async {
+            while let Some(told) = told.recv().await {
+                show(told);
+            }
+        };
+        watch(Event::Ready { name: &name, namespace: &server.namespace });
+        tokio::select! {
+            ended = async { tokio::try_join!(working, clerk.run()) } => {
+                ended.map(drop).map_err(|cause| causes(&cause)).doing("go on as a worker")
+            }
+            _ = async { tokio::join!(leaving, showing) } => Ok(()),
+        }
+    })
+}
+
+/// One for activities and one for workflows, so that the second can outlast the first.
+fn workers(server: &Server, hands: Hands, jobs: usize) -> Result<(temporalio_sdk::Worker, temporalio_sdk::Worker)> {
+    const STARTING: &str = "start a worker";
+    let options = || {
+        let tuner = TunerHolder::builder()
+            .activity_task_slot_supplier(FixedSizeSlotSupplier::new(jobs))
+            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(WORKFLOW_SLOTS))
+            .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(1))
+            .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
+        // A cached workflow would wait for the worker that has it, dead or alive.
+        WorkerOptions::new(&server.place.queue)
+            .tuner(tuner.build())
+            .max_cached_workflows(0)
+            .max_heartbeat_throttle_interval(BEAT)
+    };
+    let runtime = Runtime::from_current_tokio(Default::default()).doing(STARTING)?;
+    let start = |options| temporalio_sdk::Worker::new(&runtime, server.client.clone(), options).doing(STARTING);
+    let clerk = options().register_workflow::<Trial>().doing(STARTING)?;
+    Ok((start(options().register_activities(hands).build())?, start(clerk.build())?))
+}
+
+#[activities]
+impl Hands {
+    /// Gives the receipt, also for runs that were called off.
+    #[activity(name = "pipe-run")]
+    pub async fn carry_out(self: Arc<Self>, context: ActivityContext, ticket: Ticket) -> Result<Hash, ActivityError> {
+        let earlier = context.heartbeat_details().deserialize::<Beat>().ok().flatten().unwrap_or_default().checkpoint;
+        let (cancel, (save, saved)) = (Cancel::default(), watch::channel(earlier));
+        let mut work = spawn_blocking({
+            let (hands, cancel) = (self.clone(), cancel.clone());
+            move || hands.sit(&ticket, &save, &cancel)
+        });
+        let done = loop {
+            let checkpoint = *saved.borrow();
+            context.record_heartbeat(Beat { checkpoint }).await?;
+            tokio::select! {
+                done = &mut work => break done.doing("finish a run").flatten(),
+                () = context.cancelled(), if cancel.check().is_ok() => cancel.end(Halt::Interrupted),
+                () = tokio::time::sleep(BEAT) => {}
+            }
+        };
+        done.map_err(|error| self.failure(&error))
+    }
+}
+
+impl Hands {
+    fn sit(&self, ticket: &Ticket, save: &watch::Sender<Option<Hash>>, cancel: &Cancel) -> Result<Hash> {
+        let earlier = *save.borrow();
+        let sitting = Sitting::open(&self.desks, ticket.assignment()?, earlier, cancel)?;
+        sitting.runs()?.into_iter().for_each(|run| self.tell(Told::Taken(run.into())));
+        let (working, ended) = std::sync::mpsc::channel::<()>();
+        std::thread::scope(|threads| {
+            let sitting = &sitting;
+            threads.spawn(move || {
+                while ended.recv_timeout(BEAT) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                    // One that cannot be saved now is tried again at the next beat.
+                    if let Ok(Some(checkpoint)) = sitting.checkpoint() {
+                        save.send_replace(Some(checkpoint));
+                    }
+                }
+            });
+            let _working = working;
+            sitting.work(cancel, &|report| self.tell(Told::Ended(report.clone().into())))
+        })
+    }
+
+    /// Another try is of use only where this machine is at fault.
+    fn failure(&self, error: &Error) -> ActivityError {
+        let why = Secrets::from_environment(&[]).strike(&error.to_string()).into_owned();
+        let said = format!("the worker {} cannot do its work: {why}", self.name);
+        self.tell(Told::Failed(why));
+        ActivityError::application(match error {
+            Error::Input(_) => ApplicationFailure::non_retryable(said),
+            _ => ApplicationFailure::new(said),
+        })
+    }
+
+    fn tell(&self, told: Told) {
+        // Nobody listens once the worker has ended.
+        let _ = self.tell.send(told);
+    }
+}

@@ -1,0 +1,92 @@
+//! What keeps a worker's result as trustworthy as a local one, and secrets where they are.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::fleet::{Fleet, RUN_BATCH, amend, batch, holds};
+use crate::rig::{BROKEN, FIX, id};
+
+const SECRET: &str = "a-made-up-value-of-some-length";
+
+#[test]
+#[ignore = "needs servers"]
+fn a_workers_secret_is_used_there_and_goes_nowhere() {
+    let agent = format!("echo $LICENCE > $PROBE/seen; {FIX}; echo $LICENCE $OTHER_TOKEN | tee leaked");
+    let gates = json!({"g2": [{"run": "echo $LICENCE; seq 20000; sh tests/test_add.sh"}]});
+    let mut project = batch(&agent, json!({"secrets": ["LICENCE"], "blocks": {"gates": gates}}), &["one"]);
+    let fleet = Fleet::start(&mut project);
+    let _worker = fleet.worker_with(&project, "a", &[("LICENCE", SECRET), ("OTHER_TOKEN", "withheld-from-commands")]);
+    let run = project.pipe(&RUN_BATCH).exits(0).one();
+    assert_eq!((&run["output"], project.noted("seen")), (&json!("[secret LICENCE]\n"), vec![SECRET.into()]));
+
+    let (store, history) = (Path::new(&fleet.store), &*fleet.server.home);
+    for place in [store, history, &project.dir] {
+        assert!(holds(place, id(&run)) && !holds(place, SECRET), "{}", place.display());
+    }
+    assert!(holds(store, "add is wrong") && !holds(history, "add is wrong"), "the server is told only hashes");
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn the_coordinators_secrets_never_reach_the_store() {
+    let mut project = batch(FIX, json!({"secrets": ["LICENCE"]}), &[]);
+    let fleet = Fleet::start(&mut project);
+    let _worker = fleet.worker(&project, "a");
+    project.set("LICENCE", SECRET).tasks([json!({"id": "one", "signal": format!("add is wrong, says {SECRET}")})]);
+    project.pipe(&RUN_BATCH).exits(0);
+    let refused = |code, words: &str| {
+        let err = project.pipe(&RUN_BATCH).exits(code).err;
+        assert!(err.contains(words) && !err.contains(SECRET), "{err}");
+    };
+    project.tasks([json!({"id": "one", "signal": "add is wrong", "files": {"given.txt": SECRET}})]);
+    refused(3, "given.txt holds the value of the secret LICENCE");
+    project.write("notes.txt", format!("the key is {SECRET}"));
+    refused(2, "notes.txt holds the value of the secret LICENCE");
+    amend(&project, json!({"env": {"SERVICE_TOKEN": "written-in-the-harness"}}));
+    refused(2, "a secret cannot go to the workers");
+    assert!(![SECRET, "written-in-the-harness"].iter().any(|secret| holds(Path::new(&fleet.store), secret)));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn commands_on_a_worker_reach_no_answer_and_write_only_their_workspace() {
+    let mut project = batch(FIX, json!({}), &["one"]);
+    let fleet = Fleet::start(&mut project);
+    let (dir, store) = (project.dir.display(), &fleet.store);
+    let pry = format!(
+        "echo x > {dir}/add.sh; echo x > ~/planted; cat $PIPE_HARNESS_DIR/open.txt >> $PROBE/open; \
+         cat {dir}/tasks.jsonl {dir}/.git/HEAD {dir}/.pipe/.gitignore {store}/*/* $PIPE_HARNESS_DIR/harness.yaml \
+             $PIPE_CACHE_DIR/slots/worker-*/records/*/.pipe/record.db >> $PROBE/read"
+    );
+    let gates = json!({"g2": [{"run": format!("{pry}; sh tests/test_add.sh")}]});
+    let (agent, workspace) = (json!({"run": format!("{pry}; {FIX}")}), json!({"readable": ["open.txt", "data"]}));
+    amend(&project, json!({"agent": agent, "workspace": workspace, "blocks": {"gates": gates}}));
+    project.write("open.txt", "open\n").write(".gitignore", "data/\n").write("data/table", "x");
+    let _worker = fleet.worker(&project, "a");
+    let ran = project.pipe(&RUN_BATCH).exits(0);
+    assert_eq!(ran.one()["sandboxed"], true);
+    assert!(
+        ran.err.contains("data of workspace.readable does not go") && !ran.err.contains("open.txt of"),
+        "{}",
+        ran.err
+    );
+    assert_eq!(project.noted("open"), ["open"; 3]);
+    assert_eq!(std::fs::read(project.probe.join("read")).unwrap(), b"");
+    assert!(!project.top.join("a/planted").exists() && project.read("add.sh") == BROKEN);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_worker_refuses_the_work_of_another_version() {
+    let mut project = batch(FIX, json!({}), &["one"]);
+    let fleet = Fleet::start(&mut project);
+    let _worker = fleet.worker(&project, "a");
+    for (version, format) in [("0.0.1", 1), (env!("CARGO_PKG_VERSION"), 0)] {
+        let ticket = json!({"version": version, "format": format, "assignment": {"of": "another shape"}}).to_string();
+        let start = ["workflow", "execute", "--type", "pipe-trial", "--task-queue", "pipe", "--input", &ticket];
+        let (completed, said) = fleet.server.ask(&start);
+        assert!(!completed && said.contains(&format!("the coordinator is pipe {version} (format {format})")), "{said}");
+    }
+    project.pipe(&RUN_BATCH).exits(0);
+}
