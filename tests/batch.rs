@@ -123,3 +123,12 @@ fn the_summary_gives_the_pass_rate_with_its_interval_the_times_and_the_cost() {
     }
     assert!(ran.err.contains("2 of 4 tasks done, about"));
 }
+
+#[test]
+fn a_green_baseline_is_pointed_out_only_for_tasks_without_a_check() {
+    let project = Project::new();
+    project.harness(FIX, json!({"blocks": {"gates": {"g2": [{"run": "true"}]}}}));
+    project.tasks([json!({"signal": "fix", "check": GATE}), json!({"signal": "fix too"})]);
+    let said = project.pipe(&["run", "--tasks", "tasks.jsonl"]).exits(0).out;
+    assert!(said.contains("2 verified") && said.contains("In 1 of the verified"), "{said}");
+}

@@ -28,6 +28,7 @@ fn a_gain_is_proven_promoted_once_and_rolled_back() {
     let project = study(CHEAP_WHEN_FAST, json!({}));
     let (written, found) = (project.read("harness.yaml"), evolve(&project, &["-j", "2"]));
     assert_eq!((&found["verdict"], &found["trials"]), (&json!("proven"), &json!(12)));
+    assert_eq!(project.pipe(&["show", "last", "--json"]).exits(0).one()["id"], found["id"]);
     assert_eq!(found["best"]["settings"], json!({"vars.fast": 1}));
     assert!((found["holdout"]["gain"].as_f64().unwrap() - 0.75).abs() < 1e-9);
     assert!(found["effects"][0]["interval"][0].as_f64().unwrap() > 0.0);
@@ -148,7 +149,7 @@ fn a_stopped_study_scores_no_trial_that_was_cut_off() {
     let started = project.start(&["evolve"]);
     until("the trial that hangs", || calls(&project).len() == 14);
     let stopped = project.pipe(&["stop", "last", "--json"]).exits(0).one();
-    assert_eq!((started.code(), &stopped["state"]), (Some(1), &json!("stopped")));
+    assert_eq!((started.code(), &stopped["status"]), (Some(1), &json!("stopped")));
     let found = project.pipe(&["resume", id(&stopped), "--json"]).exits(0).one()["holdout"].take();
     assert_eq!(
         [&found["pairs"], &found["pass_incumbent"], &found["pass_challenger"]],

@@ -93,11 +93,12 @@ fn an_approval_holds_for_exactly_the_artifact_that_was_shown() {
     let project = project(&agent, json!({"human": true}));
     let run = project.run(&[], 4);
     let first = project.show(&run)["fingerprint"].as_str().unwrap().to_owned();
-    project.pipe(&["apply", id(&run)]).exits(1);
+    has(project.pipe(&["apply", id(&run)]).exits(1).err, &["pipe approve"]);
     project.pipe(&["resume", id(&run)]).exits(4);
-    project.pipe(&["reject", id(&run), "--reason", "say why"]).exits(4);
+    project.pipe(&["reject", id(&run), "--reason", "say why", "--expect", &first]).exits(4);
     has(&project.prompts(&run, "answer")[1], &["say why"]);
     project.pipe(&["approve", id(&run), "--expect", &first]).exits(2);
+    project.pipe(&["reject", id(&run), "--reason", "- still no", "--expect", &first]).exits(2);
     has(project.pipe(&["diff", id(&run)]).out, &["+# take 2"]);
 
     // Neither the harness nor the project, as they now are, reaches the run.
@@ -106,6 +107,10 @@ fn an_approval_holds_for_exactly_the_artifact_that_was_shown() {
     project.pipe(&["approve", id(&run)]).exits(2);
     project.pipe(&["apply", id(&run)]).exits(0);
     assert_eq!((project.read("add.sh"), project.noted("calls").len()), (format!("{FIXED}# take 2\n"), 2));
+    let shown = project.pipe(&["show", id(&run)]).out;
+    has(shown, &["rejected attempt 1 at G2", "    say why", "approved attempt 2 at G2"]);
+    let decisions = &project.show(&run)["decisions"];
+    assert_eq!((&decisions[0]["reason"], &decisions[1]["approved"]), (&json!("say why"), &json!(true)));
 }
 
 #[test]

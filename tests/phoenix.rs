@@ -227,7 +227,7 @@ fn a_killed_test_goes_on_with_its_own_files_and_repeats_no_rebuild() {
 #[test]
 fn a_stopped_test_gives_no_verdict() {
     let (project, started) = stalled();
-    assert_eq!(project.pipe(&["stop", "last", "--json"]).exits(0).one()["state"], "stopped");
+    assert_eq!(project.pipe(&["stop", "last", "--json"]).exits(0).one()["status"], "stopped");
     assert_eq!((started.code(), project.noted("calls").len()), (Some(1), 2));
     project.pipe(&["phoenix", "report"]).exits(2);
 }

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use console::style;
+use pipe_engine::record::Status;
 use pipe_engine::text;
 use pipe_engine::workspace::{self, Applied};
 use serde_json::json;
@@ -69,7 +70,11 @@ impl Apply {
             Ok(exit::REFUSED)
         };
         if let Some(objection) = run.objection_to_applying().filter(|_| !self.force) {
-            return refuse(format!("{objection}; --force applies it all the same"));
+            let advice = match run.report.status {
+                Status::Waiting => format!("`{}` lets it go on", app.command(&format!("approve {id}"))),
+                _ => "--force applies it all the same".to_owned(),
+            };
+            return refuse(format!("{objection}; {advice}"));
         }
         let (changed, said) = match app.runner()?.apply(&run)? {
             Applied::Conflict(paths) => {

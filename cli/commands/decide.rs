@@ -9,8 +9,9 @@ use crate::app::App;
 use crate::exit::{self, Ended};
 use crate::terminal::{self, indented, verdict};
 
+/// The run that a decision is about.
 #[derive(clap::Args)]
-pub struct Approve {
+struct Subject {
     /// Its id, a prefix of that, or `last`
     run: String,
     /// Refuse unless the run still waits on this: the fingerprint that `show` gives
@@ -19,17 +20,23 @@ pub struct Approve {
 }
 
 #[derive(clap::Args)]
+pub struct Approve {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+#[derive(clap::Args)]
 pub struct Reject {
-    /// Its id, a prefix of that, or `last`
-    run: String,
+    #[command(flatten)]
+    subject: Subject,
     /// What is wrong. The next attempt is told
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: String,
 }
 
 impl Approve {
     pub fn run(self, app: &App) -> Ended {
-        decide(app, &self.run, self.expect.as_deref(), None)
+        decide(app, &self.subject, None)
     }
 }
 
@@ -38,13 +45,13 @@ impl Reject {
         if self.reason.trim().is_empty() {
             return Err(Error::input("--reason is empty: the next attempt needs to know what was wrong").into());
         }
-        decide(app, &self.run, None, Some(self.reason))
+        decide(app, &self.subject, Some(self.reason))
     }
 }
 
-fn decide(app: &App, name: &str, expected: Option<&str>, objection: Option<String>) -> Ended {
-    let record = app.record()?;
-    let run = record.run(name)?;
+fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
+    let (record, expected) = (app.record()?, subject.expect.as_deref());
+    let run = record.run(&subject.run)?;
     let Report { id, status, .. } = &run.report;
     if expected.is_none()
         && let Some(explanation) = understanding::decide(&record, &run, Decision::by_this_user(objection.clone()))?

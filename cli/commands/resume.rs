@@ -124,6 +124,9 @@ impl Stop {
         match target(&record, &self.id)? {
             Target::Run(run) => {
                 call_back(app, &record, std::slice::from_ref(&run))?;
+                if run.report.status.is_final() {
+                    app.screen.note("this run has already ended");
+                }
                 let report = record.stop_run(&run.report.id)?.report;
                 app.result("run", &report, || verdict::describe(&report));
             }
@@ -131,7 +134,7 @@ impl Stop {
                 call_back(app, &record, &record.children(&job.id)?)?;
                 let Job { id, kind, state, .. } = record.stop_job(&job)?;
                 let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
-                app.result("job", &json!({"id": id, "kind": kind, "state": state}), || format!("{kind} {id} {said}"));
+                app.result("job", &json!({"id": id, "kind": kind, "status": state}), || format!("{kind} {id} {said}"));
             }
         }
         Ok(exit::OK)

@@ -123,7 +123,7 @@ pub fn run_batch(app: &App, batch: &Batch) -> Ended {
         reports.push(report);
     });
     app.screen.end_count();
-    let (state, mut summary) = (state?, verdict::summary(&reports, batch.tasks.len()));
+    let (state, mut summary) = (state?, verdict::summary(&reports, &batch.tasks));
     let next = match state {
         JobState::Interrupted => format!("resume {}", batch.id),
         _ if reports.iter().any(|report| report.status == Status::Waiting) => "status".to_owned(),

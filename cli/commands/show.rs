@@ -3,9 +3,9 @@
 use console::style;
 use pipe_engine::agent::Event;
 use pipe_engine::blobs::Blobs;
-use pipe_engine::gate::{Check, Gate};
+use pipe_engine::gate::{Check, Decision, Gate};
 use pipe_engine::record::{Kind, Record, Report, StepKind, StoredRun};
-use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult};
+use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult, Hold};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
 use pipe_engine::{Result, text};
@@ -34,6 +34,7 @@ struct Detail {
     calls: Vec<(AgentCall, Vec<Check>)>,
     /// Those that judged no call.
     other_gates: Vec<GateResult>,
+    decisions: Vec<(Hold, Decision)>,
     pipes: Vec<StoredRun>,
     fingerprint: Option<String>,
     trimmed: Option<Moment>,
@@ -59,6 +60,7 @@ impl Detail {
                     }
                 })
                 .collect(),
+            decisions: steps::decisions(&steps)?,
             // A study's trials are the work of its answer, and no pipes.
             pipes: if run.kind == Kind::Study { Vec::new() } else { record.children(&run.report.id)? },
             fingerprint: record.pending(&run)?.map(|pending| pending.hold.fingerprint()),
@@ -95,6 +97,8 @@ impl Detail {
             .iter()
             .map(|result| json!({"gate": result.gate, "gates": checks(&result.checks)}))
             .collect();
+        let decision = |(hold, Decision { approved, reason, by }): &(Hold, Decision)| json!({"gate": hold.gate, "attempt": hold.attempt, "approved": approved, "reason": reason, "by": by});
+        value["decisions"] = self.decisions.iter().map(decision).collect();
         value["pipes"] = self
             .pipes
             .iter()
@@ -110,10 +114,17 @@ fn name(pipe: &StoredRun) -> &str {
     pipe.parent.as_ref().map_or("", |parent| &parent.name)
 }
 
+/// Where only studies have run, `last` is the latest of them.
+fn find(record: &Record, name: &str) -> Result<StoredRun> {
+    let study =
+        if name == "last" && record.find_run(name)?.is_none() { record.runs(Kind::Study, 1)?.pop() } else { None };
+    study.map_or_else(|| record.run(name), Ok)
+}
+
 impl Show {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
-        let detail = Detail::read(&record, record.run(&self.run)?)?;
+        let detail = Detail::read(&record, find(&record, &self.run)?)?;
         if app.json {
             app.emit("run", &detail.json());
         } else {
@@ -148,6 +159,12 @@ impl Show {
         for result in &detail.other_gates {
             lines.push(heading(&result.gate.to_string()));
             lines.extend(self.checks(record, &result.checks)?);
+        }
+        lines.extend((!detail.decisions.is_empty()).then(|| heading("decisions")));
+        for (Hold { gate, attempt, .. }, Decision { approved, reason, by }) in &detail.decisions {
+            let word = if *approved { style("approved").green() } else { style("rejected").red() };
+            lines.push(format!("  {word} attempt {attempt} at {gate}, by {}", text::headline(by, 40)));
+            lines.extend(reason.iter().map(|reason| self.quote(reason, 4)));
         }
         lines.extend(verdict::next(app, &detail.run.report).map(|next| format!("\n{next}")));
         Ok(lines.join("\n"))

@@ -1,11 +1,13 @@
 //! How a run, or a batch of them, ended.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use console::style;
 use pipe_engine::agent::Usage;
 use pipe_engine::record::{Report, Status};
 use pipe_engine::summary::Summary;
-use pipe_engine::text;
-use pipe_engine::text::dollars;
+use pipe_engine::tasks::Task;
+use pipe_engine::text::{self, dollars};
 
 use super::{indented, quoted};
 use crate::app::App;
@@ -116,10 +118,10 @@ pub fn line(report: &Report) -> String {
     format!("{}{padding} {}  {task}  {}", status(report.status), report.id, notes.join(", "))
 }
 
-/// What a batch of `total` tasks adds up to.
-pub fn summary(reports: &[Report], total: usize) -> String {
-    let summary = Summary::of(reports);
-    let mut counts = std::collections::BTreeMap::new();
+/// What a batch adds up to.
+pub fn summary(reports: &[Report], tasks: &[Task]) -> String {
+    let (summary, total) = (Summary::of(reports), tasks.len());
+    let mut counts = BTreeMap::new();
     reports.iter().for_each(|report| *counts.entry(report.status).or_insert(0) += 1);
     let mut counts: Vec<String> = counts.into_iter().map(|(status, count)| format!("{count} {status}")).collect();
     counts.extend((total > reports.len()).then(|| format!("{} not started", total - reports.len())));
@@ -133,8 +135,11 @@ pub fn summary(reports: &[Report], total: usize) -> String {
     let spent: Vec<String> =
         usage(summary.usage).chain(summary.usage.cost_usd.is_none().then(|| "cost not reported".into())).collect();
     lines.push(format!("  in all: {}", spent.join(", ")));
+    // A task's own check shows more, and a mined task's G2 is green by design.
+    let checked = BTreeSet::from_iter(tasks.iter().filter(|task| task.check.is_some()).map(|task| &task.id));
     let green = reports
         .iter()
+        .filter(|report| !checked.contains(&report.task))
         .filter(|report| report.status == Status::Verified && report.failed_before == Some(false))
         .count();
     lines.extend((green > 0).then(|| {

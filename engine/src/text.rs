@@ -73,10 +73,17 @@ pub fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
-/// A share as a whole percentage, with decimals where that would hide a small one.
+/// Whether a share would round to all, though it is not.
+fn is_nearly_all(share: f64) -> bool {
+    (0.995..1.0 - 1e-9).contains(&share)
+}
+
+/// A share as a whole percentage, with decimals where that would make it look like none or all.
 pub fn percent(share: f64) -> String {
     let hundredths = share * 100.0;
-    if hundredths != 0.0 && hundredths.abs() < 2.0 {
+    if is_nearly_all(share) {
+        format!("{:.1}%", hundredths.min(99.9))
+    } else if hundredths != 0.0 && hundredths.abs() < 2.0 {
         format!("{}%", (hundredths * 100.0).round() / 100.0 + 0.0)
     } else {
         format!("{:.0}%", hundredths + 0.0)
@@ -93,6 +100,7 @@ const LEAST_SHOWN: f64 = -9.99;
 pub fn gain(share: f64) -> String {
     match (share.max(LEAST_SHOWN) * 100.0).round() {
         0.0 => "0%".into(),
+        _ if is_nearly_all(share) => format!("+{}", percent(share)),
         whole if share < LEAST_SHOWN => format!("below {whole}%"),
         whole => format!("{whole:+}%"),
     }
@@ -134,6 +142,7 @@ mod tests {
     fn a_small_share_keeps_its_digits_and_a_huge_loss_does_not() {
         assert_eq!([0.0, 0.0125, 0.314].map(percent), ["0%", "1.25%", "31%"]);
         assert_eq!([-0.001, 0.314, -2.0, -903.4].map(gain), ["0%", "+31%", "-200%", "below -999%"]);
+        assert_eq!([percent(0.9963), gain(0.99999), gain(1.0)], ["99.6%", "+99.9%", "+100%"]);
         let intervals = [[-0.1, 0.4], [GAIN_FLOOR, 0.4], [GAIN_FLOOR, -21.6]];
         assert_eq!(intervals.map(interval), ["-10% to +40%", "up to +40%", "below -999%"]);
     }

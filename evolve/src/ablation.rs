@@ -105,7 +105,7 @@ impl Proposal {
         let groups = cases::units(&cases.all, &Vec::from_iter(0..cases.all.len())).len();
         if groups < fewest_groups(ALPHA) {
             return Err(Error::input(format!(
-                "too few tasks to tell whether a block helps: {}, and a verdict takes at least {}, with a group or copies \
+                "too few tasks to tell whether a block helps: {}; a verdict takes at least {}, with a group or copies \
                  counted once. Add tasks (`pipe tasks mine` finds some in your commits)",
                 cases.origin(),
                 fewest_groups(ALPHA / 2.0)

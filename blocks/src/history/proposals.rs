@@ -24,6 +24,7 @@ pub enum Standing {
 pub struct Proposal {
     /// Its cause's.
     pub id: String,
+    #[serde(rename = "status")]
     pub standing: Standing,
     /// The dotted path of the list that it would join.
     pub path: &'static str,

@@ -104,8 +104,9 @@ fn find(record: &Record, typed: &str) -> Result<Version> {
     match found.as_slice() {
         [only] => Ok((*only).clone()),
         [] => Err(Error::input(format!("nothing is kept as `{shown}`: `pipe memory list --all` has the names"))),
-        [one, other, ..] => {
-            Err(Error::input(format!("`{shown}` could be {} or {}: give more of it", name(one), name(other))))
+        several => {
+            let names = text::headline(&Vec::from_iter(several.iter().map(|head| name(head))).join(", "), 300);
+            Err(Error::input(format!("`{shown}` could be any of {names}: give more of it")))
         }
     }
 }

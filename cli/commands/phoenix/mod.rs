@@ -2,7 +2,6 @@
 
 mod words;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::block::rebuild::Durability;
@@ -148,7 +147,7 @@ fn report(app: &App, findings: &Findings, html: Option<&Path>) -> Result<()> {
     let project = app.project().file_name().unwrap_or_default().to_string_lossy();
     let accept: Vec<String> = findings.artifacts.iter().map(|it| words::accept(app, findings, &it.name)).collect();
     let page = pipe_report::phoenix::page(&json!({"project": project, "test": findings, "accept": accept}))?;
-    std::fs::File::create(file).and_then(|mut file| file.write_all(page.as_bytes())).at("write", file)?;
+    std::fs::write(file, page).at("write", file)?;
     app.screen.note(&format!("wrote {}", text::printable(&file.to_string_lossy())));
     Ok(())
 }

@@ -69,7 +69,7 @@ impl Example {
         let place = folder.to_string_lossy();
         app.result("example", &json!({"name": kit.name, "summary": kit.summary, "folder": place}), || {
             let (place, first) = (terminal::quoted(&text::printable(&place)), kit.first);
-            format!("Wrote the example to {place}. Its README.md says more.\n\nNext:\n  cd {place}\n  pipe {first}")
+            format!("Wrote the example to {place}. Its README.md says more.\n\nnext: cd {place}\n      pipe {first}")
         });
         Ok(exit::OK)
     }

@@ -8,6 +8,7 @@ use pipe_engine::run::Runner;
 use pipe_engine::text::{self, count, percent};
 use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
 use pipe_evolve::settings::MOST_RUNS;
+use pipe_evolve::settings::Objective;
 use serde::Deserialize;
 
 use super::{Running, figures};
@@ -73,7 +74,11 @@ fn print(app: &App, result: &AblationResult) {
     }
     let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
     let header = ["BLOCK", "VERDICT", &saved, "INTERVAL", "PASSES ON", "PASSES OFF", "PAIRS", "TO TELL"];
-    app.print(&format!("{}\n\n{spent}", terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)))));
+    let table = terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)));
+    let has_failures = result.rows.iter().flat_map(|row| [row.pass_on, row.pass_off]).flatten().any(|rate| rate < 1.0);
+    let is_penalised = has_failures && result.objective != Objective::Pass;
+    let penalty = if is_penalised { "A failure counts as evolve.failure_penalty.\n" } else { "" };
+    app.print(&format!("{table}\n\n{penalty}{spent}"));
 }
 
 fn cells(row: &Row) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! `pipe promote` and `pipe rollback`.
 
-use pipe_engine::harness::lock::{self, Lock};
+use pipe_engine::harness::lock::{self, Generation, Lock};
 use pipe_engine::{text, user_name};
 use pipe_evolve::promotion::{self, Change, Promoted};
 use pipe_evolve::study::{self, StudyResult};
@@ -50,7 +50,8 @@ pub fn rollback(app: &App) -> Ended {
             0 => "the harness is as you wrote it".to_owned(),
             number => format!("generation {number} is in effect"),
         };
-        format!("undid study {}, which had set{}\n{now}", text::headline(&change.study, 40), overrides(&change))
+        let noun = if change.study.starts_with(Generation::PROPOSAL) { "" } else { "study " };
+        format!("undid {noun}{}, which had set{}\n{now}", text::headline(&change.study, 40), overrides(&change))
     });
     Ok(exit::OK)
 }

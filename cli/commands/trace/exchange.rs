@@ -74,11 +74,10 @@ impl Export {
         self.print(app, &trace::export(&trace, format)?)
     }
 
-    /// Oldest first, one at a time: there may be very many.
+    /// One at a time: there may be very many.
     fn all_verified(&self, app: &App) -> Ended {
-        let (record, sql) =
-            (app.record()?, "SELECT id FROM runs WHERE kind = 'real' AND status = 'verified' ORDER BY seq");
-        let ids: Vec<String> = record.rows(sql, [], |row| row.get(0))?;
+        let record = app.record()?;
+        let ids = trace::verified_runs(&record)?;
         let mut trimmed = 0;
         for id in &ids {
             if record.trimmed(id)?.is_some() {

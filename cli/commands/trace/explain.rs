@@ -137,14 +137,13 @@ fn share(count: Count) -> String {
 }
 
 fn row(Attribution { part, count, effect, interval, p, verdict, .. }: &Attribution) -> Vec<String> {
-    let points = |share: f64| format!("{:+.0}%", share * 100.0);
     vec![
         text::headline(&part.title, 48),
         text::headline(part.block.as_deref().unwrap_or("-"), 20),
         part.tokens.to_string(),
         share(*count),
-        effect.map_or("-".into(), points),
-        interval.map_or("-".into(), |(low, high)| format!("{} to {}", points(low), points(high))),
+        effect.map_or("-".into(), text::gain),
+        interval.map_or("-".into(), |(low, high)| text::interval([low, high])),
         format!("{p:.3}"),
         verdict.to_string(),
     ]

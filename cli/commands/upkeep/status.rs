@@ -110,11 +110,11 @@ fn runs(app: &App, status: &Status) -> Vec<String> {
 }
 
 fn time(measure: &Measure) -> Option<String> {
-    let [median, earlier, recent] =
-        [measure.median_s?, measure.earlier_s.unwrap_or(0.0), measure.recent_s?].map(text::seconds);
+    let [median, earlier, later] =
+        [measure.median_s?, measure.earlier_s.unwrap_or(0.0), measure.later_s?].map(text::seconds);
     let trend = match measure.trend {
-        Trend::Rising => format!("rising, from {earlier} to {recent}"),
-        Trend::Falling => format!("falling, from {earlier} to {recent}"),
+        Trend::Rising => format!("rising, from {earlier} to {later}"),
+        Trend::Falling => format!("falling, from {earlier} to {later}"),
         Trend::Steady => "steady".to_owned(),
         Trend::Unknown => "too few runs for a trend".to_owned(),
     };

@@ -102,7 +102,7 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
     Promotion {
         generation,
         study: promoted.study.clone(),
-        at: moment(&promoted.time),
+        time: moment(&promoted.time),
         approver: promoted.approver.clone(),
         changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", words::value(value))).collect(),
     }

@@ -99,7 +99,7 @@ fn measures(overview: &Overview) -> String {
         row("cost per run", |it| it.cost_per_run_usd, dollars),
     ];
     let bounds = all.interval.map(|(low, high)| format!(" (95% interval {} to {})", percent(low), percent(high)));
-    let title = format!("{} verified in the latest {}", all.verified, text::count(all.runs, "run"));
+    let title = format!("{} of {} verified in the latest {}", all.verified, all.judged, text::count(all.runs, "run"));
     let over_time = if overview.findings.promotions.is_empty() { "OVER TIME" } else { "OVER TIME (| is a promotion)" };
     format!("{}{}\n{}", style(title).bold(), bounds.unwrap_or_default(), table(&["", "IN ALL", over_time], &rows))
 }

@@ -98,7 +98,11 @@ impl Scope<'_> {
         let furnish =
             |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
         let (mut shell, scratch) = self.enter(patch, Side::Agent, stage, attempt, furnish)?;
-        let doing = if purpose == Purpose::Aside { stage.to_owned() } else { format!("{stage}, attempt {attempt}") };
+        let doing = if purpose == Purpose::Aside {
+            format!("{stage}: asking the agent")
+        } else {
+            format!("{stage}, attempt {attempt}")
+        };
         self.say(Activity::Doing(&doing));
         for name in agent.credentials() {
             if let Some(value) = std::env::var_os(&name) {

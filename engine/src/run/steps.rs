@@ -8,7 +8,7 @@ use crate::agent::{Event, Usage};
 use crate::blobs::Hash;
 use crate::criteria::junit::Ran;
 use crate::error::Result;
-use crate::gate::{Check, Gate};
+use crate::gate::{Check, Decision, Gate};
 use crate::pipe::Tried;
 use crate::record::{Step, StepKind};
 use crate::workspace::Patch;
@@ -134,4 +134,17 @@ pub fn calls(steps: &[Step]) -> Result<Vec<(AgentCall, Vec<Check>)>> {
 /// A run's gate results, in order.
 pub fn gates(steps: &[Step]) -> Result<Vec<GateResult>> {
     steps.iter().filter(|step| step.kind == StepKind::Gate).map(Step::body).collect()
+}
+
+/// What people decided in a run, in order, each with what it was about.
+pub fn decisions(steps: &[Step]) -> Result<Vec<(Hold, Decision)>> {
+    let (mut held, mut decided) = (None, Vec::new());
+    for step in steps {
+        match step.kind {
+            StepKind::Hold => held = Some(step.body()?),
+            StepKind::Decision => decided.extend(held.take().zip(Some(step.body()?))),
+            _ => {}
+        }
+    }
+    Ok(decided)
 }

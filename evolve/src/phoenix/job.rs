@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use pipe_engine::agent::Usage;
 use pipe_engine::blobs::Hash;
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::Harness;
@@ -197,9 +196,8 @@ impl Test {
     /// Sums up, and tags the artifacts once each has its verdict.
     fn conclude(&self, rebuilt: &[Rebuilt]) -> Result<Findings> {
         let ashes = &self.rebuilder.ashes;
-        let (record, uncovered, mut usage) = (ashes.runner.record(), ashes.uncovered(), Usage::default());
+        let (record, uncovered) = (ashes.runner.record(), ashes.uncovered());
         let reports: Vec<_> = record.children(&self.id)?.into_iter().map(|run| run.report).collect();
-        reports.iter().for_each(|report| usage += report.usage);
         let is_rebuild = |id: &String| rebuilt.iter().any(|it| it.report.id == *id);
         let replays = reports.iter().filter(|report| !is_rebuild(&report.id));
         let runs = rebuilt.iter().map(|it| &it.report).chain(replays).map(|report| Rebuild {
@@ -216,7 +214,7 @@ impl Test {
             uncovered_count: uncovered.len(),
             uncovered: uncovered.into_iter().take(NAMED).collect(),
             runs: runs.collect(),
-            usage,
+            usage: reports.iter().map(|report| report.usage).sum(),
             sandboxed: reports.iter().all(|report| report.sandboxed),
             warnings: self.plan.warnings.clone(),
             seed: ashes.seed.path.clone(),

@@ -22,6 +22,8 @@ impl Ruling {
 pub(super) fn weigh(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
     let Evidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
     let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
+    let has_failures = objective != Objective::Pass && pass_incumbent.min(pass_challenger) < 1.0;
+    let pairs = if has_failures { format!("{pairs} (a failure counts as evolve.failure_penalty)") } else { pairs };
     let saved = format!("The challenger saved {} of the {noun} in {pairs}", percent(gain));
     if gain <= 0.0 {
         let did = if gain < 0.0 { format!("added {} to", percent(-gain)) } else { "made no difference to".into() };

@@ -53,7 +53,7 @@ pub struct Promotion {
     pub generation: usize,
     pub study: String,
     #[serde(serialize_with = "Moment::as_text")]
-    pub at: Moment,
+    pub time: Moment,
     pub approver: String,
     pub changes: Vec<String>,
 }

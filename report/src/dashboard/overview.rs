@@ -64,7 +64,7 @@ impl Overview {
         let trials = record.runs(Kind::Trial, WINDOW)?;
         let grid = Grid::of(record, runs.iter().chain(&trials))?;
         runs.sort_by_key(|run| run.started);
-        let promoted: Vec<Moment> = findings.promotions.iter().map(|promotion| promotion.at).collect();
+        let promoted: Vec<Moment> = findings.promotions.iter().map(|promotion| promotion.time).collect();
         Ok(Self { figures: Figures::of(&runs), periods: periods(&runs, &promoted), grid, recent, findings })
     }
 }

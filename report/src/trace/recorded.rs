@@ -62,6 +62,11 @@ pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
     })
 }
 
+/// The ids of all verified real runs, oldest first.
+pub fn verified_runs(record: &Record) -> Result<Vec<String>> {
+    record.rows("SELECT id FROM runs WHERE kind = 'real' AND status = 'verified' ORDER BY seq", [], |row| row.get(0))
+}
+
 /// Read from the frozen harness as it is stored, so that a run can be shown where its agent cannot be built.
 fn agent_of(record: &Record, run: &StoredRun) -> Result<Value> {
     let frozen = json!(record.sealed::<Frozen>(run.terms.harness)?);

@@ -13,7 +13,7 @@ pub fn write(plan: &Plan, description: &str) -> String {
     // YAML refuses these two even in a comment.
     let purpose = text::headline(&description.replace(['\u{fffe}', '\u{ffff}'], ""), 110);
     let mut head = Vec::from_iter((!purpose.is_empty()).then(|| format!("# For: {purpose}")));
-    head.push("# `pipe check` shows this file with its defaults filled in.".into());
+    head.push("# `pipe check` validates this file, and shows what is in effect.".into());
     head.push("version: 1".into());
     let remark = if plan.agent_is_installed { "" } else { "not found on PATH: install it, or name another kind" };
     head.push(line(&format!("agent: {}", plan.agent), remark));

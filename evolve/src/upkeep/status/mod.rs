@@ -79,7 +79,7 @@ pub struct Measure {
     pub runs: usize,
     /// Of the earlier half of those runs, and of the later.
     pub earlier_s: Option<f64>,
-    pub recent_s: Option<f64>,
+    pub later_s: Option<f64>,
     pub trend: Trend,
 }
 
@@ -147,14 +147,14 @@ impl Measure {
     fn of(runs: &[StoredRun], time: fn(&Report) -> Option<f64>) -> Self {
         let verified = runs.iter().map(|run| &run.report).filter(|report| report.status == RunStatus::Verified);
         let times = Vec::from_iter(verified.rev().filter_map(time));
-        let (earlier, recent) = times.split_at(times.len() / 2);
-        let [median_s, earlier_s, recent_s] = [&times[..], earlier, recent].map(|times| median(times.iter().copied()));
+        let (earlier, later) = times.split_at(times.len() / 2);
+        let [median_s, earlier_s, later_s] = [&times[..], earlier, later].map(|times| median(times.iter().copied()));
         // Where a stage does no work, its time is the machine's noise.
-        let is_idle = [earlier_s, recent_s].into_iter().flatten().all(|time| time < IDLE_S);
-        let trend = match Trend::of(earlier, recent) {
+        let is_idle = [earlier_s, later_s].into_iter().flatten().all(|time| time < IDLE_S);
+        let trend = match Trend::of(earlier, later) {
             Trend::Rising | Trend::Falling if is_idle => Trend::Steady,
             trend => trend,
         };
-        Self { median_s, runs: times.len(), earlier_s, recent_s, trend }
+        Self { median_s, runs: times.len(), earlier_s, later_s, trend }
     }
 }
