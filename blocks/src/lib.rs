@@ -1,8 +1,8 @@
 //! Internal to `pipe-harness`, with no stable API: the nine blocks and custom ones.
 
 mod composition;
-mod constraints;
-mod context;
+pub mod constraints;
+pub mod context;
 mod custom;
 mod dag;
 mod gates;
@@ -12,7 +12,7 @@ mod phoenix;
 mod seed;
 #[cfg(test)]
 mod testing;
-mod wiki;
+pub mod wiki;
 
 use pipe_engine::block::{BlockKind, Offer};
 use pipe_engine::harness::Fault;

@@ -52,6 +52,7 @@ fn target(record: &Record, name: &str) -> Result<Target> {
 impl Resume {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
+        let has_mended = mend(app, &record)?;
         if let Some(name) = &self.id {
             return resume(app, target(&record, name)?);
         }
@@ -65,9 +66,7 @@ impl Resume {
         let jobs =
             jobs.iter().filter(|job| job.state == JobState::Interrupted).map(|job| Target::Job(Box::new(job.clone())));
         let targets: Vec<Target> = runs.map(|run| Target::Run(Box::new(run))).chain(jobs).collect();
-        if targets.is_empty() {
-            // An apply that was cut off is no run or job, and is made whole all the same.
-            pipe_engine::workspace::recover_apply(&record.apply_journal())?;
+        if targets.is_empty() && !has_mended {
             app.screen.note("nothing was interrupted");
         }
         let mut codes = Vec::new();
@@ -79,6 +78,19 @@ impl Resume {
         }
         Ok(exit::worst(codes))
     }
+}
+
+/// Sees to an `apply`, `promote` or `rollback` that was cut off, none of which is a run or a job. Tells if there was one.
+fn mend(app: &App, record: &Record) -> Result<bool> {
+    let undone = pipe_engine::workspace::recover_apply(&record.apply_journal())?;
+    let undone = undone.then(|| "an apply was cut off: it is undone, and can be made again".to_owned());
+    let recorded = pipe_evolve::promotion::recover(record)?.map(|change| {
+        let what = if change.promoted { "promotion" } else { "rollback" };
+        format!("a {what} was cut off: it is in effect, and now recorded")
+    });
+    let notes = Vec::from_iter(undone.into_iter().chain(recorded));
+    notes.iter().for_each(|note| app.screen.note(note));
+    Ok(!notes.is_empty())
 }
 
 fn resume(app: &App, target: Target) -> Ended {

@@ -13,6 +13,7 @@ pub mod pipe;
 pub mod process;
 pub mod progress;
 pub mod record;
+mod room;
 pub mod run;
 pub mod secrets;
 pub mod summary;

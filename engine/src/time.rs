@@ -36,7 +36,9 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.as_secs() {
-            seconds @ 1.. if seconds % 86_400 == 0 => write!(formatter, "{}d", seconds / 86_400),
+            seconds @ 1.. if seconds % 86_400 == 0 && self.0.subsec_nanos() == 0 => {
+                write!(formatter, "{}d", seconds / 86_400)
+            }
             _ => humantime::format_duration(self.0).fmt(formatter),
         }
     }

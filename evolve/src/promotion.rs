@@ -1,14 +1,17 @@
 //! Putting a proven composition in effect through `harness.lock`, and going back.
+//!
+//! The lock file decides what is in effect, and the record follows it. A change is noted before either is written, so
+//! that whoever comes after a kill or a full disk can bring the record up to date.
 
-use std::fs::File;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pipe_engine::harness::lock::{Generation, Lock};
+use pipe_engine::harness::lock::{Generation, Lock, NAME};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
-use pipe_engine::{Context, Result};
+use pipe_engine::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,6 +19,8 @@ use crate::study::{StudyResult, Verdict, fingerprint};
 
 /// The topic of the record's [`Change`]s. Their key is the study's id.
 pub const TOPIC: &str = "promotion";
+/// The file in the record's folder that holds an [`Intent`].
+const INTENT: &str = "promotion.json";
 
 /// A promotion or a rollback.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +33,15 @@ pub struct Change {
     pub by: String,
     /// What was put in effect, or undone.
     pub overrides: serde_json::Map<String, serde_json::Value>,
+}
+
+/// A change that is being made.
+#[derive(Serialize, Deserialize)]
+struct Intent {
+    /// The harness file's name.
+    harness: PathBuf,
+    at: Moment,
+    change: Change,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -71,7 +85,7 @@ pub fn promote(
     let generation = Generation::new(&harness, &subject.overrides, id, approver, evidence)?;
     let change = change(&generation, true, lock.generations().len() + 1, approver);
     lock.push(generation);
-    commit(record, &lock, change).map(Promoted::Now)
+    commit(record, file, &lock, change).map(Promoted::Now)
 }
 
 /// Undoes the latest generation. `None` where there is none. The harness need not be valid.
@@ -79,7 +93,7 @@ pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<Change>
     let _turn = take_turn(record)?;
     let mut lock = Lock::read(file)?;
     let Some(undone) = lock.pop() else { return Ok(None) };
-    commit(record, &lock, change(&undone, false, lock.generations().len(), by)).map(Some)
+    commit(record, file, &lock, change(&undone, false, lock.generations().len(), by)).map(Some)
 }
 
 /// Whether a study was promoted, and has not been rolled back since.
@@ -91,13 +105,50 @@ fn change(of: &Generation, promoted: bool, generation: usize, by: &str) -> Chang
     Change { study: of.study.clone(), promoted, generation, by: by.to_owned(), overrides: of.overrides.clone() }
 }
 
-fn commit(record: &Record, lock: &Lock, change: Change) -> Result<Change> {
-    lock.write()?;
-    record.add_entry(TOPIC, &change.study, Moment::now(), &change).map(|()| change)
+fn commit(record: &Record, file: &Path, lock: &Lock, change: Change) -> Result<Change> {
+    let intent = Intent { harness: file.file_name().unwrap_or_default().into(), at: Moment::now(), change };
+    let path = record.dir().join(INTENT);
+    fs::write(&path, serde_json::to_vec(&intent).at("write", &path)?).at("write", &path)?;
+    let (written, settled) = (lock.write(), settle(record));
+    let behind = |error| Error::machine(format!("{error}; {NAME} has the change, and `pipe resume` will record it"));
+    written.and(settled.map_err(behind)).map(|_| intent.change)
+}
+
+/// Records a promotion or a rollback that was cut off after it had reached the lock file, and gives it.
+pub fn recover(record: &Record) -> Result<Option<Change>> {
+    if !record.dir().join(INTENT).exists() {
+        return Ok(None);
+    }
+    let _turn = wait_for_turn(record)?;
+    settle(record)
+}
+
+fn settle(record: &Record) -> Result<Option<Change>> {
+    let path = record.dir().join(INTENT);
+    if !path.exists() {
+        return Ok(None);
+    }
+    let mut recorded = None;
+    // One that was not written to its end was not acted on either.
+    if let Ok(Intent { harness, at, change }) = serde_json::from_slice(&fs::read(&path).at("read", &path)?) {
+        let lock = Lock::read(&record.dir().with_file_name(harness))?;
+        let is_made = lock.generations().len() == change.generation;
+        let latest = record.entries_for::<Change>(TOPIC, &change.study, 1)?.pop();
+        if is_made && latest.is_none_or(|latest| latest.at != at || latest.body != change) {
+            record.add_entry(TOPIC, &change.study, at, &change)?;
+            recorded = Some(change);
+        }
+    }
+    fs::remove_file(&path).at("remove", &path).map(|()| recorded)
+}
+
+fn take_turn(record: &Record) -> Result<File> {
+    let turn = wait_for_turn(record)?;
+    settle(record).map(|_| turn)
 }
 
 /// Two studies of one incumbent must not both find it unchanged.
-fn take_turn(record: &Record) -> Result<File> {
+fn wait_for_turn(record: &Record) -> Result<File> {
     let path = record.dir().join("promotion.lock");
     File::create(&path).and_then(|file| file.lock().map(|()| file)).at("lock", &path)
 }

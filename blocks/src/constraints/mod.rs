@@ -1,6 +1,6 @@
 //! `constraints`: rules that the agent is told, and that G2 enforces on what its artifact adds.
 
-mod imports;
+pub mod imports;
 mod layers;
 mod patterns;
 

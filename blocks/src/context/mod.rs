@@ -2,8 +2,8 @@
 
 mod card;
 mod documents;
-mod markup;
-mod skills;
+pub mod markup;
+pub mod skills;
 mod tree;
 
 use std::collections::BTreeSet;

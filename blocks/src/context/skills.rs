@@ -56,7 +56,7 @@ pub fn read(site: &Site<'_>, folders: &[String]) -> Vec<Skill> {
 
 impl Skill {
     /// The best that can be made of it, and how it breaks its specification.
-    fn parse(folder: &str, path: &str, text: &str) -> (Self, Vec<String>) {
+    pub fn parse(folder: &str, path: &str, text: &str) -> (Self, Vec<String>) {
         let (head, body) = front_matter(text);
         let keys: Value = head.and_then(|head| serde_yaml::from_str(head).ok()).unwrap_or_default();
         // A colon in a description is the commonest slip, and leaves the line readable.

@@ -2,7 +2,7 @@
 
 mod distil;
 mod folder;
-mod page;
+pub mod page;
 
 use std::sync::Arc;
 

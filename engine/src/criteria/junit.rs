@@ -49,7 +49,7 @@ pub fn read(root: &Path, path: &RelPath) -> Result<Report, String> {
     parse(&text::decode(&bytes)).map_err(|cause| format!("the report {path} is not JUnit XML: {cause}"))
 }
 
-fn parse(xml: &str) -> Result<Report, roxmltree::Error> {
+pub fn parse(xml: &str) -> Result<Report, roxmltree::Error> {
     // Runners copy colour codes into their reports, which XML forbids.
     let xml = text::printable(xml.trim_start());
     let document = roxmltree::Document::parse(&xml)?;

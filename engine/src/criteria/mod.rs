@@ -1,7 +1,7 @@
 //! Criteria: the five ways in which a gate can test what is before it.
 
-pub(crate) mod judge;
-pub(crate) mod junit;
+pub mod judge;
+pub mod junit;
 pub mod scripts;
 
 use std::sync::{Arc, LazyLock};
@@ -159,7 +159,7 @@ pub(crate) fn fits(schema: &jsonschema::Validator, text: &str) -> Result<String,
 }
 
 /// The last number in `text`. Commas between groups of three digits belong to it.
-pub(crate) fn last_number(text: &str) -> Option<f64> {
+pub fn last_number(text: &str) -> Option<f64> {
     static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"(?i)\b(?:nan|inf(?:inity)?)\b|(?:\B-)?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?").ok()
     });

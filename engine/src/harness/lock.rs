@@ -139,14 +139,15 @@ impl Lock {
                 "{NAME} would grow past its limit; remove the evidence of old generations"
             )));
         }
-        let write = || {
+        let write = |drafts: &Path| {
             let mode = std::fs::Permissions::from_mode(0o666);
-            let mut draft = tempfile::Builder::new().prefix(".harness.lock").permissions(mode).tempfile_in(folder)?;
+            let mut draft = tempfile::Builder::new().prefix(".harness.lock").permissions(mode).tempfile_in(drafts)?;
             draft.write_all(text.as_bytes())?;
             draft.as_file().sync_all()?;
             draft.persist(&self.path).map(drop).map_err(std::io::Error::from)
         };
-        write().at("write", &self.path)
+        // A draft that a kill leaves in `.pipe` is in nobody's way. That folder may be missing, or on another disk.
+        write(&folder.join(crate::record::FOLDER)).or_else(|_| write(folder)).at("write", &self.path)
     }
 }
 

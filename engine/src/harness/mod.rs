@@ -16,7 +16,7 @@ pub mod spec;
 mod template;
 #[cfg(test)]
 mod tests;
-pub(crate) mod yaml;
+pub mod yaml;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

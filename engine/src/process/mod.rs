@@ -10,8 +10,10 @@ mod wire;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use capture::Capture;
@@ -29,6 +31,9 @@ pub struct Shell {
     pub env: Environment,
     pub sandbox: Option<sandbox::Policy>,
     pub cancel: Cancel,
+    /// The locked file that reserves the workspace. A command's supervisor holds it too, so that after a kill of
+    /// `pipe` nobody gets the workspace before the command is gone.
+    pub lease: Option<Arc<File>>,
 }
 
 #[derive(Debug, Clone)]
@@ -106,7 +111,8 @@ impl fmt::Display for Exit {
 impl Shell {
     /// For the engine's own tools and the user's own hooks: this process's environment and no sandbox.
     pub fn trusted(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), env: std::env::vars_os().collect(), sandbox: None, cancel: Cancel::default() }
+        let env = std::env::vars_os().collect();
+        Self { dir: dir.to_owned(), env, sandbox: None, cancel: Cancel::default(), lease: None }
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -122,6 +128,15 @@ impl Shell {
         let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
         let exit = self.run_into(command, limit, &mut |bytes| stdout.push(bytes), &mut |bytes| stderr.push(bytes))?;
         Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text() })
+    }
+
+    /// Like [`Self::run`], for a command whose failure counts against the work. One for want of room is an error.
+    pub fn run_check(&self, command: Command, limit: Duration) -> Result<Finished, Halt> {
+        let done = self.run(command, limit)?;
+        if !done.exit.succeeded() {
+            crate::room::check(&self.dir, &[&done.stdout, &done.stderr])?;
+        }
+        Ok(done)
     }
 
     /// Like [`Self::run`], but hands over every byte as it comes.

@@ -50,7 +50,8 @@ impl Process {
             dir: shell.dir.clone(),
             sandbox: shell.sandbox.clone(),
         };
-        let files = [input.as_fd(), output.as_fd(), if command.merged { output.as_fd() } else { errors.as_fd() }];
+        let streams = [input.as_fd(), output.as_fd(), if command.merged { output.as_fd() } else { errors.as_fd() }];
+        let files = Vec::from_iter(streams.into_iter().chain(shell.lease.as_ref().map(AsFd::as_fd)));
         let idle = lock(&IDLE).pop().filter(|(_, socket)| wire::send(socket, &order, &files).is_ok());
         let supervisor = match idle {
             Some(supervisor) => supervisor,

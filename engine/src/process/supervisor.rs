@@ -49,10 +49,10 @@ fn serve() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let mut confiner = Confiner::default();
     let mut latest = None;
-    while let Ok((order, files)) = wire::receive::<Order>(&socket) {
-        let reply = socket.try_clone()?;
+    while let Ok((order, mut files)) = wire::receive::<Order>(&socket) {
+        let (reply, lease) = (socket.try_clone()?, files.split_off(files.len().min(3)).pop());
         match start(order, files, &mut confiner) {
-            Ok(pid) => latest = Some((pid, watch(pid, reply))),
+            Ok(pid) => latest = Some((pid, watch(pid, lease, reply))),
             Err(cause) => drop(wire::send(&reply, &Exit::NotStarted(cause.to_string()), &[])),
         }
     }
@@ -77,12 +77,12 @@ fn start(order: Order, files: Vec<OwnedFd>, confiner: &mut Confiner) -> io::Resu
 }
 
 /// Reports the command's exit once nothing of it is left. The channel closes when that is done.
-fn watch(pid: Pid, reply: UnixStream) -> Receiver<()> {
+fn watch(pid: Pid, lease: Option<OwnedFd>, reply: UnixStream) -> Receiver<()> {
     let (done, over) = mpsc::channel();
     std::thread::spawn(move || {
         let exit = wait_for(pid);
         sweep(pid);
-        drop(done);
+        drop((lease, done));
         // `pipe` may be gone, and then nobody is left to tell.
         drop(wire::send(&reply, &exit, &[]));
     });

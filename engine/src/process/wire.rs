@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sandbox::Policy;
 
-/// Standard input, output and error travel beside it.
+/// Standard input, output and error travel beside it, and then the workspace's lease if there is one.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub program: OsString,
@@ -50,7 +50,7 @@ impl From<Word> for OsString {
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, files: &[BorrowedFd<'_>]) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
     let frame = [&(body.len() as u64).to_le_bytes(), body.as_slice()].concat();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(files));
@@ -62,7 +62,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, files: &[Borrowed
 /// Fails once the other side has gone or hung up.
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 8];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let got = retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(&mut length)], &mut control, RecvFlags::empty()))?;
     let mut files = Vec::new();

@@ -43,6 +43,8 @@ impl Record {
         if !self.object(hash).exists() {
             copy.as_file().sync_data().at("write", &folder)?;
             copy.persist(self.object(hash)).at("write", &folder)?;
+            // Its name must be on the disk before a row vouches for it. Not every file system can do this.
+            let _ = File::open(&folder).and_then(|folder| folder.sync_all());
         }
         Ok(hash)
     }

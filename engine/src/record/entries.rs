@@ -1,10 +1,10 @@
 //! Facts that belong to no single step, filed by topic and key.
 
-use rusqlite::{Row, params};
+use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Record, json_column, to_json};
+use super::{Record, json_column, json_text};
 use crate::error::Result;
 use crate::time::Moment;
 
@@ -19,10 +19,20 @@ fn entry<T: DeserializeOwned>(row: &Row<'_>) -> rusqlite::Result<Entry<T>> {
     Ok(Entry { key: row.get("key")?, at: Moment(row.get("at_ms")?), body: json_column(row, "body")? })
 }
 
+pub(super) fn insert(
+    db: &Connection,
+    topic: &str,
+    key: &str,
+    at: Moment,
+    body: &impl Serialize,
+) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO entries (topic, key, at_ms, body) VALUES (?, ?, ?, ?)";
+    db.prepare_cached(sql)?.execute(params![topic, key, at.0, json_text(body)?]).map(drop)
+}
+
 impl Record {
     pub fn add_entry(&self, topic: &str, key: &str, at: Moment, body: &impl Serialize) -> Result<()> {
-        let sql = "INSERT INTO entries (topic, key, at_ms, body) VALUES (?, ?, ?, ?)";
-        self.execute(sql, params![topic, key, at.0, to_json(body)?]).map(drop)
+        self.write(|db| insert(db, topic, key, at, body))
     }
 
     /// A topic's latest entries, newest first.

@@ -4,6 +4,7 @@ mod blobs;
 mod entries;
 mod gc;
 mod jobs;
+mod open;
 mod owners;
 mod runs;
 mod steps;
@@ -11,15 +12,12 @@ mod steps;
 mod tests;
 mod words;
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
-use rusqlite::{Connection, Row, Transaction, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
+use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -31,15 +29,10 @@ pub use runs::{Kind, Parent, Report, Status, StoredRun, Terms};
 pub use steps::{Step, StepKind, Totals};
 
 use crate::error::{Context, Error, Result};
-use crate::lock;
+use crate::{lock, room};
 
 /// The folder beside the harness file.
 pub const FOLDER: &str = ".pipe";
-const DATABASE: &str = "record.db";
-
-/// One for each format version, oldest first. A released one is never edited.
-const MIGRATIONS: &[M<'static>] =
-    &[M::up(concat!(include_str!("format-1.sql"), include_str!("../memory/format-1.sql")))];
 
 /// Every write survives the death of the process. It is also forced to the disk where none has been for this long, or
 /// where it holds a step that took this long.
@@ -57,46 +50,6 @@ struct Database {
 }
 
 impl Record {
-    /// Opens the record of the project in `project`, and makes or migrates it as needed.
-    pub fn open(project: &Path) -> Result<Self> {
-        let dir = project.join(FOLDER);
-        let path = dir.join(DATABASE);
-        fs::create_dir_all(&dir).at("create", &dir)?;
-        // Two processes must not migrate, or switch the journal, at once.
-        let folder = File::open(&dir).at("open", &dir)?;
-        folder.lock().at("lock", &dir)?;
-        let unmerged = dir.join(format!("{DATABASE}-wal")).exists();
-        let mut connection = Connection::open(&path).at("open", &path)?;
-        connection.busy_timeout(Duration::from_secs(60)).at("open", &path)?;
-        let version: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).at("read", &path)?;
-        if version > MIGRATIONS.len() as i64 {
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, unmerged).at("close", &path)?;
-            return Err(Error::input(format!(
-                "{} was written by a newer version of pipe (format {version}; this one reads up to {}). \
-                 It is left as it is: upgrade pipe.",
-                path.display(),
-                MIGRATIONS.len()
-            )));
-        }
-        let ignore = dir.join(".gitignore");
-        if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
-            fs::write(&ignore, "*\n").at("write", &ignore)?;
-        }
-        start_journal(&connection, path.metadata().is_ok_and(|file| file.len() == 0)).at("write", &path)?;
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).at("set up", &path)?;
-        Ok(Self::around(dir, connection))
-    }
-
-    /// For commands that only read: where the project has no record, an empty one that is written nowhere.
-    pub fn open_existing(project: &Path) -> Result<Self> {
-        if project.join(FOLDER).join(DATABASE).exists() {
-            return Self::open(project);
-        }
-        let mut connection = Connection::open_in_memory().doing("open an empty record")?;
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).doing("open an empty record")?;
-        Ok(Self::around(project.join(FOLDER), connection))
-    }
-
     fn around(dir: PathBuf, connection: Connection) -> Self {
         connection.set_prepared_statement_cache_capacity(64);
         Self { dir, db: Mutex::new(Database { connection, synced: Instant::now() }), owner: OnceLock::new() }
@@ -109,7 +62,7 @@ impl Record {
 
     /// Runs queries. `query` must not call back into the record.
     pub fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        query(&lock(&self.db).connection).at("read the record in", &self.dir)
+        query(&lock(&self.db).connection).map_err(|cause| failure("read", &self.dir, &cause))
     }
 
     /// Runs `change` as one transaction. It must not call back into the record.
@@ -134,7 +87,7 @@ impl Record {
             }
             Ok::<T, rusqlite::Error>(value)
         };
-        commit().at("write the record in", &self.dir)
+        commit().map_err(|cause| failure("write", &self.dir, &cause))
     }
 
     /// All the rows of a query.
@@ -153,17 +106,16 @@ impl Record {
     }
 }
 
-fn start_journal(connection: &Connection, is_empty: bool) -> rusqlite::Result<()> {
-    let switch = |mode| connection.pragma_update_and_check(None, "journal_mode", mode, |row| row.get::<_, String>(0));
-    // An empty file has nothing to roll back, and a journal for its first page would cost three flushes.
-    if is_empty {
-        switch("off")?;
-    }
-    // Some network file systems cannot have a write-ahead log.
-    if switch("wal")? != "wal" {
-        switch("delete")?;
-    }
-    connection.execute_batch("PRAGMA synchronous = NORMAL")
+/// SQLite says "disk I/O error" or "unable to open" for a full or read-only disk, so the system is asked for the cause.
+fn failure(verb: &str, dir: &Path, cause: &rusqlite::Error) -> Error {
+    let refusal = is_of_the_disk(cause).then(|| room::refusal(dir)).flatten();
+    let cause = refusal.map_or_else(|| cause.to_string(), |refusal| refusal.to_string());
+    Error::machine(format!("cannot {verb} the record in {}: {cause}", dir.display()))
+}
+
+fn is_of_the_disk(cause: &rusqlite::Error) -> bool {
+    use ErrorCode::{CannotOpen, DiskFull, ReadOnly, SystemIoFailure};
+    matches!(cause.sqlite_error_code(), Some(CannotOpen | DiskFull | ReadOnly | SystemIoFailure))
 }
 
 /// An id for a run or a job.
@@ -173,6 +125,11 @@ pub fn new_id() -> String {
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).doing("encode a value for the record")
+}
+
+/// [`to_json`], inside a transaction.
+fn json_text(value: &impl Serialize) -> rusqlite::Result<String> {
+    serde_json::to_string(value).map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))
 }
 
 /// Reads a column that holds JSON.

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Record, json_column, only, to_json, word, word_column, words};
+use super::{Record, Step, entries, json_column, json_text, only, steps, to_json, word, word_column, words};
 use crate::agent::Usage;
 use crate::blobs::Hash;
 use crate::error::{Error, Result};
@@ -162,6 +162,24 @@ impl StoredRun {
     }
 }
 
+/// False unless the run is still as it was read, and no process has it.
+fn claim(db: &Connection, run: &StoredRun, owner: &str) -> rusqlite::Result<bool> {
+    let sql = "UPDATE runs SET owner = ?1, status = 'running'
+               WHERE id = ?2 AND owner = ?3 AND (status = ?4 OR (status = 'running' AND ?4 = 'interrupted'))";
+    let Report { id, status, .. } = &run.report;
+    if *status == Status::Running || db.prepare_cached(sql)?.execute([owner, id, &run.owner, &word(status)])? == 0 {
+        return Ok(false);
+    }
+    db.prepare_cached("DELETE FROM stops WHERE id = ?")?.execute([id]).map(|_| true)
+}
+
+fn update(db: &Connection, run: &StoredRun) -> rusqlite::Result<()> {
+    let sql = "UPDATE runs SET status = ?, ended_ms = ?, artifact = ?, report = ? WHERE id = ?";
+    let (ended, artifact, report) =
+        (run.ended.map(|ended| ended.0), json_text(&run.artifact)?, json_text(&run.report)?);
+    db.prepare_cached(sql)?.execute(params![word(run.report.status), ended, artifact, report, run.report.id]).map(drop)
+}
+
 impl Record {
     /// Records a run as running in this process.
     pub fn start_run(&self, run: &StoredRun) -> Result<()> {
@@ -176,21 +194,36 @@ impl Record {
 
     /// Takes over a run that no process has.
     pub fn claim_run(&self, run: &StoredRun) -> Result<()> {
-        let sql = "UPDATE runs SET owner = ?1, status = 'running'
-                   WHERE id = ?2 AND owner = ?3 AND (status = ?4 OR (status = 'running' AND ?4 = 'interrupted'))";
-        let Report { id, status, .. } = &run.report;
-        if *status == Status::Running || self.execute(sql, [self.owner()?, id, &run.owner, &word(status)])? == 0 {
-            return Err(Error::input(format!("run {id} is running in another process")));
-        }
-        self.withdraw_stop(id)
+        let owner = self.owner()?;
+        let claimed = self.write(|db| claim(db, run, owner))?;
+        claimed
+            .then_some(())
+            .ok_or_else(|| Error::input(format!("run {} is running in another process", run.report.id)))
+    }
+
+    /// Gives `holder`, which is `run` or a sub-pipe of it, the `decision` that it waits for. With that `run` counts as
+    /// interrupted, so that it is resumed though this process may not get to it. False where someone else came first.
+    pub fn add_decision(&self, run: &StoredRun, holder: &str, decision: &Step) -> Result<bool> {
+        let owner = self.owner()?;
+        self.write(|db| {
+            let is_decided = "SELECT 1 FROM steps WHERE run = ? AND key = ?";
+            let is_open = !db.prepare_cached(is_decided)?.exists([holder, &decision.key])?;
+            if !is_open || !claim(db, run, owner)? {
+                return Ok(false);
+            }
+            db.execute("UPDATE runs SET status = 'interrupted' WHERE id = ?", [&run.report.id])?;
+            steps::insert(db, holder, decision)
+        })
     }
 
     /// Stores how a run ended, or where it paused.
     pub fn end_run(&self, run: &StoredRun) -> Result<()> {
-        let sql = "UPDATE runs SET status = ?, ended_ms = ?, artifact = ?, report = ? WHERE id = ?";
-        let (ended, artifact, report) =
-            (run.ended.map(|ended| ended.0), to_json(&run.artifact)?, to_json(&run.report)?);
-        self.execute(sql, params![word(run.report.status), ended, artifact, report, run.report.id]).map(drop)
+        self.write(|db| update(db, run))
+    }
+
+    /// Stores a change to a run's report, and the entry that accounts for it, as one.
+    pub fn amend_run(&self, run: &StoredRun, topic: &str, body: &impl Serialize) -> Result<()> {
+        self.write(|db| update(db, run).and_then(|()| entries::insert(db, topic, &run.report.id, Moment::now(), body)))
     }
 
     /// The run that an id, a prefix of one or `last` names.

@@ -1,11 +1,11 @@
 //! A run's steps.
 
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Record, json_column, to_json, word, word_column};
+use super::{Record, json_column, json_text, word, word_column};
 use crate::agent::Usage;
 use crate::error::{Context, Result};
 use crate::time::{Moment, Spent};
@@ -70,17 +70,7 @@ pub struct Totals {
 impl Record {
     /// False if the run already has a step with that key.
     pub fn add_step(&self, run: &str, step: &Step) -> Result<bool> {
-        let sql = "INSERT INTO steps
-                   (run, key, kind, ended_ms, work_s, wait_s, attempt, cost_usd, input_tokens, output_tokens, body)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        // Capped so that no sum of them overflows, whatever an agent claims.
-        let count = |tokens: Option<u64>| tokens.map(|tokens| tokens.min(1 << 48) as i64);
-        let Step { key, kind, ended, spent, attempt, usage, body } = step;
-        let (input, output) = (count(usage.input_tokens), count(usage.output_tokens));
-        let (kind, body) = (word(kind), to_json(body)?);
-        let values =
-            params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
-        Ok(self.write_work(spent.total_s(), |db| db.prepare_cached(sql)?.execute(values))? == 1)
+        self.write_work(step.spent.total_s(), |db| insert(db, run, step))
     }
 
     /// In the order in which they ended.
@@ -107,6 +97,20 @@ impl Record {
         let totals = self.rows(sql, [id], |row| Ok(Totals { attempts: row.get("attempts")?, usage: usage(row)? }));
         Ok(totals?.pop().unwrap_or_default())
     }
+}
+
+pub(super) fn insert(db: &Connection, run: &str, step: &Step) -> rusqlite::Result<bool> {
+    let sql = "INSERT INTO steps
+               (run, key, kind, ended_ms, work_s, wait_s, attempt, cost_usd, input_tokens, output_tokens, body)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+    // Capped so that no sum of them overflows, whatever an agent claims.
+    let count = |tokens: Option<u64>| tokens.map(|tokens| tokens.min(1 << 48) as i64);
+    let Step { key, kind, ended, spent, attempt, usage, body } = step;
+    let (input, output) = (count(usage.input_tokens), count(usage.output_tokens));
+    let (kind, body) = (word(kind), json_text(body)?);
+    let values =
+        params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
+    Ok(db.prepare_cached(sql)?.execute(values)? == 1)
 }
 
 fn usage(row: &rusqlite::Row<'_>) -> rusqlite::Result<Usage> {

@@ -1,3 +1,5 @@
+use std::fs;
+
 use rusqlite::StatementStatus;
 use serde_json::{from_value, json};
 

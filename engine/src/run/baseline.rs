@@ -13,7 +13,11 @@ use crate::gate::{Check, Gate, Review};
 use crate::lock;
 use crate::progress::Activity;
 use crate::record::StepKind;
+use crate::time::Moment;
 use crate::workspace::Patch;
+
+/// The record's entries that say where a job's baselines are stored, each under the job's id and the baseline's key.
+const TOPIC: &str = "baseline";
 
 /// Where each baseline is stored, by all that it depends on. A run that needs one in the making waits at its lock.
 pub type Baselines = Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>;
@@ -32,18 +36,32 @@ impl Scope<'_> {
         }
         let stored = self.step(StepKind::Baseline, "baseline", || {
             self.clock.waiting(|| {
-                let place =
-                    lock(&self.session.runner.0.baselines).entry(self.baseline_key(&criteria)).or_default().clone();
+                let key = self.baseline_key(&criteria);
+                let place = lock(&self.session.runner.0.baselines).entry(key).or_default().clone();
                 let mut place = lock(&place);
                 match *place {
                     Some(stored) => Ok(stored),
-                    None => Ok(*place.insert(self.record().put_json(&self.run_baseline(&criteria)?)?)),
+                    None => Ok(*place.insert(self.shared_baseline(key, &criteria)?)),
                 }
             })
         })?;
         let baseline = Arc::new(self.record().get_json(stored)?);
         self.session.baseline.get_or_init(|| baseline);
         Ok(())
+    }
+
+    /// The one that the run's batch or study already has, as it may after a resume, or else a new one.
+    fn shared_baseline(&self, key: Hash, criteria: &[&Criterion]) -> Result<Hash, Halt> {
+        let (record, parent) = (self.record(), self.session.order.parent.as_ref());
+        let name = parent.map(|parent| format!("{} {key}", parent.id));
+        if let Some(name) = &name
+            && let Some(earlier) = record.entries_for(TOPIC, name, 1)?.pop()
+        {
+            return Ok(earlier.body);
+        }
+        let stored = record.put_json(&self.run_baseline(criteria)?)?;
+        name.iter().try_for_each(|name| record.add_entry(TOPIC, name, Moment::now(), &stored))?;
+        Ok(stored)
     }
 
     /// A preview runs no gate.

@@ -48,7 +48,7 @@ impl Bench {
 
     /// Runs a line as a gate would, on the starting files and `patch`. All its output is in `stdout`.
     pub fn run(&mut self, line: &str, patch: &Patch, limit: Duration) -> Result<Finished, Halt> {
-        let mut done = self.enter(patch, Side::Gate)?.0.run(Command::shell(line).merged(), limit)?;
+        let mut done = self.enter(patch, Side::Gate)?.0.run_check(Command::shell(line).merged(), limit)?;
         done.stdout = self.ground.secrets.strike(&done.stdout).into_owned();
         Ok(done)
     }
@@ -73,6 +73,7 @@ impl Bench {
             env: self.ground.env.clone(),
             sandbox: self.ground.policy.clone(),
             cancel: self.cancel.clone(),
+            lease: Some(workspace.lease()),
         };
         shell.env.extend(self.env.clone());
         shell.set("PWD", workspace.root());

@@ -14,7 +14,7 @@ use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
 use crate::workspace::{Patch, Side, Workspace};
-use crate::{lock, text};
+use crate::{lock, room, text};
 
 /// How long to keep trying a provider that names no time to come back, unless a limit is shorter.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -40,6 +40,16 @@ pub struct Request<'a> {
     pub limit: Span,
     /// What the workspace holds beyond the starting files.
     pub patch: &'a Patch,
+}
+
+/// On a full disk even an agent that says it is done may have left its files cut short.
+fn unless_out_of_room(reply: Result<String, Failure>, workspace: &Path) -> Result<String, Failure> {
+    let room = match &reply {
+        Ok(_) => room::check(workspace, &[]),
+        Err(Failure::Attempt(reason) | Failure::Hard(reason)) => room::check(workspace, &[reason]),
+        Err(_) => Ok(()),
+    };
+    room.map_err(|error| Failure::Hard(error.to_string())).and(reply)
 }
 
 impl Scope<'_> {
@@ -114,7 +124,7 @@ impl Scope<'_> {
         let mut call = Call::new(&prompt.text, shell, &scratch, self.time_for(request.limit)?).watched_by(&watch);
         (call.stage, call.attempt, call.seed, call.allowance) = (stage, attempt, self.seed(), allowance);
         call.replay = self.replayed_events(request);
-        let reply = agent.call(&call);
+        let reply = unless_out_of_room(agent.call(&call), &root);
         let transcript = call.finish();
         self.clock.excuse(began, transcript.waited);
         self.session.meter.add(transcript.usage);

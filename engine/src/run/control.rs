@@ -77,10 +77,13 @@ impl Runner {
         let mut step = Step::new(StepKind::Decision, &pending.hold.decision_key(), decision)?;
         step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(pending.since) };
         crate::secrets::Secrets::from_environment(&[]).strike_json(&mut step.body);
-        if !self.record().add_step(&pending.run, &step)? {
-            return Err(Error::input(format!("someone has already decided on this attempt of run {}", run.report.id)));
+        let id = &run.report.id;
+        if run.report.status.is_final() || !self.record().add_decision(&run, &pending.run, &step)? {
+            return Err(Error::input(format!(
+                "run {id} has been decided on or taken up meanwhile: see `pipe show {id}`"
+            )));
         }
-        self.resume(run)
+        self.resume(self.record().run(id)?)
     }
 }
 

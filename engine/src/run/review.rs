@@ -179,8 +179,8 @@ impl<'a> Scope<'a> {
             _ => (None, None),
         };
         let cleared = report.map(|path| junit::clear(&shell.dir, path));
-        let done =
-            shell.run(if better.is_some() { Command::shell(line) } else { Command::shell(line).merged() }, limit)?;
+        let done = shell
+            .run_check(if better.is_some() { Command::shell(line) } else { Command::shell(line).merged() }, limit)?;
         let report = report.zip(cleared).map(|(path, cleared)| cleared.and_then(|()| junit::read(&shell.dir, path)));
         let score = better.and_then(|_| criteria::last_number(&done.stdout)).filter(|_| done.exit.succeeded());
         let baseline = self.session.baseline.get();

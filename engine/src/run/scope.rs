@@ -136,7 +136,7 @@ impl<'a> Scope<'a> {
         patch: &Patch,
     ) -> Result<Finished, Halt> {
         let (shell, ()) = self.enter(patch, Side::Gate, stage, attempt, |_| Ok(()))?;
-        let done = shell.run(command, self.time_for(limit.unwrap_or(self.harness().spec.limits.gate))?)?;
+        let done = shell.run_check(command, self.time_for(limit.unwrap_or(self.harness().spec.limits.gate))?)?;
         self.check_time()?;
         Ok(Finished { stdout: self.strike(&done.stdout), stderr: self.strike(&done.stderr), ..done })
     }

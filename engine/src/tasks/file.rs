@@ -36,7 +36,7 @@ pub fn read(path: &Path) -> Result<Vec<Task>> {
     parse(&text, &ending).map_err(|syntax| error_at(path, &text, syntax.line, &syntax.message))
 }
 
-pub(super) fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
+pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
     let rows = rows(text, ending)?;
     let whole = |message: String| Err(Syntax { line: None, message });
     match rows.len() {

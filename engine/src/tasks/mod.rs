@@ -17,7 +17,7 @@ use crate::blobs::Blobs;
 use crate::harness::read_limited;
 use crate::workspace::{Entry, Mode, RelPath, Tree};
 use crate::{Error, Result, text};
-pub use file::read;
+pub use file::{parse, read};
 
 /// Ends a path in `hidden` whose text is only the inline tests of that file.
 pub const INLINE_TESTS: &str = "#tests";

@@ -139,13 +139,13 @@ fn grade(checks: &[Check], decision: Option<&Decision>) -> (Grade, Option<String
 
 fn conclude(record: &Record, run: &StoredRun, explanation: Explanation) -> Result<Explanation> {
     let mut run = record.run(&run.report.id)?;
-    record.add_entry(EXPLANATIONS, &run.report.id, Moment::now(), &explanation)?;
     run.report.usage = record.totals(&run.report.id)?.usage;
     if explanation.grade.is_understood() {
         run.report.ttu_s.get_or_insert(explanation.at.seconds_since(run.ended.unwrap_or(run.started)));
+        // First, as a note that is given again after a kill adds nothing to its block.
         explanation.notes.iter().try_for_each(|note| add_note(record, &run, &explanation.by, note).map(drop))?;
     }
-    record.end_run(&run)?;
+    record.amend_run(&run, EXPLANATIONS, &explanation)?;
     Ok(explanation)
 }
 

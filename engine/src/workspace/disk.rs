@@ -257,6 +257,29 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     draft.persist(path).map(drop).at("write", path)
 }
 
+/// Like [`fs::copy`], and a program can be run as soon as it returns.
+pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let permissions = from.metadata()?.permissions();
+    if permissions.mode() & 0o111 == 0 {
+        return fs::copy(from, to).map(drop);
+    }
+    let mut copy = File::create(to)?;
+    copy.set_permissions(permissions)?;
+    io::copy(&mut File::open(from)?, &mut copy)?;
+    close_program(copy, to);
+    Ok(())
+}
+
+/// Closes a program that has been written, and waits until it is closed everywhere. A child that another thread is
+/// just starting shares each open file, and Linux runs none that is open for writing ("Text file busy").
+pub fn close_program(written: File, path: &Path) {
+    // The lock lasts as long as any process has the file open. Not every file system can lock.
+    if written.lock().is_ok() {
+        drop(written);
+        let _ = File::open(path).and_then(|file| file.lock_shared());
+    }
+}
+
 /// Renames, and makes the folders that `to` needs.
 pub fn relocate(from: &Path, to: &Path) -> Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)).at("write", to)

@@ -1,7 +1,7 @@
 //! Changing several files as one, so that neither a kill nor a full disk leaves half of the change.
 //!
 //! All new contents are first written to a stage on the same file system. Then a list of the steps is saved, each
-//! step is one rename, and removing the list commits them. While the list exists, the steps are undone.
+//! step is one rename, and renaming the list commits them. While it has its first name, the steps are undone.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -19,6 +19,7 @@ use super::lines;
 use super::tree::{Change, Entry, Mode, RelPath, ancestors};
 use crate::blobs::Blobs;
 use crate::error::{Context, Error, Result};
+use crate::room;
 
 /// In the journal's folder: names the folder that is being changed.
 const POINTER: &str = "applying";
@@ -26,6 +27,7 @@ const LOCK: &str = "applying.lock";
 /// In the folder that is being changed.
 const STAGE: &str = ".pipe/staged";
 const STEPS: &str = "steps.json";
+const TAKEN: &str = "taken.json";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Step {
@@ -104,7 +106,6 @@ impl Journal {
             self.roll_back()?;
             return Err(Error::machine(format!("{cause}; nothing was changed")));
         }
-        steps.iter().filter(|step| step.change.after.is_none()).for_each(|step| self.prune(&step.path));
         self.close()
     }
 
@@ -124,10 +125,20 @@ impl Journal {
     }
 
     fn commit(&self, steps: &[Step]) -> Result<()> {
-        steps.iter().enumerate().try_for_each(|(number, step)| self.take(number, step))?;
+        for (number, step) in steps.iter().enumerate() {
+            self.take(number, step).map_err(|error| self.explain(error, &step.path))?;
+        }
         let folders: BTreeSet<&str> = steps.iter().flat_map(|step| ancestors(step.path.as_str())).chain([""]).collect();
         folders.iter().for_each(|folder| sync_folder(&self.to.join(folder)));
-        disk::remove(&self.stage.join(STEPS)).map(|()| sync_folder(&self.stage))
+        disk::relocate(&self.stage.join(STEPS), &self.stage.join(TAKEN)).map(|()| sync_folder(&self.stage))
+    }
+
+    /// A rename into a folder that is mounted read-only fails as "cross-device", which hides the cause.
+    fn explain(&self, error: Error, path: &RelPath) -> Error {
+        let folder = ancestors(path.as_str()).rev().map(|way| self.to.join(way)).find(|way| way.is_dir());
+        let refused =
+            |cause| Error::machine(format!("cannot write {}: {cause}", self.to.join(path.as_str()).display()));
+        folder.and_then(|folder| room::refusal(&folder)).map_or(error, refused)
     }
 
     pub fn take(&self, number: usize, step: &Step) -> Result<()> {
@@ -149,19 +160,23 @@ impl Journal {
     }
 
     fn roll_back(&self) -> Result<bool> {
-        let list = self.stage.join(STEPS);
-        let bytes = disk::if_present(fs::read(&list)).at("read", &list)?;
-        if let Some(bytes) = &bytes {
-            let steps: Vec<Step> = serde_json::from_slice(bytes).at("read", &list)?;
+        let steps = self.list(STEPS)?;
+        if let Some(steps) = &steps {
             for (number, step) in steps.iter().enumerate().rev() {
                 self.undo(number, step)?;
                 if step.change.before.is_none() {
                     self.prune(&step.path);
                 }
             }
-            disk::remove(&list)?;
+            disk::remove(&self.stage.join(STEPS))?;
         }
-        self.close().map(|()| bytes.is_some())
+        self.close().map(|()| steps.is_some())
+    }
+
+    fn list(&self, name: &str) -> Result<Option<Vec<Step>>> {
+        let list = self.stage.join(name);
+        let bytes = disk::if_present(fs::read(&list)).at("read", &list)?;
+        bytes.map(|bytes| serde_json::from_slice(&bytes).at("read", &list)).transpose()
     }
 
     /// Does nothing to a step that was not taken, or has been undone.
@@ -196,6 +211,8 @@ impl Journal {
     }
 
     fn close(&self) -> Result<()> {
+        let taken = self.list(TAKEN)?.unwrap_or_default();
+        taken.iter().filter(|step| step.change.after.is_none()).for_each(|step| self.prune(&step.path));
         if self.stage.exists() {
             disk::remove(&self.stage)?;
             let _ = self.stage.parent().map(fs::remove_dir);

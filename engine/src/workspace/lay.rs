@@ -166,7 +166,11 @@ fn write(root: &Path, path: &str, wanted: &Wanted<'_>, blobs: &dyn Blobs) -> Res
     let file = root.join(path);
     let entry = match *wanted {
         Wanted::Folder => return Ok(None),
-        Wanted::Stored(entry) => write_stored(&file, entry, blobs).map(|_| entry)?,
+        Wanted::Stored(entry) => {
+            let program = write_stored(&file, entry, blobs)?.filter(|_| entry.mode == Mode::Executable);
+            program.into_iter().for_each(|program| disk::close_program(program, &file));
+            entry
+        }
         Wanted::Copied(entry, mirror) => mirror.copy(path, entry.mode, root).map(|()| entry)?,
     };
     Ok(Stamp::of(&file)?.map(|stamp| Seen { stamp, entry }))

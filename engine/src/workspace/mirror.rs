@@ -1,6 +1,6 @@
 //! Files that a workspace copies from a folder and not from the store: its `.git`, and what `keep` names.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -46,10 +46,10 @@ impl Mirror {
         }
         let copy = || {
             let modified = from.metadata()?.modified()?;
-            fs::copy(&from, &to)?;
+            disk::copy_file(&from, &to)?;
             File::open(&to)?.set_modified(modified)
         };
-        copy().at("copy", &from)
+        copy().at(&format!("copy {} to", from.display()), &to)
     }
 
     pub fn is_copied(&self, path: &str, mode: Mode, root: &Path) -> Result<bool> {

@@ -1,7 +1,9 @@
 //! A leased workspace.
 
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::globs::Selection;
@@ -107,6 +109,11 @@ impl Workspace {
     /// For files that the engine hands to commands.
     pub fn inputs(&self) -> &Path {
         &self.inputs
+    }
+
+    /// The file whose lock reserves it.
+    pub fn lease(&self) -> Arc<File> {
+        self.lease.0.clone()
     }
 
     pub(super) fn hand_to(&mut self, side: Option<Side>) -> Result<()> {

@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::disk;
 use crate::blobs::Hash;
@@ -40,7 +41,7 @@ pub(super) fn snapshot_index(cache_dir: &Path, from: &Path) -> PathBuf {
 }
 
 /// A lock on a slot or a template. The system releases it when its process dies.
-pub(super) struct Lease(pub File);
+pub(super) struct Lease(pub Arc<File>);
 
 impl Lease {
     /// Makes `folder` if need be. `None` while another holds it.
@@ -64,7 +65,7 @@ impl Lease {
             match disk::if_present(opened).at("open", &path)? {
                 None => std::fs::create_dir_all(folder).at("create", folder)?,
                 Some(file) if !lock(&file).at("lock", &path)? => return Ok(None),
-                Some(file) if disk::is_at(&file, &path)? => return Ok(Some(Self(file))),
+                Some(file) if disk::is_at(&file, &path)? => return Ok(Some(Self(Arc::new(file)))),
                 Some(_) => {}
             }
         }

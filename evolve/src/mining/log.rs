@@ -50,7 +50,7 @@ pub fn is_shallow(from: &Path) -> Result<bool> {
 }
 
 /// Between zero bytes, each commit has nothing, its ids, its message and its paths.
-fn parse(log: &str) -> Vec<Commit> {
+pub fn parse(log: &str) -> Vec<Commit> {
     let (mut fields, mut commits) = (log.split('\0').skip(1), Vec::new());
     while let (Some(ids), Some(message)) = (fields.next(), fields.next()) {
         let mut ids = ids.split_whitespace().map(String::from);

@@ -3,7 +3,7 @@
 mod candidate;
 mod changes;
 mod groups;
-mod log;
+pub mod log;
 mod names;
 mod reason;
 mod signal;

@@ -38,7 +38,7 @@ impl Diff {
         Ok(Self::parse(&String::from_utf8_lossy(&workspace::diff(patch, record)?)))
     }
 
-    fn parse(patch: &str) -> Self {
+    pub fn parse(patch: &str) -> Self {
         let (mut diff, mut shown, mut next) = (Self::default(), 0, None);
         for text in patch.lines() {
             if let Some(paths) = text.strip_prefix("diff --git ") {

@@ -14,6 +14,7 @@ pub mod server;
 mod settings;
 mod timeline;
 
+pub use diff::Diff;
 pub use findings::{
     Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
 };

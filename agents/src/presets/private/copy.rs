@@ -34,7 +34,7 @@ impl Copier {
     fn copy_tree(&self, from: &Path, to: &Path, above: &mut Vec<PathBuf>) -> io::Result<()> {
         let Ok(found) = from.metadata() else { return Ok(()) };
         if found.is_file() {
-            fs::copy(from, to)?;
+            pipe_engine::workspace::copy_file(from, to)?;
             return fs::set_permissions(to, fs::Permissions::from_mode(found.permissions().mode() & 0o700 | 0o600));
         }
         let real = from.canonicalize()?;
