@@ -65,6 +65,21 @@ fn secrets_are_withheld_unless_listed_and_their_values_are_never_kept_or_shown()
 }
 
 #[test]
+fn a_secret_in_a_persons_reason_is_not_kept() {
+    let mut project = Project::new();
+    let address = "postgres://me:0123456789@db";
+    project.set("DATABASE", address);
+    project.harness(FIX, json!({"secrets": ["DATABASE"], "blocks": {"human": {"at": ["g2", "g3"]}}})).run(&[], 4);
+    let reject = ["reject", "last", "--reason", &format!("use {address}")];
+    project.pipe(&reject).exits(4);
+    project.pipe(&["approve", "last"]).exits(0);
+    project.pipe(&["understand", "last", "--explain", "it adds"]).exits(4);
+    assert!(project.pipe(&reject).exits(1).out.contains("use [secret DATABASE]"));
+    assert!(project.pipe(&["show", "last"]).out.contains("use [secret DATABASE]"));
+    assert!(!holds(&project.dir.join(".pipe"), address));
+}
+
+#[test]
 fn a_flood_reaches_the_agent_as_head_and_tail_and_the_record_within_its_cap() {
     let project = Project::new();
     let gate = "printf 'fir%s\\n' st; yes filler | head -c 20000000; printf '\\377\\nla%s\\n' st-line; exit 1";

@@ -53,10 +53,12 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
     let (record, expected) = (app.record()?, subject.expect.as_deref());
     let run = record.run(&subject.run)?;
     let Report { id, status, .. } = &run.report;
-    if expected.is_none()
-        && let Some(explanation) = understanding::decide(&record, &run, Decision::by_this_user(objection.clone()))?
-    {
-        return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
+    if expected.is_none() && record.waiting_explanation(id)?.is_some() {
+        let secrets = app.runner()?.load_harness(run.terms.harness)?.secrets();
+        let decision = Decision::by_this_user(objection.as_deref().map(|reason| secrets.strike(reason).into_owned()));
+        if let Some(explanation) = understanding::decide(&record, &run, decision)? {
+            return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
+        }
     }
     let pending = record
         .pending(&run)?

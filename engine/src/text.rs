@@ -19,6 +19,11 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}\n[... {} bytes left out ...]\n{}", &text[..head], tail - head, &text[tail..]))
 }
 
+/// Whether `text` has the line that [`excerpt`] puts in the place of its middle.
+pub fn is_excerpt(text: &str) -> bool {
+    text.contains(" bytes left out ...]\n")
+}
+
 /// `text` on one line of at most `width` characters that is safe to print.
 pub fn headline(text: &str, width: usize) -> String {
     let spaced = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);

@@ -54,7 +54,7 @@ fn steps(events: &[Event], provider: Provider) -> Result<Vec<Step>, String> {
         match event {
             Event::Reasoning { text } => step.reply.reasoning.push_str(text),
             Event::Message { text } => step.reply.content.push(text),
-            Event::ToolCall { name, input, .. } if input.as_str().is_some_and(|cut| cut.contains("left out ...]")) => {
+            Event::ToolCall { name, .. } if event.is_cut_call() => {
                 return Err(format!("the record holds only a part of a long call of `{name}`. Start before it"));
             }
             Event::ToolCall { id, name, input } => {
@@ -69,7 +69,7 @@ fn steps(events: &[Event], provider: Provider) -> Result<Vec<Step>, String> {
                 let (_, result) = open.ok_or_else(|| format!("the record holds no call for the result `{id}`"))?;
                 *result = Some(ToolResult { output: output.clone(), failed: *failed });
             }
-            Event::Notice { text } if text.starts_with("events left out") => {
+            _ if event.is_gap() => {
                 return Err("the record left out the middle of this long call. Start before the gap".into());
             }
             _ => {}

@@ -170,7 +170,7 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    Ok(text::decode(&std::fs::read(path).at("read", path)?).replace("\r\n", "\n"))
+    Ok(text::decode(&std::fs::read(path).at("read", path)?))
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

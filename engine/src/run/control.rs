@@ -76,7 +76,7 @@ impl Runner {
         let run = self.record().root_of(run.clone())?;
         let mut step = Step::new(StepKind::Decision, &pending.hold.decision_key(), decision)?;
         step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(pending.since) };
-        crate::secrets::Secrets::from_environment(&[]).strike_json(&mut step.body);
+        self.load_harness(run.terms.harness)?.secrets().strike_json(&mut step.body);
         let id = &run.report.id;
         if run.report.status.is_final() || !self.record().add_decision(&run, &pending.run, &step)? {
             return Err(Error::input(format!(

@@ -135,7 +135,11 @@ impl Question {
     fn of(record: &Record, run: &StoredRun) -> Result<Option<Self>> {
         if let Some(pending) = record.pending(run)? {
             let (fingerprint, hold) = (pending.hold.fingerprint(), pending.hold);
-            let subject = if hold.gate == Gate::G1 { "Question" } else { "Reply" };
+            let subject = match hold.gate {
+                Gate::Admit => "Signal",
+                Gate::G1 => "Question",
+                _ => "Reply",
+            };
             let diff = Diff::of(&hold.patch, record)?;
             let (reason, text, checks) = (hold.reason, hold.text, hold.checks);
             return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));

@@ -13,7 +13,7 @@ pub type Settings = BTreeMap<String, String>;
 pub fn of(record: &Record, harness: Hash) -> Result<Settings> {
     let (frozen, mut settings) = (record.sealed::<Value>(harness)?, Settings::new());
     let keys = frozen["source"]["document"].as_object().into_iter().flatten();
-    for (key, value) in keys.filter(|(key, _)| !matches!(key.as_str(), "evolve" | "schedules" | "notify")) {
+    for (key, value) in keys.filter(|(key, _)| !matches!(key.as_str(), "evolve" | "schedules" | "notify" | "workers")) {
         flatten(key.clone(), value, &mut settings);
     }
     settings.retain(|path, _| !(path.starts_with("blocks.") && path.ends_with(".enabled")));

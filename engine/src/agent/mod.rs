@@ -1,5 +1,7 @@
 //! What the engine asks of an agent.
 
+mod transcript;
+
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -9,14 +11,11 @@ use serde_json::Value;
 
 use crate::error::Halt;
 use crate::harness::Fault;
+use crate::lock;
 use crate::process::Shell;
 use crate::progress::Activity;
-use crate::{lock, text};
 
-/// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
-const EVENTS_BYTES: usize = 8 << 20;
-/// The most that one text in an event may take.
-const EVENT_TEXT_BYTES: usize = 32 << 10;
+pub use transcript::{Event, Transcript};
 
 /// Something that answers a prompt, and may change the files of a workspace on the way.
 pub trait Agent: Send + Sync {
@@ -154,49 +153,6 @@ pub struct Allowance {
     pub wait: Duration,
 }
 
-/// Something that happened during a call.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Event {
-    Message {
-        text: String,
-    },
-    Reasoning {
-        text: String,
-    },
-    ToolCall {
-        id: String,
-        name: String,
-        input: Value,
-    },
-    ToolResult {
-        id: String,
-        output: String,
-        failed: bool,
-    },
-    /// Each token of a reply, with the entropy in nats of the distribution that it was drawn from.
-    Entropy {
-        tokens: Vec<(String, f32)>,
-    },
-    /// A retry, a compaction, a refusal by a hook, or what the program printed as errors.
-    Notice {
-        text: String,
-    },
-    /// An event of a kind that this version does not know, as it came.
-    Unknown {
-        raw: String,
-    },
-}
-
-/// What a call left besides its reply.
-#[derive(Debug, Default)]
-pub struct Transcript {
-    pub events: Vec<Event>,
-    pub usage: Usage,
-    pub waited: Duration,
-    sizes: Vec<usize>,
-}
-
 /// One call of an agent: what it is given, and where it reports as it goes, so that a failed call is accounted for too.
 pub struct Call<'a> {
     pub prompt: &'a str,
@@ -296,11 +252,7 @@ impl<'a> Call<'a> {
     /// Records an event, in bounded memory, and shows it.
     pub fn report(&self, event: Event) {
         self.show(Activity::Agent(&event));
-        let (event, size) = event.bounded();
-        let mut transcript = lock(&self.transcript);
-        transcript.events.push(event);
-        transcript.sizes.push(size);
-        transcript.thin();
+        lock(&self.transcript).push(event);
     }
 
     pub fn finish(self) -> Transcript {
@@ -308,58 +260,9 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Event {
-    fn bounded(mut self) -> (Self, usize) {
-        let size = match &mut self {
-            Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => shorten(text),
-            Self::ToolResult { output: text, .. } | Self::Unknown { raw: text } => shorten(text),
-            Self::Entropy { tokens } => tokens.len() * 32,
-            Self::ToolCall { input, .. } => {
-                let mut written = input.to_string();
-                if written.len() > EVENT_TEXT_BYTES {
-                    shorten(&mut written);
-                    *input = Value::String(written.clone());
-                }
-                written.len()
-            }
-        };
-        (self, size + EVENTS_BYTES / 8192)
-    }
-}
-
-fn shorten(text: &mut String) -> usize {
-    if text.len() > EVENT_TEXT_BYTES {
-        *text = text::excerpt(text, EVENT_TEXT_BYTES).into_owned();
-    }
-    text.len()
-}
-
-impl Transcript {
-    /// Drops the middle half of the events once they take too much room.
-    fn thin(&mut self) {
-        if self.sizes.iter().sum::<usize>() > EVENTS_BYTES {
-            let middle = self.events.len() / 4..self.events.len() * 3 / 4;
-            self.events.splice(middle.clone(), [Event::Notice { text: "events left out here, for room".into() }]);
-            self.sizes.splice(middle, [0]);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_flood_of_events_keeps_the_first_and_the_last_within_the_cap() {
-        let call = Call::new("", Shell::trusted(Path::new("/")), Path::new("/"), Duration::from_secs(1));
-        for number in 0..1000 {
-            call.report(Event::Message { text: format!("{number} {}", "x".repeat(40_000)) });
-        }
-        let events = call.finish().events;
-        assert!(matches!(events.first(), Some(Event::Message { text }) if text.starts_with("0 ")));
-        assert!(matches!(events.last(), Some(Event::Message { text }) if text.starts_with("999 ")));
-        assert!(serde_json::to_string(&events).unwrap().len() <= EVENTS_BYTES);
-    }
 
     #[test]
     fn unknown_usage_stays_unknown_until_something_is_reported() {

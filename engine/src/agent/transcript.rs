@@ -1,0 +1,138 @@
+//! What happens during a call, kept in bounded memory.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Usage;
+use crate::text;
+
+/// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
+const EVENTS_BYTES: usize = 8 << 20;
+/// The most that one text in an event may take.
+const EVENT_TEXT_BYTES: usize = 32 << 10;
+const GAP: &str = "events left out here, for room";
+
+/// Something that happened during a call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Event {
+    Message {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    ToolCall {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        id: String,
+        output: String,
+        failed: bool,
+    },
+    /// Each token of a reply, with the entropy in nats of the distribution that it was drawn from.
+    Entropy {
+        tokens: Vec<(String, f32)>,
+    },
+    /// A retry, a compaction, a refusal by a hook, or what the program printed as errors.
+    Notice {
+        text: String,
+    },
+    /// An event of a kind that this version does not know, as it came.
+    Unknown {
+        raw: String,
+    },
+}
+
+/// What a call left besides its reply.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    pub events: Vec<Event>,
+    pub usage: Usage,
+    pub waited: Duration,
+    sizes: Vec<usize>,
+}
+
+impl Event {
+    /// Whether it stands for events that there was no room for.
+    pub fn is_gap(&self) -> bool {
+        matches!(self, Self::Notice { text } if text == GAP)
+    }
+
+    /// Whether it is a tool call of which only the head and tail were kept.
+    pub fn is_cut_call(&self) -> bool {
+        matches!(self, Self::ToolCall { input: Value::String(input), .. } if text::is_excerpt(input))
+    }
+
+    fn bounded(mut self) -> (Self, usize) {
+        let size = match &mut self {
+            Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => shorten(text),
+            Self::ToolResult { output: text, .. } | Self::Unknown { raw: text } => shorten(text),
+            Self::Entropy { tokens } => tokens.len() * 32,
+            Self::ToolCall { input, .. } => {
+                let mut written = input.to_string();
+                if written.len() > EVENT_TEXT_BYTES {
+                    shorten(&mut written);
+                    *input = Value::String(written.clone());
+                }
+                written.len()
+            }
+        };
+        (self, size + EVENTS_BYTES / 8192)
+    }
+}
+
+fn shorten(text: &mut String) -> usize {
+    if text.len() > EVENT_TEXT_BYTES {
+        *text = text::excerpt(text, EVENT_TEXT_BYTES).into_owned();
+    }
+    text.len()
+}
+
+impl Transcript {
+    pub(super) fn push(&mut self, event: Event) {
+        let (event, size) = event.bounded();
+        self.events.push(event);
+        self.sizes.push(size);
+        self.thin();
+    }
+
+    /// Drops the middle half of the events once they take too much room.
+    fn thin(&mut self) {
+        if self.sizes.iter().sum::<usize>() > EVENTS_BYTES {
+            let middle = self.events.len() / 4..self.events.len() * 3 / 4;
+            self.events.splice(middle.clone(), [Event::Notice { text: GAP.into() }]);
+            self.sizes.splice(middle, [0]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_events_keeps_the_first_and_the_last_within_the_cap() {
+        let mut transcript = Transcript::default();
+        for number in 0..1000 {
+            transcript.push(Event::Message { text: format!("{number} {}", "x".repeat(40_000)) });
+        }
+        let events = transcript.events;
+        assert!(matches!(events.first(), Some(Event::Message { text }) if text.starts_with("0 ")));
+        assert!(matches!(events.last(), Some(Event::Message { text }) if text.starts_with("999 ")));
+        assert!(serde_json::to_string(&events).unwrap().len() <= EVENTS_BYTES && events.iter().any(Event::is_gap));
+    }
+
+    #[test]
+    fn a_tool_call_is_known_to_be_cut_only_where_it_was() {
+        let kept = |bytes: usize| {
+            let input = serde_json::json!({"content": "x".repeat(bytes)});
+            Event::ToolCall { id: "1".into(), name: "write_file".into(), input }.bounded().0
+        };
+        assert_eq!([kept(100), kept(EVENT_TEXT_BYTES)].map(|event| event.is_cut_call()), [false, true]);
+    }
+}
