@@ -37,15 +37,24 @@ const MANIFESTS: &str = "package.json package-lock.json npm-shrinkwrap.json yarn
     packages.lock.json mix.exs mix.lock pubspec.yaml pubspec.lock Package.swift Package.resolved .tool-versions";
 
 /// A table, taken apart once so that asking it about every file of a large tree is cheap.
-struct Names(Vec<Vec<&'static str>>);
+struct Names(Vec<(Letters, Vec<&'static str>)>);
+
+/// The bytes of some text as a set, in which bytes 128 apart count as one. It rules out most patterns in one step.
+type Letters = u128;
+
+fn letters(text: &str) -> Letters {
+    text.bytes().fold(0, |letters, byte| letters | 1 << (byte % 128))
+}
 
 impl Names {
     fn new(table: &'static str) -> Self {
-        Self(table.split_whitespace().map(|pattern| pattern.split('*').collect()).collect())
+        let patterns = table.split_whitespace().map(|pattern| Vec::from_iter(pattern.split('*')));
+        Self(patterns.map(|pieces| (letters(&pieces.concat()), pieces)).collect())
     }
 
     fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|pieces| match pieces[..] {
+        let lacking = !letters(name);
+        self.0.iter().filter(|(needed, _)| needed & lacking == 0).any(|(_, pieces)| match pieces[..] {
             [whole] => name == whole,
             [first, last] => name.strip_prefix(first).is_some_and(|rest| rest.ends_with(last)),
             [_, middle, ..] => name.contains(middle),
@@ -61,15 +70,23 @@ macro_rules! listed {
     }};
 }
 
-/// The outermost folder of tests that holds `path`.
-pub fn test_folder(path: &str) -> Option<&str> {
-    let holds_tests = |name| listed!(TEST_FOLDERS, name) || (name == "spec" && listed!(SPEC_FILES, file_name(path)));
-    ancestors(path).find(|folder| holds_tests(file_name(folder)))
+pub fn is_test(path: &str) -> bool {
+    tests_among([path]).next().is_some()
 }
 
-pub fn is_test(path: &str) -> bool {
-    let name = file_name(path);
-    test_folder(path).is_some() || (listed!(TEST_FILES, name) && !listed!(PROSE, name))
+/// The tests among `paths`, each with the outermost folder of tests that holds it. Neighbours share the work.
+pub fn tests_among<'a>(paths: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    let (mut folder, mut of_tests, mut of_specs) = ("", None, None);
+    paths.into_iter().filter_map(move |path| {
+        let name = file_name(path);
+        if std::mem::replace(&mut folder, &path[..path.len() - name.len()]) != folder {
+            let outermost = |holds: fn(&str) -> bool| ancestors(path).find(|folder| holds(file_name(folder)));
+            of_tests = outermost(|name| listed!(TEST_FOLDERS, name));
+            of_specs = outermost(|name| name == "spec" || listed!(TEST_FOLDERS, name));
+        }
+        let holder = if of_specs.is_some() && listed!(SPEC_FILES, name) { of_specs } else { of_tests };
+        (holder.is_some() || (listed!(TEST_FILES, name) && !listed!(PROSE, name))).then_some((path, holder))
+    })
 }
 
 pub fn configures_runner(path: &str) -> bool {

@@ -7,12 +7,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::thread::ScopedJoinHandle;
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, OFlags, Stat, statat};
 
 use super::tree::Mode;
 use crate::error::{Context, Result};
+use crate::lock;
 
 const FOLDER_PERMISSIONS: u32 = 0o755;
 const MOST_THREADS: usize = 8;
@@ -119,6 +121,7 @@ pub fn walk(root: &Path, enter: impl Fn(&str, &Stamp) -> bool + Sync) -> Result<
     while !level.is_empty() {
         let listings = in_parallel(&level, 8, |prefix| list(root, prefix))?;
         level.clear();
+        all.found.reserve(listings.iter().map(|listing| listing.found.len()).sum());
         for mut listing in listings {
             let folders = listing.found.iter().filter(|(path, stamp)| stamp.is_folder() && enter(path, stamp));
             level.extend(folders.map(|(path, _)| format!("{path}/")));
@@ -180,16 +183,31 @@ pub fn in_parallel<T: Sync, R: Send>(
     if items.len() < 2 * grain {
         return share(items);
     }
-    let threads = (items.len() / grain).min(*CORES).min(MOST_THREADS);
+    // Each thread takes the next share that is left, so one that gets less of a core holds up no other.
+    let shares = Mutex::new(items.chunks(grain).enumerate());
+    let next = || lock(&shares).next();
+    let take_shares = || Vec::from_iter(std::iter::from_fn(next).map(|(place, items)| (place, share(items))));
+    let mut done = std::thread::scope(|scope| {
+        let threads = (items.len() / grain).min(*CORES).min(MOST_THREADS);
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(take_shares)).collect();
+        Vec::from_iter(take_shares().into_iter().chain(helpers.into_iter().flat_map(join)))
+    });
+    done.sort_unstable_by_key(|(place, _)| *place);
+    let mut results = Vec::with_capacity(items.len());
+    done.into_iter().try_for_each(|(_, share)| share.map(|share| results.extend(share)))?;
+    Ok(results)
+}
+
+/// Does two things at once, the second on this thread.
+pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
-        let mut results = Vec::with_capacity(items.len());
-        for worker in workers {
-            results.append(&mut worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(results)
+        let (one, other) = (scope.spawn(one), other());
+        (join(one), other)
     })
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn reopen(folder: &Path, stamp: &Stamp) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Making a workspace hold exactly a tree, whatever was done in it, by touching only what differs.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -7,13 +9,17 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
 use super::caches::Shelf;
-use super::disk::{self, Stamp};
+use super::disk::{self, Listing, Stamp};
 use super::index::{self, Seen};
 use super::mirror::Mirror;
 use super::slot::{Side, Workspace};
+use super::template;
 use super::tree::{Entry, Mode, Patch, Tree, ancestors, folder_of};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Result};
+
+/// From this many files on, a thread saves more than it costs.
+const LARGE_TREE: usize = 1000;
 
 #[derive(Clone, Copy)]
 enum Wanted<'a> {
@@ -29,7 +35,7 @@ impl<'a> Plan<'a> {
     /// The tree outranks the mirrors.
     fn new(tree: &'a Tree, mirrors: [&'a Mirror; 2]) -> Self {
         let mut items: Vec<_> = tree.iter().map(|(path, entry)| (path.as_str(), Wanted::Stored(*entry))).collect();
-        items.extend(ways(items.iter().map(|(path, _)| *path)));
+        items.extend(ways(tree.iter().map(|(path, _)| path.as_str())).map(|folder| (folder, Wanted::Folder)));
         for mirror in mirrors {
             let copies = mirror.items.iter().map(|(path, entry)| {
                 (path.as_str(), entry.map_or(Wanted::Folder, |entry| Wanted::Copied(entry, mirror)))
@@ -50,20 +56,15 @@ impl<'a> Plan<'a> {
         self.0.binary_search_by(|(planned, _)| (*planned).cmp(path)).ok().map(|place| self.0[place].1)
     }
 
-    fn has_folder(&self, path: &str) -> bool {
-        matches!(self.get(path), Some(Wanted::Folder))
-    }
-
     fn has_room_for(&self, path: &str) -> bool {
         self.get(path).is_none() && ancestors(path).all(|way| matches!(self.get(way), None | Some(Wanted::Folder)))
     }
 }
 
 /// The folders that lead to `paths`, some more than once.
-fn ways<'a>(paths: impl Iterator<Item = &'a str>) -> Vec<(&'a str, Wanted<'a>)> {
+fn ways<'a>(paths: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
     let mut last = "";
-    let firsts = paths.filter(|path| std::mem::replace(&mut last, folder_of(path)) != last);
-    firsts.flat_map(ancestors).map(|folder| (folder, Wanted::Folder)).collect()
+    paths.filter(move |path| std::mem::replace(&mut last, folder_of(path)) != last).flat_map(ancestors)
 }
 
 /// Something that lies in the root.
@@ -81,17 +82,31 @@ impl Workspace {
     ///
     /// A file that anything has touched is written anew even if it reads the same, so no build tool can miss a change.
     pub fn lay(&mut self, start: &Tree, patch: &Patch, side: Side, blobs: &dyn Blobs) -> Result<()> {
-        let (tree, template) = (start.patched(patch), self.pool.0.templates.of(start, blobs)?);
-        let kept = std::mem::take(&mut self.kept.mirror);
-        let outcome = self.carry_out(&Plan::new(&tree, [&template.mirror, &kept]), side, blobs);
+        let (tree, kept, template) = (start.patched(patch), std::mem::take(&mut self.kept.mirror), OnceCell::new());
+        let plan = || -> Result<Plan<'_>> {
+            let made = self.pool.0.templates.of(start, blobs)?;
+            Ok(Plan::new(&tree, [&template.get_or_init(|| made).mirror, &kept]))
+        };
+        let survey = || self.survey(&tree, &kept);
+        let (listing, plan) = if tree.len() < LARGE_TREE { (survey(), plan()) } else { disk::both(survey, plan) };
+        let outcome = plan.and_then(|plan| self.carry_out(&plan, listing?, side, blobs));
         (self.kept.mirror, self.laid) = (kept, tree);
         outcome?;
         disk::empty_folder(self.tmp())?;
         disk::empty_folder(self.inputs())
     }
 
-    fn carry_out(&mut self, plan: &Plan<'_>, side: Side, blobs: &dyn Blobs) -> Result<()> {
-        let (root, stays) = (self.root().to_owned(), self.clear(plan)?);
+    /// Lists the root, and every folder in it that a plan for these files can have or that leads to a cache.
+    fn survey(&self, tree: &Tree, kept: &Mirror) -> Result<Listing> {
+        let mut folders = HashSet::from(template::FOLDERS);
+        folders.extend(ways(tree.iter().map(|(path, _)| path.as_str())));
+        folders.extend(ways(kept.items.iter().map(|(path, _)| path.as_str())));
+        folders.extend(kept.items.iter().filter(|(_, entry)| entry.is_none()).map(|(path, _)| path.as_str()));
+        disk::walk_own(self.root(), |path| folders.contains(path) || self.caches.lies_below(path))
+    }
+
+    fn carry_out(&mut self, plan: &Plan<'_>, listing: Listing, side: Side, blobs: &dyn Blobs) -> Result<()> {
+        let (root, stays) = (self.root().to_owned(), self.clear(plan, listing)?);
         self.hand_to(Some(side))?;
         let missing: Vec<_> = plan.0.iter().zip(&stays).filter(|(_, stays)| !**stays).map(|(item, _)| *item).collect();
         for (path, _) in missing.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Folder)) {
@@ -115,9 +130,8 @@ impl Workspace {
     }
 
     /// Shelves the caches, and removes all else that is not as planned. Tells for each item of the plan if it stays.
-    fn clear(&mut self, plan: &Plan<'_>) -> Result<Vec<bool>> {
+    fn clear(&mut self, plan: &Plan<'_>, listing: Listing) -> Result<Vec<bool>> {
         let (root, index) = (self.root(), &self.memory.index);
-        let listing = disk::walk_own(root, |path| plan.has_folder(path) || self.caches.lies_below(path))?;
         let (mut place, mut seen) = (index::in_order(plan.0.iter().map(|(path, _)| *path).zip(0..)), index.in_order());
         let found =
             listing.found.iter().map(|(path, stamp)| Found { path, stamp, place: place(path), seen: seen(path) });

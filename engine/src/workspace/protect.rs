@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::conventions::{RUNNER_PATHS, configures_runner, is_test, runner_module, test_folder};
+use super::conventions::{RUNNER_PATHS, configures_runner, is_test, runner_module, tests_among};
 use super::globs::Globs;
 use super::manifests;
 use super::tree::{Change, Mode, Patch, RelPath, Tree, ancestors, file_name, link_destination};
@@ -86,9 +86,13 @@ impl Protection {
 
     fn describe_default(&self) -> Vec<String> {
         let paths = self.start.iter().map(|(path, _)| path.as_str());
-        let tests = paths.filter(|path| is_test(path) && !self.is_always(path) && !self.allows(path));
-        let places: BTreeSet<(bool, &str)> =
-            tests.map(|path| test_folder(path).map_or((true, path), |folder| (false, folder))).collect();
+        let mut places: BTreeSet<(bool, &str)> = BTreeSet::new();
+        for (path, folder) in tests_among(paths) {
+            let place = folder.map_or((true, path), |folder| (false, folder));
+            if !places.contains(&place) && !self.is_always(path) && !self.allows(path) {
+                places.insert(place);
+            }
+        }
         let name =
             |(is_file, path): (bool, &str)| if is_file { path.into() } else { format!("the files now in {path}/") };
         let mut items = abridge(places.into_iter().map(name).collect());

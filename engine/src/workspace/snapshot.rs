@@ -24,15 +24,12 @@ pub fn snapshot(from: &Path, leave_out: &[PathBuf], cache_dir: &Path, blobs: &dy
     let index_file = storage::snapshot_index(cache_dir, &from);
     let checked = index::now();
     // Git takes about as long to name the files as it takes to stamp them, and most are those of the last time.
-    let ((known, early), named) = std::thread::scope(|scope| {
-        let early = scope.spawn(|| {
-            let known = Index::load(&index_file);
-            let early = stamps(&from, &Vec::from_iter(known.files.iter().map(|(path, _)| path.as_str())));
-            (known, early.unwrap_or_default())
-        });
-        let named = paths(&from, "", &left_out);
-        (early.join().unwrap_or_default(), named)
-    });
+    let stamp_known = || {
+        let known = Index::load(&index_file);
+        let early = stamps(&from, &Vec::from_iter(known.files.iter().map(|(path, _)| path.as_str())));
+        (known, early.unwrap_or_default())
+    };
+    let ((known, early), named) = disk::both(stamp_known, || paths(&from, "", &left_out));
     let early = known.files.iter().zip(early).filter_map(|((path, _), stamp)| Some((path.as_str(), stamp?)));
     let mut files = without_linked_folders(list(&from, named?, &left_out, &Vec::from_iter(early))?);
     files.sort_by(|one, other| one.path.cmp(&other.path));

@@ -15,7 +15,7 @@ use super::mirror::Mirror;
 use super::storage::{self, Lease};
 use super::tree::Tree;
 use crate::blobs::{Blobs, Hash};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::lock;
 
 /// How many templates a process holds open.
@@ -26,6 +26,10 @@ const DISK_BUDGET: u64 = 2 << 30;
 /// How many of the latest templates a new one may take packs from. A small tree is quicker to write anew.
 const DONORS: usize = 4;
 const SMALL_TREE: usize = 200;
+
+/// Every folder that a template may bring to a workspace.
+pub const FOLDERS: [&str; 6] =
+    [".git", ".git/info", ".git/objects", ".git/objects/pack", ".git/refs", ".git/refs/heads"];
 
 const MADE: &str = "made";
 /// Holds the size of all that was made.
@@ -79,6 +83,9 @@ impl Templates {
         let _ = (turn.set_modified(SystemTime::now()), turn.unlock());
         let root = folder.join(MADE).join(repository::ROOT);
         let mut found = disk::walk(&root, |_, _| true)?.found;
+        if let Some((path, _)) = found.iter().find(|(path, stamp)| stamp.is_folder() && !FOLDERS.contains(&&**path)) {
+            return Err(Error::machine(format!("{} has a stray folder {path}: `pipe gc` removes it", root.display())));
+        }
         // No file here is ever written twice, and a pack is the same in each template that links to it.
         found.iter_mut().for_each(|(_, stamp)| *stamp = Stamp { changed: 0, ..*stamp });
         Ok(Template { mirror: Mirror::new(&root, found), _lease: lease })

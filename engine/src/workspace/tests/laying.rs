@@ -60,6 +60,26 @@ proptest! {
 }
 
 #[test]
+fn a_tree_large_enough_for_threads_is_put_right_in_every_folder() {
+    let scratch = Scratch::new();
+    let file = |number: u32| (format!("{}/{}/{number}", number % 20, number % 3), Mode::File, Vec::new());
+    let start = scratch.tree_of(&(0..1200).map(file).collect());
+    let mut workspace = scratch.lease(&scratch.recipe(), &start);
+    let script = "for folder in $(find . -type d); do touch $folder/planted; done; rm 0/0/0; echo x > 19/2/1199";
+    scratch.turn(&mut workspace, &start, Side::Agent, script);
+    let left = scratch.turn(&mut workspace, &start, Side::Gate, "find . -name planted; git status --porcelain");
+    assert_eq!((left.as_str(), read(workspace.root()).diff(&start)), ("", Patch::default()));
+}
+
+#[test]
+fn work_in_parallel_keeps_its_order_and_gives_the_first_error() {
+    let numbers = Vec::from_iter(0..1000);
+    assert_eq!(disk::in_parallel(&numbers, 7, |number| Ok(*number)).unwrap(), numbers);
+    let failing = |number: &i32| if *number < 500 { Ok(()) } else { Err(crate::Error::input(number.to_string())) };
+    assert_eq!(disk::in_parallel(&numbers, 7, failing).unwrap_err().to_string(), "500");
+}
+
+#[test]
 fn a_touched_file_gets_the_current_time_and_an_untouched_one_is_left_alone() {
     let scratch = Scratch::new();
     let start = scratch.tree(&[("touched", "1"), ("untouched", "2")]);

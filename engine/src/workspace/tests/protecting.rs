@@ -92,3 +92,18 @@ fn the_description_is_short_on_a_large_tree_and_empty_on_none() {
     assert_eq!((items.len(), &*items[0], &*items[11]), (13, "the files now in tests/", "and 490 more like these"));
     assert!(by_default(&Tree::default()).describe().is_empty());
 }
+
+#[test]
+fn a_file_is_a_test_or_not_whatever_its_neighbours_are() {
+    let paths = "a/b.py a/spec/api.yaml a/spec/b.rb a/spec/tests/b.rb a/spec/tests/c.py a/tests/b a/z.py é_test.py z";
+    assert_eq!(
+        Vec::from_iter(conventions::tests_among(paths.split(' '))),
+        [
+            ("a/spec/b.rb", Some("a/spec")),
+            ("a/spec/tests/b.rb", Some("a/spec")),
+            ("a/spec/tests/c.py", Some("a/spec/tests")),
+            ("a/tests/b", Some("a/tests")),
+            ("é_test.py", None),
+        ]
+    );
+}
