@@ -46,8 +46,8 @@ impl RelPath {
 fn is_plain(path: &str) -> bool {
     let is_odd = |before: u8, byte: u8| (byte == 0) | (before == b'/') & ((byte == b'/') | (byte == b'.'));
     let pairs = path.bytes().zip(path.bytes().skip(1));
-    !(path.is_empty() || path.starts_with(['/', '.', '\0']) || path.ends_with('/'))
-        && !pairs.fold(false, |odd, (before, byte)| odd | is_odd(before, byte))
+    let has_odd_end = path.is_empty() || path.starts_with(['/', '.', '\0']) || path.ends_with('/');
+    !pairs.fold(has_odd_end, |odd, (before, byte)| odd | is_odd(before, byte))
 }
 
 impl TryFrom<String> for RelPath {
