@@ -4,7 +4,8 @@
 
 Runs pipe (PIPE_BIN) beside a bash loop, and beside LangGraph and Inspect where this Python has them
 (pip install langgraph langgraph-checkpoint-sqlite inspect-ai). Medians of five interleaved runs.
-Exits 1 when pipe takes over three times the bash loop's wall time for 200 tasks.
+Exits 1 when pipe takes over three times the bash loop's wall time for 200 tasks, or over a twentieth of LangGraph's
+for one.
 """
 
 from __future__ import annotations
@@ -93,13 +94,17 @@ def seconds(name: str, tasks: int) -> float:
     return took
 
 
+def compare(names: list[str], tasks: int) -> dict[str, float]:
+    rounds = [[seconds(name, tasks) for name in names] for _ in range(5)]
+    median = dict(zip(names, map(statistics.median, zip(*rounds))))
+    print(f"Tasks: {tasks}")
+    for name, took in median.items():
+        ratios = f"{took / median['bash']:7.2f}x bash {took / median['pipe']:7.2f}x pipe"
+        print(f"  {name:10} {took * 1000:9.1f} ms {ratios}", flush=True)
+    return median
+
+
 if __name__ == "__main__":
     names = ["bash", "pipe", *(peer for peer in ("langgraph", "inspect_ai") if importlib.util.find_spec(peer))]
-    for tasks in (1, 200):
-        rounds = [[seconds(name, tasks) for name in names] for _ in range(5)]
-        median = dict(zip(names, map(statistics.median, zip(*rounds))))
-        print(
-            f"{tasks} tasks:",
-            ", ".join(f"{name} {took:.3f} s ({took / median['bash']:.1f}x)" for name, took in median.items()),
-        )
-    sys.exit(median["pipe"] > 3 * median["bash"])
+    one, many = (compare(names, tasks) for tasks in (1, 200))
+    sys.exit(many["pipe"] > 3 * many["bash"] or ("langgraph" in one and one["langgraph"] < 20 * one["pipe"]))
