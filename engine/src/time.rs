@@ -24,6 +24,7 @@ impl Span {
     pub fn parse(text: &str) -> Result<Self, String> {
         let length = match text.trim().parse::<f64>() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) if !is_modest(text) => None,
             Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
         };
         let length = length.filter(|length| !length.is_zero() && *length <= LONGEST);
@@ -31,6 +32,12 @@ impl Span {
             .map(Self)
             .ok_or_else(|| format!("`{text}` is no length of time above 0 and within 10 years, such as 90s, 20m or 7d"))
     }
+}
+
+/// Whether its parts cannot add up to 2^64 seconds, at which `humantime` panics.
+fn is_modest(text: &str) -> bool {
+    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit() && !letter.is_whitespace());
+    text.len() <= 200 && numbers.all(|number| number.chars().filter(char::is_ascii_digit).count() <= 10)
 }
 
 impl fmt::Display for Span {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fs::File;
 use std::path::Path;
+use std::process::Command;
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -27,6 +28,12 @@ const READERS: [&[&str]; 9] = [
     &["trace", "inspect", "last"],
     &["trace", "export", "last", "--format", "atif"],
 ];
+
+fn ran(command: &mut Command) -> Ran {
+    let done = command.output().unwrap();
+    let [out, err] = [done.stdout, done.stderr].map(|printed| String::from_utf8(printed).unwrap());
+    Ran { code: done.status.code().unwrap(), out, err }
+}
 
 #[track_caller]
 fn must_name(ran: &Ran, causes: &[&str], place: &Path) {
@@ -111,6 +118,17 @@ fn a_command_that_runs_out_of_room_is_not_judged_by_that() {
 
 #[test]
 #[ignore = "mounts file systems: .ci/faults.sh runs it"]
+fn a_gate_that_only_speaks_of_a_full_disk_has_failed() {
+    with_own_mounts(|| {
+        let project = Project::new();
+        let _disk = Mount::large(&project.top.join("cache"));
+        project.harness(FIX, json!({"blocks": {"gates": {"g2": [{"run": "echo No space left on device; false"}]}}}));
+        assert_eq!(project.run(&[], 1)["status"], "rejected");
+    });
+}
+
+#[test]
+#[ignore = "mounts file systems: .ci/faults.sh runs it"]
 fn a_read_only_folder_is_named_and_nothing_is_lost() {
     use scenes::{APPLY, APPROVE, BATCH, PROMOTE, ROLLBACK, RUN, STUDY};
     with_own_mounts(|| {
@@ -184,14 +202,29 @@ fn a_record_that_cannot_be_written_can_be_read() {
 }
 
 #[test]
+#[ignore = "makes a user namespace: .ci/faults.sh runs it"]
+fn a_project_that_the_user_may_not_write_is_named_and_can_be_read() {
+    let scene = scenes::APPLY.rehearse();
+    let project = &scene.project;
+    let chmod = |mode| assert!(project.command("chmod").args(["-R", mode, "."]).status().unwrap().success());
+    // With no user mapped, not even root is let past the permissions.
+    let pipe = |args: &[&str]| ran(project.command("unshare").args(["--user", env!("CARGO_BIN_EXE_pipe")]).args(args));
+    scene.reset();
+    chmod("a-w");
+    let (written, read) = ([pipe(scene.command), pipe(&["run", "x"])], READERS.map(pipe));
+    chmod("u+w");
+    written.iter().for_each(|ran| must_name(ran, &["permission denied"], &project.dir));
+    read.into_iter().for_each(|ran| drop(ran.exits(0)));
+    scene.must_recover(&["resume"], &[]);
+}
+
+#[test]
 fn a_full_standard_output_is_an_error_that_loses_no_work() {
     for script in [scenes::RUN, scenes::WIDE_BATCH, scenes::APPLY] {
         let scene = script.rehearse();
         scene.reset();
         let mut pipe = scene.project.command(env!("CARGO_BIN_EXE_pipe"));
-        let done = pipe.args(scene.command).stdout(File::create("/dev/full").unwrap()).output().unwrap();
-        let err = String::from_utf8(done.stderr).unwrap();
-        let ran = Ran { code: done.status.code().unwrap(), out: String::new(), err };
+        let ran = ran(pipe.args(scene.command).stdout(File::create("/dev/full").unwrap()));
         must_name(&ran, &FULL, Path::new("standard output"));
         must_recover(&scene, &ran);
     }

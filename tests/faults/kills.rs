@@ -90,7 +90,7 @@ fn a_few_kills_lose_and_repeat_nothing() {
 #[test]
 #[ignore = "takes a minute: .ci/faults.sh runs it"]
 fn the_short_commands_are_whole_or_undone_at_every_moment() {
-    for script in [scenes::APPLY, scenes::PROMOTE, scenes::ROLLBACK] {
+    for script in [scenes::APPLY, scenes::PROMOTE, scenes::ROLLBACK, scenes::APPROVE_EXPLANATION] {
         let (scene, mut tally) = (script.rehearse(), Tally::default());
         assert!((1..=scene.moments).all(|moment| kill_and_resume(&scene, moment, None, &mut tally)));
         println!("{}: {tally:?}", script.name);
@@ -99,15 +99,17 @@ fn the_short_commands_are_whole_or_undone_at_every_moment() {
 
 #[test]
 fn a_kill_just_as_a_decision_is_recorded_leaves_no_run_stuck() {
-    let scene = scenes::APPROVE.rehearse();
-    let is_decided = |moment: &usize| {
-        scene.reset();
-        tracer::run(&scene.project, scene.command, *moment, tracer::kill);
-        scene.project.pipe(&["runs", "--json"]).one()["status"] != "waiting"
-            || scene.project.pipe(&["show", "last", "--json"]).one()["fingerprint"].is_null()
+    let is_decided = |scene: &Scene| {
+        let record = rusqlite::Connection::open(scene.project.dir.join(".pipe/record.db")).unwrap();
+        record.prepare("SELECT 1 FROM steps WHERE kind = 'decision'").unwrap().exists([]).unwrap()
     };
-    let first = 1 + Vec::from_iter(1..scene.moments).partition_point(|moment| !is_decided(moment));
-    assert!((first..first + 12).step_by(3).all(|moment| kill_and_resume(&scene, moment, None, &mut Tally::default())));
+    for script in [scenes::APPROVE, scenes::REJECT, scenes::APPROVE_PIPE] {
+        let (scene, mut tally) = (script.rehearse(), Tally::default());
+        let first = scene.first_moment_when(is_decided);
+        assert!(
+            [first - 1, first, first + 3].into_iter().all(|moment| kill_and_resume(&scene, moment, None, &mut tally))
+        );
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod kills;
 mod mounts;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod sabotage;
 mod scenes;
 mod state;
 #[path = "../studied/mod.rs"]

@@ -30,6 +30,12 @@ impl Mount {
         Self::new(&["-t", "tmpfs", "-o", "size=16m,nr_inodes=2000"], Path::new("small"), folder)
     }
 
+    /// It takes no more memory than is written to it.
+    pub fn large(folder: &Path) -> Self {
+        fs::create_dir_all(folder).unwrap();
+        Self::new(&["-t", "tmpfs", "-o", "size=2g"], Path::new("large"), folder)
+    }
+
     pub fn read_only(path: &Path) -> Self {
         Self::new(&["--bind", "-o", "ro"], path, path)
     }

@@ -40,6 +40,8 @@ pub const APPLY: Script = script("apply", verified, &["apply", "last"]);
 pub const PROMOTE: Script = script("promote", proven, &["promote", "last"]);
 pub const ROLLBACK: Script = script("rollback", promoted, &["rollback"]);
 pub const APPROVE: Script = script("approve", waiting, &["approve", "last"]);
+pub const APPROVE_PIPE: Script = script("approve, for a sub-pipe", waiting_in_a_pipe, &["approve", "last"]);
+pub const APPROVE_EXPLANATION: Script = script("approve, at G3", explained, &["approve", "last"]);
 pub const REJECT: Script = script("reject", waiting, &["reject", "last", "--reason", "not so"]);
 
 const fn script(name: &'static str, prepare: fn() -> Project, command: &'static [&'static str]) -> Script {
@@ -69,6 +71,18 @@ impl Script {
 }
 
 impl Scene {
+    /// Begins anew, kills the command at `moment`, and tells whether what is left `holds`.
+    pub fn kill_and_tell(&self, moment: usize, holds: impl Fn(&Self) -> bool) -> bool {
+        self.reset();
+        tracer::run(&self.project, self.command, moment, tracer::kill);
+        holds(self)
+    }
+
+    /// For something that `holds` after a kill at one moment, and at every later one.
+    pub fn first_moment_when(&self, holds: impl Fn(&Self) -> bool) -> usize {
+        1 + Vec::from_iter(1..self.moments).partition_point(|moment| !self.kill_and_tell(*moment, &holds))
+    }
+
     /// The workspaces stay as the last fault left them.
     pub fn reset(&self) {
         let Project { top, dir, probe, .. } = &self.project;
@@ -141,6 +155,21 @@ fn verified() -> Project {
 fn waiting() -> Project {
     let project = project(&mender(RESHAPE), json!({"blocks": {"human": {"at": ["g2"]}}}));
     project.run(&["--apply"], 4);
+    project
+}
+
+fn waiting_in_a_pipe() -> Project {
+    let agent = json!({"kind": "command", "run": format!("{CALLED}; echo plan > plan")});
+    let pipes = json!({"plan": {"harness": {"agent": agent, "blocks": {"human": {"at": ["g2"]}}}}});
+    let project = project(&mender(RESHAPE), json!({"blocks": {"composition": {"pipes": pipes}}}));
+    project.run(&[], 4);
+    project
+}
+
+fn explained() -> Project {
+    let project = project(&mender(RESHAPE), json!({"blocks": {"human": {"at": ["g3"]}}}));
+    project.run(&[], 0);
+    project.pipe(&["understand", "last", "--explain", "It subtracted.", "--note", "history=Mind the sign."]).exits(4);
     project
 }
 

@@ -11,7 +11,10 @@ use crate::rig::Project;
 use crate::scenes::Scene;
 
 /// Each names what it finds in the same way whichever process did the work.
-const SUMMARIES: [&str; 6] = [
+const SUMMARIES: [&str; 7] = [
+    "SELECT concat_ws(' ', topic, body ->> 'grade', (SELECT json_type(report, '$.ttu_s') != 'null' FROM runs WHERE id = key),
+        (SELECT count(*) FROM memory WHERE kind = 'note')) FROM entries
+     WHERE topic = 'explanation' AND body ->> 'grade' != 'waiting'",
     "SELECT concat_ws(' ', kind, name, status, report ->> 'attempts', report -> 'changed', report -> 'applied',
         (SELECT group_concat(iif(kind = 'decision', kind, key), ' ' ORDER BY key) FROM steps
          WHERE run = runs.id AND key NOT LIKE '%~%' AND key != 'wiki')) FROM runs",

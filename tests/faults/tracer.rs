@@ -48,6 +48,11 @@ pub fn kill(pipe: Pid) {
 
 /// Runs `pipe`, calls `act` while it stands at the moment with that number, and returns when no process of it is left.
 pub fn run(project: &Project, args: &[&str], moment: usize, act: impl Fn(Pid)) -> Traced {
+    run_within(Duration::from_secs(60), project, args, moment, act)
+}
+
+/// `patience` is how long its processes may outlive `pipe`.
+pub fn run_within(patience: Duration, project: &Project, args: &[&str], moment: usize, act: impl Fn(Pid)) -> Traced {
     let mut command = project.command("sh");
     command.args(["-c", LAUNCH, "sh", env!("CARGO_BIN_EXE_pipe")]).args(args);
     #[expect(clippy::zombie_processes, reason = "`follow` reaps it")]
@@ -61,7 +66,7 @@ pub fn run(project: &Project, args: &[&str], moment: usize, act: impl Fn(Pid)) -
     let (code, moments) = follow(pipe, moment, act);
     let (closed, gone) = mpsc::channel();
     std::thread::spawn(move || closed.send(held.skip_until(0)));
-    assert!(gone.recv_timeout(Duration::from_secs(60)).is_ok(), "a process has outlived pipe {args:?}");
+    assert!(gone.recv_timeout(patience).is_ok(), "a process has outlived pipe {args:?}");
     let [out, err] = ["out", "err"].map(|name| project.noted(name).join("\n"));
     Traced { ran: Ran { code, out, err }, moments }
 }

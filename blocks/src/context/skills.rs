@@ -1,10 +1,9 @@
 //! Agent Skills: a folder each, with a SKILL.md whose front matter names and describes it.
 
 use pipe_engine::block::Briefing;
-use pipe_engine::harness::Site;
+use pipe_engine::harness::{Site, yaml};
 use pipe_engine::run::Scope;
 use pipe_engine::text;
-use serde_json::Value;
 
 use super::markup;
 use crate::wiki::front_matter;
@@ -58,7 +57,7 @@ impl Skill {
     /// The best that can be made of it, and how it breaks its specification.
     pub fn parse(folder: &str, path: &str, text: &str) -> (Self, Vec<String>) {
         let (head, body) = front_matter(text);
-        let keys: Value = head.and_then(|head| serde_yaml::from_str(head).ok()).unwrap_or_default();
+        let keys = head.and_then(|head| yaml::parse(head, |_| false).ok()).unwrap_or_default();
         // A colon in a description is the commonest slip, and leaves the line readable.
         let line = |key: &str| head?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
         let field = |key: &str| keys[key].as_str().or_else(|| line(key)).map(str::trim).filter(|text| !text.is_empty());

@@ -7,12 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::blobs::Hash;
-use pipe_engine::harness::Harness;
+use pipe_engine::harness::{Harness, yaml};
 use pipe_engine::memory::{Draft, Version, Writer};
 use pipe_engine::record::Record;
 use pipe_engine::{Context, Result, text};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{NAME, PAGE, page};
 
@@ -104,7 +104,7 @@ impl<'a> Folder<'a> {
         if let Some((_, same)) = known.find(|(age, page)| is_current(*age, page) && page.body().trim() == body.trim()) {
             return Ok(same.seq);
         }
-        let keys: Value = head.and_then(|head| serde_yaml::from_str(head).ok()).unwrap_or_default();
+        let keys = head.and_then(|head| yaml::parse(head, |_| false).ok()).unwrap_or_default();
         let (asked, lineage) = (keys["asked"].as_str().unwrap_or_default(), &keys["lineage"]);
         let draft = Draft {
             cue: format!("{}\n{key}", page::cue(body.trim(), asked)),

@@ -1,10 +1,11 @@
 //! Prompts: minijinja, strict about unknown names, with values inserted as plain text.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::settings;
@@ -15,6 +16,8 @@ const NAMES: [&str; 6] = ["signal", "question", "attempt", "vars", "task", "base
 /// The most steps that one rendering may take. Each 64 bytes of text count as one, which caps the output too.
 const FUEL: u64 = 1_000_000;
 const NAME: &str = "prompt";
+/// The most operators in a tag, and the most `elif`. Each takes minijinja one call deeper, with no limit of its own.
+const LINKS: usize = 200;
 
 #[derive(Debug, Clone)]
 pub struct Template(Arc<Compiled>);
@@ -32,6 +35,7 @@ impl Template {
         if source.trim().is_empty() {
             return Err(Syntax { line: None, message: "the template is empty".into() });
         }
+        refuse_long_chains(source)?;
         let mut environment = Environment::new();
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -103,6 +107,29 @@ impl Compiled {
             _ => Ok(()),
         }
     }
+}
+
+fn refuse_long_chains(source: &str) -> Result<(), Syntax> {
+    const QUOTED: &str = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#;
+    const ASIDE: &str = r"\{#.*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw";
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let tag = format!(r"(?s){ASIDE}|\{{[{{%]((?:{QUOTED}|.)*?)(?:\}}\}}|%\}}|$)");
+        let link = format!(r"(?s){QUOTED}|([-+*/%~|.(\[]|(?-u:\b)(?:not|and|or|if|is)(?-u:\b))");
+        [tag, link].map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
+    });
+    // One this short cannot be at fault, and is spared building the patterns.
+    if source.len() <= LINKS {
+        return Ok(());
+    }
+    let ([tag, link], mut branches) = (&*PATTERNS, 0);
+    for code in tag.captures_iter(source).filter_map(|tag| tag.get(1)) {
+        branches += usize::from(code.as_str().trim_start_matches(['-', '+']).trim_start().starts_with("elif"));
+        if branches > LINKS || link.captures_iter(code.as_str()).filter(|link| link.get(1).is_some()).count() > LINKS {
+            let message = format!("a template may have up to {LINKS} operators in one tag, and {LINKS} `elif` in all");
+            return Err(Syntax { line: Some(source[..code.start()].matches('\n').count() + 1), message });
+        }
+    }
+    Ok(())
 }
 
 fn is_for_good(kind: ErrorKind) -> bool {

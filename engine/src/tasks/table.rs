@@ -11,6 +11,8 @@ use crate::text;
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many rows of titles and notes may stand above the header.
 const TITLE_ROWS: usize = 20;
+/// Each row gets a field for each named column, however short it is, so a small file could otherwise fill the memory.
+const COLUMNS: usize = 500;
 
 struct Header {
     separator: u8,
@@ -35,6 +37,10 @@ pub fn rows(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
     let mut seen = std::collections::BTreeSet::new();
     if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
         return Err(Syntax { line: Some(header.line), message: format!("two columns are named `{name}`") });
+    }
+    if seen.len() > COLUMNS {
+        let message = format!("it has {} columns, more than the limit of {COLUMNS}", seen.len());
+        return Err(Syntax { line: Some(header.line), message });
     }
     let body = &unspaced(&text[header.start..], header.separator);
     let (mut line, mut counted, mut rows) = (header.line, 0, Vec::new());
