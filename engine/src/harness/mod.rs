@@ -30,6 +30,7 @@ use crate::agent::{Agent, AgentKind};
 use crate::block::{Block, BlockKind, Role};
 use crate::gate::{Check, Gate};
 use crate::{Error, Result};
+pub(crate) use check::var_in_env;
 pub(crate) use files::read_limited;
 use files::{Files, Seen};
 pub(crate) use origin::error_at;

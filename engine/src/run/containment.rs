@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::error::{Context, Error, Result};
-use crate::harness::Harness;
 use crate::harness::spec::SandboxMode;
+use crate::harness::{Harness, var_in_env};
 use crate::process::sandbox::{self, Policy};
 use crate::secrets::{self, Environment};
 
@@ -58,13 +58,12 @@ pub fn environment(harness: &Harness) -> Environment {
     env.retain(|name, _| !MISLEADING.iter().any(|misleading| name == misleading));
     env.extend(harness.spec.env.iter().map(|(name, value)| (name.into(), value.into())));
     for (name, value) in &harness.spec.vars {
-        let name = name.to_uppercase().replace(|letter: char| !letter.is_alphanumeric(), "_");
         let value = match value {
             Value::String(text) => text.clone(),
             Value::Null => String::new(),
             other => other.to_string(),
         };
-        env.insert(format!("PIPE_VAR_{name}").into(), value.into());
+        env.insert(var_in_env(name).into(), value.into());
     }
     env.insert("PIPE_HARNESS_DIR".into(), harness.dir.clone().into());
     env
