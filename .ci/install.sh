@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs pipe from git and from its packages, and runs the README's example with each, outside the checkout.
-# The install from git takes the last commit. Both are debug builds that share the checkout's built dependencies.
+# Both are debug builds that share the checkout's built dependencies.
 set -eu
 cd "$(dirname "$0")/.."
 [ "${1:-}" != install ] || exit 0
@@ -28,7 +28,13 @@ install_and_use() {
     )
 }
 
-install_and_use from-git --locked --git "file://$checkout"
+# A repository of the files as they are now, committed or not. Its place is fixed, since cargo keeps a clone for each URL.
+repository=$target/ci-tools/install.git
+rm -rf "$repository"
+git init --quiet --bare "$repository"
+git --git-dir "$repository" --work-tree . add --all
+git --git-dir "$repository" --work-tree . -c user.name=ci -c user.email=ci@example.invalid commit --quiet --message Files
+install_and_use from-git --locked --git "file://$repository"
 
 cargo package --quiet --workspace --no-verify --allow-dirty --target-dir "$scratch/packed"
 mkdir "$scratch/packages"
