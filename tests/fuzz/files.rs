@@ -100,7 +100,8 @@ pub const PATTERNS: Target = Target {
     samples: || texts(&["tests/**§tests/a/b.py", "*.{rs,[a-c]?}§src/./é.rs", "/build/\n!\\#keep\n**/x §build/x"]),
     check: |input| {
         let ([pattern, path], blobs) = (parts(input), MemoryBlobs::default());
-        let Ok(path) = RelPath::new(&path) else { return };
+        // Each folder of a path is matched anew, and no file system takes a longer one.
+        let Ok(path) = RelPath::new(&path[..path.floor_char_boundary(4096)]) else { return };
         let (path, below) = (path.as_str(), format!("{path}/below"));
         let rules = tree(&[(".gitignore", &pattern), ("src/.gitignore", &pattern)], &blobs);
         let ignores = Ignores::new(&rules, None, &blobs).unwrap();

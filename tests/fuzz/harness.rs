@@ -107,7 +107,8 @@ pub const TEMPLATE: Target = Target {
         ])
     },
     check: |input| {
-        let [prompt] = parts(input);
+        // minijinja counts columns in 16 bits, which a syntax error past them overflows. Only a debug build minds.
+        let [prompt] = parts(&input[..input.len().min(usize::from(u16::MAX) - 1)]);
         let written = json!({"agent": "claude", "vars": {"a": 1}, "stages": {"answer": {"prompt": prompt}}});
         if let Ok(harness) = load(&written.to_string()) {
             let context = json!({"signal": "é", "question": "q", "attempt": 1, "vars": {"a": 1}, "task": {}});
