@@ -34,12 +34,12 @@ def environment(home: Path) -> dict[str, str]:
 @contextmanager
 def running(command: list[str], home: Path, ready: str) -> Iterator[None]:
     """Starts a program in a home of its own, and waits until it has printed `ready`."""
-    env, log = environment(home), home / "log"
+    env, log, deadline = environment(home), home / "log", time.monotonic() + 60
     with log.open("w") as output, subprocess.Popen(command, cwd=home, env=env, stdout=output, stderr=output) as process:
         try:
             while ready not in log.read_text():
-                if process.poll() is not None:
-                    raise RuntimeError(f"{command[0]} ended:\n{log.read_text()}")
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
                 time.sleep(0.05)
             yield
         finally:
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = [TEMPORAL, "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
-    with tempfile.TemporaryDirectory() as folder, running(server, Path(folder, "temporal"), f"127.0.0.1:{port}"):
+    with tempfile.TemporaryDirectory() as folder, running(server, Path(folder, "temporal"), "Temporal Server:"):
         one, four = (seconds(Path(folder, str(workers)), f"127.0.0.1:{port}", workers) for workers in (1, 4))
     runs = TRIALS + 2 * PAIRS
     print(f"{runs} runs of {WAIT_S} s: one worker {one:.1f} s, four {four:.1f} s, {one / four:.2f} times as fast")

@@ -138,8 +138,9 @@ fn key(hash: Hash) -> object_store::path::Path {
 }
 
 fn in_folder(folder: &Path) -> Result<Box<dyn ObjectStore>, String> {
-    // Only the last part is made, so that a share that is not mounted is an error.
-    match std::fs::create_dir(folder) {
+    // Only the last part is made, so that a share that is not mounted is an error. It will hold hidden checks, which
+    // must reach no commit and no workspace where it lies in a project.
+    match std::fs::create_dir(folder).and_then(|()| std::fs::write(folder.join(".gitignore"), "*\n")) {
         Err(cause) if !folder.is_dir() => Err(format!("cannot create it: {cause}")),
         _ => Ok(Box::new(LocalFileSystem::new_with_prefix(folder).map_err(|cause| causes(&cause))?)),
     }

@@ -60,6 +60,7 @@ fn a_study_counts_each_trial_once_though_a_worker_and_then_the_coordinator_are_k
     until("a trial that ends with no coordinator", || workers[0].said("run").iter().any(|run| run["id"] == held));
     assert!(record() == before, "a worker wrote the project's record");
 
+    project.pipe(&["gc", "--older-than", "0s"]).exits(0);
     let found = project.pipe(&["resume", "--json"]).exits(0).one();
     assert_eq!(
         [&found["verdict"], &found["trials"], &found["holdout"]["pairs"]],
@@ -173,6 +174,21 @@ fn a_broken_worker_is_tried_three_times_and_the_batch_can_be_resumed() {
     let _sound = fleet.worker(&project, "b");
     assert_eq!(project.pipe(&["resume", "--json"]).exits(0).one()["status"], "verified");
     assert_eq!(machines(&project), ["b"]);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_pair_whose_second_side_fails_hard_names_its_worker_and_is_run_whole_on_another() {
+    let script = format!("{NOTE}; test $MACHINE$(grep -c . $PROBE/visits) = a2 && exit 127; cost=1");
+    let mut project = study(&script, json!({"blocks": {"history": true}}));
+    let fleet = Fleet::start(&mut project);
+    let broken = fleet.worker(&project, "a");
+    let err = project.pipe(&["ablate", "history", "--pairs", "6"]).exits(3).err;
+    assert!(err.contains("on the worker a: the agent exited with code 127"), "{err}");
+    drop(broken);
+    let _sound = fleet.worker(&project, "b");
+    assert_eq!(project.pipe(&["resume", "--json"]).exits(0).one()["pairs"], 6);
+    assert_eq!(visits(&project).iter().filter(|visit| visit.machine == "b").count(), 2 * 6);
 }
 
 #[test]

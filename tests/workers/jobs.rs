@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, MEET, NOTE, RUN_BATCH, batch, machines, visits};
-use crate::rig::{FIDDLE, FIX, FIXED, GATE, Project, id};
-use crate::servers::{S3_SECRET, start_s3};
+use crate::rig::{FIDDLE, FIX, FIXED, GATE, Project, id, until};
+use crate::servers::{S3, S3_SECRET};
 use crate::studied::study;
 
 #[test]
@@ -54,15 +54,44 @@ fn a_batch_learns_and_applies_here_what_its_workers_verify() {
     let agent = format!("if test $PIPE_STAGE = wiki; then {page}; else {FIX}; echo $PIPE_TASK_ID >> log; fi");
     let plan = json!({"harness": {"agent": {"kind": "command", "run": format!("{NOTE}; echo a-plan")}}});
     let blocks = json!({"wiki": true, "history": true, "composition": {"pipes": {"plan": plan}}});
-    let mut project = batch(&agent, json!({"blocks": blocks}), &["first", "second"]);
+    let mut project = batch(
+        &agent,
+        json!({"blocks": blocks, "workspace": {"setup": "echo $MACHINE >> $PROBE/setups"}}),
+        &["first", "second"],
+    );
     let fleet = Fleet::start(&mut project);
     let _worker = fleet.worker(&project, "a");
     let runs = project.pipe(&["run", "--tasks", "tasks.jsonl", "--apply", "--json"]).exits(0).lines();
+    assert_eq!(BTreeSet::from_iter(project.noted("setups")), ["a".to_owned()].into());
     assert_eq!(project.read("log"), "first\nsecond\n");
     let told = Vec::from_iter(runs.iter().map(|run| project.prompts(run, "answer").remove(0)));
     assert!(told[0].contains("a-plan") && !told[0].contains("plus sign") && told[1].contains("plus sign"), "{told:?}");
     assert_eq!(project.show(&project.show(&runs[0])["pipes"][0])["output"], "a-plan\n");
     assert_eq!((visits(&project).len(), machines(&project)), (2 * 3, vec!["a".into()]));
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn a_worker_tells_what_it_does_and_a_store_in_the_project_stays_out_of_it() {
+    let mut project = batch(&format!("{FIX}; ls"), json!({}), &["one"]);
+    let store = project.dir.join("shared").display().to_string();
+    let fleet = Fleet::with_store(&mut project, &store);
+    let worker = fleet.worker(&project, "a");
+    let run = project.pipe(&RUN_BATCH).exits(0).one();
+    assert_eq!(run["output"], "add.sh\nharness.yaml\ntests\n");
+    assert!(!project.git(&["status", "--porcelain"]).contains("shared"));
+
+    until("the worker's last line", || !worker.said("run").is_empty());
+    let ready = json!({
+        "type": "worker", "name": "a", "temporal": fleet.server.address, "namespace": "default", "queue": "pipe",
+        "store": store, "jobs": 1,
+    });
+    let (taken, mut ended) = (worker.said("taken").remove(0), worker.said("run").remove(0));
+    assert_eq!(worker.said("worker"), [ready]);
+    assert_eq!(taken, json!({"type": "taken", "run": run["id"], "job": taken["job"].as_str().unwrap(), "task": "one"}));
+    // Only the coordinator knows how long it was in the queue.
+    ended["wait_s"] = run["wait_s"].clone();
+    assert_eq!(ended, run);
 }
 
 #[test]
@@ -118,7 +147,7 @@ fn files_too_large_for_one_request_travel_both_ways_through_s3() {
     let agent = format!("{FIX}; cat large > larger; echo more >> larger; echo key=$AWS_SECRET_ACCESS_KEY");
     let (mut project, large) = (batch(&agent, json!({}), &["one"]), "0123456789abcde\n".repeat(600_000));
     project.write("large", &large);
-    let _s3 = start_s3(&mut project);
+    let _s3 = S3::start(&mut project);
     let fleet = Fleet::with_store(&mut project, "s3://runs/of/pipe");
     let _worker = fleet.worker(&project, "a");
     let run = project.pipe(&RUN_BATCH).exits(0).one();

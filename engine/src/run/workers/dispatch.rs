@@ -134,11 +134,14 @@ impl Dispatch<'_> {
     /// Records what has come back. `None` where the runs were cut off.
     fn take_in(&self, trip: &str, receipt: Hash) -> Result<Option<Vec<Outcome>>> {
         let (record, exchange) = (self.runner.record(), &self.crew.exchange);
-        let Receipt { worker, parcel, fatal, mut abandoned, took_s, warnings } = exchange.get(receipt)?;
+        let Receipt { worker, mut parcel, fatal, mut abandoned, took_s, warnings } = exchange.get(receipt)?;
         if !parcel.runs.iter().map(|run| &run.report.id).eq(&self.ids) {
             return Err(Error::input(format!("the worker {worker} answered for other runs than it was given")));
         }
         warnings.iter().for_each(|warning| self.runner.warn(&format!("on the worker {worker}: {warning}")));
+        for run in parcel.runs.iter_mut().filter(|run| run.report.status == Status::Error) {
+            run.report.reason = run.report.reason.take().map(|reason| format!("on the worker {worker}: {reason}"));
+        }
         let is_whole = !fatal && parcel.runs.iter().all(|run| run.report.status != Status::Interrupted);
         // The rest of a pair might go to another worker, so half of one is worth nothing.
         let starts_over = self.ids.len() > 1 && !is_whole && !matches!(self.cancel.check(), Err(Halt::Stopped(_)));
