@@ -38,10 +38,14 @@ impl Worker {
         pipe_remote::require()?;
         let harness = app.file.exists().then(|| app.harness(&Overrides::default())).transpose()?;
         let (place, jobs) = (self.place(harness.as_deref())?, usize::from(self.jobs));
-        let closed = harness.map(|harness| harness.private_places()).unwrap_or_default();
         app.listen_for_signals()?;
-        let worker =
-            pipe_remote::Worker { place: place.clone(), name: self.name, jobs, closed, registry: app.registry.clone() };
+        let worker = pipe_remote::Worker {
+            place: place.clone(),
+            name: self.name,
+            jobs,
+            project: harness,
+            registry: app.registry.clone(),
+        };
         pipe_remote::serve(worker, &app.cancel, &|event| match event {
             Event::Ready { name, namespace } => {
                 let Place { address, queue, store, .. } = &place;

@@ -10,10 +10,9 @@ mod store;
 #[cfg(feature = "temporal")]
 mod temporal;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use pipe_engine::harness::Registry;
+use pipe_engine::harness::{Harness, Registry};
 use pipe_engine::record::{Report, StoredRun};
 use pipe_engine::{Error, Result};
 pub use settings::{DEFAULT_QUEUE, Place, SECTION, Settings};
@@ -37,8 +36,8 @@ pub struct Worker {
     pub name: Option<String>,
     /// How many runs or pairs it takes at once.
     pub jobs: usize,
-    /// What no command may read on this machine.
-    pub closed: Vec<PathBuf>,
+    /// The one that it was started in, if any.
+    pub project: Option<Arc<Harness>>,
     pub registry: Arc<Registry>,
 }
 

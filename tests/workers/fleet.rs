@@ -52,13 +52,14 @@ impl Fleet {
         self.worker_with(project, name, &[])
     }
 
-    /// It has a home and a cache of its own, and knows nothing of the project.
+    /// It starts in a folder of its name beside the project, and has a home and a cache of its own.
     pub fn worker_with(&self, project: &Project, name: &str, env: &[(&str, &str)]) -> Worker {
         let home = project.top.join(name);
-        fs::create_dir(&home).unwrap();
+        fs::create_dir_all(&home).unwrap();
         let mut command = project.command(env!("CARGO_BIN_EXE_pipe"));
         command.args(["worker", "--json", "--name", name, "--temporal", &self.server.address, "--store", &self.store]);
-        command.current_dir(&home).env("HOME", &home).env("PIPE_CACHE_DIR", home.join("cache")).env("MACHINE", name);
+        command.current_dir(&home).env("HOME", &home).env("MACHINE", name);
+        command.env("PIPE_CACHE_DIR", project.top.join(format!("cache-{name}")));
         command.stdout(File::create(home.join("out")).unwrap()).stderr(File::create(home.join("err")).unwrap());
         let process = Started(command.envs(env.iter().copied()).spawn().unwrap());
         let worker = Worker { name: name.to_owned(), process, home };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::fleet::{Fleet, RUN_BATCH, amend, batch, holds};
+use crate::fleet::{Fleet, RUN_BATCH, amend, batch, holds, machines};
 use crate::rig::{BROKEN, FIX, id};
 
 const SECRET: &str = "a-made-up-value-of-some-length";
@@ -74,6 +74,33 @@ fn commands_on_a_worker_reach_no_answer_and_write_only_their_workspace() {
     assert_eq!(project.noted("open"), ["open"; 3]);
     assert_eq!(std::fs::read(project.probe.join("read")).unwrap(), b"");
     assert!(!project.top.join("a/planted").exists() && project.read("add.sh") == BROKEN);
+}
+
+#[test]
+#[ignore = "needs servers"]
+fn gates_test_the_workspace_though_a_workers_tools_point_at_a_copy_of_the_project() {
+    let agent = "cat $VIRTUAL_ENV/../tasks.jsonl >> $PROBE/read; echo 'ANSWER = 5' > src/sums.py";
+    let gates = json!({"g2": [{"run": "python -c 'import sums; assert sums.ANSWER == 5'"}]});
+    let keys = json!({"blocks": {"gates": gates}, "evolve": {"tasks": "tasks.jsonl"}});
+    let mut project = batch(agent, keys, &["one"]);
+    let fleet = Fleet::start(&mut project);
+    project.write("src/sums.py", "ANSWER = 4\n").write(".gitignore", ".venv\n").commit("Sums");
+    project.git(&["clone", "-q", ".", "../clone"]);
+    // One worker shares the coordinator's folder, and the other is started in a clone.
+    for (name, copy) in [("beside", project.dir.clone()), ("clone", project.top.join("clone"))] {
+        let venv = copy.join(".venv");
+        assert!(
+            project.command("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).status().unwrap().success()
+        );
+        let packages = venv.join("lib").read_dir().unwrap().next().unwrap().unwrap().path().join("site-packages");
+        std::fs::write(packages.join("editable.pth"), copy.join("src").to_str().unwrap()).unwrap();
+        let path = format!("{}/bin:{}", venv.display(), project.env["PATH"].display());
+        let mut worker = fleet.worker_with(&project, name, &[("PATH", &path), ("VIRTUAL_ENV", venv.to_str().unwrap())]);
+        assert_eq!(project.pipe(&RUN_BATCH).exits(0).one()["failed_before"], true, "{name}");
+        worker.process.signal(rustix::process::Signal::TERM);
+        worker.process.0.wait().unwrap();
+    }
+    assert_eq!((machines(&project), project.noted("read")), (vec!["beside".into(), "clone".into()], vec![]));
 }
 
 #[test]

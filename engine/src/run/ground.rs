@@ -58,6 +58,7 @@ impl Ground {
             protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
             recipe: Recipe {
                 from: harness.from_dir(),
+                copies: harness.from_dir().map(|from| runner.copies_of(&from)).unwrap_or_default(),
                 setup: workspace.setup.clone(),
                 keep: workspace.keep.clone(),
                 cache: workspace.cache.clone(),

@@ -27,11 +27,12 @@ impl Workspace {
     pub fn adapt(&self, shell: &mut Shell) {
         git::clear_redirections(shell);
         let mut readable = Vec::new();
-        if let Some(from) = &self.from {
-            readable.extend(SEARCH_PATHS.iter().flat_map(|name| self.redirect_search_path(shell, name, from)));
-            readable.extend(self.adapt_python(shell, from));
+        if self.from.is_some() {
+            readable.extend(SEARCH_PATHS.iter().flat_map(|name| self.redirect_search_path(shell, name)));
+            readable.extend(self.adapt_python(shell));
             // Opening a folder that holds the project would open the project.
-            readable.retain(|path| path.canonicalize().is_ok_and(|path| !from.starts_with(path)));
+            let is_apart = |path: PathBuf| self.originals.iter().all(|original| !original.starts_with(&path));
+            readable.retain(|path| path.canonicalize().is_ok_and(is_apart));
         }
         self.activate_own_environment(shell);
         self.adapt_cargo(shell);
@@ -43,27 +44,31 @@ impl Workspace {
     /// Writes the file that redirects editable installs, if the starting tree has Python in it.
     pub(super) fn write_shim(&self) -> Result<Option<PathBuf>> {
         let has_python = || self.laid.iter().any(|(path, _)| path.as_str().ends_with(".py"));
-        let Some(from) = self.from.as_deref().filter(|_| has_python()) else { return Ok(None) };
+        if self.from.is_none() || !has_python() {
+            return Ok(None);
+        }
         let folder = self.folder.join("python");
-        let (file, links) =
-            (folder.join("sitecustomize.py"), [("project.link", from), ("workspace.link", self.root())]);
-        let is_linked = |(name, target): &(&str, &Path)| folder.join(name).read_link().is_ok_and(|now| now == *target);
-        if !(links.iter().all(is_linked) && fs::read(&file).is_ok_and(|bytes| bytes == SHIM.as_bytes())) {
+        let (file, project) = (folder.join("sitecustomize.py"), |number| folder.join(format!("project.{number}.link")));
+        let mut links = vec![(folder.join("workspace.link"), self.root())];
+        links.extend(self.originals.iter().enumerate().map(|(number, original)| (project(number), &**original)));
+        let are_linked = links.iter().all(|(link, target)| link.read_link().is_ok_and(|now| now == *target))
+            && !project(self.originals.len()).is_symlink();
+        if !(are_linked && fs::read(&file).is_ok_and(|bytes| bytes == SHIM.as_bytes())) {
             disk::empty_folder(&folder)?;
-            links.iter().try_for_each(|(name, target)| symlink(target, folder.join(name))).at("write", &folder)?;
+            links.iter().try_for_each(|(link, target)| symlink(target, link)).at("write", &folder)?;
             disk::replace(&file, SHIM.as_bytes())?;
         }
         Ok(Some(folder))
     }
 
     /// Returns the entries that stay in the project, since the workspace has no counterpart of them.
-    fn redirect_search_path(&self, shell: &mut Shell, name: &str, from: &Path) -> Vec<PathBuf> {
+    fn redirect_search_path(&self, shell: &mut Shell, name: &str) -> Vec<PathBuf> {
         let mut entries: Vec<PathBuf> = shell.get(name).into_iter().flat_map(std::env::split_paths).collect();
         let (mut tools, mut changed) = (Vec::new(), false);
         // A rebuild lacks the project's code, and must not find it there.
         let is_burned = self.is_isolated && name != "PATH";
         for entry in &mut entries {
-            let Some(inner) = inside(entry, from) else { continue };
+            let Some(inner) = self.originals.iter().find_map(|original| inside(entry, original)) else { continue };
             if let Some(environment) = entry.parent().filter(|folder| is_environment(folder)) {
                 tools.push(environment.to_owned());
             } else if is_burned || inner.is_empty() || self.laid.contains(&inner) || self.kept.paths.covers(&inner) {
@@ -79,10 +84,11 @@ impl Workspace {
     }
 
     /// Returns what Python needs to read.
-    fn adapt_python(&self, shell: &mut Shell, from: &Path) -> Vec<PathBuf> {
+    fn adapt_python(&self, shell: &mut Shell) -> Vec<PathBuf> {
         let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(|name| shell.get(name)).map(PathBuf::from);
         let active = active.filter(|folder| is_environment(folder) || folder.join("conda-meta").is_dir());
-        let usual = ENVIRONMENTS.iter().map(|name| from.join(name)).filter(|folder| is_environment(folder));
+        let usual = self.originals.iter().flat_map(|original| ENVIRONMENTS.map(|name| original.join(name)));
+        let usual = usual.filter(|folder| is_environment(folder));
         let mut readable: Vec<PathBuf> = active.chain(usual).collect();
         if !self.has_setup && !readable.is_empty() {
             // uv would install the workspace into the user's own environment.

@@ -19,6 +19,8 @@ use crate::error::{Halt, Result};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Recipe {
     pub from: Option<PathBuf>,
+    /// On a worker: other copies of `from` on this machine, which its tools may have been set up to use.
+    pub copies: Vec<PathBuf>,
     pub setup: Option<String>,
     pub keep: Option<Vec<String>>,
     pub cache: Option<Vec<String>>,
@@ -69,7 +71,7 @@ impl Pool {
     }
 
     fn lease(&self, recipe: &Recipe) -> Result<(PathBuf, Lease)> {
-        let Recipe { from, setup, keep, cache, project, isolated } = recipe;
+        let Recipe { from, setup, keep, cache, project, isolated, copies: _ } = recipe;
         let folders = (project.to_string_lossy(), from.as_ref().map(|from| from.to_string_lossy()));
         let key = Hash::of_json(&(folders, setup, keep, cache, isolated)).short();
         let mut number = 0;

@@ -1,6 +1,6 @@
 """Makes Python import the workspace's code where an editable install points at the project's.
 
-Python runs this at start, after the `.pth` files. It lies beside a link to each of the two folders.
+Python runs this at start, after the `.pth` files. It lies beside links to the workspace and to each copy of the project.
 """
 
 import os
@@ -8,7 +8,8 @@ import sys
 from importlib.machinery import PathFinder
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-PROJECT, WORKSPACE = (os.readlink(os.path.join(HERE, name)) for name in ("project.link", "workspace.link"))
+WORKSPACE = os.readlink(os.path.join(HERE, "workspace.link"))
+PROJECTS = [os.readlink(os.path.join(HERE, name)) for name in os.listdir(HERE) if name.startswith("project.")]
 
 
 def lies_in(path: str, folder: str) -> bool:
@@ -20,12 +21,13 @@ def redirect(path: str) -> str:
     if not os.path.isabs(path):
         return path
     real = os.path.realpath(path)
+    project = max((folder for folder in PROJECTS if lies_in(real, folder)), key=len, default="")
     environments = (os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix))
-    if not lies_in(real, PROJECT) or lies_in(real, os.path.dirname(WORKSPACE)) or "site-packages" in real.split(os.sep):
+    if not project or lies_in(real, os.path.dirname(WORKSPACE)) or "site-packages" in real.split(os.sep):
         return path
-    if any(lies_in(real, prefix) and not lies_in(PROJECT, prefix) for prefix in environments):
+    if any(lies_in(real, prefix) and not lies_in(project, prefix) for prefix in environments):
         return path
-    return WORKSPACE + real[len(PROJECT) :]
+    return WORKSPACE + real[len(project) :]
 
 
 def redirect_tables(holder: object) -> None:

@@ -38,6 +38,8 @@ pub struct Workspace {
     tmp: PathBuf,
     inputs: PathBuf,
     pub(super) from: Option<PathBuf>,
+    /// `from` and its copies.
+    pub(super) originals: Vec<PathBuf>,
     pub(super) has_setup: bool,
     pub(super) is_isolated: bool,
     /// The folder of the file that redirects Python's editable installs.
@@ -83,6 +85,7 @@ impl Workspace {
             root,
             tmp,
             inputs,
+            originals: from.iter().chain(&recipe.copies).cloned().collect(),
             from,
             has_setup,
             is_isolated,

@@ -44,14 +44,15 @@ pub struct Hands {
 
 /// Works until `leave` is ended, and then finishes what it has.
 pub fn serve(worker: Worker, leave: &Cancel, watch: &(dyn Fn(Event<'_>) + Sync)) -> Result<()> {
-    let Worker { place, name, jobs, mut closed, registry } = worker;
+    let Worker { place, name, jobs, project, registry } = worker;
     let name = name.unwrap_or_else(identity);
     let (server, store) = (Server::reach(&place, &name)?, Objects::open(&place.store)?);
-    closed.extend(server.key_file.clone());
+    let mut closed = Vec::from_iter(server.key_file.clone());
     if let Location::Folder(folder) = &place.store {
         closed.push(folder.clone());
     }
-    let (desks, (tell, mut told)) = (Arc::new(Desks::new(&name, registry, store, closed)), unbounded_channel());
+    let (desks, (tell, mut told)) =
+        (Arc::new(Desks::new(&name, registry, store, closed, project.as_deref())), unbounded_channel());
     let show = |told: Told| match told {
         Told::Taken(run) => watch(Event::Taken(&run)),
         Told::Ended(report) => watch(Event::Ended(&report)),

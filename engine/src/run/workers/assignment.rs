@@ -70,7 +70,7 @@ impl Assignment {
 
 impl Harness {
     /// What may hold the answers in this copy of the project, and so is closed to the commands of a worker.
-    pub fn private_places(&self) -> Vec<PathBuf> {
+    pub(super) fn private_places(&self) -> Vec<PathBuf> {
         let from = self.from_dir().into_iter().flat_map(|from| [git_folder(&from), Some(from)]).flatten();
         from.chain(self.answer_files()).chain([self.dir.join(FOLDER)]).collect()
     }

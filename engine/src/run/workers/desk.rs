@@ -11,7 +11,7 @@ use super::{Mirror, Store};
 use crate::block::rebuild::TAGS;
 use crate::cancel::Cancel;
 use crate::error::{Context, Result};
-use crate::harness::Registry;
+use crate::harness::{Harness, Registry};
 use crate::lock;
 use crate::progress::{Activity, Progress};
 use crate::record::Record;
@@ -30,6 +30,7 @@ pub struct Desks {
     pub(super) closed: Vec<PathBuf>,
     /// The first run of each assignment in hand.
     pub(super) busy: Mutex<HashSet<String>>,
+    checkout: Option<PathBuf>,
     registry: Arc<Registry>,
     desks: Mutex<Vec<Arc<Desk>>>,
 }
@@ -58,8 +59,17 @@ impl Progress for Warnings {
 }
 
 impl Desks {
-    pub fn new(name: &str, registry: Arc<Registry>, store: Arc<dyn Store>, closed: Vec<PathBuf>) -> Self {
-        Self { name: name.to_owned(), store, closed, busy: Mutex::default(), registry, desks: Mutex::default() }
+    /// `project` is the one that the worker was started in, if any.
+    pub fn new(
+        name: &str,
+        registry: Arc<Registry>,
+        store: Arc<dyn Store>,
+        mut closed: Vec<PathBuf>,
+        project: Option<&Harness>,
+    ) -> Self {
+        closed.extend(project.into_iter().flat_map(Harness::private_places));
+        let (checkout, (busy, desks)) = (project.and_then(Harness::from_dir), Default::default());
+        Self { name: name.to_owned(), store, closed, busy, checkout, registry, desks }
     }
 
     /// An idle desk is used again, since workspaces are kept by the path of its mirror.
@@ -96,7 +106,7 @@ impl Desks {
         setting.tags.iter().try_for_each(|(key, tag)| record.add_entry(TAGS, key, Moment::now(), tag))?;
         let (file, warnings) = (within(&root, &setting.file)?, Arc::<Warnings>::default());
         let runner = Runner::new(&file, self.registry.clone(), Arc::new(record), warnings.clone(), Cancel::default())?;
-        runner.0.role.mirror.get_or_init(|| Mirror { root, trees });
+        runner.0.role.mirror.get_or_init(|| Mirror { root, trees, checkout: self.checkout.clone() });
         Ok(Desk { runner, exchange, spare, warnings, setting: setting.clone(), laid: files, room })
     }
 }

@@ -86,6 +86,8 @@ struct Mirror {
     /// Stands for the coordinator's `/`.
     root: PathBuf,
     trees: HashMap<PathBuf, Tree>,
+    /// The `workspace.from` of the project that the worker was started in.
+    checkout: Option<PathBuf>,
 }
 
 impl Harness {
@@ -139,6 +141,13 @@ impl Runner {
     /// On a worker, the files of `folder` as the coordinator saw them.
     pub(super) fn mirrored(&self, folder: &Path) -> Option<Tree> {
         self.0.role.mirror.get()?.trees.get(folder).cloned()
+    }
+
+    /// On a worker, where else this machine has the mirror's `folder`: as the coordinator does, or as a checkout.
+    pub(super) fn copies_of(&self, folder: &Path) -> Vec<PathBuf> {
+        let Some(Mirror { root, checkout, .. }) = self.0.role.mirror.get() else { return Vec::new() };
+        let original = folder.strip_prefix(root).ok().and_then(|path| Path::new("/").join(path).canonicalize().ok());
+        original.into_iter().chain(checkout.clone()).collect()
     }
 
     /// On a worker, lets commands read as much of the mirror as they could of the original. The coordinator's own
