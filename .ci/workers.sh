@@ -14,5 +14,6 @@ install_once workers "$packages"
 [ "${1:-}" != install ] || exit 0
 
 # Clippy compiles the workspace's own crates here, since `cargo clippy` would go through all dependencies once more.
+# No test here needs the local model, so this is also the check of a build without it.
 RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings PIPE_TEST_SERVERS="$tools/bin" \
-    cargo test --workspace --features temporal --test workers -- --include-ignored --test-threads 4 "$@"
+    cargo test --workspace --no-default-features --features temporal --test workers -- --include-ignored --test-threads 4 "$@"
