@@ -1,0 +1,1 @@
+test "$(sh add.sh 2 3)" = 5 || { echo sum-is-wrong; exit 1; }
