@@ -75,3 +75,10 @@ fn a_slip_or_a_dry_run_spends_nothing() {
     assert!(project.pipe(&["ablate"]).exits(2).err.contains("too few tasks"));
     assert!(calls(&project).is_empty());
 }
+
+#[test]
+fn a_gain_says_when_failures_are_part_of_it() {
+    let said = |script| three_blocks(script, json!({})).pipe(&["ablate", "context", "--pairs", "2"]).exits(0).out;
+    assert!(said("cost=1; reply=no").contains("failure_penalty"));
+    assert!(!said("cost=1").contains("failure_penalty"));
+}

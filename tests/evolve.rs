@@ -63,6 +63,7 @@ fn a_cheaper_challenger_that_passes_less_is_not_proven() {
     let found = evolve(&project, &[]);
     assert!(found["holdout"]["p"].as_f64().unwrap() < 0.05);
     assert_eq!((&found["verdict"], &found["promoted"]), (&json!("not_proven"), &json!(false)));
+    assert!(found["reason"].as_str().unwrap().contains("a failure counts as evolve.failure_penalty"));
     assert!(project.pipe(&["promote", "last"]).exits(1).err.contains("max_pass_drop"));
 }
 

@@ -98,3 +98,13 @@ fn it_has_the_history_of_phoenix_tests() {
     assert_eq!([0, 1].map(|test| &all["phoenix"][test]["artifacts"][0]["verdict"]), ["durable", "lost"]);
     assert!(["badge durable", "badge lost"].iter().all(|it| project.read("report.html").contains(it)));
 }
+
+#[test]
+fn naming_workers_makes_no_other_composition() {
+    let project = Project::new();
+    project.harness(FIX, json!({"vars": {"care": "low"}}));
+    project.run(&[], 0);
+    project.run(&["--set", r#"workers={"temporal": "localhost:1", "store": "../store"}"#], 0);
+    project.run(&["--set", "vars.care=high"], 0);
+    assert_eq!(each(&report(&project)["grid"]["compositions"], "verified"), json!([2, 1]));
+}

@@ -241,3 +241,14 @@ fn a_long_list_comes_in_pages_that_miss_no_run() {
     }
     assert_eq!(listed(&served, "q=sum&status=rejected"), Vec::from_iter(all.into_iter().step_by(2)));
 }
+
+#[test]
+fn a_held_text_is_called_what_it_is() {
+    for (gate, subject) in [("admit", "Signal"), ("g1", "Question"), ("g2", "Reply")] {
+        let project = Project::new();
+        let keys = json!({"stages": {"question": true}, "blocks": {"human": {"at": [gate]}}});
+        let run = project.harness(&format!("{FIX}; echo words"), keys).run(&[], 4);
+        let page = Served::start(&project).page(&format!("/runs/{}", id(&run)));
+        assert!(page.contains(&format!("<h4>{subject}</h4>")), "{gate}");
+    }
+}
