@@ -17,12 +17,26 @@ fn each_example_of_the_repository_comes_out_whole_and_valid() {
     for name in &names {
         let said = project.pipe(&["example", &name.to_uppercase()]).exits(0).out;
         let mut compare = project.command("diff");
-        let compared =
-            compare.args(["-r", "-x", ".pipe", "-x", "__pycache__", name]).arg(examples.join(name)).output().unwrap();
+        compare.args(["-r", "-x", ".pipe", "-x", "__pycache__", "-I", "docs/.*md", name]).arg(examples.join(name));
+        let compared = compare.output().unwrap();
         assert!(compared.status.success(), "{}", String::from_utf8_lossy(&compared.stdout));
         assert!(project.read(&format!("{name}/README.md")).contains(said.lines().last().unwrap().trim()), "{said}");
         project.pipe(&["-C", name, "check"]).exits(0);
     }
+}
+
+#[test]
+fn a_copy_links_to_its_own_files_and_names_the_manuals_pages() {
+    let project = Project::empty();
+    for line in project.pipe(&["example", "--json"]).exits(0).lines() {
+        let name = line["name"].as_str().unwrap();
+        project.pipe(&["example", name]).exits(0);
+        for rest in project.read(&format!("{name}/README.md")).split("](").skip(1) {
+            assert!(!rest.starts_with(".."), "{name}: {rest}");
+        }
+    }
+    let opening = "from [its Seed](SEED.md) by the default local model (`docs/local-model.md` in pipe's repository).";
+    assert!(project.read("phoenix/README.md").contains(opening));
 }
 
 #[test]
