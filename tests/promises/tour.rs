@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::ledger::{self, Names};
 use crate::rig::{BROKEN, FIXED, Project, id, until};
@@ -55,6 +55,13 @@ impl Tour {
             self.call(command, &[], 0);
         }
         self.call("completions", &["bash"], 0);
+    }
+
+    /// The composed run has a failed call only when its slower candidate is cut off, so this one always has.
+    fn failing(&self) {
+        let broken = Project::new();
+        let run = broken.harness("exit 127", json!({})).run(&[], 3);
+        self.call_in(&broken, "show", &[id(&run)], 0);
     }
 
     fn running(&mut self) {
@@ -175,12 +182,13 @@ fn the_json_fields_hold() {
     let mut tour = Tour { project: Project::empty(), shapes: RefCell::default() };
     tour.project.set("USER", "tester").copy("tests/promises/project");
     tour.starting();
+    tour.failing();
     tour.running();
     tour.studying();
     tour.leaving_work_unfinished();
     formats::keep_as_fixture_if_asked(&tour.project);
     let served = Project::new();
-    tour.note("serve", &dashboard::Served::start(served.harness("true", serde_json::json!({}))).line);
+    tour.note("serve", &dashboard::Served::start(served.harness("true", json!({}))).line);
 
     let names = tour.shapes.into_inner().names();
     let toured: Names = names.iter().filter_map(|name| Some(name.split_once(" prints ")?.0.to_owned())).collect();

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use pipe_engine::harness::settings;
 use pipe_engine::{Context, Error, Result, text};
-use regex::Regex;
 use serde_json::json;
 
 use crate::app::App;
@@ -100,16 +99,9 @@ impl Kit {
         }
         self.files.iter().try_for_each(|(file, content)| {
             let path = folder.join(file);
-            let content = if *file == "README.md" { without_links_to_manual(content) } else { (*content).to_owned() };
             fs::create_dir_all(path.parent().unwrap_or(folder))
                 .and_then(|()| fs::write(&path, content))
                 .at("write", &path)
         })
     }
-}
-
-/// No manual lies beside a copy, so each link to it becomes the page's name.
-fn without_links_to_manual(page: &str) -> String {
-    let link = Regex::new(r"\[([^\]]+)\]\(\.\./\.\./(docs/[^)#]+)[^)]*\)").expect("a valid pattern");
-    link.replace_all(page, "$1 (`$2` in pipe's repository)").into_owned()
 }
