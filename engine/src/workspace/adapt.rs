@@ -48,7 +48,8 @@ impl Workspace {
             return Ok(None);
         }
         let folder = self.folder.join("python");
-        let (file, project) = (folder.join("sitecustomize.py"), |number| folder.join(format!("project.{number}.link")));
+        let file = folder.join("sitecustomize.py");
+        let project = |number| folder.join(format!("project.{number}.link"));
         let mut links = vec![(folder.join("workspace.link"), self.root())];
         links.extend(self.originals.iter().enumerate().map(|(number, original)| (project(number), &**original)));
         let are_linked = links.iter().all(|(link, target)| link.read_link().is_ok_and(|now| now == *target))

@@ -68,8 +68,16 @@ impl Desks {
         project: Option<&Harness>,
     ) -> Self {
         closed.extend(project.into_iter().flat_map(Harness::private_places));
-        let (checkout, (busy, desks)) = (project.and_then(Harness::from_dir), Default::default());
-        Self { name: name.to_owned(), store, closed, busy, checkout, registry, desks }
+        let checkout = project.and_then(Harness::from_dir);
+        Self {
+            name: name.to_owned(),
+            store,
+            closed,
+            busy: Mutex::default(),
+            checkout,
+            registry,
+            desks: Mutex::default(),
+        }
     }
 
     /// An idle desk is used again, since workspaces are kept by the path of its mirror.

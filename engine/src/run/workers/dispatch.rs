@@ -138,9 +138,10 @@ impl Dispatch<'_> {
         if !parcel.runs.iter().map(|run| &run.report.id).eq(&self.ids) {
             return Err(Error::input(format!("the worker {worker} answered for other runs than it was given")));
         }
-        warnings.iter().for_each(|warning| self.runner.warn(&format!("on the worker {worker}: {warning}")));
+        let on_worker = |text: &str| format!("on the worker {worker}: {text}");
+        warnings.iter().for_each(|warning| self.runner.warn(&on_worker(warning)));
         for run in parcel.runs.iter_mut().filter(|run| run.report.status == Status::Error) {
-            run.report.reason = run.report.reason.take().map(|reason| format!("on the worker {worker}: {reason}"));
+            run.report.reason = run.report.reason.as_deref().map(on_worker);
         }
         let is_whole = !fatal && parcel.runs.iter().all(|run| run.report.status != Status::Interrupted);
         // The rest of a pair might go to another worker, so half of one is worth nothing.
