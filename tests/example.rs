@@ -17,8 +17,8 @@ fn each_example_of_the_repository_comes_out_whole_and_valid() {
     for name in &names {
         let said = project.pipe(&["example", &name.to_uppercase()]).exits(0).out;
         let mut compare = project.command("diff");
-        compare.args(["-r", "-x", ".pipe", "-x", "__pycache__", "-I", "docs/.*md", name]).arg(examples.join(name));
-        let compared = compare.output().unwrap();
+        let compared =
+            compare.args(["-r", "-x", ".pipe", "-x", "__pycache__", name]).arg(examples.join(name)).output().unwrap();
         assert!(compared.status.success(), "{}", String::from_utf8_lossy(&compared.stdout));
         assert!(project.read(&format!("{name}/README.md")).contains(said.lines().last().unwrap().trim()), "{said}");
         project.pipe(&["-C", name, "check"]).exits(0);

@@ -195,6 +195,11 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
             let has = |anchor: &str| Page::read(&target).anchors().iter().any(|it| it == anchor);
             assert!(target.exists() && anchor.is_none_or(has), "{}: {link} leads nowhere", page.path.display());
         }
+        // An example is copied away from the manual, so it names a page where others link to it.
+        let is_example = page.path.starts_with(root().join("examples"));
+        for named in page.code_spans().filter(|span| span.starts_with("docs/") && is_example) {
+            assert!(root().join(named).exists(), "{}: {named} is no page", page.path.display());
+        }
     }
     let linked = Vec::from_iter(Page::read(&root().join("README.md")).links().iter().map(|link| root().join(link)));
     let unlinked = Vec::from_iter(manual().filter(|page| !linked.contains(page)));
