@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ground::Ground;
+use super::shell::{self, Role};
 use super::{Runner, containment};
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt};
@@ -35,7 +36,7 @@ impl Bench {
             None => self.runner.pool().acquire(&self.ground.recipe, start, blobs, &mut |new| self.set_up(new))?,
         };
         workspace.lay(start, patch, side, blobs)?;
-        Ok((self.shell(&workspace, side), self.workspace.insert(workspace)))
+        Ok((self.shell(&workspace, side.into()), self.workspace.insert(workspace)))
     }
 
     /// Takes a workspace now, and gives what `workspace.setup` said if it failed there.
@@ -67,30 +68,15 @@ impl Bench {
         self.workspace = None;
     }
 
-    fn shell(&self, workspace: &Workspace, side: Side) -> Shell {
-        let mut shell = Shell {
-            dir: workspace.root().to_owned(),
-            env: self.ground.env.clone(),
-            sandbox: self.ground.policy.clone(),
-            cancel: self.cancel.clone(),
-            lease: Some(workspace.lease()),
-        };
-        shell.env.extend(self.env.clone());
-        shell.set("PWD", workspace.root());
-        shell.set("TMPDIR", workspace.tmp());
-        if let Some(policy) = &mut shell.sandbox {
-            policy.writable.extend([workspace.root().to_owned(), workspace.tmp().to_owned()]);
-            policy.readable.extend((side == Side::Gate).then(|| workspace.inputs().to_owned()));
-        }
-        workspace.adapt(&mut shell);
-        shell
+    fn shell(&self, workspace: &Workspace, role: Role) -> Shell {
+        shell::build(&self.ground, workspace, role, &self.env, &self.cancel)
     }
 
     fn set_up(&self, workspace: &Workspace) -> Result<(), Halt> {
         let Some(line) = &self.ground.recipe.setup else { return Ok(()) };
         let _span = tracing::info_span!("setup").entered();
         let limits = self.ground.harness.spec.limits;
-        let shell = self.shell(workspace, Side::Gate);
+        let shell = self.shell(workspace, Role::Setup { own_manifests: true });
         let done = shell.run(Command::shell(line).merged(), limits.attempt.max(limits.gate).0.max(SETUP_AT_LEAST))?;
         if done.exit.succeeded() {
             return Ok(());

@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use super::Scope;
 use super::prompt::Prompt;
 use super::steps::AgentCall;
-use super::{Scope, containment};
 use crate::agent::{Agent, Call, Event, Failure};
 use crate::error::{Context, Error, Halt};
 use crate::progress::Activity;
@@ -162,10 +162,6 @@ impl Scope<'_> {
         let reason = failure.to_string();
         self.hint_at_sandbox(&reason);
         self.strike(&reason)
-    }
-
-    pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<&'static str> {
-        self.session.ground.policy.as_ref().and(containment::hint(output)).inspect(|hint| self.warn(hint))
     }
 
     /// Passes on what an agent shows, less any secret in it.

@@ -92,7 +92,7 @@ pub fn policy(harness: &Harness, mut closed: Vec<PathBuf>, cache_dir: &Path, env
         closed.push(from);
     }
     writable.extend(download_caches(&home, cache_dir, env)?);
-    Ok(Policy { closed, readable, writable })
+    Ok(Policy { closed, readable, writable, ..Policy::default() })
 }
 
 /// For a rebuild: the harness file holds the checks, and may lie outside `workspace.from`.

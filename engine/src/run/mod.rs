@@ -17,6 +17,7 @@ mod review;
 mod runner;
 mod scope;
 mod session;
+mod shell;
 pub mod steps;
 mod sub_pipe;
 pub mod workers;

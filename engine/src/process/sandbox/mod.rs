@@ -23,4 +23,8 @@ pub struct Policy {
     pub readable: Vec<PathBuf>,
     /// Open to reading and writing. A closed path inside one stays closed.
     pub writable: Vec<PathBuf>,
+    /// The hosts that it may reach, as `example.com`, `*.example.com` or `localhost:5432`.
+    pub hosts: Vec<String>,
+    /// Whether it may reach every host.
+    pub open_network: bool,
 }
