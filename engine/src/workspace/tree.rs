@@ -173,12 +173,12 @@ impl Tree {
     }
 
     /// The files at any depth in `folder`.
-    pub(super) fn inside(&self, folder: &str) -> impl Iterator<Item = &RelPath> {
+    pub(crate) fn inside(&self, folder: &str) -> impl Iterator<Item = &RelPath> {
         inside(&self.0.entries, folder)
     }
 
     /// The folders that hold a file called `name`, each empty or with a final slash.
-    pub(super) fn folders_with(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn folders_with(&self, name: &str) -> impl Iterator<Item = &str> {
         let folders = self.iter().filter_map(move |(path, _)| path.as_str().strip_suffix(name));
         folders.filter(|folder| folder.is_empty() || folder.ends_with('/'))
     }
@@ -271,22 +271,22 @@ fn inside<'a>(entries: &'a BTreeMap<RelPath, Entry>, folder: &str) -> impl Itera
 }
 
 /// The folders that lead to `path`, outermost first.
-pub(super) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+pub(crate) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     path.match_indices('/').map(|(end, _)| &path[..end])
 }
 
 /// Empty at the top.
-pub(super) fn folder_of(path: &str) -> &str {
+pub(crate) fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-pub(super) fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
 /// Where a link at `path` leads, if it plainly stays inside the tree: upwards first, then only downwards.
 /// A `..` after a name could climb out through another link.
-pub(super) fn link_destination(path: &str, target: &str) -> Option<String> {
+pub(crate) fn link_destination(path: &str, target: &str) -> Option<String> {
     let mut parts: Vec<&str> = path.split('/').collect();
     parts.pop();
     let mut climbing = true;

@@ -4,7 +4,6 @@ mod applying;
 mod laying;
 mod patches;
 mod pooling;
-mod protecting;
 mod repositories;
 mod snapshots;
 
