@@ -59,6 +59,16 @@ pub struct Finished {
     pub exit: Exit,
     pub stdout: String,
     pub stderr: String,
+    /// What the sandbox refused it, whether or not that mattered.
+    pub refused: Vec<sandbox::Refusal>,
+}
+
+impl Finished {
+    /// The refusal that it failed of, as far as its output tells.
+    pub fn blocked_by(&self) -> Option<&sandbox::Refusal> {
+        let shows = |refusal: &&sandbox::Refusal| refusal.shows_in(&self.stdout) || refusal.shows_in(&self.stderr);
+        self.refused.iter().filter(|_| !self.exit.succeeded()).find(shows)
+    }
 }
 
 impl Command {
@@ -127,7 +137,7 @@ impl Shell {
     pub fn run(&self, command: Command, limit: Duration) -> Result<Finished, Halt> {
         let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
         let exit = self.run_into(command, limit, &mut |bytes| stdout.push(bytes), &mut |bytes| stderr.push(bytes))?;
-        Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text() })
+        Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text(), refused: Vec::new() })
     }
 
     /// Like [`Self::run`], for a command whose failure counts against the work. One for want of room is an error.

@@ -12,6 +12,9 @@ use crate::workspace::{Side, Workspace};
 pub enum Role {
     Agent,
     Gate,
+    /// A gate on files that no agent has changed. What it downloads is kept for later commands.
+    #[allow(dead_code)]
+    Baseline,
     /// `own_manifests` is false where the agent has changed what `setup` installs.
     Setup {
         own_manifests: bool,

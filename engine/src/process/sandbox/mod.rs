@@ -4,6 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+#[allow(dead_code)]
+mod refusal;
+pub use refusal::{Refusal, Refusals, Refused};
+
 #[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
