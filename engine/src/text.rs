@@ -10,6 +10,16 @@ pub fn decode(bytes: &[u8]) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
 }
 
+/// `text` without colour and other terminal escape codes.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if !text.contains('\x1b') {
+        return text.into();
+    }
+    // Line by line, so that a code which was cut short takes no more than the rest of its line.
+    let lines = text.split('\n').map(|line| anstream::adapter::strip_str(line).collect::<String>());
+    Vec::from_iter(lines).join("\n").into()
+}
+
 /// The head and tail of `text` in about `limit` bytes, with a line that says how much is left out.
 pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
@@ -130,6 +140,13 @@ mod tests {
         for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), b"caf\xe9\rb", &utf16] {
             assert_eq!(decode(bytes), "café\nb");
         }
+    }
+
+    #[test]
+    fn escape_codes_leave_and_the_words_stay() {
+        let coloured =
+            "\x1b[1;38;5;9mé中\x1b(B\x1b[m\t\x1b]8;;file:///é\x1b\\link\x1b]8;;\x07\x1b[2K\n\x1b]0;cut\nnext\n";
+        assert_eq!(plain(coloured), "é中\tlink\n\nnext\n");
     }
 
     #[test]

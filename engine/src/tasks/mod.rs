@@ -40,6 +40,12 @@ pub struct Task {
     pub split: Option<Split>,
     /// Near copies share one.
     pub group: Option<String>,
+    /// Gates that pass before and after the change are enough. Not stored at its default, so a task keeps its hash.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_green: bool,
+    /// Protected paths whose changes are kept, as with `--allow`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
     /// The row's other fields.
     pub extra: Map<String, Value>,
 }
@@ -90,6 +96,7 @@ impl Task {
         let known = serde_json::json!({
             "id": self.id, "signal": self.signal, "base": self.base, "files": self.files, "check": self.check,
             "hidden": self.hidden, "split": self.split, "group": self.group,
+            "allow_green": self.allow_green.then_some(true), "allow": (!self.allow.is_empty()).then_some(&self.allow),
         });
         let mut fields = known.as_object().cloned().unwrap_or_default();
         fields.retain(|_, value| !value.is_null() && !value.as_object().is_some_and(Map::is_empty));

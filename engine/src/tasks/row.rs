@@ -6,14 +6,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Split, Task, check_signal};
-use crate::harness::{Fault, settings};
-use crate::workspace::RelPath;
+use crate::harness::{Fault, settings, yaml};
+use crate::workspace::{Globs, RelPath};
 
 /// The names of the signal; the first that a row fills is it.
 pub const SIGNAL: [&str; 4] = ["signal", "prompt", "input", "question"];
 pub const ID: [&str; 2] = ["id", "task_id"];
 pub const FILES: [&str; 2] = ["files", "hidden"];
-const OTHERS: [&str; 4] = ["base", "check", "split", "group"];
+const OTHERS: [&str; 6] = ["base", "check", "split", "group", "allow", "allow_green"];
 const ID_BYTES: usize = 256;
 
 /// The name that `key` spells, if a task gives it a meaning: `Task ID` is `task_id`.
@@ -55,6 +55,8 @@ pub fn task(row: Value) -> Result<Task, Fault> {
         hidden: fields.files("hidden")?,
         split: fields.first::<Split>(&["split"])?,
         group: fields.name(&["group"])?,
+        allow_green: fields.flag("allow_green")?,
+        allow: fields.patterns("allow")?,
         extra: Map::new(),
     };
     if task.base.as_ref().is_some_and(|base| base.starts_with('-')) {
@@ -69,6 +71,16 @@ pub fn task(row: Value) -> Result<Task, Fault> {
 
 fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// The globs in `text`, apart at line ends, and at commas and semicolons outside braces.
+fn listed(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let separates = |letter: char| {
+        depth += i32::from(letter == '{') - i32::from(letter == '}');
+        letter == '\n' || depth == 0 && matches!(letter, ',' | ';')
+    };
+    text.split(separates).map(str::trim).filter(|glob| !glob.is_empty()).collect()
 }
 
 impl Fields {
@@ -114,6 +126,30 @@ impl Fields {
             return Err(self.blame(names[0], Fault::at("", format!("expected one line of up to {ID_BYTES} bytes"))));
         }
         Ok(name)
+    }
+
+    /// A yes or no, which a spreadsheet may have written as 1 or 0.
+    fn flag(&mut self, name: &'static str) -> Result<bool, Fault> {
+        if let Some(value) = self.values.get_mut(name).filter(|value| !is_blank(value)) {
+            match (settings::read::<u64>(value), value.as_str()) {
+                (Ok(digit @ 0..=1), _) => *value = (digit == 1).into(),
+                (_, Some(word)) => *value = word.trim().into(),
+                _ => {}
+            }
+        }
+        Ok(self.first(&[name])?.unwrap_or_default())
+    }
+
+    /// A list of globs, or a text that lists them, as a CSV cell must.
+    fn patterns(&mut self, name: &'static str) -> Result<Vec<String>, Fault> {
+        if let Some(value) = self.values.get_mut(name)
+            && let Some(text) = value.as_str()
+        {
+            *value = yaml::parse(text, |_| true).ok().filter(Value::is_array).unwrap_or_else(|| listed(text).into());
+        }
+        let patterns: Vec<String> = self.first(&[name])?.unwrap_or_default();
+        Globs::new(&patterns).map_err(|cause| self.blame(name, Fault::at("", cause)))?;
+        Ok(patterns)
     }
 
     fn files(&mut self, name: &'static str) -> Result<BTreeMap<RelPath, String>, Fault> {

@@ -54,6 +54,26 @@ fn stand_ins_give_the_signal_and_id_and_stay_fields() {
 }
 
 #[test]
+fn allow_and_allow_green_are_read_from_every_format_and_not_stored_at_their_defaults() {
+    let first = json!({"id": "1", "signal": "a", "allow_green": true, "allow": ["Makefile", "t/*.{c,h}"]});
+    let expected = json!([first, {"id": "2", "signal": "b"}]);
+    let forms = [
+        ("t.json", expected.to_string()),
+        (
+            "t.yaml",
+            "- {id: 1, signal: a, allow-green: yes, allow: [Makefile, 't/*.{c,h}']}\n- {id: 2, signal: b, allow: []}"
+                .into(),
+        ),
+        ("t.csv", "id,signal,Allow Green,Allow\n1,a,TRUE,\"Makefile, t/*.{c,h}\"\n2,b,,\n".into()),
+        ("t.csv", "id;signal;allow_green;allow\n1;a;1;['Makefile', 't/*.{c,h}']\n2;b;0;[]\n".into()),
+    ];
+    for (name, text) in forms {
+        assert_eq!(rows(name, &text), expected, "{text}");
+    }
+    assert!(!serde_json::to_string(&Task::from_signal("a")).unwrap().contains("allow"));
+}
+
+#[test]
 fn a_task_without_an_id_keeps_the_one_it_gets_through_reordering() {
     let ids = |name, text| Vec::from_iter(saved(name, text).unwrap().into_iter().filter_map(|task| task.id));
     let (before, after) = (ids("t.csv", "signal\na\nb\na\n"), ids("t.yaml", "- {signal: b, check: x}\n- signal: a\n"));
@@ -88,6 +108,8 @@ fn each_broken_row_is_named_with_its_line_and_cause() {
         ("t.yaml", "- signal: a\n  id: \"a\\nb\"\n", 2, "one line"),
         ("t.yaml", "- signal: a\n- id: 2\n  signal: ' '\n", 3, "the signal is empty"),
         ("t.json", "[{\"signal\": \"a\",\n// note\n\"id\": 1}]", 2, "key must be a string"),
+        ("t.csv", "signal,allow_green\na,maybe\n", 2, "true or false"),
+        ("t.yaml", "- signal: a\n  allow: ../up\n", 2, "leaves the workspace"),
         ("t.yaml", "- signal: [a]\n", 1, "expected text"),
         ("t.csv", "id,text\n1,a\n", 1, "no column is named `signal`"),
         ("t.csv", "kind,text\nquestion,a\nquestion,b\n", 1, "no column is named `signal`"),
