@@ -1,0 +1,132 @@
+//! Each test's result, from whichever test runners a command starts.
+
+mod cause;
+mod compare;
+pub mod junit;
+mod known;
+mod reports;
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Halt;
+use crate::process::{Command, Finished, Shell};
+use crate::text;
+pub use cause::cause;
+pub use compare::{Comparison, compare};
+pub use known::KnownFailures;
+pub use reports::report_glob;
+
+const MESSAGE_WIDTH: usize = 200;
+const CUT_SHORT: &str = "the process ended during this test";
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Passed,
+    /// An expected failure too.
+    Skipped,
+    Failed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TestResult {
+    pub name: String,
+    pub outcome: Outcome,
+    /// One line, for a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// It is no test: it stands for a build, collection or hook failure, or for a file with no tests.
+    /// Its name is `SCOPE (WHAT)`, where the names of the tests that it concerns start with SCOPE, which may be empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_synthetic: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestResults {
+    pub tests: Vec<TestResult>,
+    /// False where a runner began and did not reach its end, or stopped at its first failure.
+    pub is_complete: bool,
+}
+
+#[derive(Debug)]
+pub struct Observed {
+    pub finished: Finished,
+    /// `None` where no known runner was seen.
+    pub results: Option<TestResults>,
+    /// Why the report that `junit:` names could not be read.
+    pub report_fault: Option<String>,
+}
+
+impl TestResult {
+    fn new(name: impl Into<String>, outcome: Outcome, message: Option<&str>) -> Self {
+        let message = message.filter(|message| outcome == Outcome::Failed && !message.trim().is_empty());
+        Self { name: name.into(), outcome, message: message.map(String::from), is_synthetic: false }
+    }
+
+    fn synthetic(scope: &str, what: &str, outcome: Outcome, message: Option<&str>) -> Self {
+        Self { is_synthetic: true, ..Self::new(format!("{scope} ({what})").trim_start(), outcome, message) }
+    }
+
+    /// What a synthetic entry stands for.
+    fn scope(&self) -> Option<&str> {
+        let (scope, _) = self.name.rsplit_once('(').filter(|_| self.is_synthetic)?;
+        Some(scope.trim_end())
+    }
+}
+
+impl TestResults {
+    fn join(parts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        parts.into_iter().reduce(|mut all, part| {
+            all.is_complete &= part.is_complete;
+            all.tests.extend(part.tests);
+            all
+        })
+    }
+
+    /// Takes out what differs from one workspace to the next, and makes each name and message one line.
+    fn tidy(mut self, shell: &Shell) -> Self {
+        let spelled = |folder: &Path| [folder.canonicalize().unwrap_or_default(), folder.to_owned()];
+        let tmp = shell.get("TMPDIR").into_iter().flat_map(|tmp| spelled(tmp.as_ref())).map(|tmp| (tmp, "$TMPDIR"));
+        let places: Vec<(String, &str)> = tmp
+            .chain(spelled(&shell.dir).map(|root| (root, ".")))
+            .filter(|(folder, _)| folder.parent().is_some())
+            .map(|(folder, short)| (folder.to_string_lossy().into_owned(), short))
+            .collect();
+        let relative = |text: &str| {
+            places.iter().fold(text.to_owned(), |text, (folder, short)| match *short {
+                "." => text.replace(&format!("{folder}/"), "").replace(folder, short),
+                _ => text.replace(folder, short),
+            })
+        };
+        for test in &mut self.tests {
+            test.name = text::printable(&relative(&text::plain(&test.name)).replace('\n', " ")).into_owned();
+            test.message =
+                test.message.take().map(|message| text::headline(&relative(&text::plain(&message)), MESSAGE_WIDTH));
+        }
+        self
+    }
+}
+
+/// Runs a shell line with its output merged. `junit` names the reports to read in the place of the known runners.
+pub fn run(shell: &Shell, line: &str, junit: Option<&str>, limit: Duration) -> Result<Observed, Halt> {
+    let awaited = junit.map(|pattern| reports::Named::expect(&shell.dir, pattern));
+    let finished = shell.run_check(Command::shell(line).merged(), limit)?;
+    let (results, report_fault) = match awaited.map(|awaited| awaited?.read()) {
+        Some(Ok(results)) => (Some(results), None),
+        Some(Err(fault)) => (None, Some(fault)),
+        None => (None, None),
+    };
+    Ok(Observed { finished, results: results.map(|results| results.tidy(shell)), report_fault })
+}
+
+/// What a Rust test that printed `lines` panicked with.
+fn panic_message<'a>(lines: impl Iterator<Item = &'a str> + Clone) -> String {
+    let is_text = |line: &&str| !line.trim().is_empty() && !line.starts_with("note: ") && *line != "stack backtrace:";
+    let said = lines.clone().skip_while(|line| !line.contains("panicked at ")).skip(1).take_while(is_text).take(4);
+    let said = Vec::from_iter(said).join(" ");
+    if said.is_empty() { cause(&Vec::from_iter(lines).join("\n")) } else { said }
+}
