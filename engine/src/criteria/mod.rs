@@ -2,6 +2,7 @@
 
 pub mod judge;
 pub mod junit;
+pub mod results;
 mod score;
 pub mod scripts;
 
