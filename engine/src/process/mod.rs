@@ -135,14 +135,32 @@ impl Shell {
 
     /// Runs `command` to its end, or for `limit`.
     pub fn run(&self, command: Command, limit: Duration) -> Result<Finished, Halt> {
+        self.run_watched(command, limit, &mut |_| {})
+    }
+
+    fn run_watched(&self, command: Command, limit: Duration, watch: &mut dyn FnMut(&[u8])) -> Result<Finished, Halt> {
         let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
-        let exit = self.run_into(command, limit, &mut |bytes| stdout.push(bytes), &mut |bytes| stderr.push(bytes))?;
+        let mut read = |bytes: &[u8]| {
+            stdout.push(bytes);
+            watch(bytes);
+        };
+        let exit = self.run_into(command, limit, &mut read, &mut |bytes| stderr.push(bytes))?;
         Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text(), refused: Vec::new() })
     }
 
     /// Like [`Self::run`], for a command whose failure counts against the work. One for want of room is an error.
     pub fn run_check(&self, command: Command, limit: Duration) -> Result<Finished, Halt> {
-        let done = self.run(command, limit)?;
+        self.watch_check(command, limit, &mut |_| {})
+    }
+
+    /// Like [`Self::run_check`], and shows `watch` all of standard output as it comes.
+    pub fn watch_check(
+        &self,
+        command: Command,
+        limit: Duration,
+        watch: &mut dyn FnMut(&[u8]),
+    ) -> Result<Finished, Halt> {
+        let done = self.run_watched(command, limit, watch)?;
         if !done.exit.succeeded() {
             crate::room::check(&self.dir, &[&done.stdout, &done.stderr])?;
         }

@@ -75,7 +75,6 @@ fn the_sandbox_closes_a_folder_inside_an_open_one() {
         readable: vec![top.join("project/tools")],
         writable: vec![top.join("work")],
         ..Default::default()
-        ..Default::default()
     });
     for line in ["cat open", "cat project/tools/tool", "echo x > work/new", "echo x > /dev/null"] {
         assert!(run(&shell, line).exit.succeeded(), "{line}");
