@@ -4,6 +4,9 @@
 mod dashboard;
 mod rig;
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+
 use dashboard::{FORM, Served};
 use rig::{FIDDLE, FIX, Project, id, until};
 use rustix::process::Signal;
@@ -39,7 +42,6 @@ fn a_request_without_the_token_or_from_elsewhere_changes_and_reveals_nothing() {
     let served = Served::start(&project);
     let (id, form) = (id(&run), format!("verdict=approve&text=x&fingerprint={}", fingerprint(&project, &run)));
     let (bearer, cookie) = (served.bearer(), format!("Cookie: pipe_{}={}", served.port, served.token));
-    let wrong_cookie = format!("{cookie}0");
     let reads =
         ["/", "/?token=", "/runs", "/runs/ID", "/runs/ID/explanation", "/compare?run=ID&run=ID", "/studies", "/x"];
     let writes = ["/runs/ID/decision", "/runs/ID/explanation", "/signals"].map(|path| format!("POST {path}"));
@@ -47,9 +49,10 @@ fn a_request_without_the_token_or_from_elsewhere_changes_and_reveals_nothing() {
         for (headers, status) in [
             (vec![], 401),
             (vec!["Authorization: Bearer 0123456789abcdef0123456789abcdef"], 401),
-            (vec![wrong_cookie.as_str()], 401),
+            (vec![cookie.as_str()], 401),
+            (vec!["Accept: text/html"], 401),
             (vec![&bearer, "Host: dashboard.test"], 403),
-            (vec![&cookie, "Origin: http://127.0.0.1:1"], 403),
+            (vec![&bearer, "Origin: http://127.0.0.1:1"], 403),
             (vec![&bearer, "Origin: null"], 403),
         ] {
             let answer = served.send(&request.replace("ID", id), &[&headers[..], &[FORM]].concat(), &form);
@@ -61,23 +64,35 @@ fn a_request_without_the_token_or_from_elsewhere_changes_and_reveals_nothing() {
             );
         }
     }
-    assert_eq!(served.send(&format!("POST /runs/{id}/decision"), &[&cookie, FORM], &form).status, 403);
     assert_eq!(runs(&project), [run]);
     assert!(!served.page("/").contains("in the queue"));
 }
 
 #[test]
-fn the_printed_address_leaves_a_strict_cookie_that_opens_the_pages() {
+fn connections_without_a_token_make_way_and_one_that_has_shown_it_stays() {
+    let project = Project::new();
+    let served = Served::start(project.harness(FIX, json!({})));
+    let connect = || TcpStream::connect(("127.0.0.1", served.port)).unwrap();
+    let mut trusted = BufReader::new(connect());
+    let mut ask = || {
+        write!(trusted.get_mut(), "HEAD /runs HTTP/1.1\r\nHost: localhost\r\n{}\r\n\r\n", served.bearer()).unwrap();
+        Vec::from_iter((&mut trusted).lines().map(Result::unwrap).take_while(|line| !line.is_empty())).remove(0)
+    };
+    assert_eq!(ask(), "HTTP/1.1 200 OK");
+    let idle = Vec::from_iter((0..100).map(|_| connect()));
+    assert_eq!((served.get("/runs").status, ask().as_str()), (200, "HTTP/1.1 200 OK"));
+    let is_closed = |mut stream: &TcpStream| stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_ok();
+    assert!(idle[..36].iter().all(is_closed));
+}
+
+#[test]
+fn the_printed_address_opens_the_pages_and_leaves_no_cookie_for_other_ports() {
     let project = Project::new();
     let served = Served::start(project.harness(FIX, json!({})));
     let first = served.send(&format!("GET /?token={}", served.token), &[], "");
-    let (cookie, flags) = first.header("set-cookie").split_once(';').unwrap();
-    assert_eq!(flags, " path=/; httponly; samesite=strict");
+    assert!(first.status == 200 && !first.head.contains("set-cookie"), "{}", first.head);
     let policy = first.header("content-security-policy");
     assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
-    for path in ["/", "/runs", "/studies"] {
-        assert_eq!(served.send(&format!("GET {path}"), &[&format!("Cookie: a=é; {cookie}")], "").status, 200);
-    }
     let statuses = ["/runs/abc", "/nowhere", "/runs?status=odd", "/compare"].map(|path| served.get(path).status);
     assert_eq!(statuses, [404, 404, 400, 400]);
     assert!(project.pipe(&["serve", "--port", &served.port.to_string()]).exits(2).err.contains("--port"));

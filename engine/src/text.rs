@@ -1,12 +1,49 @@
 //! Text as people save it, and as it is shown to people and models.
 
 use std::borrow::Cow;
+use std::fmt;
 
-/// Decodes a saved file: UTF-8 or, behind a byte order mark, UTF-16; else Windows-1252. Line ends become `\n`.
+use encoding_rs::{DecoderResult, UTF_8};
+
+/// Decodes what a program printed, or a file that is only inspected: UTF-8 or, behind a byte order mark, UTF-16.
+/// Other bytes become U+FFFD, and line ends `\n`.
 pub fn decode(bytes: &[u8]) -> String {
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let text =
-        if malformed && encoding == encoding_rs::UTF_8 { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
+    unix_lines(UTF_8.decode(bytes).0)
+}
+
+/// As [`decode`], for a file that a user wrote: its words are acted on, so none may be lost.
+pub fn decode_strict(bytes: &[u8]) -> Result<String, Undecodable> {
+    let mut decoder = UTF_8.new_decoder();
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0));
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    let text = unix_lines(text.into());
+    let nul = text.find('\0');
+    if result == DecoderResult::InputEmpty && nul.is_none() {
+        return Ok(text);
+    }
+    let line = text[..nul.unwrap_or(text.len())].matches('\n').count() + 1;
+    Err(Undecodable { line, is_binary: nul.is_some() })
+}
+
+/// Where a file stops being text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Undecodable {
+    pub line: usize,
+    is_binary: bool,
+}
+
+impl fmt::Display for Undecodable {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line;
+        if self.is_binary {
+            write!(formatter, "this is no text file, as line {line} has a NUL byte; save it as plain text in UTF-8")
+        } else {
+            write!(formatter, "line {line} is not valid UTF-8; save the file as UTF-8")
+        }
+    }
+}
+
+fn unix_lines(text: Cow<'_, str>) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
 }
 
@@ -36,6 +73,7 @@ pub fn is_excerpt(text: &str) -> bool {
 
 /// `text` on one line of at most `width` characters that is safe to print.
 pub fn headline(text: &str, width: usize) -> String {
+    let text = plain(text);
     let spaced = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
     let mut line: Vec<char> = spaced.take(width + 1).collect();
     if line.len() > width {
@@ -137,9 +175,20 @@ mod tests {
     #[test]
     fn saved_forms_decode_alike() {
         let utf16: Vec<u8> = "\u{feff}café\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), b"caf\xe9\rb", &utf16] {
+        for bytes in ["café\nb".as_bytes(), "\u{feff}café\r\nb".as_bytes(), "café\rb".as_bytes(), &utf16] {
             assert_eq!(decode(bytes), "café\nb");
+            assert_eq!(decode_strict(bytes).as_deref(), Ok("café\nb"));
         }
+    }
+
+    #[test]
+    fn a_stray_byte_spoils_nothing_else_and_is_refused_with_its_line() {
+        let stray = ["\u{fffd} café\r\n日本\r".as_bytes(), b"\xe9\nend"].concat();
+        assert_eq!(decode(&stray), "\u{fffd} café\n日本\n\u{fffd}\nend");
+        let said = |bytes: &[u8]| decode_strict(bytes).unwrap_err().to_string();
+        assert_eq!(said(&stray), "line 3 is not valid UTF-8; save the file as UTF-8");
+        assert!(said(b"\xff\xfea\0\n\0\0\xd8").starts_with("line 2 "));
+        assert!(said(b"a\n\0\n\xff").contains("line 2 has a NUL byte"));
     }
 
     #[test]
@@ -157,7 +206,8 @@ mod tests {
 
     #[test]
     fn a_headline_is_one_harmless_line() {
-        assert_eq!(headline(" one\n two \x1b[2Jthree", 12), "one two \u{fffd}[2…");
+        assert_eq!(headline(" one\n two \x1b[2Jthree", 12), "one two thr…");
+        assert_eq!(headline("a\x07\u{202e}b", 12), "a\u{fffd}\u{fffd}b");
     }
 
     #[test]

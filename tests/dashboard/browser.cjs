@@ -2,25 +2,46 @@
 
 const assert = require("node:assert/strict");
 const { spawnSync } = require("node:child_process");
+const http = require("node:http");
 const { chromium } = require(process.env.PIPE_TEST_PLAYWRIGHT);
 
 const [program, url, report] = process.argv.slice(2);
 const { origin } = new URL(url);
 const pipe = (code, ...words) => assert.equal(spawnSync(program, words).status, code, words.join(" "));
 const button = (page, name) => page.getByRole("button", { name, exact: true });
+const drawn = (page) => page.locator("main:not([data-signed-out])").waitFor();
 
 async function isTurnedAwayWithoutTheToken(page) {
   assert.equal((await page.goto(`${origin}/runs`)).status(), 401);
   assert.doesNotMatch(await page.content(), /doomed|mend/);
+  await page.getByRole("heading", { name: "Signed out" }).waitFor();
   await page.goto(url);
   await page.waitForURL(`${origin}/`);
+  await page.goto(`${origin}/runs?token=a-wrong-one`);
+  await drawn(page);
+  assert.match(await page.title(), /^Runs · project/);
+}
+
+async function givesAnotherPortNothing(page) {
+  const other = http.createServer((request, response) => response.end(JSON.stringify(request.headers)));
+  await new Promise((listening) => other.listen(0, "127.0.0.1", listening));
+  const tab = await page.context().newPage();
+  await tab.goto(`${origin}/runs`);
+  await drawn(tab);
+  await tab.goto(`http://127.0.0.1:${other.address().port}/`);
+  assert.doesNotMatch(await tab.content(), /cookie|authorization/);
+  assert.equal(await tab.evaluate(() => localStorage.length), 0);
+  await tab.close();
+  other.close();
 }
 
 async function findsTheFailingGateByKeyboard(page) {
   await page.goto(`${origin}/runs`);
+  await drawn(page);
   await page.keyboard.press("/");
   await page.keyboard.type("doomed\n");
   await page.waitForURL(/q=doomed/);
+  await drawn(page);
   await page.keyboard.press("j");
   await page.keyboard.press("Enter");
   assert.match(await page.locator("#why").innerText(), /tests\s+G2, attempt 3\s+sum-is-wrong/);
@@ -77,6 +98,7 @@ async function fitsANarrowDarkScreen(page) {
   const paths = ["/", "/runs", "/studies", "/compare?run=last&run=last"].map((path) => origin + path);
   for (const address of [...paths, run, `${run}/explanation`, `file://${report}`]) {
     await page.goto(address);
+    await drawn(page);
     const look = () => [document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor];
     assert.deepEqual(await page.evaluate(look), [360, "rgb(18, 19, 22)"], address);
   }
@@ -88,13 +110,14 @@ async function fitsANarrowDarkScreen(page) {
     args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
   });
   try {
-    const [page, faults] = [await browser.newPage(), []];
+    const [page, faults] = [await (await browser.newContext()).newPage(), []];
     page.setDefaultTimeout(120_000);
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("dialog", (dialog) => faults.push("a dialog opened") && dialog.dismiss());
     page.on("console", (line) => /Content.Security.Policy|attribute/i.test(line.text()) && faults.push(line.text()));
     page.on("request", (sent) => /^(data|file):/.test(sent.url()) || sent.url().startsWith(origin) || faults.push(sent.url()));
     await isTurnedAwayWithoutTheToken(page);
+    await givesAnotherPortNothing(page);
     await findsTheFailingGateByKeyboard(page);
     await seesANewRunWhileTyping(page);
     await decidesOnlyOnWhatIsShown(page);

@@ -107,8 +107,7 @@ pub const TEMPLATE: Target = Target {
         ])
     },
     check: |input| {
-        // minijinja counts columns in 16 bits, which a syntax error past them overflows. Only a debug build minds.
-        let [prompt] = parts(&input[..input.len().min(usize::from(u16::MAX) - 1)]);
+        let [prompt] = parts(input);
         let written = json!({"agent": "claude", "vars": {"a": 1}, "stages": {"answer": {"prompt": prompt}}});
         if let Ok(harness) = load(&written.to_string()) {
             let context = json!({"signal": "é", "question": "q", "attempt": 1, "vars": {"a": 1}, "task": {}});
@@ -116,6 +115,32 @@ pub const TEMPLATE: Target = Target {
         }
     },
 };
+
+#[test]
+fn a_template_that_loops_nests_or_grows_without_end_is_refused_and_the_next_one_works() {
+    let prompt = |prompt: &str| load(&json!({"agent": "claude", "stages": {"answer": {"prompt": prompt}}}).to_string());
+    let deep =
+        "{% set n = namespace(x=[]) %}{% for _ in range(40000) %}{% set n.x = [[[[[[[[n.x]]]]]]]] %}{% endfor %}";
+    let endless = [
+        format!("{deep}{{{{ n.x }}}}"),
+        "{% set n = namespace() %}{% set n.x = n %}{{ n }}".into(),
+        "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}".into(),
+        "{% for _ in range(9999) %}{% for _ in range(9999) %}.{% endfor %}{% endfor %}".into(),
+        "{{ [[1]] | tojson(indent=9999999999) }}".into(),
+        "{{ 'x' * 9999999999 }}".into(),
+        "{{ [signal] * 9999999999 }}".into(),
+        "{{ 'a\\nb' | indent(9999999999) }}".into(),
+        "{{ '%9999999999s' | format(signal) }}".into(),
+        format!("{{{{ {}1 }}}}", "-".repeat(500_000)),
+        format!("{}{{{{ signal signal }}}}", " .".repeat(40_000)),
+    ];
+    let fill = |source: &str| prompt(source)?.answer.template.render(&json!({"signal": "é"}));
+    for source in endless {
+        assert!(matches!(fill(&source), Err(Error::Input(_))), "{source:.100}");
+        assert_eq!(fill("{{ signal | upper }}"), Ok("É".into()));
+    }
+    assert_eq!(fill(&format!("{{{{ 1{} }}}}", "+1".repeat(300))), Ok("301".into()));
+}
 
 pub const SCHEDULE: Target = Target {
     samples: || {

@@ -219,7 +219,7 @@ pub fn read_text(path: &Path) -> Result<String, String> {
         _ => {}
     }
     let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES)).map_err(cause)?;
-    Ok(text::decode(&bytes))
+    text::decode_strict(&bytes).map_err(|cause| cause.to_string())
 }
 
 /// All that `reader` gives, or an error as soon as that is over `limit`, a whole number of MiB.

@@ -6,13 +6,13 @@ use std::path::Path;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::size::Tally;
 use super::{Split, Task, row, table};
 use crate::harness::yaml::{self, Syntax};
 use crate::harness::{Fault, error_at, read_limited};
 use crate::{Result, text};
 
 const FILE_BYTES: u64 = 256 << 20;
-const TASKS: usize = 100_000;
 /// The key under which a document may hold its list.
 const LIST_KEY: &str = "tasks";
 
@@ -26,23 +26,16 @@ enum Place {
 pub fn read(path: &Path) -> Result<Vec<Task>> {
     let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES));
     let bytes = bytes.map_err(|cause| error_at(path, "", None, &format!("cannot read the tasks: {cause}")))?;
-    let text = text::decode(&bytes);
+    let text = text::decode_strict(&bytes).map_err(|cause| error_at(path, "", None, &cause.to_string()))?;
+    drop(bytes);
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
-        let cause =
-            format!("this is no text file, as line {} has a NUL byte; unpack it, or save it in UTF-8", line + 1);
-        return Err(error_at(path, "", None, &cause));
-    }
     parse(&text, &ending).map_err(|syntax| error_at(path, &text, syntax.line, &syntax.message))
 }
 
 pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
     let rows = rows(text, ending)?;
-    let whole = |message: String| Err(Syntax { line: None, message });
-    match rows.len() {
-        0 => return whole("there are no tasks in it".into()),
-        count if count > TASKS => return whole(format!("it has {count} tasks, more than the limit of {TASKS}")),
-        _ => {}
+    if rows.is_empty() {
+        return Err(Syntax { line: None, message: "there are no tasks in it".into() });
     }
     let (places, rows): (Vec<Place>, Vec<Value>) = rows.into_iter().unzip();
     let refuse =
@@ -86,11 +79,14 @@ fn is_filler(line: &str) -> bool {
 fn json_lines(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
     // Joining files leaves the byte order mark of each at the start of a line.
     let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
-    let rows = lines.filter(|(row, _)| !is_filler(row)).map(|(row, line)| match yaml::parse_json(row) {
-        Ok(row) => Ok((line, row)),
-        Err(syntax) => {
-            Err(Syntax { line: Some(line), message: format!("the line is no valid JSON: {}", syntax.message) })
-        }
+    let mut tally = Tally::default();
+    let rows = lines.filter(|(row, _)| !is_filler(row)).map(|(row, line)| {
+        let refuse = |syntax: Syntax| Syntax {
+            line: Some(line),
+            message: format!("the line is no valid JSON: {}", syntax.message),
+        };
+        let row = yaml::parse_json(row).map_err(refuse)?;
+        tally.add(Some(&row)).map(|()| (line, row))
     });
     rows.collect()
 }
@@ -107,12 +103,10 @@ fn listed(mut document: Value) -> Result<Vec<(Place, Value)>, Syntax> {
     let place = |index: usize| Place::Path([prefix.clone(), vec![index.to_string()]].concat());
     match list {
         Value::Null => Ok(Vec::new()),
-        Value::Array(rows) => Ok(rows
-            .into_iter()
-            .enumerate()
-            .filter(|(_, row)| !row.is_null())
-            .map(|(index, row)| (place(index), row))
-            .collect()),
+        Value::Array(rows) => {
+            let (rows, mut tally) = (rows.into_iter().enumerate().filter(|(_, row)| !row.is_null()), Tally::default());
+            rows.map(|(index, row)| tally.add(Some(&row)).map(|()| (place(index), row))).collect()
+        }
         row @ Value::Object(_) => Ok(vec![(Place::Path(prefix), row)]),
         _ => Err(Syntax {
             line: Some(1),

@@ -3,18 +3,21 @@
 mod file;
 pub mod inline;
 mod row;
+mod size;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::Read;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::blobs::Blobs;
-use crate::harness::read_limited;
+use crate::harness::{error_at, read_limited};
 use crate::workspace::{Entry, Mode, RelPath, Tree};
 use crate::{Error, Result, text};
 pub use file::{parse, read};
@@ -116,12 +119,19 @@ pub fn check_signal(signal: &str) -> Result<()> {
     }
 }
 
-/// A signal from a file or standard input, decoded and checked. Reading stops at the limit.
-pub fn read_signal(reader: impl Read) -> Result<String> {
-    let bytes = read_limited(reader, SIGNAL_BYTES);
-    let signal = text::decode(&bytes.map_err(|cause| Error::input(format!("cannot read the signal: {cause}")))?);
-    if signal.contains('\0') {
-        return Err(Error::input("the signal is no text: it holds a NUL byte; save it as UTF-8"));
+/// A signal from a file, or for `-` from standard input.
+pub fn read_signal_file(path: &Path) -> Result<String> {
+    if path == Path::new("-") {
+        return read_signal(std::io::stdin().lock());
     }
+    let file = std::fs::File::open(path).map_err(|cause| Error::input(format!("cannot read the signal: {cause}")));
+    file.and_then(read_signal).map_err(|error| error_at(path, "", None, &error.to_string()))
+}
+
+/// A signal, decoded and checked. Reading stops at the limit.
+pub fn read_signal(reader: impl Read) -> Result<String> {
+    let refuse = |cause: &dyn Display| Error::input(format!("cannot read the signal: {cause}"));
+    let bytes = read_limited(reader, SIGNAL_BYTES).map_err(|cause| refuse(&cause))?;
+    let signal = text::decode_strict(&bytes).map_err(|cause| refuse(&cause))?;
     check_signal(&signal).map(|()| signal)
 }

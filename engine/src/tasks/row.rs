@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::size::{self, TASK_VALUES};
 use super::{Split, Task, check_signal};
 use crate::harness::{Fault, settings, yaml};
 use crate::workspace::{Globs, RelPath};
@@ -15,6 +16,7 @@ pub const ID: [&str; 2] = ["id", "task_id"];
 pub const FILES: [&str; 2] = ["files", "hidden"];
 const OTHERS: [&str; 6] = ["base", "check", "split", "group", "allow", "allow_green"];
 const ID_BYTES: usize = 256;
+const PATTERNS_BYTES: usize = 64 << 10;
 
 /// The name that `key` spells, if a task gives it a meaning: `Task ID` is `task_id`.
 pub fn known(key: &str) -> Option<&'static str> {
@@ -40,6 +42,9 @@ struct Fields {
 }
 
 pub fn task(row: Value) -> Result<Task, Fault> {
+    if size::values(&row) > TASK_VALUES {
+        return Err(Fault::at("", format!("the task has more than the limit of {TASK_VALUES} values")));
+    }
     let Value::Object(row) = row else {
         return Err(Fault::at("", r#"a task is a map with a `signal`, such as {"signal": "fix the parser"}"#));
     };
@@ -142,6 +147,11 @@ impl Fields {
 
     /// A list of globs, or a text that lists them, as a CSV cell must.
     fn patterns(&mut self, name: &'static str) -> Result<Vec<String>, Fault> {
+        if self.values.get(name).is_some_and(|value| value.to_string().len() > PATTERNS_BYTES) {
+            return Err(
+                self.blame(name, Fault::at("", format!("expected up to {} KiB of globs", PATTERNS_BYTES >> 10)))
+            );
+        }
         if let Some(value) = self.values.get_mut(name)
             && let Some(text) = value.as_str()
         {

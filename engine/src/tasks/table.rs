@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::row::{self, FILES, SIGNAL};
+use super::size::Tally;
 use crate::harness::yaml::{self, Syntax};
 use crate::text;
 
@@ -13,6 +14,8 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const TITLE_ROWS: usize = 20;
 /// Each row gets a field for each named column, however short it is, so a small file could otherwise fill the memory.
 const COLUMNS: usize = 500;
+/// A longer line is no header.
+const HEADER_BYTES: usize = 128 << 10;
 
 struct Header {
     separator: u8,
@@ -42,8 +45,15 @@ pub fn rows(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
         let message = format!("it has {} columns, more than the limit of {COLUMNS}", seen.len());
         return Err(Syntax { line: Some(header.line), message });
     }
+    // The reader keeps the end of each cell of a row, so a row of nothing but separators takes many times its size.
+    let is_crowded = |line: &str| {
+        line.len() > yaml::VALUES && line.matches(char::from(header.separator)).nth(yaml::VALUES).is_some()
+    };
+    if let Some(index) = text.lines().position(is_crowded) {
+        return Err(Syntax { line: Some(index + 1), message: yaml::too_many() });
+    }
     let body = &unspaced(&text[header.start..], header.separator);
-    let (mut line, mut counted, mut rows) = (header.line, 0, Vec::new());
+    let (mut line, mut counted, mut rows, mut tally) = (header.line, 0, Vec::new(), Tally::default());
     let (mut reader, mut record) = (reader(body, header.separator), csv::StringRecord::new());
     while reader.read_record(&mut record).map_err(|error| Syntax { line: Some(line), message: error.to_string() })? {
         // The reader skips empty lines, and counts them to the row that follows.
@@ -52,9 +62,10 @@ pub fn rows(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
         let refuse = |message| Syntax { line: Some(start), message };
         check_quotes(raw.trim_matches('\n'), header.separator).map_err(refuse)?;
         let is_header = counted == 0 || (names.len() > 1 && record.iter().map(name).eq(names.iter().cloned()));
-        if !is_header && raw.trim() != "```" && record.iter().any(|cell| !cell.trim().is_empty()) {
-            rows.push((start, fields(&record, &header).map_err(refuse)?));
-        }
+        let is_task = !is_header && raw.trim() != "```" && record.iter().any(|cell| !cell.trim().is_empty());
+        let row = is_task.then(|| fields(&record, &header)).transpose().map_err(refuse)?;
+        tally.add(row.as_ref())?;
+        rows.extend(row.map(|row| (start, row)));
         (line, counted) = (line + raw.matches('\n').count(), counted + raw.len());
     }
     Ok(rows)
@@ -88,6 +99,9 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 fn header(text: &str) -> Option<Header> {
     let mut start = 0;
     for (index, line) in text.split_inclusive('\n').enumerate().take(TITLE_ROWS) {
+        if line.len() > HEADER_BYTES {
+            return None;
+        }
         let splits = SEPARATORS.iter().rev().filter_map(|&separator| {
             let names: Vec<String> = reader(line, separator).records().next()?.ok()?.iter().map(name).collect();
             names.iter().any(|name| SIGNAL.contains(&name.as_str())).then_some((separator, names))

@@ -140,6 +140,31 @@ fn empty_binary_and_oversized_input_is_refused() {
     assert_eq!(read_signal("\u{feff}a\r\nb".as_bytes()).unwrap(), "a\nb");
 }
 
+#[test]
+fn a_long_list_is_refused_in_every_format_before_it_fills_the_memory() {
+    let list = |items: usize| format!("[{}0]", "0,".repeat(items));
+    let cases = [
+        ("t.jsonl", format!(r#"{{"signal": "a", "x": {}}}"#, list(100_000)), "limit of 100000 values"),
+        ("t.json", list(2_000_000), "limit of 2000000 values"),
+        ("t.yaml", format!("- signal: a\n  x: {}", list(2_000_000)), "up to 2000000 keys"),
+        ("t.csv", format!("id,signal\n1,a{}", ",".repeat(2_000_001)), "limit of 2000000 values"),
+        ("t.csv", format!("signal,allow\na,{}", "a;".repeat(40_000)), "64 KiB of globs"),
+    ];
+    for (name, text, cause) in cases {
+        let said = saved(name, text).unwrap_err();
+        assert!(said.contains(cause), "{said}");
+    }
+}
+
+#[test]
+fn another_encoding_is_refused_with_its_line_and_the_remedy() {
+    assert_eq!(
+        saved("t.csv", b"signal\na\ncaf\xe9\n"),
+        Err("t.csv: line 3 is not valid UTF-8; save the file as UTF-8".into())
+    );
+    assert!(read_signal(&b"caf\xc3\xa9\n\xff"[..]).unwrap_err().to_string().contains("line 2 is not valid UTF-8"));
+}
+
 fn tasks() -> impl Strategy<Value = Vec<Task>> {
     let text = || "[a-z\"{][ -~é中\n\t]{0,20}";
     let files =

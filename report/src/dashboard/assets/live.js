@@ -1,18 +1,42 @@
 // Keeps the page current, sends its forms without losing their text, and adds a few keys.
 
-const main = document.querySelector("main");
-const pulse = document.getElementById("pulse");
 const PAUSE_MS = 1000;
 
-// The cookie has the token by now. Keep it out of the history and of copied links.
+// Storage is this port's alone, as a cookie is not. Keep the token out of the history and of copied links.
 const address = new URL(location);
-if (address.searchParams.has("token")) {
-  address.searchParams.delete("token");
-  history.replaceState(null, "", address);
+if (address.searchParams.has("token") && !document.querySelector("[data-signed-out]")) {
+  localStorage.token = address.searchParams.get("token");
 }
+address.searchParams.delete("token");
+history.replaceState(history.state, "", address);
+
+const ask = (url, { headers, ...rest } = {}) =>
+  fetch(url, { ...rest, headers: { ...headers, Authorization: `Bearer ${localStorage.token}` } });
 
 /** The body alone: the head's nonce is another response's. */
-const parse = (html) => new DOMParser().parseFromString(html.slice(html.indexOf("</head>\n<body>")), "text/html");
+const parse = (html) =>
+  new DOMParser().parseFromString(html.slice(Math.max(0, html.indexOf("</head>\n<body>"))), "text/html");
+
+/** A link is followed without the token, so the page that came is empty: ask for it again. */
+async function signIn(notice) {
+  const response = localStorage.token && (await ask(location.href).catch(() => null));
+  if (!response || response.status === 401) return (notice.hidden = false);
+  const html = await response.text();
+  if (!response.headers.get("Content-Type")?.startsWith("text/html")) {
+    return Object.assign(notice, { textContent: html, hidden: false });
+  }
+  document.title = parse(html.match(/<title>.*?<\/title>/s)[0]).title;
+  document.body.replaceWith(parse(html).body);
+  // The browser scrolled before there was anything to scroll.
+  if (history.state?.top) scrollTo(0, history.state.top);
+  else document.getElementById(location.hash.slice(1))?.scrollIntoView();
+}
+const notice = document.querySelector("[data-signed-out]");
+if (notice) await signIn(notice);
+addEventListener("scrollend", () => history.replaceState({ top: scrollY }, ""));
+
+const main = document.querySelector("main");
+const pulse = document.getElementById("pulse");
 
 function say(state, words) {
   if (pulse.textContent !== words) Object.assign(pulse, { className: state, textContent: words });
@@ -67,7 +91,7 @@ async function refresh() {
   const began = performance.now();
   try {
     if (!document.hidden && !main.querySelector("[aria-busy]") && getSelection().type !== "Range") {
-      const response = await fetch(location.href, { headers: version ? { "If-None-Match": version } : {} });
+      const response = await ask(location.href, { headers: version ? { "If-None-Match": version } : {} });
       if (response.status === 401) return say("off", "Signed out: open the address that pipe serve printed");
       if (response.status === 200) {
         const fresh = parse(await response.text()).querySelector("main");
@@ -94,7 +118,7 @@ document.addEventListener("submit", async (event) => {
   const body = new URLSearchParams(new FormData(form, event.submitter));
   [form.ariaBusy, output.textContent] = ["true", "Working…"];
   try {
-    const response = await fetch(form.action, { method: "POST", body });
+    const response = await ask(form.action, { method: "POST", body });
     if (response.ok) return location.assign(response.url);
     const text = await response.text();
     output.textContent = parse(text).getElementById("problem")?.textContent ?? text;

@@ -1,17 +1,24 @@
 //! Who is let in. Every request passes here before anything is read or done.
+//!
+//! There is no cookie, as a browser would send one to every port of this host. The page's script keeps the token in
+//! storage that is this port's alone, and sends it as a header.
 
 use std::sync::Arc;
 
 use axum::extract::{Query, Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use pipe_engine::{Error, Result};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::webhook;
+use super::connections::Admitted;
+use super::{routes, webhook};
+use crate::dashboard::render;
 
 const SHORTEST_TOKEN: usize = 16;
+const NO_TOKEN: &str = "Open the address that `pipe serve` printed, with its token.\n";
 const LOOPBACK: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 const ALWAYS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
@@ -25,12 +32,6 @@ pub struct Tokens {
     pub full: String,
     /// It opens the webhook and nothing else.
     webhook: Option<String>,
-}
-
-pub struct Guard {
-    tokens: Tokens,
-    /// Browsers share cookies between ports, so each server's has a name of its own.
-    cookie: String,
 }
 
 #[derive(Deserialize)]
@@ -81,13 +82,8 @@ fn is_loopback(host: &str) -> bool {
     LOOPBACK.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-impl Guard {
-    pub fn new(tokens: Tokens, port: u16) -> Arc<Self> {
-        Arc::new(Self { tokens, cookie: format!("pipe_{port}=") })
-    }
-
-    /// Gives whether the request's address held the token, which is then to be kept in a cookie.
-    fn admit(&self, request: &Request) -> Result<bool, Refusal> {
+impl Tokens {
+    fn admit(&self, request: &Request) -> Result<(), Refusal> {
         let headers = request.headers();
         let host = text(headers, header::HOST).filter(|host| is_loopback(host));
         let host = host.ok_or((StatusCode::FORBIDDEN, "This server answers only to 127.0.0.1 and localhost.\n"))?;
@@ -99,31 +95,27 @@ impl Guard {
         let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         let is_given = |token: &str| in_address.as_deref().into_iter().chain(bearer).any(|given| same(given, token));
-        if is_given(&self.tokens.full) {
-            return Ok(in_address.is_some());
-        }
-        if request.uri().path() == webhook::PATH && self.tokens.webhook.as_deref().is_some_and(is_given) {
-            return Ok(false);
-        }
-        let cookies = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let is_ours =
-            |cookie: &str| cookie.trim().strip_prefix(&self.cookie).is_some_and(|it| same(it, &self.tokens.full));
-        if !cookies.into_iter().any(|line| line.split(';').any(is_ours)) {
-            return Err((StatusCode::UNAUTHORIZED, "Open the address that `pipe serve` printed, with its token.\n"));
-        }
-        // A browser sends the cookie unasked, so it changes something only from a page of ours.
-        if origin.is_none() && !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return Err((StatusCode::FORBIDDEN, "Without an Origin header, give the token as a bearer token.\n"));
-        }
-        Ok(false)
+        let opens_webhook = || request.uri().path() == webhook::PATH && self.webhook.as_deref().is_some_and(is_given);
+        if is_given(&self.full) || opens_webhook() { Ok(()) } else { Err((StatusCode::UNAUTHORIZED, NO_TOKEN)) }
     }
 }
 
-pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.admit(&request) {
-        Ok(keep) => {
-            let cookie = format!("{}{}; Path=/; HttpOnly; SameSite=Strict", guard.cookie, guard.tokens.full);
-            (keep.then_some([(header::SET_COOKIE, cookie)]), next.run(request).await).into_response()
+/// A browser follows a link without the token. It gets a page with no data, whose script asks again with it.
+fn signed_out() -> Option<Response> {
+    let nonce = unguessable();
+    let page = render::page("signed-out.html", &json!({"project": "", "live": true, "nonce": nonce})).ok()?;
+    Some(routes::html(StatusCode::UNAUTHORIZED, &nonce, page))
+}
+
+pub async fn check(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
+    let wants_page = text(request.headers(), header::ACCEPT).is_some_and(|kinds| kinds.contains("text/html"));
+    let mut response = match tokens.admit(&request) {
+        Ok(()) => {
+            request.extensions().get().into_iter().for_each(Admitted::set);
+            next.run(request).await
+        }
+        Err(refusal @ (StatusCode::UNAUTHORIZED, _)) if wants_page => {
+            signed_out().unwrap_or_else(|| refusal.into_response())
         }
         Err(refusal) => refusal.into_response(),
     };

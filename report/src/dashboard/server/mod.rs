@@ -1,6 +1,7 @@
 //! `pipe serve`. Axum takes the requests; all that reads or runs anything is done on a thread of its own.
 
 mod actions;
+mod connections;
 mod guard;
 mod routes;
 mod webhook;
@@ -104,12 +105,12 @@ impl Server {
     }
 
     fn listen(self, courier: Courier, cancel: &Cancel) -> std::io::Result<()> {
-        let routes = routes::all(courier, self.tokens, self.port);
+        let routes = routes::all(courier, self.tokens);
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
             // Connections are dropped, not drained: one that idles must not hold up Ctrl-C.
             tokio::select! {
-                served = axum::serve(listener, routes).into_future() => served,
+                () = connections::serve(listener, routes) => Ok(()),
                 _ = cancel.ended() => Ok(()),
             }
         })

@@ -1,5 +1,6 @@
 //! The routes, and how a page or a failure becomes a response.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -14,7 +15,7 @@ use pipe_engine::time::Moment;
 use pipe_engine::{Error, Halt, Result};
 
 use super::actions::{self, Explaining, Ruling};
-use super::guard::{self, Guard, Tokens};
+use super::guard::{self, Tokens};
 use super::{Courier, Desk, webhook};
 use crate::dashboard::{Filter, Pages};
 
@@ -42,7 +43,7 @@ impl From<Halt> for Problem {
     }
 }
 
-pub fn all(courier: Courier, tokens: Tokens, port: u16) -> Router {
+pub fn all(courier: Courier, tokens: Tokens) -> Router {
     Router::new()
         .route("/", get(overview))
         .route("/runs", get(runs))
@@ -55,7 +56,7 @@ pub fn all(courier: Courier, tokens: Tokens, port: u16) -> Router {
         .fallback(nowhere)
         .with_state(courier)
         .layer(DefaultBodyLimit::max(webhook::BODY_BYTES))
-        .layer(middleware::from_fn_with_state(Guard::new(tokens, port), guard::check))
+        .layer(middleware::from_fn_with_state(Arc::new(tokens), guard::check))
 }
 
 async fn overview(State(courier): State<Courier>, headers: HeaderMap) -> Response {
@@ -158,10 +159,15 @@ impl Desk<'_> {
                 }
             }
         };
-        let policy = format!(
-            "default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; img-src data:; \
-             connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-        );
-        (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
+        html(status, &nonce, page)
     }
+}
+
+/// A page whose script and style have `nonce`.
+pub fn html(status: StatusCode, nonce: &str, page: String) -> Response {
+    let policy = format!(
+        "default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; img-src data:; \
+         connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    );
+    (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(page)).into_response()
 }

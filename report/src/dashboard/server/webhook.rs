@@ -68,7 +68,7 @@ fn acknowledge(
 ) -> Result<(StatusCode, Value), Problem> {
     let unread = |cause: BytesRejection| Problem(cause.status(), "the body must arrive whole and within 1 MiB".into());
     let mut delivery = Delivery::read(headers, &body.map_err(unread)?)?;
-    delivery.signal = actions::secrets(desk).strike(&delivery.signal).into_owned();
+    delivery.signal = actions::secrets(desk).seal(&delivery.signal);
     let refuse = |status, message: String| Err(Problem(status, message));
     let (status, ticket) = match delivery.queue(desk.record, Moment::now())? {
         Intake::Queued(ticket) => (StatusCode::ACCEPTED, ticket),
@@ -161,7 +161,7 @@ pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
         let report = match desk.record.child(&parent(&ticket))? {
             Some(run) if run.report.status == Status::Interrupted => desk.host.runner()?.resume(run)?.report,
             Some(run) => run.report,
-            None => start(desk, &ticket, signal)?,
+            None => start(desk, &ticket, &signal)?,
         };
         // It is another process's now, or this one is ending.
         if matches!(report.status, Status::Running | Status::Interrupted) {
@@ -173,8 +173,9 @@ pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
     Ok(())
 }
 
-fn start(desk: &Desk<'_>, ticket: &str, signal: String) -> Result<Report> {
-    let (harness, runner, task) = (Arc::new(desk.host.harness()?), desk.host.runner()?, Task::from_signal(signal));
+fn start(desk: &Desk<'_>, ticket: &str, signal: &str) -> Result<Report> {
+    let (harness, runner) = (Arc::new(desk.host.harness()?), desk.host.runner()?);
+    let task = Task::from_signal(harness.secrets().unseal(signal));
     runner.vet(&harness, [&task])?;
     Ok(runner.run(Order { parent: Some(parent(ticket)), ..Order::new(harness, task) })?.report)
 }

@@ -1,0 +1,211 @@
+//! Which variables are credentials, told by name and by value.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::randomness::{is_placeholder, is_random, is_unguessable};
+use super::shapes::{self, Login};
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// How a credential's name ends, as in `GITHUB_TOKEN` and `npm_config__authToken`.
+const ENDINGS: [&str; 12] = [
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "SECRET",
+    "SECRETS",
+    "TOKEN",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "APIKEY",
+    "API_KEY",
+    "PRIVATE_KEY",
+    "SECRET_KEY",
+];
+/// Last words that name a credential, though also a sort key or a compiler's pass.
+const LAST_WORDS: [&str; 14] = [
+    "KEY",
+    "KEY_DATA",
+    "KEY_ID",
+    "PAT",
+    "PASS",
+    "PW",
+    "PWD",
+    "AUTH",
+    "AUTHORIZATION",
+    "CREDS",
+    "COOKIE",
+    "JWT",
+    "BEARER",
+    "SALT",
+];
+/// Words that name a credential where its value looks random, as in `BW_SESSION` and `SLACK_WEBHOOK_URL`.
+const HINTS: [&str; 5] = ["SESSION", "WEBHOOK", "DSN", "KEYS", "TOKENS"];
+/// Parts of the names of variables that lead to credentials: sockets, helper programs and files.
+const HANDLES: [&str; 12] = [
+    "SSH_AUTH_SOCK",
+    "SSH_AGENT_PID",
+    "GPG_AGENT_INFO",
+    "ASKPASS",
+    "KRB5CCNAME",
+    "KEYRING_CONTROL",
+    "XAUTHORITY",
+    "GIT_IPC_HANDLE",
+    "CONTAINER_CREDENTIALS",
+    "TOKEN_FILE",
+    "ID_TOKEN_REQUEST",
+    "PGPASSFILE",
+];
+
+/// What a name says of its value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Naming {
+    Neutral,
+    /// A credential if the value looks random.
+    Hint,
+    Likely,
+    Sure,
+}
+
+fn naming(name: &str) -> Naming {
+    let name = name.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    let has_word = |word: &&str| name.split('_').any(|own| own == *word);
+    let ends_in_word = |word: &&str| name.strip_suffix(word).is_some_and(|rest| rest.is_empty() || rest.ends_with('_'));
+    if name == "PWD" {
+        Naming::Neutral
+    } else if ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        Naming::Sure
+    } else if name.contains("PASSWORD") || LAST_WORDS.iter().any(ends_in_word) {
+        Naming::Likely
+    } else if ENDINGS.iter().chain(&LAST_WORDS).chain(&HINTS).any(has_word) && !name.ends_with("_ID") {
+        Naming::Hint
+    } else {
+        Naming::Neutral
+    }
+}
+
+/// The parts of a variable that could be nothing but a secret, the whole value first.
+pub fn secrets_in<'a>(name: &str, value: &'a str, is_named: bool) -> Vec<&'a str> {
+    let (value, naming) = (value.trim(), if is_named { Naming::Sure } else { naming(name) });
+    if naming == Naming::Neutral && holds_paths(name) {
+        return Vec::new();
+    }
+    let mut parts: Vec<&str> = shapes::find(value).into_iter().map(|(secret, _)| &value[secret]).collect();
+    parts.extend(settings(value).filter(|(naming, value)| is_secret(*naming, value)).map(|(_, value)| value));
+    // Where an address has no secret part, its own digits make it none.
+    let is_whole = match value.split_once("://") {
+        Some((_, rest)) => {
+            let path = rest.split_once('/').map_or("", |(_, path)| path);
+            naming > Naming::Neutral && (!parts.is_empty() || path.len() >= 20 && is_random(path))
+        }
+        None => is_secret(naming, value),
+    };
+    is_whole.then_some(value).into_iter().chain(parts).collect()
+}
+
+fn is_secret(naming: Naming, value: &str) -> bool {
+    match naming {
+        Naming::Neutral => false,
+        Naming::Hint | Naming::Likely => is_random(value),
+        Naming::Sure => is_unguessable(value),
+    }
+}
+
+fn holds_paths(name: &str) -> bool {
+    ["PATH", "HOME", "PWD", "DIR", "DIRS"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// Each `name=value` and `"name": "value"` of a connection string, a query, a list of flags or headers, or JSON.
+fn settings(text: &str) -> impl Iterator<Item = (Naming, &str)> {
+    let is_apart = |letter: char| letter.is_whitespace() || ";&,\"'".contains(letter);
+    // A variable this long is no list of settings, and each `=` in it would be read to the end.
+    let text = &text[..text.floor_char_boundary(16 << 10)];
+    text.match_indices(['=', ':']).filter_map(move |(place, sign)| {
+        let before = text[..place].trim_end_matches(['"', '\'']);
+        let name = before.rsplit(|letter: char| is_apart(letter) || "?:={".contains(letter)).next()?;
+        let value = text[place + 1..].trim_start_matches([' ', '"', '\'']).split(is_apart).next()?;
+        let naming = match naming(name) {
+            Naming::Neutral if name.eq_ignore_ascii_case("pwd") => Naming::Sure,
+            Naming::Likely | Naming::Sure if sign == ":" => Naming::Hint,
+            Naming::Likely | Naming::Neutral if name.ends_with("Key") => Naming::Hint,
+            naming => naming,
+        };
+        let is_setting = !name.contains(['/', '*']) && !value.starts_with(['$', '/']) && !is_placeholder(value);
+        (is_setting && !value.is_empty()).then_some((naming, value))
+    })
+}
+
+/// Each login in the URLs of `text`, with where it starts.
+fn logins(text: &str) -> impl Iterator<Item = (usize, Login)> {
+    text.match_indices("://").filter_map(|(place, _)| {
+        let (start, rest) = (place + 3, &text[place + 3..]);
+        let has_password = |login: &Login| login.password.as_ref().is_some_and(|password| !password.is_empty());
+        Some((start, Login::at(rest).filter(|login| has_password(login) || login.secret(rest).is_some())?))
+    })
+}
+
+/// A password that is a word is a password still, so more is withheld than is redacted.
+fn is_credential(name: &str, value: &str) -> bool {
+    let has_password = || settings(value).any(|(naming, _)| naming == Naming::Sure) || logins(value).next().is_some();
+    naming(name) >= Naming::Likely
+        || HANDLES.iter().any(|handle| name.contains(handle))
+        || !holds_paths(name) && has_password()
+        || !secrets_in(name, value, false).is_empty()
+}
+
+/// What a command gets of a variable. A proxy, mirror or endpoint only loses its login: without the address, a tool
+/// would turn to the public host.
+pub(super) fn passed_on(name: &str, value: &OsString) -> Option<OsString> {
+    let text = value.to_string_lossy();
+    if !is_credential(name, &text) {
+        return Some(value.clone());
+    }
+    let (mut open, mut done) = (String::new(), 0);
+    for (start, login) in logins(&text) {
+        let is_web = ["http", "https", "socks5", "socks5h"].iter().any(|scheme| text[..start - 3].ends_with(scheme));
+        if is_web && start >= done {
+            open += &text[done..start];
+            done = start + login.end() + 1;
+        }
+    }
+    open += &text[done..];
+    (!is_credential(name, &open)).then(|| open.into())
+}
+
+/// This process's environment, less the credentials that are not `allowed`.
+pub fn inherited(allowed: &[String]) -> Environment {
+    filtered(std::env::vars_os(), allowed)
+}
+
+pub(super) fn filtered(all: impl Iterator<Item = (OsString, OsString)>, allowed: &[String]) -> Environment {
+    let (mut kept, mut breaks_git) = (Environment::new(), false);
+    for (name, value) in all {
+        let text = name.to_string_lossy();
+        match if allowed.iter().any(|allowed| *allowed == text) { Some(value) } else { passed_on(&text, &value) } {
+            Some(value) => drop(kept.insert(name, value)),
+            None => breaks_git |= text.starts_with("GIT_CONFIG_KEY_") || text.starts_with("GIT_CONFIG_VALUE_"),
+        }
+    }
+    // Git refuses to start with fewer settings than it is told to expect.
+    kept.retain(|name, _| !breaks_git || name != "GIT_CONFIG_COUNT");
+    kept
+}
+
+/// The names of the variables that commands do not get, or get without their login.
+pub fn withheld(allowed: &[String]) -> Vec<String> {
+    let (all, kept) = (Environment::from_iter(std::env::vars_os()), inherited(allowed));
+    let changed = all.iter().filter(|(name, value)| kept.get(*name) != Some(value));
+    changed.map(|(name, _)| name.to_string_lossy().into_owned()).collect()
+}
+
+/// What to tell the user where the output of a command that failed names a variable that was withheld.
+pub fn withheld_hint(output: &str, allowed: &[String]) -> Option<String> {
+    let words = || output.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let mut names = withheld(allowed);
+    names.retain(|name| output.contains(name) && words().any(|word| word == name));
+    (!names.is_empty()).then(|| {
+        let names = names.join(", ");
+        format!("commands do not inherit credentials, so {names} was withheld. To pass it on, set `secrets: [{names}]`")
+    })
+}
