@@ -5,7 +5,7 @@ mod dashboard;
 mod rig;
 
 use dashboard::Served;
-use rig::{FIX, GATE, Project, holds, until};
+use rig::{FIX, GATE, Project, until};
 use serde_json::{Value, json};
 
 const KEY: &str = "q7Zk2mXw9RbT4nVc8LpD3sHf";
@@ -22,6 +22,10 @@ fn listening(keys: Value) -> Project {
 
 fn heard(project: &Project, signal: &str) -> usize {
     project.noted("prompts").iter().filter(|line| *line == signal).count()
+}
+
+fn is_stored(project: &Project, secret: &str) -> bool {
+    project.command("grep").args(["-rqF", secret, ".pipe"]).status().unwrap().code() != Some(1)
 }
 
 fn shown(project: &Project) -> String {
@@ -41,7 +45,7 @@ fn a_signal_reaches_the_agent_as_written_also_after_a_resume_and_in_a_replay() {
     project.pipe(&["approve", "last"]).exits(0);
     let shown = shown(&project) + &project.pipe(&["run", &signal, "--dry-run"]).exits(0).out;
     assert!(shown.contains("postgres created_at [secret API_KEY] [secret GitHub token] [secret API_KEY]"));
-    assert!(!shown.contains(KEY) && !shown.contains(TOKEN) && !holds(&project.dir.join(".pipe"), KEY));
+    assert!(!shown.contains(KEY) && !shown.contains(TOKEN) && !is_stored(&project, KEY));
     project.pipe(&["trace", "replay", "last", "--from", "1"]).exits(0);
     assert_eq!(heard(&project, &signal), 3);
 }
@@ -50,13 +54,11 @@ fn a_signal_reaches_the_agent_as_written_also_after_a_resume_and_in_a_replay() {
 fn a_signal_from_the_webhook_or_standard_input_arrives_as_written_too() {
     let project = listening(json!({}));
     let signal = format!("{KEY} {TOKEN} [secret API_KEY]");
-    let mut piped = project.command("sh");
-    piped.args(["-c", r#"echo "$1" | "$0" run -"#, env!("CARGO_BIN_EXE_pipe"), &signal]);
-    assert!(piped.output().unwrap().status.success());
+    project.pipe_with_input(&["run", "-"], signal.as_bytes()).exits(0);
     let served = Served::start(&project);
     assert_eq!(served.deliver("one", &signal).status, 202);
     until("the second prompt", || heard(&project, &signal) == 2);
-    assert!(!served.page("/runs").contains(TOKEN) && !holds(&project.dir.join(".pipe"), KEY));
+    assert!(!served.page("/runs").contains(TOKEN) && !is_stored(&project, KEY));
 }
 
 #[test]
@@ -71,7 +73,7 @@ fn a_reply_that_is_the_artifact_arrives_whole_or_fails_its_attempt() {
     let run = project.run(&["--apply"], 0);
     assert_eq!(project.read("out.txt"), format!("{reply}\n"));
     assert!(project.prompts(&run, "answer")[1].contains("the secret API_KEY"));
-    assert!(!holds(&project.dir.join(".pipe"), KEY) && !project.show(&run)["output"].to_string().contains(TOKEN));
+    assert!(!is_stored(&project, KEY) && !project.show(&run)["output"].to_string().contains(TOKEN));
 }
 
 #[test]
@@ -81,7 +83,7 @@ fn what_commands_print_of_env_files_and_urls_is_neither_stored_nor_shown() {
     project.write(".gitignore", ".env\n").write(".env", format!("A_KEY={ignored}")).write("web/package.json", "{}");
     project.write("web/.env", format!("B_KEY={nested}")).write("api/ci.env", format!("C_KEY={tracked}")).commit("Add");
     project.set("DATABASE_URL", format!("postgres://app:{password}@db/app"));
-    std::fs::write(project.top.join("probe/all"), [&*ignored, &nested, &password, TOKEN, ""].join(" ")).unwrap();
+    std::fs::write(project.probe.join("all"), [&*ignored, &nested, &password, TOKEN, ""].join(" ")).unwrap();
     let print = "cat $PROBE/all api/ci.env; printf '\\033[31mred\\033[0m %s\\n' \"${DATABASE_URL:-withheld}\"";
     project.harness(
         &format!("{print}; {FIX}"),
@@ -91,5 +93,5 @@ fn what_commands_print_of_env_files_and_urls_is_neither_stored_nor_shown() {
     let marks = "[secret A_KEY] [secret B_KEY] [secret DATABASE_URL] [secret GitHub token] C_KEY=[secret C_KEY]";
     assert_eq!(run["output"], format!("{marks}red withheld\n"));
     assert!(!shown(&project).contains(KEY));
-    assert!(![&*ignored, &nested, &password, TOKEN].iter().any(|secret| holds(&project.dir.join(".pipe"), secret)));
+    assert!(![&*ignored, &nested, &password, TOKEN].iter().any(|secret| is_stored(&project, secret)));
 }
