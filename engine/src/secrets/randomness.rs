@@ -13,7 +13,7 @@ pub fn is_random(value: &str) -> bool {
         && value.contains(['!', '@', '#', '$', '%', '^', '&', '*', '?'])
         && !value.contains(' ');
     let mut pieces = value.split(|letter: char| !letter.is_ascii_alphanumeric());
-    could_be_secret(value) && (digits > 8 || is_password || pieces.any(is_jumble))
+    could_be_secret(value) && (digits > 8 || switches(value) >= 5 || is_password || pieces.any(is_jumble))
 }
 
 /// For a value that is known to be a credential, where a long phrase of words is enough too.
@@ -44,16 +44,18 @@ pub fn is_placeholder(value: &str) -> bool {
 /// Letters and digits in an order that neither a word nor a name in camel case has.
 fn is_jumble(piece: &str) -> bool {
     let bytes = piece.as_bytes();
-    let steps = |from: fn(&u8) -> bool, to: fn(&u8) -> bool| {
-        bytes.windows(2).filter(|pair| from(&pair[0]) && to(&pair[1])).count()
-    };
-    let (letter, digit) = (u8::is_ascii_alphabetic, u8::is_ascii_digit);
-    let humps = steps(u8::is_ascii_lowercase, u8::is_ascii_uppercase);
+    let humps = bytes.windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
     let capitals = bytes.iter().filter(|byte| byte.is_ascii_uppercase()).count();
     let consonants = piece.split(|letter: char| "aeiouyAEIOUY".contains(letter)).map(str::len).max().unwrap_or(0);
     bytes.len() >= SHORTEST
-        && (steps(letter, digit) + steps(digit, letter) >= 3
+        && (switches(piece) >= 3
             || humps >= 2 && capitals * 3 >= bytes.len()
             || humps == 0 && bytes.len() > 20
             || consonants >= 7 && bytes.len() >= 12)
+}
+
+/// How often a letter and a digit are neighbours.
+fn switches(text: &str) -> usize {
+    let is_switch = |pair: &&[u8]| pair.iter().any(u8::is_ascii_digit) && pair.iter().any(u8::is_ascii_alphabetic);
+    text.as_bytes().windows(2).filter(is_switch).count()
 }
