@@ -53,7 +53,8 @@ pub fn plain(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     // Line by line, so that a code which was cut short takes no more than the rest of its line.
-    let lines = text.split('\n').map(|line| anstream::adapter::strip_str(line).collect::<String>());
+    let strip = |line: &str| anstream::adapter::strip_str(line).to_string();
+    let lines = text.split('\n').map(|line| if line.contains('\x1b') { strip(line) } else { line.to_owned() });
     Vec::from_iter(lines).join("\n").into()
 }
 
