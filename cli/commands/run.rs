@@ -1,6 +1,5 @@
 //! `pipe run`: one signal, or a batch of tasks.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use pipe_engine::record::{JobState, Report, Status};
 use pipe_engine::run::batch::{Batch, Options};
 use pipe_engine::run::{Order, seed_for};
 use pipe_engine::tasks::{self, Task};
-use pipe_engine::{Context, Error, Halt, Result, process, text};
+use pipe_engine::{Halt, Result, process, text};
 use serde_json::json;
 
 use super::check::Changes;
@@ -22,7 +21,7 @@ use crate::terminal::verdict;
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("work").required(true).args(["signal", "signal_file", "tasks"])))]
 pub struct Run {
-    /// What needs doing, or answering
+    /// What needs doing, or answering; - reads it from standard input
     signal: Option<String>,
     /// Read the signal from a file, or with - from standard input
     #[arg(long, value_name = "FILE")]
@@ -80,16 +79,10 @@ impl Run {
     }
 
     fn signal(&self) -> Result<String> {
-        match &self.signal_file {
-            Some(file) if file == Path::new("-") => tasks::read_signal(std::io::stdin().lock()),
-            Some(file) => File::open(file)
-                .at("read", file)
-                .map_err(|error| Error::input(error.to_string()))
-                .and_then(tasks::read_signal),
-            None => {
-                let signal = self.signal.clone().unwrap_or_default();
-                tasks::check_signal(&signal).map(|()| signal)
-            }
+        match (&self.signal_file, self.signal.as_deref().unwrap_or_default()) {
+            (Some(file), _) => tasks::read_signal_file(file),
+            (None, "-") => tasks::read_signal_file(Path::new("-")),
+            (None, signal) => tasks::check_signal(signal).map(|()| signal.to_owned()),
         }
     }
 }

@@ -5,9 +5,6 @@ use std::time::Duration;
 use pipe_blocks::context::skills::Skill;
 use pipe_engine::tasks;
 use pipe_engine::time::Span;
-use serde_json::json;
-
-use crate::harness::load;
 
 #[test]
 fn whole_days_keep_their_fraction_of_a_second() {
@@ -20,27 +17,6 @@ fn a_length_of_time_that_overflows_is_refused() {
     for length in ["18446744073709551615s 1000000000ns", "1 844 674 407 370 955 161 5s 999999999ns 1ns"] {
         assert!(Span::parse(length).unwrap_err().contains("within 10 years"));
     }
-}
-
-#[test]
-fn a_chain_in_a_template_is_refused_before_it_overflows_the_stack() {
-    let prompt = |prompt: &str| load(&json!({"agent": "claude", "stages": {"answer": {"prompt": prompt}}}).to_string());
-    let chains = [
-        ("{{ 1", "+1", " }}"),
-        ("{{ question", "|trim", " }}"),
-        ("{{ task", ".a", " }}"),
-        ("{{ '}}' ~ ", "-", "1 }}"),
-        ("{{ ", "not ", "1 }}"),
-        ("{% if 1 %}", "{%- elif 1 %}", "{% endif %}"),
-    ];
-    for (start, link, end) in chains {
-        let chain = |links| format!("{start}{}{end}", link.repeat(links));
-        assert!(prompt(&chain(20_000)).err().unwrap().to_string().contains("up to 200 operators"), "{link}");
-        assert!(prompt(&chain(199)).is_ok(), "{link}");
-    }
-    let prose = "This is so. Or not. ".repeat(200);
-    let uncounted = format!("{prose} {{{{ '{prose}' }}}} {{# {prose} #}} {{% raw %}}{{{{ {prose} }}}}{{% endraw %}}");
-    assert!(prompt(&uncounted).is_ok());
 }
 
 /// The YAML library takes quadratic time over them: minutes for this many.

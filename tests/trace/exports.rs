@@ -9,7 +9,7 @@ use crate::{column, with_api};
 /// One verified task, and one rejected whose every text is out to make trouble.
 pub fn troublesome_batch() -> Project {
     let project = Project::new();
-    let agent = format!(r"if [ $PIPE_TASK_ID = good ]; then {FIX}; else {FIDDLE}; printf '@x\033[2J\001</a>]]>'; fi");
+    let agent = format!(r"if [ $PIPE_TASK_ID = good ]; then {FIX}; else {FIDDLE}; printf '@x\033[2J\n\001</a>]]>'; fi");
     project.harness(&agent, json!({"stages": {"answer": {"attempts": 1}}}));
     project
         .tasks([json!({"id": "good", "signal": "add"}), json!({"id": "=1+1<\"&", "signal": " -2,\"a\"\nb\u{ffff}"})]);
@@ -27,7 +27,7 @@ cases = [[case.get('name'), case.findtext('failure'), case.findtext('system-out'
 print(json.dumps([suite.attrib, cases, list(csv.DictReader(open('b.csv', encoding='utf-8', newline='')))]))";
     let printed = project.command("python3").args(["-c", read]).output().unwrap();
     let [suite, cases, rows]: [Value; 3] = serde_json::from_slice(&printed.stdout).unwrap();
-    let reply = "@x\u{fffd}[2J\u{fffd}</a>]]>";
+    let reply = "@x\n\u{fffd}</a>]]>";
     assert_eq!((&suite["tests"], &suite["failures"], &cases[0][1]), (&json!("2"), &json!("1"), &Value::Null));
     assert!(cases[1][0] == "=1+1<\"&" && cases[1][1].as_str().unwrap().contains("sum-is-wrong"));
     assert!(cases[1][2].as_str().unwrap().ends_with(reply));

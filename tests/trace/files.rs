@@ -78,5 +78,6 @@ fn no_escape_sequence_of_a_trace_reaches_the_terminal() {
     project.write("t", FOREIGN.replace("\"sample\"", r#""\u001b[2J""#));
     let exported = ["atif", "atif2", "otlp", "chat"].map(|format| project.export("t", format));
     let shown = ["inspect", "import"].map(|command| project.pipe(&["trace", command, "t"]).exits(0).out);
-    assert!(exported.iter().chain(&shown).all(|text| text.contains("[2J") && !text.contains(['\u{1b}', '\u{9b}'])));
+    assert!(exported.iter().all(|text| text.contains("[2J")));
+    assert!(exported.iter().chain(&shown).all(|text| !text.contains(['\u{1b}', '\u{9b}'])));
 }

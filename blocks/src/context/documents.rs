@@ -71,11 +71,17 @@ impl Reader<'_> {
                 Some(import) if !self.is_inside(import) => self.site.warn(format!(
                     "context: {path} imports {written}, which lies outside the project. To send it, add it to `files`"
                 )),
-                Some(import) if self.site.read(import).is_ok() => self.visit(import, chain)?,
-                _ if markup::is_prose(&written) => {
+                Some(import) => match self.site.read(import) {
+                    Ok(_) => self.visit(import, chain)?,
+                    Err(fault) if markup::is_prose(&written) => {
+                        self.site.warn(format!("context: {path} imports {written}, which is left out: {fault}"));
+                    }
+                    Err(_) => {}
+                },
+                None if markup::is_prose(&written) => {
                     self.site.warn(format!("context: {path} imports {written}, which is missing or cannot be read"));
                 }
-                _ => {}
+                None => {}
             }
         }
         chain.pop();
@@ -87,10 +93,10 @@ impl Reader<'_> {
             markup::links(&document.text).iter().map(|link| markup::beside(&document.path, link)).collect()
         };
         for path in self.documents.iter().flat_map(links).collect::<Vec<_>>() {
-            if self.is_inside(&path)
-                && let Ok(text) = self.site.read(&path)
-            {
-                self.add(&path, &text, true);
+            match (self.is_inside(&path) && self.site.exists(&path)).then(|| self.site.read(&path)) {
+                Some(Ok(text)) => self.add(&path, &text, true),
+                Some(Err(fault)) => self.site.warn(format!("context: a linked file is left out: {fault}")),
+                None => {}
             }
         }
     }

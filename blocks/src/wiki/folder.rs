@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::blobs::Hash;
-use pipe_engine::harness::{Harness, yaml};
+use pipe_engine::harness::{Harness, read_text, yaml};
 use pipe_engine::memory::{Draft, Version, Writer};
 use pipe_engine::record::Record;
-use pipe_engine::{Context, Result, text};
+use pipe_engine::{Context, Error, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{NAME, PAGE, page};
 
-const FILE_BYTES: u64 = 256 << 10;
+const FILE_BYTES: usize = 256 << 10;
 
 /// What tells that a file has not been touched.
 type Stamp = (u64, u64, i64, i64);
@@ -94,9 +94,8 @@ impl<'a> Folder<'a> {
 
     /// Takes a file as a person's version, unless it says what the record has. Gives the version that it stands for.
     fn import(&self, key: &str, path: &Path, user: &str) -> Result<i64> {
-        let mut bytes = Vec::new();
-        File::open(path).and_then(|file| file.take(FILE_BYTES).read_to_end(&mut bytes)).at("read", path)?;
-        let file = self.harness.secrets().strike(&text::decode(&bytes)).into_owned();
+        let saved = read_text(path).map_err(|cause| Error::input(format!("{}: {cause}", path.display())))?;
+        let file = self.harness.secrets().strike(&saved[..saved.floor_char_boundary(FILE_BYTES)]).into_owned();
         let (head, body) = page::front_matter(&file);
         let was = self.synced.get(key).map(|synced| synced.seq);
         let mut known = self.record.memory().versions(NAME, key, 8)?.into_iter().enumerate();

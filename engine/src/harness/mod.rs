@@ -32,6 +32,7 @@ use crate::gate::{Check, Gate};
 use crate::{Error, Result};
 pub(crate) use check::var_in_env;
 pub(crate) use files::read_limited;
+pub use files::read_text;
 use files::{Files, Seen};
 pub(crate) use origin::error_at;
 pub use overrides::Overrides;

@@ -70,6 +70,7 @@ impl Batch {
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
         let (Plan { harness, tasks, source, mut options }, record) = (job.plan()?, runner.record());
         options.closed = options.closed.iter().map(|path| runner.project().join(path)).collect();
+        record.require_secrets(tasks)?;
         let (harness, tasks) = (runner.load_harness(harness)?, record.unseal(tasks)?);
         let source = source.map(|source| Tree::load(source, record)).transpose()?;
         record.claim_job(job)?;

@@ -74,6 +74,7 @@ impl Runner {
     /// Records a person's decision on exactly what `pending` shows, and goes on with the run.
     pub fn decide(&self, run: &StoredRun, pending: &Pending, decision: &Decision) -> Result<Outcome> {
         let run = self.record().root_of(run.clone())?;
+        self.record().require_secrets(run.terms.task)?;
         let mut step = Step::new(StepKind::Decision, &pending.hold.decision_key(), decision)?;
         step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(pending.since) };
         self.load_harness(run.terms.harness)?.secrets().strike_json(&mut step.body);

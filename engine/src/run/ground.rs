@@ -13,7 +13,7 @@ use crate::gate::Gate;
 use crate::harness::Harness;
 use crate::process::sandbox::Policy;
 use crate::record::Kind;
-use crate::secrets::{Environment, Secrets, looks_secret};
+use crate::secrets::{Environment, Secrets};
 use crate::workspace::{Entry, Mode, Protection, Recipe, RelPath, Tree};
 
 pub struct Ground {
@@ -54,6 +54,8 @@ impl Ground {
                 containment::close_harness_folder(policy, harness, &env);
             }
         }
+        let mut secrets = harness.secrets();
+        secrets.add_nested_env_files(&start, runner.record(), harness.from_dir().as_deref())?;
         Ok(Self {
             protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
             recipe: Recipe {
@@ -69,7 +71,7 @@ impl Ground {
             start,
             env,
             policy,
-            secrets: harness.secrets(),
+            secrets,
         })
     }
 }
@@ -157,12 +159,11 @@ fn criteria(harness: &Harness) -> impl Iterator<Item = &Criterion> {
 impl Harness {
     /// The values that must not be stored or shown.
     pub fn secrets(&self) -> Secrets {
-        let mut secrets = Secrets::from_environment(&secret_names(self));
-        for (name, value) in
-            self.spec.env.iter().filter(|(name, _)| looks_secret(name) || self.spec.secrets.contains(name))
-        {
-            secrets.add(name, value);
-        }
+        let named = secret_names(self);
+        let mut secrets = Secrets::from_environment(&named);
+        secrets.add_env_files(&self.dir);
+        self.from_dir().iter().filter(|from| **from != self.dir).for_each(|from| secrets.add_env_files(from));
+        self.spec.env.iter().for_each(|(name, value)| secrets.add_variable(name, value, &named));
         secrets
     }
 

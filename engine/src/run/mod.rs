@@ -12,6 +12,7 @@ mod journal;
 mod meter;
 pub mod pool;
 mod prompt;
+mod redact;
 pub mod replay;
 mod review;
 mod runner;

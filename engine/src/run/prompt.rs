@@ -74,10 +74,11 @@ impl Scope<'_> {
         }
         let task = stage.template.render(&self.template_context(briefing.question, briefing.attempt))?;
         let mut prompt = Prompt::default();
-        // Struck before it is measured, so that the parts still fit the prompt that is stored.
         let mut push = |block: Option<&str>, section: Section, titled: bool| {
+            // Only the task comes untitled, and it holds the signal, which is never altered.
+            let text = if titled { self.strike(&section.text) } else { section.text };
             let titled = titled || !prompt.text.is_empty();
-            prompt.push(block, Section { text: self.strike(&section.text), ..section }, titled);
+            prompt.push(block, Section { text, ..section }, titled);
         };
         sections.into_iter().for_each(|(block, section)| push(block.as_deref(), section, true));
         push(None, Section::new("Task", task), false);
@@ -114,7 +115,7 @@ impl Scope<'_> {
         let prompts =
             asking.chain([(self.answer_stage(), &harness.answer, question)]).map(|(name, stage, question)| {
                 let briefing = Briefing { stage: name, attempt: 1, question, feedback: None, agent: &*stage.agent };
-                Ok((name.to_owned(), self.prompt(stage, &briefing)?.text))
+                Ok((name.to_owned(), self.redacted(&self.prompt(stage, &briefing)?).text))
             });
         prompts.collect()
     }

@@ -230,7 +230,7 @@ impl<'a> Scope<'a> {
         let mut prompt = build()?;
         if restores {
             let original = self.original_call(plan)?;
-            (prompt.text, prompt.parts) = (original.prompt, original.sections);
+            prompt = self.unredacted(&Prompt { text: original.prompt, parts: original.sections }, &prompt);
         }
         for edit in &plan.edits {
             if let Edit::Section { name, text } = edit {

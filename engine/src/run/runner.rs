@@ -4,9 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::baseline::Baselines;
 use super::control::Watchlist;
@@ -16,12 +14,11 @@ use super::workers::Role;
 use super::{Bench, Order, Outcome, Scope, containment, prompt};
 use crate::blobs::Hash;
 use crate::cancel::Cancel;
-use crate::error::{Context, Error, Halt, Result};
+use crate::error::{Error, Halt, Result};
 use crate::harness::spec::SandboxMode;
 use crate::harness::{Fault, Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{InUse, Record, StoredRun, Terms};
-use crate::secrets::Secrets;
 use crate::tasks::Task;
 use crate::workspace::{self, Applied, Pool, Tree};
 use crate::{lock, process};
@@ -44,13 +41,6 @@ pub(super) struct Shared {
     pub baselines: Baselines,
     pub watchlist: Watchlist,
     pub role: Role,
-}
-
-/// A value with this machine's secrets struck out, and the names that bring them back.
-#[derive(Serialize, Deserialize)]
-struct Sealed {
-    secrets: Vec<String>,
-    value: Value,
 }
 
 impl Runner {
@@ -170,6 +160,7 @@ impl Runner {
             )));
         }
         let order = self.order_of(&run)?;
+        self.record().require_secrets(run.terms.task)?;
         if self.is_for_workers(&order)? {
             return self.run_on_worker(order);
         }
@@ -256,9 +247,7 @@ impl Runner {
 
     /// Stores a value less the secrets in it. [`Record::unseal`] puts them back from the environment.
     pub fn seal(&self, harness: &Harness, value: &impl Serialize) -> Result<Hash> {
-        let (secrets, mut value) = (ground::secret_names(harness), serde_json::to_value(value).doing("encode a run")?);
-        Secrets::from_environment(&secrets).strike_json(&mut value);
-        self.record().put_json(&Sealed { secrets, value })
+        self.record().seal(ground::secret_names(harness), value)
     }
 
     /// A path as it is stored: from the project's folder where it lies within, so that the project can move.
@@ -276,17 +265,5 @@ impl Record {
     /// Where an apply in progress keeps what it needs to be undone.
     pub fn apply_journal(&self) -> PathBuf {
         self.dir().join("apply")
-    }
-
-    /// A sealed value with its secrets back in it, to be run and not shown.
-    pub fn unseal<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
-        let Sealed { secrets, mut value } = self.get_json(hash)?;
-        Secrets::from_environment(&secrets).restore_json(&mut value);
-        serde_json::from_value(value).doing("read a stored run")
-    }
-
-    /// A sealed value as it is stored, to be shown.
-    pub fn sealed<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
-        serde_json::from_value(self.get_json::<Sealed>(hash)?.value).doing("read a stored run")
     }
 }

@@ -91,9 +91,9 @@ impl<'a> Scope<'a> {
         &self.session.order.memory
     }
 
-    /// `text` with the values of secrets struck out, as all that a block stores must be.
+    /// `text` less secrets and terminal escape codes, as all that a block stores must be.
     pub fn strike(&self, text: &str) -> String {
-        self.session.ground.secrets.strike(text).into_owned()
+        self.session.ground.secrets.strike(&crate::text::plain(text)).into_owned()
     }
 
     /// The latest text of one of [`crate::block::Block::notes`].

@@ -198,7 +198,7 @@ impl Session {
             usage: totals.usage,
             changed: artifact.paths(),
             discarded: trail.discarded.union(&crate::lock(&self.discarded)).cloned().collect(),
-            output: trail.answer.as_ref().map(|answer| answer.reply.clone()),
+            output: trail.answer.as_ref().map(|answer| self.ground.secrets.strike(&answer.reply).into_owned()),
             sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
             ..self.run.report.clone()
         };

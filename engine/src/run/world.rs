@@ -139,6 +139,7 @@ impl Scope<'_> {
     /// Adds the workspace's changes to an answer's call, and fails the call where they make no artifact.
     pub(super) fn collect_artifact(&self, call: &mut AgentCall, earlier: &Patch) -> Result<(), Halt> {
         let spec = &self.harness().spec.stages.answer;
+        self.screen_reply(call);
         match self.scan()? {
             Ok(changes) => {
                 (call.patch, call.discarded) = self.session.ground.protection.split(changes, self.record())?

@@ -152,13 +152,12 @@ pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, ad
         return Err(Error::input("the addition to the Seed is empty"));
     }
     let bytes = fs::read(&file).at("read", &file)?;
-    let added = !text::decode(&bytes).contains(&addition);
+    let saved = text::decode_strict(&bytes).map_err(|cause| Error::input(format!("{seed}: {cause}")))?;
+    let added = !saved.contains(&addition);
     let (test, artifact, by) = (test.to_owned(), artifact.to_owned(), pipe_engine::user_name());
     let accepted = Accepted { test, artifact, seed, text: addition, by, added };
     if added {
-        let sequel = sequel(&bytes, &accepted.text).ok_or_else(|| {
-            Error::input(format!("{} is in an encoding that cannot hold this text: save it as UTF-8", accepted.seed))
-        })?;
+        let sequel = sequel(&bytes, &accepted.text);
         fs::File::options().append(true).open(&file).and_then(|mut seed| seed.write_all(&sequel)).at("write", &file)?;
         record.add_entry(ADDITIONS, &accepted.artifact, Moment::now(), &accepted)?;
     }
@@ -166,16 +165,16 @@ pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, ad
 }
 
 /// The bytes that add a paragraph to a saved file, in its own encoding and line ends.
-fn sequel(saved: &[u8], paragraph: &str) -> Option<Vec<u8>> {
+fn sequel(saved: &[u8], paragraph: &str) -> Vec<u8> {
     let breaks = text::decode(saved).chars().rev().take(2).take_while(|letter| *letter == '\n').count();
     let mut sequel = format!("{}{paragraph}\n", "\n".repeat(2 - breaks));
     if saved.contains(&b'\r') {
         sequel = sequel.replace('\n', "\r\n");
     }
     match saved {
-        [0xff, 0xfe, ..] => Some(sequel.encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        [0xfe, 0xff, ..] => Some(sequel.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-        _ => (sequel.is_ascii() || std::str::from_utf8(saved).is_ok()).then(|| sequel.into_bytes()),
+        [0xff, 0xfe, ..] => sequel.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [0xfe, 0xff, ..] => sequel.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => sequel.into_bytes(),
     }
 }
 
@@ -217,9 +216,8 @@ mod tests {
     fn an_addition_follows_the_files_encoding_and_line_ends() {
         let utf16: Vec<u8> = "\u{feff}one\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
         for saved in [&b"one"[..], b"one\n", b"one\n\n", b"\xef\xbb\xbfone\r\n", &utf16] {
-            assert_eq!(text::decode(&[saved, &sequel(saved, "é").unwrap()].concat()), "one\n\né\n");
+            assert_eq!(text::decode(&[saved, &sequel(saved, "é")].concat()), "one\n\né\n");
         }
-        assert_eq!(sequel(b"one\r\n", "two").unwrap(), b"\r\ntwo\r\n");
-        assert_eq!(sequel(b"caf\xe9", "é"), None);
+        assert_eq!(sequel(b"one\r\n", "two"), b"\r\ntwo\r\n");
     }
 }

@@ -19,7 +19,8 @@ macro_rules! built_in {
 }
 
 const SOURCES: &[(&str, &str)] = built_in!(
-    "overview" "runs" "run" "compare" "studies" "explain" "report" "problem" "base" "parts" "figures" "steps" "evidence"
+    "overview" "runs" "run" "compare" "studies" "explain" "report" "problem" "signed-out"
+    "base" "parts" "figures" "steps" "evidence"
 );
 
 static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {
@@ -82,6 +83,7 @@ fn log(output: &str) -> Value {
         true => format!("<mark>{}</mark>", HtmlEscape(line)),
         false => HtmlEscape(line).to_string(),
     };
+    let output = text::plain(output);
     let lines: Vec<String> = plain(&text::excerpt(output.trim_end(), SHOWN_BYTES)).lines().map(line).collect();
     Value::from_safe_string(lines.join("\n"))
 }
@@ -99,7 +101,7 @@ mod tests {
     #[test]
     fn a_log_is_text_with_its_failures_marked() {
         let marked = log("ok <b>\r\n\x1b[31mFAILED\x1b[0m <i> \x1b[2J\n");
-        assert_eq!(marked.as_str(), Some("ok &lt;b&gt;\n<mark>FAILED &lt;i&gt; \u{fffd}[2J</mark>"));
+        assert_eq!(marked.as_str(), Some("ok &lt;b&gt;\n<mark>FAILED &lt;i&gt;</mark>"));
         assert_eq!(prose("`<b>` failed: <i> `").as_str(), Some("<code>&lt;b&gt;</code> failed: &lt;i&gt; `"));
     }
 }

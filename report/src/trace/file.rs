@@ -43,7 +43,8 @@ pub fn load(path: &Path) -> Result<String> {
     if read.map_err(|cause| Error::input(format!("cannot read {name}: {cause}")))? as u64 > FILE_BYTES {
         return Err(Error::input(format!("{name} is larger than the limit of {} MiB for a trace", FILE_BYTES >> 20)));
     }
-    Ok(Secrets::from_environment(&[]).strike(&text::decode(&bytes)).into_owned())
+    let text = text::decode_strict(&bytes).map_err(|cause| Error::input(format!("{name}, {cause}")))?;
+    Ok(Secrets::from_environment(&[]).strike(&text).into_owned())
 }
 
 /// `name` is the file's, for errors.

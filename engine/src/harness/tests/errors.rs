@@ -108,7 +108,7 @@ fn what_is_no_harness_is_refused_with_the_next_step() {
     let project = Project::with("");
     assert_says(&project.refusal(&[]), "harness.yaml: ", "needs an `agent`, one of command, claude");
     assert_says(&project.write("harness.yaml", "- a\n").refusal(&[]), "harness.yaml:1: ", "a map of keys");
-    assert_says(&project.write("harness.yaml", b"a: 1\n\x1b[2J\0").refusal(&[]), "harness.yaml:2: ", "no text");
+    assert_says(&project.write("harness.yaml", b"a: 1\n\x1b[2J").refusal(&[]), "harness.yaml:2: ", "no text");
     assert!(!project.refusal(&[]).contains('\x1b'));
     std::fs::remove_file(project.path("harness.yaml")).unwrap();
     assert_says(&project.refusal(&[]), "there is no harness.yaml", "`pipe init`");

@@ -18,6 +18,8 @@ const EXPANSION: usize = 8;
 const EXPANDED_BYTES: usize = 8 << 20;
 /// What a value counts for besides its text.
 const VALUE_BYTES: usize = 16;
+/// The most values in one text. Each takes up to a few hundred bytes of memory, however short it is.
+pub const VALUES: usize = 2_000_000;
 const MERGE_KEY: &str = "<<";
 
 /// Text that cannot be read.
@@ -55,6 +57,7 @@ fn looks_like_json(text: &str) -> bool {
 
 fn parse_yaml(text: &str, is_text: IsText) -> Result<Value, Syntax> {
     refuse_deep_brackets(text)?;
+    refuse_crowds(text)?;
     if let Some(place) = text.find(|letter: char| letter.is_control() && !"\t\n\r\u{85}".contains(letter)) {
         let line = Some(text[..place].matches('\n').count() + 1);
         return Err(Syntax { line, message: "this is no text: it holds a control character".into() });
@@ -90,6 +93,21 @@ fn refuse_deep_brackets(text: &str) -> Result<(), Syntax> {
         }
     }
     Ok(())
+}
+
+/// The YAML reader holds the whole text as events before it gives the first, so they are counted from above.
+fn refuse_crowds(text: &str) -> Result<(), Syntax> {
+    let starts_value =
+        |pair: &&[u8]| matches!(pair, [b',' | b'[' | b'{', _] | [b':' | b'-' | b'?', b' ' | b'\t' | b'\n']);
+    if text.len() > VALUES && text.as_bytes().windows(2).filter(starts_value).nth(VALUES).is_some() {
+        let message = format!("as YAML it may have up to {VALUES} keys, items, commas and brackets, in its texts too");
+        return Err(Syntax { line: None, message });
+    }
+    Ok(())
+}
+
+pub fn too_many() -> String {
+    format!("it has more than the limit of {VALUES} values")
 }
 
 fn too_deep() -> String {
@@ -141,6 +159,7 @@ struct Reading {
     is_text: IsText,
     path: RefCell<Vec<String>>,
     room: Cell<usize>,
+    values: Cell<usize>,
     /// The cause in our own words, which the reader would wrap in a path and a place.
     refusal: Cell<Option<String>>,
 }
@@ -148,7 +167,7 @@ struct Reading {
 impl Reading {
     fn of(text: &str, is_text: IsText) -> Self {
         let room = Cell::new(EXPANDED_BYTES.max(text.len() * EXPANSION + VALUE_BYTES));
-        Self { is_text, path: RefCell::default(), room, refusal: Cell::default() }
+        Self { is_text, path: RefCell::default(), room, values: Cell::default(), refusal: Cell::default() }
     }
 
     fn refuse<E: de::Error>(&self, message: impl Into<String>) -> E {
@@ -178,6 +197,9 @@ impl<'de> DeserializeSeed<'de> for &Reading {
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
         self.spend(VALUE_BYTES)?;
+        if self.values.replace(self.values.get() + 1) >= VALUES {
+            return Err(self.refuse(too_many()));
+        }
         let is_text = {
             let path = self.path.borrow();
             path.last().is_some_and(|key| key != MERGE_KEY) && (self.is_text)(&path)

@@ -16,11 +16,9 @@ use crate::harness::{Fault, Harness};
 use crate::record::{FOLDER, Kind};
 use crate::run::containment::git_folder;
 use crate::run::{Order, Runner, ground};
-use crate::secrets::{SHORTEST, looks_secret};
+use crate::secrets::Secrets;
 use crate::workspace::{Entry, Mode, RelPath, Tree};
 
-/// A shorter value, such as a test database's password, may well stand in files, unless the harness calls it secret.
-const SURELY_SECRET: usize = 16;
 const LATEST_TAGS: u32 = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -123,8 +121,12 @@ fn vet(runner: &Runner, harness: &Harness) -> Result<()> {
         let why = "workers lay the project out elsewhere, so this and each pipe's `harness` must be a relative path";
         return refuse("workspace.from", why);
     }
-    let is_secret = |name: &String| looks_secret(name) || spec.secrets.contains(name);
-    if let Some((name, _)) = spec.env.iter().find(|(name, value)| is_secret(name) && value.trim().len() >= SHORTEST) {
+    let is_secret = |(name, value): &(&String, &String)| {
+        let mut secrets = Secrets::default();
+        secrets.add_variable(name, value, &spec.secrets);
+        !secrets.is_empty()
+    };
+    if let Some((name, _)) = spec.env.iter().find(is_secret) {
         let why = "a secret cannot go to the workers: name it under `secrets`, and set it where each worker starts";
         return refuse(&format!("env.{name}"), why);
     }
@@ -181,13 +183,8 @@ fn scripts_left_out(
 }
 
 fn contraband(family: &[&Harness]) -> Vec<(String, String)> {
-    let named: BTreeSet<String> = family.iter().flat_map(|harness| ground::secret_names(harness)).collect();
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_str()?.trim().to_owned())));
-    let is_secret = |(name, value): &(String, String)| {
-        named.contains(name) && value.len() >= SHORTEST || looks_secret(name) && value.len() >= SURELY_SECRET
-    };
-    variables.filter(is_secret).collect()
+    let named: Vec<String> = family.iter().flat_map(|harness| ground::secret_names(harness)).collect();
+    Secrets::from_environment(&named).values().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 fn holds_home(folder: &Path) -> bool {

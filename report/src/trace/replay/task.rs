@@ -49,7 +49,9 @@ impl TasksFile {
     pub fn save(&self, runner: &Runner, run: &StoredRun, replays: &[Report]) -> Result<String> {
         let id = format!("replay-{}", run.report.id);
         if !self.ids.contains(&id) {
-            let mut task = Task { id: Some(id.clone()), ..runner.record().sealed(run.terms.task)? };
+            let mut saved = runner.record().unseal(run.terms.task)?;
+            runner.load_harness(run.terms.harness)?.secrets().without_shapes().strike_json(&mut saved);
+            let mut task = Task { id: Some(id.clone()), ..serde_json::from_value(saved).doing("read a stored run")? };
             if task.base.is_none() {
                 pin(&mut task, runner, run, replays)?;
             }
@@ -80,7 +82,7 @@ fn pin(task: &mut Task, runner: &Runner, run: &StoredRun, replays: &[Report]) ->
     };
     let own: Vec<RelPath> =
         order.harness.own_files().iter().filter_map(|path| order.harness.in_workspace(path)).collect();
-    let (secrets, mut missed) = (order.harness.secrets(), BTreeSet::new());
+    let (secrets, mut missed) = (order.harness.secrets().without_shapes(), BTreeSet::new());
     for path in paths.into_iter().filter(|path| !own.contains(path)) {
         let entry = source.get(path.as_str());
         let bytes = entry.filter(|entry| entry.mode != Mode::Link).map(|entry| record.get(entry.hash)).transpose()?;
