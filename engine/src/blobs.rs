@@ -11,6 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use crate::error::{Context, Error, Result};
 use crate::lock;
 
+/// The largest content that is ever read into memory whole.
+const MOST_HELD: u64 = 256 << 20;
+/// The largest that is read as lines, which takes several times its size. No file of an artifact is larger.
+pub const LARGEST_TEXT: u64 = 100 << 20;
+
 /// The BLAKE3 hash of some bytes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hash(pub [u8; 32]);
@@ -21,9 +26,11 @@ impl Hash {
     }
 
     pub fn of_file(path: &Path) -> Result<Self> {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(std::fs::File::open(path).at("read", path)?).at("read", path)?;
-        Ok(Self(hasher.finalize().into()))
+        std::fs::File::open(path).and_then(Self::of_stream).at("read", path)
+    }
+
+    pub fn of_stream(content: impl Read) -> std::io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(content)?.finalize().into()))
     }
 
     /// The hash of a value's JSON, whatever the order of its keys.
@@ -81,10 +88,25 @@ pub trait Blobs: Send + Sync {
 
     fn has(&self, hash: Hash) -> Result<bool>;
 
+    fn size(&self, hash: Hash) -> Result<u64> {
+        self.open(hash).map(|(size, _)| size)
+    }
+
+    /// The whole content. It refuses one over 256 MiB, which only [`Self::open`] can read.
     fn get(&self, hash: Hash) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(hash)?.1.read_to_end(&mut bytes).doing("read a stored file")?;
+        let (size, mut content) = self.open(hash)?;
+        if size > MOST_HELD {
+            let (size, most) = (size >> 20, MOST_HELD >> 20);
+            return Err(Error::input(format!("cannot hold a file of {size} MiB in memory: the limit is {most} MiB")));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        content.read_to_end(&mut bytes).doing("read a stored file")?;
         Ok(bytes)
+    }
+
+    /// The content as text to search in. One over [`LARGEST_TEXT`] has none.
+    fn text(&self, hash: Hash) -> Result<String> {
+        if self.size(hash)? > LARGEST_TEXT { Ok(String::new()) } else { Ok(crate::text::decode(&self.get(hash)?)) }
     }
 }
 

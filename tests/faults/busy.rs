@@ -43,7 +43,7 @@ fn a_script_that_was_just_laid_out_is_not_busy() {
     let script = Entry { mode: Mode::Executable, hash: blobs.put(b"#!/bin/sh\n").unwrap() };
     let start = Tree::default().edit([(RelPath::new("gate.sh").unwrap(), Some(script))]);
     let pool = Pool::new(cache.path().to_owned());
-    let mut workspace = pool.acquire(&Recipe::default(), &start, &blobs, &mut |_| Ok(())).unwrap();
+    let mut workspace = pool.acquire(&Recipe::default(), &start, &blobs).unwrap();
     workspace.lay(&start, &Patch::default(), Side::Gate, &blobs).unwrap();
     assert!(Command::new(workspace.root().join("gate.sh")).status().unwrap().success());
 }

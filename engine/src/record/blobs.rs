@@ -1,17 +1,19 @@
 //! The record as a store of contents: small ones in the database, large ones as files beside it.
 
-use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use rusqlite::params;
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, statat, unlinkat};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Record, to_json};
+use super::{Record, new_id, to_json};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Error, Result};
 
+const OBJECTS: &str = "objects";
 const INLINE_BYTES: u64 = 256 << 10;
 /// How much one transaction takes in, so that other processes get their turn.
 const BATCH_BYTES: usize = 16 << 20;
@@ -26,27 +28,17 @@ impl Record {
     }
 
     pub(super) fn objects(&self) -> PathBuf {
-        self.dir.join("objects")
-    }
-
-    fn object(&self, hash: Hash) -> PathBuf {
-        self.objects().join(hash.to_string())
+        self.dir.join(OBJECTS)
     }
 
     /// The hash is of the copy, as the original may change while it is read.
-    fn put_object(&self, mut content: impl Read) -> Result<Hash> {
-        let folder = self.objects();
-        let mut copy =
-            fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder)).at("write", &folder)?;
-        io::copy(&mut content, &mut copy).at("write", &folder)?;
-        let hash = Hash::of_file(copy.path())?;
-        if !self.object(hash).exists() {
-            copy.as_file().sync_data().at("write", &folder)?;
-            copy.persist(self.object(hash)).at("write", &folder)?;
-            // Its name must be on the disk before a row vouches for it. Not every file system can do this.
-            let _ = File::open(&folder).and_then(|folder| folder.sync_all());
-        }
-        Ok(hash)
+    fn put_object(&self, content: impl Read) -> Result<Hash> {
+        let folder = self.subfolder(OBJECTS).at("write", &self.objects())?;
+        let draft = format!(".tmp{}", new_id());
+        let written = write_object(&folder, &draft, content);
+        // It has been renamed, unless the content was there already or could not be written.
+        let _ = unlinkat(&folder, &draft, AtFlags::empty());
+        written.at("write", &self.objects())
     }
 
     fn index(&self, blobs: &[(Hash, Option<Vec<u8>>)]) -> Result<()> {
@@ -55,6 +47,20 @@ impl Record {
             blobs.iter().try_for_each(|(hash, bytes)| insert.execute(params![hash.0, bytes]).map(drop))
         })
     }
+}
+
+fn write_object(folder: &File, draft: &str, mut content: impl Read) -> io::Result<Hash> {
+    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut copy = File::from(openat(folder, draft, flags, Mode::RUSR | Mode::WUSR)?);
+    io::copy(&mut content, &mut copy)?;
+    let hash = copy.rewind().and_then(|()| Hash::of_stream(&copy))?;
+    if statat(folder, hash.to_string(), AtFlags::empty()).is_err() {
+        copy.sync_data()?;
+        renameat(folder, draft, folder, hash.to_string())?;
+        // Its name must be on the disk before a row vouches for it. Not every file system can do this.
+        let _ = folder.sync_all();
+    }
+    Ok(hash)
 }
 
 impl Blobs for Record {
@@ -95,8 +101,9 @@ impl Blobs for Record {
         {
             Some(Some(bytes)) => Ok((bytes.len() as u64, Box::new(Cursor::new(bytes)))),
             Some(None) => {
-                let path = self.object(hash);
-                let file = File::open(&path).at("read", &path)?;
+                let name = format!("{OBJECTS}/{hash}");
+                let (file, path) = (self.open_inside(&name), self.dir.join(name));
+                let file = file.at("read", &path)?;
                 Ok((file.metadata().at("read", &path)?.len(), Box::new(file)))
             }
             None => {

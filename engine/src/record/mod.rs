@@ -6,6 +6,7 @@ mod gc;
 mod jobs;
 mod open;
 mod owners;
+mod place;
 mod runs;
 mod steps;
 #[cfg(test)]
@@ -40,6 +41,8 @@ const SYNC_AFTER: Duration = Duration::from_millis(100);
 
 pub struct Record {
     dir: PathBuf,
+    /// `None` for an empty record that is written nowhere.
+    place: Option<place::Place>,
     db: Mutex<Database>,
     owner: OnceLock<owners::Owner>,
 }
@@ -52,7 +55,8 @@ struct Database {
 impl Record {
     fn around(dir: PathBuf, connection: Connection) -> Self {
         connection.set_prepared_statement_cache_capacity(64);
-        Self { dir, db: Mutex::new(Database { connection, synced: Instant::now() }), owner: OnceLock::new() }
+        let db = Mutex::new(Database { connection, synced: Instant::now() });
+        Self { place: place::Place::of(&dir), dir, db, owner: OnceLock::new() }
     }
 
     /// The `.pipe` folder.
@@ -72,6 +76,7 @@ impl Record {
 
     /// Like [`Self::write`], for the result of work that took `took_s`.
     fn write_work<T>(&self, took_s: f64, change: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
+        self.check_not_deleted()?;
         let mut db = lock(&self.db);
         let sync = db.synced.elapsed() >= SYNC_AFTER || took_s >= SYNC_AFTER.as_secs_f64();
         let commit = || {

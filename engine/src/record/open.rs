@@ -10,9 +10,9 @@ use rusqlite_migration::{M, Migrations};
 
 use super::{FOLDER, Record, failure};
 use crate::error::{Context, Error, Result};
-use crate::room;
+use crate::{room, workspace};
 
-const DATABASE: &str = "record.db";
+pub(super) const DATABASE: &str = "record.db";
 const LOG: &str = "record.db-wal";
 
 /// One for each format version, oldest first. A released one is never edited.
@@ -24,6 +24,8 @@ impl Record {
     pub fn open(project: &Path) -> Result<Self> {
         let dir = project.join(FOLDER);
         fs::create_dir_all(&dir).at("create", &dir)?;
+        // It holds copies of the project's files, however private those are.
+        workspace::make_private(&dir);
         // Two processes must not migrate, or switch the journal, at once.
         let folder = File::open(&dir).at("open", &dir)?;
         folder.lock().at("lock", &dir)?;

@@ -3,15 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Runner;
 use super::ground::Ground;
 use super::shell::{self, Role};
-use super::{Runner, containment};
 use crate::cancel::Cancel;
-use crate::error::{Error, Halt};
-use crate::process::{Command, Finished, Shell};
+use crate::error::{Error, Halt, Result};
+use crate::process::{Command, Exit, Finished, Shell};
 use crate::secrets::Environment;
 use crate::text;
-use crate::workspace::{Patch, Side, Workspace};
+pub use crate::workspace::SetupFailure;
+use crate::workspace::{Patch, Setup, Side, Workspace};
+
+/// The name of the check that a failed `setup` stands for.
+pub(super) const SETUP: &str = "workspace.setup";
+/// Installing takes as long as it takes, however short the limits on the work are.
+const SETUP_AT_LEAST: Duration = Duration::from_secs(20 * 60);
 
 /// Takes a workspace from the pool when it is first needed, and keeps it until dropped.
 pub struct Bench {
@@ -21,35 +27,75 @@ pub struct Bench {
     /// The run's own variables.
     env: Environment,
     workspace: Option<Workspace>,
+    /// Whether an agent has had a turn. From then on a gate may run its reply, even where no file has changed.
+    has_had_agent: bool,
 }
 
 impl Bench {
     pub(super) fn new(runner: Runner, ground: Arc<Ground>, cancel: Cancel, env: Environment) -> Self {
-        Self { runner, ground, cancel, env, workspace: None }
+        Self { runner, ground, cancel, env, workspace: None, has_had_agent: false }
     }
 
     /// Makes the workspace hold exactly the starting files and `patch`, and gives the shell for one side.
+    /// Any failure of `setup` is an error here: call [`Self::install`] first to tell whose it is.
     pub fn enter(&mut self, patch: &Patch, side: Side) -> Result<(Shell, &mut Workspace), Halt> {
-        let (start, blobs) = (&self.ground.start, self.runner.record());
-        let mut workspace = match self.workspace.take() {
-            Some(workspace) => workspace,
-            None => self.runner.pool().acquire(&self.ground.recipe, start, blobs, &mut |new| self.set_up(new))?,
-        };
-        workspace.lay(start, patch, side, blobs)?;
-        Ok((self.shell(&workspace, side.into()), self.workspace.insert(workspace)))
+        // An agent whose changes cannot be installed has to get in to mend them.
+        let (nothing, mut workspace) = (Patch::default(), self.lease()?);
+        let installed = self.install_in(&mut workspace, if side == Side::Gate { patch } else { &nothing });
+        let workspace = self.workspace.insert(workspace);
+        installed?.map_err(|failure| Error::machine(failure.output))?;
+        let laid = workspace.lay(&self.ground.start, patch, side, self.runner.record());
+        workspace.check().and(laid)?;
+        self.has_had_agent |= side == Side::Agent;
+        let is_users = patch.is_empty() && !self.has_had_agent && self.ground.recipe.users_files.is_none();
+        let role = if is_users { Role::Baseline } else { side.into() };
+        Ok((shell::build(&self.ground, workspace, role, &self.env, &self.cancel), workspace))
+    }
+
+    /// Takes a workspace, and runs `setup` where the starting files or `patch` still need it there.
+    pub fn install(&mut self, patch: &Patch) -> Result<Result<(), SetupFailure>, Halt> {
+        let mut workspace = self.lease()?;
+        let installed = self.install_in(&mut workspace, patch);
+        self.workspace = Some(workspace);
+        installed
     }
 
     /// Takes a workspace now, and gives what `workspace.setup` said if it failed there.
     pub fn try_setup(&mut self) -> Result<Option<String>, Halt> {
-        match self.enter(&Patch::default(), Side::Gate) {
-            Err(Halt::Error(Error::Machine(said))) if said.starts_with(SETUP) => Ok(Some(said)),
-            entered => entered.map(|_| None),
-        }
+        Ok(self.install(&Patch::default())?.err().map(|failure| failure.output))
     }
 
-    /// Runs a line as a gate would, on the starting files and `patch`. All its output is in `stdout`.
+    /// For after each criterion: puts back the tracked files that it rewrote, and keeps what it built.
+    /// It fails where the workspace or the project has gone meanwhile, as the command's result then means nothing.
+    pub fn restore_tracked(&mut self) -> Result<(), Halt> {
+        self.check()?;
+        Ok(self.workspace.iter().try_for_each(|workspace| workspace.restore_tracked(self.runner.record()))?)
+    }
+
+    /// For right after the baseline: every later gate in this workspace starts from the build caches that it left.
+    pub fn keep_caches(&mut self) -> Result<(), Halt> {
+        Ok(self.workspace.iter_mut().try_for_each(Workspace::keep_caches)?)
+    }
+
+    /// Whether the workspace has build caches that no baseline has filled, so that each gate would build from nothing.
+    pub fn is_cold(&self) -> bool {
+        self.workspace.as_ref().is_some_and(Workspace::is_cold)
+    }
+
+    /// See [`Workspace::missing_file`].
+    pub fn missing_file(&mut self, output: &str) -> Result<Option<String>, Halt> {
+        let Some(workspace) = &self.workspace else { return Ok(None) };
+        Ok(workspace.missing_file(&self.ground.start, output, self.runner.record())?)
+    }
+
+    /// Runs a line as a gate would, on the starting files and `patch`, which is the user's own work.
+    /// All its output is in `stdout`.
     pub fn run(&mut self, line: &str, patch: &Patch, limit: Duration) -> Result<Finished, Halt> {
         let mut done = self.enter(patch, Side::Gate)?.0.run_check(Command::shell(line).merged(), limit)?;
+        self.check()?;
+        if patch.is_empty() || self.is_cold() {
+            self.keep_caches()?;
+        }
         done.stdout = self.ground.secrets.strike(&done.stdout).into_owned();
         Ok(done)
     }
@@ -60,6 +106,12 @@ impl Bench {
         Ok(workspace.scan(&self.ground.start, self.runner.record(), &self.ground.secrets)?)
     }
 
+    /// Sentences on the files that the last scan left out or converted, for the user and for the next attempt.
+    pub fn scan_notes(&self) -> Vec<String> {
+        let notes = self.workspace.iter().flat_map(Workspace::notes);
+        notes.map(|note| self.ground.secrets.strike(note).into_owned()).collect()
+    }
+
     pub(super) fn has_workspace(&self) -> bool {
         self.workspace.is_some()
     }
@@ -68,27 +120,49 @@ impl Bench {
         self.workspace = None;
     }
 
-    fn shell(&self, workspace: &Workspace, role: Role) -> Shell {
-        shell::build(&self.ground, workspace, role, &self.env, &self.cancel)
+    fn check(&self) -> Result<()> {
+        self.runner.record().check_in_place()?;
+        self.workspace.iter().try_for_each(Workspace::check)
     }
 
-    fn set_up(&self, workspace: &Workspace) -> Result<(), Halt> {
-        let Some(line) = &self.ground.recipe.setup else { return Ok(()) };
-        let _span = tracing::info_span!("setup").entered();
-        let limits = self.ground.harness.spec.limits;
-        let shell = self.shell(workspace, Role::Setup { own_manifests: true });
-        let done = shell.run(Command::shell(line).merged(), limits.attempt.max(limits.gate).0.max(SETUP_AT_LEAST))?;
-        if done.exit.succeeded() {
-            return Ok(());
+    /// The workspace that it has, or a new one. The caller puts it back.
+    fn lease(&mut self) -> Result<Workspace> {
+        self.check()?;
+        if let Some(workspace) = self.workspace.take() {
+            return Ok(workspace);
         }
+        let (start, blobs) = (&self.ground.start, self.runner.record());
+        let workspace = self.runner.pool().acquire(&self.ground.recipe, start, blobs)?;
+        workspace.warnings(start, blobs)?.iter().for_each(|warning| self.runner.warn(warning));
+        Ok(workspace)
+    }
+
+    fn install_in(&self, workspace: &mut Workspace, patch: &Patch) -> Result<Result<(), SetupFailure>, Halt> {
+        workspace.install(&self.ground.start, patch, self.runner.record(), &mut |laid, setup| self.set_up(laid, setup))
+    }
+
+    fn set_up(&self, workspace: &Workspace, setup: &Setup<'_>) -> Result<Result<(), String>, Halt> {
+        let _span = tracing::info_span!("setup").entered();
+        let (Setup { line, own_manifests, is_implied }, limits) = (*setup, self.ground.harness.spec.limits);
+        let shell = shell::build(&self.ground, workspace, Role::Setup { own_manifests }, &self.env, &self.cancel);
+        let limit = limits.attempt.max(limits.gate).0.max(SETUP_AT_LEAST);
+        let done = shell.run_check(Command::shell(line).merged(), limit)?;
+        self.runner.record().check_in_place().and(workspace.check())?;
+        if done.exit.succeeded() {
+            return Ok(Ok(()));
+        }
+        let what = match (is_implied, own_manifests) {
+            (true, _) => format!("the harness has no {SETUP}, and installing the changed dependencies"),
+            (false, true) => SETUP.to_owned(),
+            (false, false) => format!("on the changed files, {SETUP}"),
+        };
+        let hint = done.blocked_by().map(|refusal| format!("\nHint: {refusal}")).unwrap_or_default();
         let output = self.ground.secrets.strike(&done.stdout);
-        let hint =
-            shell.sandbox.and(containment::hint(&output)).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
-        Err(Error::machine(format!("{SETUP} {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000))).into())
+        let said = format!("{what} {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000));
+        // No attempt can mend a package manager that is not there.
+        if is_implied && done.exit == Exit::Code(127) {
+            return Err(Error::input(said).into());
+        }
+        Ok(Err(said))
     }
 }
-
-/// How the error of a `setup` that failed begins.
-pub(super) const SETUP: &str = "workspace.setup";
-/// Installing takes as long as it takes, however short the limits on the work are.
-const SETUP_AT_LEAST: Duration = Duration::from_secs(20 * 60);

@@ -6,8 +6,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
 use super::caches::cargo_targets;
+use super::setup::{EXTRA_PACKAGES, project_name};
 use super::slot::Workspace;
 use super::{disk, git};
+use crate::blobs::Blobs;
 use crate::error::{Context, Result};
 use crate::process::Shell;
 
@@ -41,8 +43,8 @@ impl Workspace {
         }
     }
 
-    /// Writes the file that redirects editable installs, if the starting tree has Python in it.
-    pub(super) fn write_shim(&self) -> Result<Option<PathBuf>> {
+    /// Writes the file that redirects installs of the project, if the starting tree has Python in it.
+    pub(super) fn write_shim(&self, blobs: &dyn Blobs) -> Result<Option<PathBuf>> {
         let has_python = || self.laid.iter().any(|(path, _)| path.as_str().ends_with(".py"));
         if self.from.is_none() || !has_python() {
             return Ok(None);
@@ -50,7 +52,9 @@ impl Workspace {
         let folder = self.folder.join("python");
         let file = folder.join("sitecustomize.py");
         let project = |number| folder.join(format!("project.{number}.link"));
-        let mut links = vec![(folder.join("workspace.link"), self.root())];
+        let name = project_name(&self.laid, blobs)?.unwrap_or("-".into());
+        let mut links =
+            vec![(folder.join("workspace.link"), self.root()), (folder.join("name.link"), Path::new(&name))];
         links.extend(self.originals.iter().enumerate().map(|(number, original)| (project(number), &**original)));
         let are_linked = links.iter().all(|(link, target)| link.read_link().is_ok_and(|now| now == *target))
             && !project(self.originals.len()).is_symlink();
@@ -67,7 +71,7 @@ impl Workspace {
         let mut entries: Vec<PathBuf> = shell.get(name).into_iter().flat_map(std::env::split_paths).collect();
         let (mut tools, mut changed) = (Vec::new(), false);
         // A rebuild lacks the project's code, and must not find it there.
-        let is_burned = self.is_isolated && name != "PATH";
+        let is_burned = self.recipe.isolated && name != "PATH";
         for entry in &mut entries {
             let Some(inner) = self.originals.iter().find_map(|original| inside(entry, original)) else { continue };
             if let Some(environment) = entry.parent().filter(|folder| is_environment(folder)) {
@@ -91,9 +95,12 @@ impl Workspace {
         let usual = self.originals.iter().flat_map(|original| ENVIRONMENTS.map(|name| original.join(name)));
         let usual = usual.filter(|folder| is_environment(folder));
         let mut readable: Vec<PathBuf> = active.chain(usual).collect();
-        if !self.has_setup && !readable.is_empty() {
+        if self.recipe.setup.is_none() && !readable.is_empty() {
             // uv would install the workspace into the user's own environment.
             shell.set("UV_NO_SYNC", "1");
+        }
+        if self.recipe.setup.is_none() && self.kept.made(EXTRA_PACKAGES).is_some() {
+            prepend(shell, "PYTHONPATH", &self.root().join(EXTRA_PACKAGES));
         }
         if let Some(shim) = &self.shim {
             prepend(shell, "PYTHONPATH", shim);
@@ -104,8 +111,8 @@ impl Workspace {
 
     /// An environment that `setup` made outranks the user's.
     fn activate_own_environment(&self, shell: &mut Shell) {
-        let is_own = |name: &&str| self.has_setup && is_environment(&self.kept.mirror.source.join(name));
-        if let Some(name) = ENVIRONMENTS.into_iter().filter(|name| self.kept.paths.covers(name)).find(is_own) {
+        let is_own = |name: &&str| self.kept.made(name).is_some_and(|folder| is_environment(&folder));
+        if let Some(name) = ENVIRONMENTS.into_iter().find(is_own) {
             shell.set("VIRTUAL_ENV", self.root().join(name));
             prepend(shell, "PATH", &self.root().join(name).join("bin"));
         }

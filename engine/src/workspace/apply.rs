@@ -1,16 +1,20 @@
 //! Putting an artifact into the user's own files, all or nothing.
 
+use std::collections::HashMap;
+use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::conventions::is_reserved;
 use super::disk::{self, Stamp};
 use super::journal::{Journal, Step};
+use super::lay::read_entry;
 use super::merge::merge_file;
+use super::partial;
 use super::snapshot::project_folder;
-use super::tree::{Change, Entry, Patch, RelPath, ancestors};
+use super::tree::{Change, Mode, Patch, RelPath, ancestors};
 use crate::blobs::{Blobs, Hash, MemoryBlobs};
-use crate::error::Result;
+use crate::error::{Context, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Applied {
@@ -26,16 +30,20 @@ pub enum Applied {
 pub fn apply(patch: &Patch, to: &Path, journal_dir: &Path, blobs: &dyn Blobs) -> Result<Applied> {
     let to = project_folder(to)?;
     let journal = Journal::open(journal_dir, &to)?;
-    let blobs = Overlay { stored: blobs, scratch: MemoryBlobs::default() };
-    let (mut steps, mut conflicts) = (Vec::new(), Vec::new());
+    let mut blobs = Overlay { stored: blobs, scratch: MemoryBlobs::default(), files: HashMap::new() };
+    let (mut steps, mut conflicts) = (Vec::new(), partial::outside_sparse_checkout(&to)?);
+    // Git has these files, though the folder does not.
+    conflicts.retain(|path| patch.0.contains_key(path.as_str()));
     for (path, change) in &patch.0 {
-        match plan(patch, &to, path, change, &blobs)? {
+        match plan(patch, &to, path, change, &mut blobs)? {
             Some(step) if step.change.before == step.change.after => {}
             Some(step) => steps.push(step),
             None => conflicts.push(path.to_string()),
         }
     }
     if !conflicts.is_empty() {
+        conflicts.sort();
+        conflicts.dedup();
         return Ok(Applied::Conflict(conflicts));
     }
     if steps.is_empty() {
@@ -47,7 +55,7 @@ pub fn apply(patch: &Patch, to: &Path, journal_dir: &Path, blobs: &dyn Blobs) ->
 }
 
 /// What to do to one path. `None` is a conflict.
-fn plan(patch: &Patch, to: &Path, path: &RelPath, change: &Change, blobs: &dyn Blobs) -> Result<Option<Step>> {
+fn plan(patch: &Patch, to: &Path, path: &RelPath, change: &Change, blobs: &mut Overlay<'_>) -> Result<Option<Step>> {
     let removes = |path: &str| patch.0.get(path).is_some_and(|change| change.after.is_none());
     let file = to.join(path.as_str());
     let obstacle = obstacle(to, path)?;
@@ -67,8 +75,8 @@ fn plan(patch: &Patch, to: &Path, path: &RelPath, change: &Change, blobs: &dyn B
         return Ok(None);
     }
     let stamp = stamp.filter(|stamp| !stamp.is_folder());
-    let read = |mode| blobs.put(&disk::content(&file, mode)?).map(|hash| Entry { mode, hash });
-    let before = stamp.and_then(|stamp| stamp.mode()).map(read).transpose()?;
+    let before = stamp.and_then(|stamp| stamp.mode()).map(|mode| read_entry(&file, mode)).transpose()?;
+    blobs.files.extend(before.filter(|entry| entry.mode != Mode::Link).map(|entry| (entry.hash, file)));
     Ok(merge_file(change, before, blobs)?.map(|after| Step {
         path: path.clone(),
         change: Change { before, after },
@@ -90,6 +98,8 @@ pub(super) fn obstacle<'a>(root: &Path, path: &'a RelPath) -> Result<Option<&'a 
 struct Overlay<'a> {
     stored: &'a dyn Blobs,
     scratch: MemoryBlobs,
+    /// The user's files, which are read only where one has to be merged.
+    files: HashMap<Hash, PathBuf>,
 }
 
 impl Blobs for Overlay<'_> {
@@ -98,10 +108,17 @@ impl Blobs for Overlay<'_> {
     }
 
     fn open(&self, hash: Hash) -> Result<(u64, Box<dyn Read>)> {
-        if self.scratch.has(hash)? { self.scratch.open(hash) } else { self.stored.open(hash) }
+        match self.files.get(&hash) {
+            _ if self.scratch.has(hash)? => self.scratch.open(hash),
+            Some(path) if !self.stored.has(hash)? => {
+                let file = File::open(path).at("read", path)?;
+                Ok((file.metadata().at("read", path)?.len(), Box::new(file)))
+            }
+            _ => self.stored.open(hash),
+        }
     }
 
     fn has(&self, hash: Hash) -> Result<bool> {
-        Ok(self.scratch.has(hash)? || self.stored.has(hash)?)
+        Ok(self.files.contains_key(&hash) || self.scratch.has(hash)? || self.stored.has(hash)?)
     }
 }

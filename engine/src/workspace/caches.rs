@@ -1,18 +1,25 @@
 //! Build caches. The agent and the gates each have their own, and only one side's lie in the workspace at a time.
+//!
+//! A gate runs the agent's code, so the gates' caches are put back before each tree as the baseline left them.
 
+use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::disk;
+use super::disk::{self, Stamp};
 use super::globs::Selection;
+use super::index::{self, Index, Seen};
+use super::mirror::Mirror;
 use super::slot::Side;
-use super::tree::{Tree, ancestors};
-use crate::error::Result;
+use super::tree::{Entry, Tree, ancestors};
+use crate::blobs::Hash;
+use crate::error::{Context, Result};
 
 /// What `workspace.cache` names, or else the build folders of the Cargo projects in `start`.
 pub fn select(patterns: Option<&[String]>, start: &Tree) -> Result<Selection> {
     match patterns {
         Some(patterns) => Selection::of_patterns("workspace.cache", patterns),
-        None => Ok(Selection::of_paths(cargo_targets(start))),
+        None => Ok(Selection::default().with_paths(cargo_targets(start))),
     }
 }
 
@@ -56,4 +63,91 @@ impl Shelf {
     pub fn clear(&self) -> Result<()> {
         disk::remove(&self.0)
     }
+}
+
+/// A copy of the gates' shelf as the baseline left it. Only what has been touched since is copied, either way.
+pub struct BaselineCopy {
+    shelf: Shelf,
+    folder: PathBuf,
+}
+
+/// In its folder: the copy; the stamps that the shelf's files had when they last matched it, without which the copy is
+/// void; and a mark that a baseline has run, and not only `setup`.
+const FILES: &str = "files";
+const STAMPS: &str = "stamps";
+const WARM: &str = "warm";
+
+impl BaselineCopy {
+    pub fn of(slot: &Path) -> Self {
+        Self { shelf: Shelf::of(slot, Side::Gate), folder: slot.join("baseline-cache") }
+    }
+
+    pub fn is_warm(&self) -> bool {
+        self.folder.join(WARM).exists()
+    }
+
+    pub fn mark_warm(&self) -> Result<()> {
+        disk::replace(&self.folder.join(WARM), b"")
+    }
+
+    /// Makes the copy hold what the shelf does.
+    pub fn save(&self) -> Result<()> {
+        let stamps = Index::load(&self.folder.join(STAMPS));
+        disk::remove(&self.folder.join(STAMPS))?;
+        self.finish(sync(&self.shelf.0, &self.folder.join(FILES), &stamps, |original, _| original))
+    }
+
+    /// Makes the shelf hold what the copy does, or nothing where there is none.
+    pub fn restore(&self) -> Result<()> {
+        if !self.folder.join(STAMPS).exists() {
+            return self.shelf.clear();
+        }
+        let stamps = Index::load(&self.folder.join(STAMPS));
+        self.finish(sync(&self.folder.join(FILES), &self.shelf.0, &stamps, |_, copy| copy))
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        disk::remove(&self.folder).and_then(|()| self.shelf.clear())
+    }
+
+    /// A cache that cannot be copied is only lost.
+    fn finish(&self, synced: Result<()>) -> Result<()> {
+        let seen = |(path, stamp): (String, Stamp)| {
+            Some((path, Seen { stamp, entry: Entry { mode: stamp.mode()?, hash: Hash([0; 32]) } }))
+        };
+        let saved = synced.and_then(|()| {
+            let files = disk::walk(&self.shelf.0, |_, _| true)?.found.into_iter().filter_map(seen).collect();
+            Index { files, checked: index::now(), tree: None }.save(&self.folder.join(STAMPS))
+        });
+        saved.or_else(|cause| {
+            tracing::warn!("dropping the gates' build cache: {cause}");
+            self.clear()
+        })
+    }
+}
+
+/// Makes `to` hold what `from` does. A file stays where its stamp on the shelf, which `shelved` picks from those of the
+/// original and the copy, is as in `stamps`.
+fn sync(from: &Path, to: &Path, stamps: &Index, shelved: fn(Stamp, Stamp) -> Stamp) -> Result<()> {
+    let (wanted, present) = (disk::walk_own(from, |_| true)?, disk::walk_own(to, |_| true)?);
+    present.misnamed.iter().try_for_each(|path| disk::remove(path))?;
+    let mut missing: HashMap<String, Stamp> = wanted.found.into_iter().collect();
+    let mut seen = stamps.in_order();
+    for (path, copy) in &present.found {
+        let stays = missing.get(path).is_some_and(|original| match (original.is_folder(), copy.is_folder()) {
+            (false, false) => stamps.certain(seen(path), &shelved(*original, *copy)).is_some(),
+            (one, other) => one && other,
+        });
+        if stays {
+            missing.remove(path);
+        } else {
+            disk::remove(&to.join(path))?;
+        }
+    }
+    let mirror = Mirror::new(from, missing.into_iter().collect());
+    for (path, _) in mirror.items.iter().filter(|(_, entry)| entry.is_none()) {
+        fs::create_dir_all(to.join(path)).at("create", to)?;
+    }
+    let copy = |(path, entry): &(String, Option<Entry>)| entry.map_or(Ok(()), |it| mirror.copy(path, it.mode, to));
+    disk::in_parallel(&mirror.items, 20, copy).map(drop)
 }

@@ -1,17 +1,22 @@
 //! A patch as text that people read and `git apply` takes.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
+use std::sync::Mutex;
 
 use sha1::{Digest, Sha1};
 
 use super::git::quote;
 use super::lines::{self, Edit};
 use super::tree::{Change, Entry, Mode, Patch};
-use crate::blobs::{Blobs, Hash};
-use crate::error::Result;
+use crate::blobs::{Blobs, Hash, LARGEST_TEXT};
+use crate::error::{Context, Result};
+use crate::lock;
 
 const CONTEXT: usize = 3;
+/// How much a diff shows of the files that are removed, in all. Git needs only their ids.
+const SHOWN_REMOVALS: u64 = 16 << 20;
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
 /// One `diff --git` section. The two paths differ for a rename.
@@ -23,10 +28,12 @@ struct Section<'a> {
 
 /// The patch in git's format.
 pub fn diff(patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<u8>> {
-    let mut out = Vec::new();
+    let (mut out, mut room) = (Vec::new(), SHOWN_REMOVALS);
     for section in sections(patch) {
         out.extend(section.header().bytes());
-        if let Some((old, new)) = section.contents(blobs)? {
+        if let Some(old) = section.too_large(&mut room, blobs)? {
+            section.write_replacement(&mut out, old, blobs)?;
+        } else if let Some((old, new)) = section.contents(blobs)? {
             section.write_contents(&mut out, &old, &new);
         }
     }
@@ -36,11 +43,23 @@ pub fn diff(patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<u8>> {
 /// Lines added plus lines removed. A file that was only renamed adds none.
 pub fn changed_lines(patch: &Patch, blobs: &dyn Blobs) -> Result<usize> {
     let count = |section: &Section<'_>| {
+        if let Some(old) = section.too_large(&mut 0, blobs)? {
+            let sides = [Some(old), section.change.after.map(|entry| entry.hash)];
+            return sides.into_iter().flatten().map(|hash| count_lines(hash, blobs)).sum();
+        }
         let (old, new) = section.contents(blobs)?.unwrap_or_default();
         let edits = lines::edits(&lines::split(&old), &lines::split(&new));
         Ok(edits.iter().map(|edit| edit.old.len() + edit.new.len()).sum::<usize>())
     };
     sections(patch).iter().map(count).sum()
+}
+
+fn count_lines(hash: Hash, blobs: &dyn Blobs) -> Result<usize> {
+    let (mut content, mut count) = (BufReader::new(blobs.open(hash)?.1), 0);
+    while content.skip_until(b'\n').doing("read a stored file")? > 0 {
+        count += 1;
+    }
+    Ok(count)
 }
 
 fn sections(patch: &Patch) -> Vec<Section<'_>> {
@@ -101,6 +120,40 @@ impl Section<'_> {
         let [old, new] = [self.change.before, self.change.after].map(|entry| entry.map(|entry| entry.hash));
         let read = |hash: Option<Hash>| hash.map_or(Ok(Vec::new()), |hash| blobs.get(hash));
         Ok(if old == new { None } else { Some((read(old)?, read(new)?)) })
+    }
+
+    /// The old content, where it is too large to be compared, or a removed one for which no `room` is left.
+    fn too_large(&self, room: &mut u64, blobs: &dyn Blobs) -> Result<Option<Hash>> {
+        let [old, new] = [self.change.before, self.change.after].map(|entry| entry.map(|entry| entry.hash));
+        let Some(old) = old.filter(|old| Some(*old) != new) else { return Ok(None) };
+        let size = blobs.size(old)?;
+        if new.is_some() {
+            return Ok((size > LARGEST_TEXT).then_some(old));
+        }
+        let left = room.checked_sub(size);
+        *room = left.unwrap_or(*room);
+        Ok(left.is_none().then_some(old))
+    }
+
+    /// A binary patch that cannot be reversed, as it names the old content by its id alone.
+    fn write_replacement(&self, out: &mut Vec<u8>, old: Hash, blobs: &dyn Blobs) -> Result<()> {
+        /// Each gate and page asks for the same diff again.
+        static IDS: Mutex<BTreeMap<Hash, String>> = Mutex::new(BTreeMap::new());
+        let known = lock(&IDS).get(&old).cloned();
+        let old_id = match known {
+            Some(id) => id,
+            None => {
+                let (size, mut content) = blobs.open(old)?;
+                let mut hasher = Sha1::new_with_prefix(format!("blob {size}\0"));
+                io::copy(&mut content, &mut hasher).doing("read a stored file")?;
+                lock(&IDS).entry(old).or_insert(format!("{:x}", hasher.finalize())).clone()
+            }
+        };
+        let new = self.change.after.map(|entry| blobs.get(entry.hash)).transpose()?;
+        let new_id = new.as_deref().map_or("0".repeat(40), object_id);
+        out.extend(format!("index {old_id}..{new_id}\nGIT binary patch\n").bytes());
+        write_literal(out, &new.unwrap_or_default());
+        Ok(())
     }
 
     fn write_contents(&self, out: &mut Vec<u8>, old: &[u8], new: &[u8]) {

@@ -1,11 +1,11 @@
 //! Reading and clearing folders that hostile code has been in. Nothing here follows a link.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 use std::thread::ScopedJoinHandle;
@@ -225,6 +225,18 @@ pub fn ensure_folder(path: &Path) -> Result<()> {
     }
 }
 
+/// Makes a folder, and those that lead to it, for their owner alone.
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Shuts other users out of a folder. One that is missing, read-only or another user's stays as it is.
+pub fn make_private(folder: &Path) {
+    if let Some(mode) = folder.metadata().ok().map(|folder| folder.mode()).filter(|mode| mode & 0o077 != 0) {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(mode & !0o077));
+    }
+}
+
 pub fn empty_folder(folder: &Path) -> Result<()> {
     ensure_folder(folder)?;
     children(folder)?.iter().try_for_each(|path| remove(path))
@@ -269,7 +281,7 @@ pub fn unique_name() -> String {
 /// Replaces a file in one step, so that no reader finds half of it.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).at("create", folder)?;
+    create_private(folder).at("create", folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder).at("write", path)?;
     draft.write_all(bytes).at("write", path)?;
     draft.persist(path).map(drop).at("write", path)

@@ -49,6 +49,11 @@ impl Git {
         Ok(self.stream(args, Vec::new(), &mut |bytes| output.extend_from_slice(bytes))?.map(|()| output))
     }
 
+    /// What the command prints, less the last line end. `None` where git refuses.
+    pub(super) fn line(&self, args: &[&str]) -> Result<Option<String>> {
+        Ok(self.output(args)?.ok().map(|printed| String::from_utf8_lossy(&printed).trim_end().to_owned()))
+    }
+
     pub fn stream(&self, args: &[&str], input: Vec<u8>, output: &mut dyn FnMut(&[u8])) -> Result<Result<(), String>> {
         let mut said = Capture::default();
         let command = Command::new("git").args(args).stdin(input);

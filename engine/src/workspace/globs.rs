@@ -53,7 +53,7 @@ fn expand(pattern: &str) -> Result<String, String> {
 }
 
 /// What `keep` or `cache` names: the user's patterns, or exact paths that the engine chose.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(super) struct Selection {
     exact: BTreeSet<String>,
     globs: Globs,
@@ -62,14 +62,16 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub fn of_paths(paths: impl IntoIterator<Item = String>) -> Self {
-        let exact: BTreeSet<String> = paths.into_iter().collect();
-        let ways = exact.iter().flat_map(|path| ancestors(path)).map(str::to_owned).collect();
-        Self { exact, ways, globs: Globs::default() }
+    pub fn with_paths(mut self, paths: impl IntoIterator<Item = String>) -> Self {
+        for path in paths {
+            self.ways.extend(ancestors(&path).map(str::to_owned));
+            self.exact.insert(path);
+        }
+        self
     }
 
     pub fn of_patterns(key: &str, patterns: &[String]) -> Result<Self> {
-        let ways = Self::of_paths(patterns.iter().map(|pattern| parts(pattern).join("/"))).ways;
+        let ways = Self::default().with_paths(patterns.iter().map(|pattern| parts(pattern).join("/"))).ways;
         Ok(Self { exact: BTreeSet::new(), globs: Globs::of_key(key, patterns)?, ways })
     }
 

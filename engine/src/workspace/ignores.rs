@@ -11,7 +11,7 @@ use crate::blobs::Blobs;
 use crate::error::Result;
 use crate::text;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Ignores {
     /// The rules of each `.gitignore`, by its folder from the repository's top: empty, or with a final slash.
     folders: HashMap<String, Gitignore>,
@@ -26,10 +26,15 @@ impl Ignores {
         let mut ignores = from.and_then(Self::around).unwrap_or_default();
         for folder in tree.folders_with(".gitignore") {
             if let Some(entry) = tree.get(&format!("{folder}.gitignore")).filter(|entry| entry.mode != Mode::Link) {
-                ignores.folders.insert(format!("{}{folder}", ignores.prefix), parse(&blobs.get(entry.hash)?));
+                ignores.set(folder, &blobs.get(entry.hash)?);
             }
         }
         Ok(ignores)
+    }
+
+    /// Takes `rules` for the `.gitignore` of `folder`, which is empty or has a final slash.
+    pub(super) fn set(&mut self, folder: &str, rules: &[u8]) {
+        self.folders.insert(format!("{}{folder}", self.prefix), parse(rules));
     }
 
     /// The rules that reach into `folder` from outside. `None` where it is in no repository, or in one that ignores it.
@@ -37,7 +42,8 @@ impl Ignores {
         let top = repository_top(folder)?;
         let way = folder.strip_prefix(top).ok()?.to_str()?;
         let read = |file: PathBuf| fs::read(file).ok().map(|bytes| parse(&bytes));
-        let general = [exclude_file(top), gitconfig_excludes_path()].into_iter().flatten().filter_map(read).collect();
+        let own = common_folder(top).map(|git| git.join("info/exclude"));
+        let general = [own, gitconfig_excludes_path()].into_iter().flatten().filter_map(read).collect();
         let mut ignores = Self { general, ..Self::default() };
         if way.is_empty() {
             return Some(ignores);
@@ -69,18 +75,22 @@ pub fn is_versioned(folder: &Path) -> bool {
     repository_top(folder) == Some(folder) || Ignores::around(folder).is_some()
 }
 
-fn repository_top(folder: &Path) -> Option<&Path> {
+pub fn repository_top(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// In a linked work tree or a submodule, `.git` is a file that says where the repository is.
-fn exclude_file(top: &Path) -> Option<PathBuf> {
-    let git = match fs::read_to_string(top.join(".git")) {
-        Ok(pointer) => top.join(pointer.strip_prefix("gitdir:")?.trim()),
-        Err(_) => top.join(".git"),
-    };
-    let common = fs::read_to_string(git.join("commondir")).unwrap_or_default();
-    Some(git.join(common.trim()).join("info/exclude"))
+pub fn git_folder(top: &Path) -> Option<PathBuf> {
+    match fs::read_to_string(top.join(".git")) {
+        Ok(pointer) => Some(top.join(pointer.strip_prefix("gitdir:")?.trim())),
+        Err(_) => Some(top.join(".git")).filter(|git| git.is_dir()),
+    }
+}
+
+/// The part of a repository that its work trees share.
+pub fn common_folder(top: &Path) -> Option<PathBuf> {
+    let git = git_folder(top)?;
+    Some(git.join(fs::read_to_string(git.join("commondir")).unwrap_or_default().trim()))
 }
 
 fn prefixes(path: &str) -> impl DoubleEndedIterator<Item = &str> {

@@ -4,11 +4,11 @@
 //! step is one rename, and renaming the list commits them. While it has its first name, the steps are undone.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,11 +17,12 @@ use super::disk::{self, Stamp};
 use super::lay::{read_entry, write_stored};
 use super::lines;
 use super::tree::{Change, Entry, Mode, RelPath, ancestors};
-use crate::blobs::Blobs;
+use crate::blobs::{Blobs, LARGEST_TEXT};
 use crate::error::{Context, Error, Result};
 use crate::room;
 
-/// In the journal's folder: names the folder that is being changed.
+/// In the journal's folder: names the folder that is being changed, by the way from here and then by its whole path,
+/// with a zero byte between. The first still holds in a project that has been moved or copied.
 const POINTER: &str = "applying";
 const LOCK: &str = "applying.lock";
 /// In the folder that is being changed.
@@ -68,7 +69,17 @@ pub fn recover_apply(journal_dir: &Path) -> Result<bool> {
 fn recover(journal_dir: &Path) -> Result<bool> {
     let pointer = journal_dir.join(POINTER);
     let Some(to) = disk::if_present(fs::read(&pointer)).at("read", &pointer)? else { return Ok(false) };
-    Journal::on(journal_dir, Path::new(&OsString::from_vec(to))).roll_back()
+    let mut places = to.split(|byte| *byte == 0).map(|place| journal_dir.join(OsStr::from_bytes(place)));
+    match places.find(|place| place.join(STAGE).exists()) {
+        Some(to) => Journal::on(journal_dir, &to.canonicalize().at("open", &to)?).roll_back(),
+        None => disk::remove(&pointer).map(|()| false),
+    }
+}
+
+/// The way from one folder to another. Neither path has a link in it.
+fn way_between(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(one, other)| one == other).count();
+    from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect()
 }
 
 fn lock_journal(journal_dir: &Path) -> Result<File> {
@@ -102,7 +113,14 @@ impl Journal {
     pub fn carry_out(&self, mut steps: Vec<Step>, blobs: &dyn Blobs) -> Result<()> {
         // Removals go first, as they may make room.
         steps.sort_by_key(|step| step.change.after.is_some());
-        if let Err(cause) = self.prepare(&steps, blobs).and_then(|()| self.commit(&steps)) {
+        let prepared = self.prepare(&steps, blobs);
+        if let Err(cause) = prepared.clone().and_then(|()| self.commit(&steps)) {
+            if prepared.is_ok() && !self.stage.exists() {
+                return Err(Error::machine(format!(
+                    "{} was moved while the patch was being applied: apply it again in the new place",
+                    self.to.display()
+                )));
+            }
             self.roll_back()?;
             return Err(Error::machine(format!("{cause}; nothing was changed")));
         }
@@ -110,7 +128,9 @@ impl Journal {
     }
 
     pub fn prepare(&self, steps: &[Step], blobs: &dyn Blobs) -> Result<()> {
-        write_durably(&self.pointer, self.to.as_os_str().as_encoded_bytes())?;
+        let journal_dir = self.pointer.with_file_name("").canonicalize().at("write", &self.pointer)?;
+        let places = [way_between(&journal_dir, &self.to), self.to.clone()];
+        write_durably(&self.pointer, &places.each_ref().map(|place| place.as_os_str().as_bytes()).join(&0))?;
         disk::replace(&self.stage.join(".gitignore"), b"*\n")?;
         for (number, step) in steps.iter().enumerate() {
             let (Some(after), staged) = (step.change.after, self.staged(number)) else { continue };
@@ -143,6 +163,8 @@ impl Journal {
 
     pub fn take(&self, number: usize, step: &Step) -> Result<()> {
         let (path, staged) = (self.to.join(step.path.as_str()), self.staged(number));
+        // In a project that has been moved, the old folders must not be made again.
+        self.stage.metadata().at("read", &self.stage)?;
         let now = Stamp::of(&path)?;
         if now.filter(|stamp| !stamp.is_folder()).map(essence) != step.stamp.map(essence) {
             return Err(Error::machine(format!("{} changed while the patch was being applied", path.display())));
@@ -233,7 +255,10 @@ fn essence(stamp: Stamp) -> Stamp {
 
 /// Takes a step's lines out of a file that has been edited since. Where they overlap, the edit stands.
 fn take_out(path: &Path, now: Option<Entry>, staged: &Staged) -> Result<()> {
-    if now.is_none_or(|entry| entry.mode == Mode::Link) || !staged.written.exists() {
+    let is_text = |path: &Path| path.metadata().is_ok_and(|file| file.len() <= LARGEST_TEXT);
+    if now.is_none_or(|entry| entry.mode == Mode::Link)
+        || ![&staged.written, &staged.old, path].into_iter().all(is_text)
+    {
         return Ok(());
     }
     let [written, old, edited] = [&staged.written, &staged.old, path].map(|path| fs::read(path).at("read", path));

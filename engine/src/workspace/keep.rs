@@ -1,121 +1,103 @@
-//! What `workspace.keep` names: files outside the tree that every agent and gate finds unspoiled.
+//! Files outside the tree that every agent and gate finds unspoiled: what `setup` made, and what `workspace.keep` names.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
-use serde::{Deserialize, Serialize};
+use regex::Regex;
 
 use super::adapt::{ENVIRONMENTS, is_environment};
-use super::conventions::{is_litter, is_manifest, is_reserved};
+use super::conventions::is_reserved;
 use super::disk;
 use super::globs::Selection;
 use super::mirror::Mirror;
 use super::pool::Recipe;
-use super::slot::{Side, Workspace};
-use super::tree::{Patch, Tree};
+use super::tree::{RelPath, Tree, folder_of};
 use crate::blobs::{Blobs, Hash};
-use crate::error::{Context, Halt, Result};
+use crate::error::Result;
 
-const PRISTINE: &str = "pristine";
-const RECEIPT: &str = "setup.json";
-
-#[derive(Default)]
+/// A clone shares the lists of files.
+#[derive(Default, Clone)]
 pub struct Kept {
     pub paths: Selection,
-    pub mirror: Mirror,
-}
-
-/// Written last, so that a `setup` that failed or was killed runs again.
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    inputs: Hash,
-    kept: Vec<String>,
+    pub from_project: Arc<Mirror>,
+    pub from_setup: Arc<Mirror>,
+    /// Stands for the inputs of `setup`, where an agent has changed them.
+    pub changed_setup: Option<Hash>,
 }
 
 impl Kept {
-    /// With no `setup`, the project's own copies are the originals.
-    pub fn from_project(recipe: &Recipe, from: &Path, start: &Tree) -> Result<Self> {
-        if let Some(paths) = patterns(recipe)? {
-            let mirror = find(from, &paths, start, |folder| start.contains(folder))?;
-            return Ok(Self { paths, mirror });
+    /// The project's own copies: what `keep` names, generated version files and, with no `setup`, its installed packages.
+    pub fn of_project(recipe: &Recipe, from: &Path, start: &Tree, blobs: &dyn Blobs) -> Result<Self> {
+        let named = Selection::of_patterns("workspace.keep", recipe.keep.as_deref().unwrap_or_default())?;
+        // A rebuild's `keep` is cleared of the project's artifacts only where there is no `setup`.
+        if recipe.isolated && recipe.setup.is_some() {
+            return Ok(Self { paths: named, ..Self::default() });
         }
         let is_untracked = |path: &String| !start.contains(path) && from.join(path).exists();
-        let packages = start.folders_with("package.json").chain([""]).map(|folder| format!("{folder}node_modules"));
-        let packages: Vec<String> = packages.filter(is_untracked).collect();
-        let mut mirror = find(from, &Selection::of_paths(packages.clone()), start, |_| false)?;
-        // A copy would be of no use, as an environment's programs name the folder that they were installed in.
-        let environments = ENVIRONMENTS.map(String::from).into_iter().filter(is_untracked);
-        let environments: Vec<String> = environments.filter(|name| is_environment(&from.join(name))).collect();
-        environments.iter().for_each(|name| mirror.link_to_original(name));
-        Ok(Self { paths: Selection::of_paths([packages, environments].concat()), mirror })
-    }
-
-    /// Calls `setup`, unless it has run in this workspace on the same manifests.
-    pub fn from_setup(
-        workspace: &mut Workspace,
-        recipe: &Recipe,
-        start: &Tree,
-        blobs: &dyn Blobs,
-        setup: &mut dyn FnMut(&Workspace) -> Result<(), Halt>,
-    ) -> Result<Self, Halt> {
-        let (pristine, file) = (workspace.folder.join(PRISTINE), workspace.folder.join(RECEIPT));
-        let (patterns, inputs) = (patterns(recipe)?, setup_inputs(recipe, start));
-        let receipt = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice::<Receipt>(&bytes).ok());
-        let kept = match receipt.filter(|receipt| receipt.inputs == inputs && pristine.exists()) {
-            Some(receipt) => receipt.kept,
-            None => {
-                disk::remove(&file)?;
-                disk::empty_folder(&pristine)?;
-                workspace.lay(start, &Patch::default(), Side::Gate, blobs)?;
-                setup(workspace)?;
-                let receipt = Receipt { inputs, kept: left_by_setup(workspace, patterns.as_ref(), start)? };
-                for path in &receipt.kept {
-                    disk::relocate(&workspace.root().join(path), &pristine.join(path))?;
-                }
-                disk::replace(&file, &serde_json::to_vec(&receipt).at("write", &file)?)?;
-                receipt.kept
-            }
+        let (mut usual, mut environments) = (version_files(start, blobs)?, Vec::new());
+        if recipe.setup.is_none() {
+            usual.extend(start.folders_with("package.json").chain([""]).map(|folder| format!("{folder}node_modules")));
+            environments.extend(ENVIRONMENTS.map(String::from).into_iter().filter(is_untracked));
+            environments.retain(|name| is_environment(&from.join(name)));
+        }
+        usual.retain(is_untracked);
+        let (searches, paths) = (!named.is_empty(), named.with_paths(usual));
+        let is_kept = |path: &str| {
+            (paths.covers(path) || paths.lies_below(path))
+                && !path.split('/').any(is_reserved)
+                && !environments.iter().any(|name| name == path)
         };
-        Ok(Self { paths: patterns.unwrap_or_else(|| Selection::of_paths(kept)), mirror: Mirror::of_folder(&pristine)? })
+        let mut found = Vec::new();
+        if !paths.is_empty() {
+            found = disk::walk(from, |path, _| is_kept(path) || searches && start.contains(path))?.found;
+            found.retain(|(path, _)| is_kept(path) && start.get(path).is_none());
+        }
+        let mut mirror = Mirror { foreign: true, ..Mirror::new(from, found) };
+        // A copy would be of no use, as an environment's programs name the folder that they were installed in.
+        environments.iter().for_each(|name| mirror.link_to_original(name));
+        Ok(Self { paths: paths.with_paths(environments), from_project: mirror.into(), ..Self::default() })
+    }
+
+    /// With only those of the project's files that `stays` accepts.
+    pub fn only(&self, stays: impl Fn(&str) -> bool) -> Self {
+        let Mirror { source, items, foreign } = &*self.from_project;
+        let items = items.iter().filter(|(path, _)| stays(path)).cloned().collect();
+        Self { from_project: Mirror { source: source.clone(), items, foreign: *foreign }.into(), ..self.clone() }
+    }
+
+    /// With the paths `made`, which a `setup` left and which now lie in `folder`, in the place of the project's.
+    pub fn with_made(&self, folder: &Path, made: &[String]) -> Result<Self> {
+        let own = Selection::default().with_paths(made.to_vec());
+        let (rest, from_setup) = (self.only(|path| !own.covers(path)), Mirror::of_folder(folder)?.into());
+        Ok(Self { paths: rest.paths.with_paths(made.to_vec()), from_setup, ..rest })
+    }
+
+    pub fn mirrors(&self) -> [&Mirror; 2] {
+        [&self.from_setup, &self.from_project]
+    }
+
+    /// The original of `path`, if a `setup` made it.
+    pub fn made(&self, path: &str) -> Option<PathBuf> {
+        let place = self.from_setup.items.binary_search_by(|(made, _)| made.as_str().cmp(path));
+        place.is_ok().then(|| self.from_setup.source.join(path))
     }
 }
 
-fn patterns(recipe: &Recipe) -> Result<Option<Selection>> {
-    recipe.keep.as_ref().map(|patterns| Selection::of_patterns("workspace.keep", patterns)).transpose()
-}
-
-/// The project's files that `paths` cover and `start` lacks, looked for also in each folder that `searches` accepts.
-fn find(from: &Path, paths: &Selection, start: &Tree, searches: impl Fn(&str) -> bool + Sync) -> Result<Mirror> {
-    let is_kept = |path: &str| (paths.covers(path) || paths.lies_below(path)) && !path.split('/').any(is_reserved);
-    let mut found = Vec::new();
-    if !paths.is_empty() {
-        found = disk::walk(from, |path, _| is_kept(path) || searches(path))?.found;
-        found.retain(|(path, _)| is_kept(path) && start.get(path).is_none());
+/// Where Python's build tools are told to write the version that they take from a tag. The package imports that file.
+fn version_files(tree: &Tree, blobs: &dyn Blobs) -> Result<Vec<String>> {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)(?:version[-_]file|write_to|\bfile)["']?\s*[=:]\s*["']?([\w./-]+\.py)\b"#)
+            .expect("a valid pattern")
+    });
+    let mut files = Vec::new();
+    let is_manifest = |path: &str| path.ends_with("pyproject.toml") || path.ends_with("setup.py");
+    for (path, entry) in tree.iter().filter(|(path, _)| is_manifest(path.as_str())) {
+        let (folder, text) = (folder_of(path.as_str()), blobs.text(entry.hash)?);
+        for found in SETTING.captures_iter(&text) {
+            // PDM's path starts in the package's folder.
+            let places = ["", "src/"].map(|inner| RelPath::new(&format!("./{folder}/{inner}{}", &found[1])));
+            files.extend(places.into_iter().flatten().map(|path| path.to_string()));
+        }
     }
-    Ok(Mirror { foreign: true, ..Mirror::new(from, found) })
-}
-
-/// The manifests and lock files, and any file that the command names.
-fn setup_inputs(recipe: &Recipe, start: &Tree) -> Hash {
-    // What `setup` built from other files would carry them into a rebuild.
-    if recipe.isolated {
-        return start.hash();
-    }
-    let command = recipe.setup.as_deref().unwrap_or_default();
-    let words = command.split(|letter: char| letter.is_whitespace() || "\"';&|<>()=".contains(letter));
-    let named: Vec<&str> = words.map(|word| word.trim_start_matches("./")).collect();
-    let inputs = start.iter().filter(|(path, _)| is_manifest(path.as_str()) || named.contains(&path.as_str()));
-    Hash::of_json(&inputs.collect::<Vec<_>>())
-}
-
-/// The outermost new paths that `patterns` cover, or all of them.
-fn left_by_setup(workspace: &Workspace, patterns: Option<&Selection>, start: &Tree) -> Result<Vec<String>> {
-    let is_spared = |path: &str| path.split('/').any(|name| is_reserved(name) || is_litter(name));
-    let is_kept = |path: &str| {
-        let by_default = || !workspace.caches.covers(path) && !workspace.caches.lies_below(path);
-        !start.contains(path) && !is_spared(path) && patterns.map_or_else(by_default, |patterns| patterns.covers(path))
-    };
-    let enters = |path: &str| !is_kept(path) && !is_spared(path) && !workspace.caches.covers(path);
-    let found = disk::walk_own(workspace.root(), enters)?.found;
-    Ok(found.into_iter().map(|(path, _)| path).filter(|path| is_kept(path)).collect())
+    Ok(files)
 }

@@ -8,11 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use super::caches::Shelf;
+use super::caches::{BaselineCopy, Shelf};
 use super::disk::{self, Listing, Stamp};
 use super::index::{self, Seen};
+use super::keep::Kept;
 use super::mirror::Mirror;
-use super::slot::{Side, Workspace};
+use super::slot::{Holder, Side, Workspace};
 use super::template;
 use super::tree::{Entry, Mode, Patch, Tree, ancestors, folder_of};
 use crate::blobs::{Blobs, Hash};
@@ -33,7 +34,7 @@ struct Plan<'a>(Vec<(&'a str, Wanted<'a>)>);
 
 impl<'a> Plan<'a> {
     /// The tree outranks the mirrors.
-    fn new(tree: &'a Tree, mirrors: [&'a Mirror; 2]) -> Self {
+    fn new(tree: &'a Tree, mirrors: [&'a Mirror; 3]) -> Self {
         let mut items: Vec<_> = tree.iter().map(|(path, entry)| (path.as_str(), Wanted::Stored(*entry))).collect();
         items.extend(ways(tree.iter().map(|(path, _)| path.as_str())).map(|folder| (folder, Wanted::Folder)));
         for mirror in mirrors {
@@ -77,36 +78,90 @@ struct Found<'a> {
 }
 
 impl Workspace {
-    /// Leaves in the root exactly `start` with `patch`, the kept files, the caches of `side` and a `.git` whose one
-    /// commit is `start`, and empties the other two folders.
+    /// Leaves in the root exactly `start` with `patch`, the kept files, the caches of `side` and a `.git`, and empties
+    /// the other two folders. The latest commit is `start` for an agent, and includes `patch` for a gate.
     ///
     /// A file that anything has touched is written anew even if it reads the same, so no build tool can miss a change.
     pub fn lay(&mut self, start: &Tree, patch: &Patch, side: Side, blobs: &dyn Blobs) -> Result<()> {
-        let (tree, kept, template) = (start.patched(patch), std::mem::take(&mut self.kept.mirror), OnceCell::new());
+        let kept = self.installed.kept_for(patch, side);
+        self.lay_with(start, patch, side, kept, blobs)
+    }
+
+    pub(super) fn lay_with(
+        &mut self,
+        start: &Tree,
+        patch: &Patch,
+        side: Side,
+        kept: Kept,
+        blobs: &dyn Blobs,
+    ) -> Result<()> {
+        let (tree, template) = (start.patched(patch), OnceCell::new());
+        let commits = side == Side::Gate && !patch.is_empty();
         let plan = || -> Result<Plan<'_>> {
-            let made = self.pool.0.templates.of(start, blobs)?;
-            Ok(Plan::new(&tree, [&template.get_or_init(|| made).mirror, &kept]))
+            let made = self.pool.0.templates.of(start, self.from.as_deref().zip(self.recipe.base.as_ref()), blobs)?;
+            let [from_setup, from_project] = kept.mirrors();
+            let mut plan = Plan::new(&tree, [&template.get_or_init(|| made).mirror, from_setup, from_project]);
+            if commits {
+                plan.0.retain(|(path, _)| !template::REPLACED.contains(path));
+            }
+            Ok(plan)
         };
         let survey = || self.survey(&tree, &kept);
         let (listing, plan) = if tree.len() < LARGE_TREE { (survey(), plan()) } else { disk::both(survey, plan) };
         let outcome = plan.and_then(|plan| self.carry_out(&plan, listing?, side, blobs));
-        (self.kept.mirror, self.laid) = (kept, tree);
+        (self.kept, self.laid) = (kept, tree);
         outcome?;
+        if let Some(template) = template.get().filter(|_| commits) {
+            template.commit(self.root(), (start, &self.laid), patch, blobs)?;
+        }
         disk::empty_folder(self.tmp())?;
         disk::empty_folder(self.inputs())
     }
 
+    /// Puts back each file of the tree that was laid out, where a command has changed it. All else stays, and so does
+    /// the time of a file that reads the same.
+    pub fn restore_tracked(&self, blobs: &dyn Blobs) -> Result<()> {
+        let (root, index, nothing) = (self.root(), &self.memory.index, Mirror::default());
+        let plan = Plan::new(&self.laid, [&nothing; 3]);
+        let listing = disk::walk_own(root, |path| matches!(plan.get(path), Some(Wanted::Folder)))?.found;
+        let (mut found, mut seen) = (index::in_order(listing.iter().map(|(path, it)| (&**path, it))), index.in_order());
+        for (path, wanted) in &plan.0 {
+            let (stamp, file) = (found(path), || root.join(path));
+            let is_intact = match (wanted, stamp) {
+                (Wanted::Stored(entry), Some(stamp)) if stamp.mode() == Some(entry.mode) => {
+                    index.certain(seen(path), stamp) == Some(*entry) || read_entry(&file(), entry.mode) == Ok(*entry)
+                }
+                (Wanted::Folder, Some(stamp)) => stamp.is_folder(),
+                _ => false,
+            };
+            match wanted {
+                _ if is_intact => {}
+                Wanted::Folder => disk::ensure_folder(&file())?,
+                _ => disk::remove(&file()).and_then(|()| write(root, path, wanted, blobs).map(drop))?,
+            }
+        }
+        Ok(())
+    }
+
     /// Lists the root, and every folder in it that a plan for these files can have or that leads to a cache.
-    fn survey(&self, tree: &Tree, kept: &Mirror) -> Result<Listing> {
+    fn survey(&self, tree: &Tree, kept: &Kept) -> Result<Listing> {
         let mut folders = HashSet::from(template::FOLDERS);
         folders.extend(ways(tree.iter().map(|(path, _)| path.as_str())));
-        folders.extend(ways(kept.items.iter().map(|(path, _)| path.as_str())));
-        folders.extend(kept.items.iter().filter(|(_, entry)| entry.is_none()).map(|(path, _)| path.as_str()));
+        for Mirror { items, .. } in kept.mirrors() {
+            folders.extend(ways(items.iter().map(|(path, _)| path.as_str())));
+            folders.extend(items.iter().filter(|(_, entry)| entry.is_none()).map(|(path, _)| path.as_str()));
+        }
         disk::walk_own(self.root(), |path| folders.contains(path) || self.caches.lies_below(path))
     }
 
     fn carry_out(&mut self, plan: &Plan<'_>, listing: Listing, side: Side, blobs: &dyn Blobs) -> Result<()> {
         let (root, stays) = (self.root().to_owned(), self.clear(plan, listing)?);
+        match (self.holder, side) {
+            _ if self.caches.is_empty() => {}
+            (Holder::Baseline, _) => BaselineCopy::of(&self.folder).save()?,
+            (_, Side::Gate) => BaselineCopy::of(&self.folder).restore()?,
+            (_, Side::Agent) => {}
+        }
         self.hand_to(Some(side))?;
         let missing: Vec<_> = plan.0.iter().zip(&stays).filter(|(_, stays)| !**stays).map(|(item, _)| *item).collect();
         for (path, _) in missing.iter().filter(|(_, wanted)| matches!(wanted, Wanted::Folder)) {
@@ -142,7 +197,7 @@ impl Workspace {
         // Innermost first, so that a cache is shelved before the folder around it goes.
         for (Found { path, stamp, place, .. }, is_intact) in found.into_iter().zip(intact).rev() {
             let is_cache = || self.caches.covers(path) && plan.has_room_for(path) && stamp.mode() != Some(Mode::Link);
-            match (place, self.side) {
+            match (place, self.holder.side()) {
                 (Some(place), _) if is_intact => {
                     stays[place] = true;
                     reread |= !stamp.is_folder() && !index.trusts(stamp);

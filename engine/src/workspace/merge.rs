@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::lines;
 use super::tree::{Change, Entry, Mode, Patch, ancestors};
-use crate::blobs::Blobs;
+use crate::blobs::{Blobs, LARGEST_TEXT};
 use crate::error::Result;
 
 /// All of `patches`, which start from one tree, as one. The inner error names the paths on which they disagree.
@@ -38,6 +38,7 @@ pub(super) fn merge_file(change: &Change, other: Option<Entry>, blobs: &dyn Blob
     };
     let hash = match three_way(base.hash, ours.hash, theirs.hash) {
         Some(hash) => Some(hash),
+        None if blobs.size(base.hash)?.max(blobs.size(theirs.hash)?) > LARGEST_TEXT => None,
         None => {
             let text = lines::merge(&blobs.get(base.hash)?, &blobs.get(ours.hash)?, &blobs.get(theirs.hash)?);
             text.map(|text| blobs.put(&text)).transpose()?

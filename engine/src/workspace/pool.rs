@@ -6,17 +6,22 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::Regex;
 
-use super::caches::Shelf;
+use super::base::Base;
+use super::caches::{BaselineCopy, Shelf};
+use super::disk;
 use super::keep::Kept;
 use super::slot::{Memory, Side, Workspace};
 use super::storage::{self, Lease};
 use super::template::Templates;
 use super::tree::Tree;
 use crate::blobs::{Blobs, Hash};
-use crate::error::{Halt, Result};
+use crate::error::Result;
 
-/// How a workspace is made. Only equal recipes share workspaces.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// Part of every workspace's name, so that one with another layout is never leased.
+const FORMAT: u32 = 2;
+
+/// How a workspace is made. Runs with the same folders and settings share workspaces.
+#[derive(Debug, Clone, Default)]
 pub struct Recipe {
     pub from: Option<PathBuf>,
     /// On a worker: other copies of `from` on this machine, which its tools may have been set up to use.
@@ -28,6 +33,9 @@ pub struct Recipe {
     pub project: PathBuf,
     /// No cache is carried in from an earlier run or out to a later one, as in a rebuild.
     pub isolated: bool,
+    pub base: Option<Base>,
+    /// The user's own files, where the starting files hold an agent's work, as a sub-pipe's can.
+    pub users_files: Option<Tree>,
 }
 
 #[derive(Clone)]
@@ -47,40 +55,42 @@ impl Pool {
     }
 
     /// Leases a workspace, whose files are in no known state until [`Workspace::lay`].
-    /// `setup` is called, with `start` laid out, where the recipe has one that this workspace still needs.
-    pub fn acquire(
-        &self,
-        recipe: &Recipe,
-        start: &Tree,
-        blobs: &dyn Blobs,
-        setup: &mut dyn FnMut(&Workspace) -> Result<(), Halt>,
-    ) -> Result<Workspace, Halt> {
+    pub fn acquire(&self, recipe: &Recipe, start: &Tree, blobs: &dyn Blobs) -> Result<Workspace> {
         let (folder, lease) = self.lease(recipe)?;
         let mut workspace = Workspace::open(self.clone(), folder, lease, recipe, start)?;
-        workspace.shim = workspace.write_shim()?;
+        workspace.shim = workspace.write_shim(blobs)?;
         if recipe.isolated {
             workspace.hand_to(None)?;
-            [Side::Agent, Side::Gate].iter().try_for_each(|side| Shelf::of(&workspace.folder, *side).clear())?;
+            Shelf::of(&workspace.folder, Side::Agent).clear()?;
+            BaselineCopy::of(&workspace.folder).clear()?;
         }
-        workspace.kept = match (&recipe.setup, &workspace.from) {
-            (Some(_), _) => Kept::from_setup(&mut workspace, recipe, start, blobs, setup)?,
-            (None, Some(from)) => Kept::from_project(recipe, from, start)?,
-            (None, None) => Kept::default(),
-        };
+        if let Some(from) = &workspace.from {
+            workspace.installed.original = Kept::of_project(recipe, from, start, blobs)?;
+        }
+        workspace.kept = workspace.installed.original.clone();
         Ok(workspace)
     }
 
+    /// A new workspace never gets the name of one that was deleted, as a command may still be writing to that path.
     fn lease(&self, recipe: &Recipe) -> Result<(PathBuf, Lease)> {
-        let Recipe { from, setup, keep, cache, project, isolated, copies: _ } = recipe;
+        let Recipe { from, setup, keep, cache, project, isolated, .. } = recipe;
         let folders = (project.to_string_lossy(), from.as_ref().map(|from| from.to_string_lossy()));
-        let key = Hash::of_json(&(folders, setup, keep, cache, isolated)).short();
-        let mut number = 0;
+        let key = Hash::of_json(&(FORMAT, folders, setup, keep, cache, isolated)).short();
+        let mut used = disk::children(&self.0.slots)?;
+        used.retain(|folder| {
+            folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(key.as_bytes()))
+        });
+        used.sort();
+        for folder in used {
+            if let Some(lease) = Lease::of_existing(&folder)? {
+                return Ok((folder, lease));
+            }
+        }
         loop {
-            let folder = self.0.slots.join(format!("{key}-{number}"));
+            let folder = self.0.slots.join(format!("{key}-{}", rand::random_range(100_000..1_000_000)));
             if let Some(lease) = Lease::exclusive(&folder)? {
                 return Ok((folder, lease));
             }
-            number += 1;
         }
     }
 }

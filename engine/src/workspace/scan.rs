@@ -1,25 +1,29 @@
-//! Finding what an agent changed, from the files alone: its `.git` and its ignore rules have no say.
+//! Finding what an agent changed, from the files alone: its `.git` has no say.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use super::conventions::{TOOL_FOLDER_MARKS, is_installation, is_litter, is_reserved};
-use super::disk::{self, Stamp};
+use super::disk::{self, Listing, Stamp};
 use super::ignores::Ignores;
 use super::index::{self, Seen};
 use super::lay::read_entry;
 use super::slot::Workspace;
 use super::snapshot::store_files;
-use super::tree::{Change, Entry, Mode, Patch, RelPath, Tree, file_name, link_destination};
-use crate::blobs::Blobs;
+use super::tree::{Change, Entry, Mode, Patch, RelPath, Tree, ancestors, file_name, link_destination};
+use super::{filters, ignored, partial};
+use crate::blobs::{Blobs, Hash, LARGEST_TEXT};
 use crate::error::{Context, Result};
 use crate::secrets::Secrets;
 
 /// Limits on what one artifact adds or changes.
 const MOST_FILES: usize = 10_000;
-const MOST_BYTES: u64 = 100 << 20;
+const MOST_BYTES: u64 = LARGEST_TEXT;
 const LONGEST_PATH: usize = 700;
+const LARGEST_RULES: u64 = 1 << 20;
 
 struct Suspect<'a> {
     path: &'a str,
@@ -38,27 +42,30 @@ struct Changed {
 struct Scan<'a> {
     workspace: &'a Workspace,
     start: &'a Tree,
-    ignores: &'a Ignores,
+    /// The rules as the agent left them, which are those that the user's commit will obey.
+    ignores: Cow<'a, Ignores>,
+    notes: Vec<String>,
 }
 
 impl Workspace {
-    /// What differs from `start`, with the contents stored and secrets struck from them.
-    /// The inner error tells the agent why its files make no artifact.
+    /// What differs from `start`, with the contents stored. The inner error tells the agent why its files make no artifact.
     pub fn scan(&mut self, start: &Tree, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Result<Patch, String>> {
+        self.check()?;
         let ignores = match self.memory.ignores.take() {
             Some((tree, ignores)) if tree == start.hash() => ignores,
             _ => Ignores::new(start, self.from.as_deref(), blobs)?,
         };
-        let outcome = Scan { workspace: self, start, ignores: &ignores }.run(blobs, secrets);
+        let mut scan = Scan { workspace: self, start, ignores: Cow::Borrowed(&ignores), notes: Vec::new() };
+        let outcome = scan.run(blobs, secrets);
+        self.notes = scan.notes;
         self.memory.ignores = Some((start.hash(), ignores));
-        outcome
+        self.check().and(outcome)
     }
 }
 
 impl Scan<'_> {
-    fn run(&self, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Result<Patch, String>> {
-        let root = self.workspace.root();
-        let listing = disk::walk_own(root, |path| self.counts(path, true) && !self.is_too_long(path))?;
+    fn run(&mut self, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Result<Patch, String>> {
+        let (root, listing) = (self.workspace.root(), self.list()?);
         let misnamed = listing.misnamed.iter().map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
         if let Some(path) = misnamed.into_iter().find(|path| self.counts(path, false)) {
             return Ok(Err(format!("The name of {path:?} is not UTF-8, as every name must be.")));
@@ -67,19 +74,72 @@ impl Scan<'_> {
             let path = crate::text::headline(path, 80);
             return Ok(Err(format!("The path `{path}` is longer than the limit of {LONGEST_PATH} bytes.")));
         }
-        let changed = disk::in_parallel(&self.suspects(&listing.found), 100, |suspect| self.examine(suspect))?;
-        let changed: Vec<Changed> = changed.into_iter().flatten().collect();
-        if let Some(objection) = objection_to_size(&changed).or(self.objection(&changed, secrets)?) {
+        let mut patch = self.removals(&listing.found);
+        // No agent's work looks like this, but a workspace that somebody is deleting does.
+        if 2 * patch.0.len() > self.start.len() && Stamp::of(&root.join(".git"))?.is_none() {
+            return Err(self.workspace.deleted());
+        }
+        let suspects = self.suspects(&listing.found);
+        let changed = disk::in_parallel(&suspects, 100, |suspect| self.examine(suspect))?;
+        let (changed, left_out): (Vec<Changed>, _) = (changed.into_iter().flatten().collect(), self.ignored(&suspects));
+        self.notes.extend(ignored::note("left out of the artifact, as git ignores these new files", &left_out));
+        if let Some(objection) = objection_to_size(&changed) {
             return Ok(Err(objection));
         }
-        let mut patch = self.removals(&listing.found);
-        for (file, after) in changed.iter().zip(self.store(&changed, blobs, secrets)?) {
+        if let Some(objection) = self.objection(&changed, blobs, secrets)? {
+            return Ok(Err(objection));
+        }
+        let files: Vec<_> = changed.iter().map(|file| (self.locate(&file.path), file.mode)).collect();
+        for (file, after) in changed.iter().zip(store_files(&files, blobs)?) {
             let change = Change { before: self.start.get(&file.path), after: Some(after) };
             if change.before != change.after {
                 patch.0.insert(RelPath::new(&file.path).doing("name a changed file")?, change);
             }
         }
-        Ok(Ok(patch))
+        let Some(from) = &self.workspace.from else { return Ok(Ok(patch)) };
+        Ok(filters::check_out(from, self.start, &mut patch, blobs)?.map(|converted| {
+            self.notes.extend(ignored::note("converted as git's line ends and filters would on a commit", &converted));
+            patch
+        }))
+    }
+
+    /// Lists all that can be part of an artifact, and again where a changed `.gitignore` opens further folders.
+    fn list(&mut self) -> Result<Listing> {
+        let mut read = HashSet::new();
+        loop {
+            let enters = |path: &str| self.counts(path, true) && !self.is_too_long(path);
+            let (listing, known) = (disk::walk_own(self.workspace.root(), enters)?, read.len());
+            let found = listing.found.iter().filter_map(|(path, _)| path.strip_suffix(".gitignore"));
+            let found = found.filter(|folder| folder.is_empty() || folder.ends_with('/'));
+            for folder in found.chain(self.start.folders_with(".gitignore")) {
+                let path = format!("{folder}.gitignore");
+                let is_plain =
+                    |stamp: &Stamp| stamp.mode().is_some_and(|it| it != Mode::Link) && stamp.size < LARGEST_RULES;
+                let place = listing.found.binary_search_by(|(other, _)| other.cmp(&path)).ok();
+                let file = place.filter(|place| is_plain(&listing.found[*place].1)).map(|_| self.locate(&path));
+                let rules = file.and_then(|file| fs::read(file).ok());
+                let is_changed = rules.as_deref().map(Hash::of) != self.start.get(&path).map(|entry| entry.hash);
+                if is_changed && read.insert(path) {
+                    self.ignores.to_mut().set(folder, &rules.unwrap_or_default());
+                }
+            }
+            if read.len() == known {
+                return Ok(listing);
+            }
+        }
+    }
+
+    /// The new files that stay out for no other reason than that git ignores them.
+    fn ignored(&self, suspects: &[Suspect<'_>]) -> Vec<String> {
+        let is_ignored = |Suspect { path, stamp, .. }: &&Suspect<'_>| {
+            let is_folder = stamp.is_folder();
+            let is_tools = || self.is_tools(path, is_folder) || self.workspace.kept.paths.lies_below(path);
+            !self.counts(path, is_folder) && !is_noise(path) && !is_tools() && !self.workspace.caches.lies_below(path)
+        };
+        let named = |Suspect { path, stamp, .. }: &Suspect<'_>| {
+            if stamp.is_folder() { ignored::contents(self.workspace.root(), path) } else { vec![(*path).to_owned()] }
+        };
+        suspects.iter().filter(is_ignored).flat_map(named).collect()
     }
 
     /// All that is not certainly as it was at the start.
@@ -108,16 +168,17 @@ impl Scan<'_> {
 
     /// Whether `path` can be part of an artifact.
     fn counts(&self, path: &str, is_folder: bool) -> bool {
-        let Workspace { kept, caches, .. } = self.workspace;
-        let is_tools = || TOOL_FOLDER_MARKS.iter().any(|mark| self.locate(path).join(mark).exists());
-        let is_left_out = || {
-            is_installation(file_name(path))
-                || kept.paths.covers(path)
-                || caches.covers(path)
-                || self.ignores.hides(path, is_folder)
-                || (is_folder && is_tools())
-        };
+        let is_left_out = || self.is_tools(path, is_folder) || self.ignores.hides(path, is_folder);
         !is_noise(path) && (self.is_tracked(path, is_folder) || !is_left_out())
+    }
+
+    /// Whether `path` is something that was installed or built.
+    fn is_tools(&self, path: &str, is_folder: bool) -> bool {
+        let Workspace { kept, caches, .. } = self.workspace;
+        is_installation(file_name(path))
+            || kept.paths.covers(path)
+            || caches.covers(path)
+            || is_folder && TOOL_FOLDER_MARKS.iter().any(|mark| self.locate(path).join(mark).exists())
     }
 
     fn locate(&self, path: &str) -> PathBuf {
@@ -137,10 +198,21 @@ impl Scan<'_> {
         Ok((!is_same).then(|| Changed { path: path.to_owned(), stamp: *stamp, mode }))
     }
 
-    fn objection(&self, changed: &[Changed], secrets: &Secrets) -> Result<Option<String>> {
-        for Changed { path, mode, .. } in changed {
-            if secrets.strike(path) != *path && self.start.get(path).is_none() {
+    fn objection(&self, changed: &[Changed], blobs: &dyn Blobs, secrets: &Secrets) -> Result<Option<String>> {
+        let is_new = |file: &&Changed| self.start.get(&file.path).is_none();
+        let added: HashSet<&str> = changed.iter().filter(is_new).map(|file| file.path.as_str()).collect();
+        if let Some(objection) = self.objection_to_place(&added, blobs)? {
+            return Ok(Some(objection));
+        }
+        for file @ Changed { path, mode, .. } in changed {
+            if added.contains(path.as_str()) && secrets.found_in(path.as_bytes()).is_some() {
                 return Ok(Some(format!("The name `{}` holds a secret, which no name may.", secrets.strike(path))));
+            }
+            if let Some(name) = self.added_secret(file, blobs, secrets)? {
+                return Ok(Some(format!(
+                    "`{path}` holds the value of the secret {name}, which no file may. Have the code read it from the \
+                     environment."
+                )));
             }
             if *mode == Mode::Link && !self.stays_inside(path)? {
                 return Ok(Some(format!(
@@ -159,26 +231,34 @@ impl Scan<'_> {
         Ok(destination.is_some_and(|path| !path.split('/').any(is_reserved) && !self.workspace.caches.covers(&path)))
     }
 
-    fn store(&self, changed: &[Changed], blobs: &dyn Blobs, secrets: &Secrets) -> Result<Vec<Entry>> {
-        let struck = changed.iter().map(|file| self.store_struck(file, blobs, secrets)).collect::<Result<Vec<_>>>()?;
-        let clean = changed.iter().zip(&struck).filter(|(_, struck)| struck.is_none());
-        let clean: Vec<_> = clean.map(|(file, _)| (self.locate(&file.path), file.mode)).collect();
-        let mut stored = store_files(&clean, blobs)?.into_iter();
-        Ok(struck.into_iter().filter_map(|entry| entry.or_else(|| stored.next())).collect())
+    /// A new file would take the place of one that the project has and the workspace lacks.
+    fn objection_to_place(&self, added: &HashSet<&str>, blobs: &dyn Blobs) -> Result<Option<String>> {
+        let Some(from) = self.workspace.from.as_ref().filter(|_| !added.is_empty() && !self.workspace.recipe.isolated)
+        else {
+            return Ok(None);
+        };
+        let is_inside = |module: &String| added.iter().any(|path| ancestors(path).any(|folder| folder == module));
+        if let Some(module) = partial::missing_submodules(self.start, blobs)?.into_iter().find(is_inside) {
+            return Ok(Some(format!(
+                "`{module}` is a submodule that is not checked out, so no file can be added there."
+            )));
+        }
+        let hidden = partial::outside_sparse_checkout(from)?.into_iter().find(|path| added.contains(path.as_str()));
+        Ok(hidden
+            .map(|path| format!("The project already has `{path}`, outside its sparse checkout. Use another name.")))
     }
 
-    /// Stores a file without the secrets that the agent put in it. `None` where there are none.
-    fn store_struck(&self, file: &Changed, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Option<Entry>> {
+    /// The name of a secret that the agent put in a file. One that the file held before is the project's own affair.
+    fn added_secret(&self, file: &Changed, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Option<String>> {
         if secrets.is_empty() {
             return Ok(None);
         }
         let bytes = disk::content(&self.locate(&file.path), file.mode)?;
-        if bytes.utf8_chunks().all(|chunk| secrets.strike(chunk.valid()) == chunk.valid()) {
+        if secrets.found_in(&bytes).is_none() {
             return Ok(None);
         }
-        let before = self.start.get(&file.path).map(|entry| blobs.get(entry.hash)).transpose()?.unwrap_or_default();
-        let hash = blobs.put(&secrets.absent_from(&String::from_utf8_lossy(&before)).strike_bytes(&bytes))?;
-        Ok(Some(Entry { mode: file.mode, hash }))
+        let before = self.start.get(&file.path).map(|entry| blobs.text(entry.hash)).transpose()?.unwrap_or_default();
+        Ok(secrets.absent_from(&before).found_in(&bytes).map(String::from))
     }
 }
 

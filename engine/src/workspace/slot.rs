@@ -6,17 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::caches::{self, BaselineCopy};
 use super::globs::Selection;
 use super::ignores::Ignores;
 use super::index::Index;
 use super::keep::Kept;
 use super::pool::{Pool, Recipe};
+use super::setup::Installed;
 use super::snapshot::project_folder;
 use super::storage::Lease;
 use super::tree::Tree;
-use super::{caches, disk};
-use crate::blobs::Hash;
-use crate::error::{Context, Result};
+use super::{disk, partial};
+use crate::blobs::{Blobs, Hash};
+use crate::error::{Context, Error, Result};
 use crate::lock;
 
 const INDEX: &str = "index";
@@ -30,26 +32,50 @@ pub enum Side {
     Gate,
 }
 
+/// Whose caches lie in the root, as the lock file marks it for whoever comes after a kill.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Holder {
+    Nobody = b'-',
+    Agent = b'a',
+    Gate = b'g',
+    /// A gate that ran only the user's own code.
+    Baseline = b'b',
+}
+
+impl Holder {
+    pub fn side(self) -> Option<Side> {
+        match self {
+            Self::Nobody => None,
+            Self::Agent => Some(Side::Agent),
+            Self::Gate | Self::Baseline => Some(Side::Gate),
+        }
+    }
+}
+
 /// A folder in which the agent and the gates work in turn. Dropping it returns it to its pool.
 pub struct Workspace {
     pub(super) pool: Pool,
     pub(super) folder: PathBuf,
+    pub(super) recipe: Recipe,
     root: PathBuf,
+    /// Held open, to tell it from a later folder of its name.
+    opened_root: File,
     tmp: PathBuf,
     inputs: PathBuf,
     pub(super) from: Option<PathBuf>,
     /// `from` and its copies.
     pub(super) originals: Vec<PathBuf>,
-    pub(super) has_setup: bool,
-    pub(super) is_isolated: bool,
     /// The folder of the file that redirects Python's editable installs.
     pub(super) shim: Option<PathBuf>,
+    pub(super) installed: Installed,
+    /// What was last laid out beside the tree.
     pub(super) kept: Kept,
     pub(super) caches: Selection,
-    /// Whose caches lie in the root. The lock file holds it too, for whoever comes after a kill.
-    pub(super) side: Option<Side>,
+    pub(super) holder: Holder,
     /// The tree that was last laid out, or else the starting tree.
     pub(super) laid: Tree,
+    pub(super) notes: Vec<String>,
     pub(super) memory: Memory,
     lease: Lease,
 }
@@ -74,26 +100,27 @@ impl Workspace {
         let [root, tmp, inputs] = ["work", "tmp", "in"].map(|name| folder.join(name));
         let mut mark = [0];
         if lease.0.read_at(&mut mark, 0).at("read the lock of", &folder)? == 0 {
-            [&root, &tmp, &inputs].iter().try_for_each(|folder| disk::ensure_folder(folder))?;
+            [&tmp, &inputs].iter().try_for_each(|folder| disk::ensure_folder(folder))?;
         }
-        let side = [Side::Agent, Side::Gate].into_iter().find(|side| [mark_of(Some(*side))] == mark);
-        let (has_setup, shim, kept, laid) = (recipe.setup.is_some(), None, Kept::default(), start.clone());
-        let is_isolated = recipe.isolated;
+        let holder = [Holder::Agent, Holder::Gate, Holder::Baseline].into_iter().find(|it| [*it as u8] == mark);
+        disk::ensure_folder(&root)?;
         Ok(Self {
             pool,
             folder,
+            recipe: recipe.clone(),
+            opened_root: File::open(&root).at("open", &root)?,
             root,
             tmp,
             inputs,
             originals: from.iter().chain(&recipe.copies).cloned().collect(),
             from,
-            has_setup,
-            is_isolated,
-            shim,
-            kept,
+            shim: None,
+            installed: Installed::default(),
+            kept: Kept::default(),
             caches,
-            side,
-            laid,
+            holder: holder.unwrap_or(Holder::Nobody),
+            laid: start.clone(),
+            notes: Vec::new(),
             memory,
             lease,
         })
@@ -119,25 +146,65 @@ impl Workspace {
         self.lease.0.clone()
     }
 
+    /// Fails where it has been deleted since it was leased, as nothing that was done in it then tells of the work.
+    pub fn check(&self) -> Result<()> {
+        if self.lease.is_held() && disk::is_at(&self.opened_root, &self.root)? { Ok(()) } else { Err(self.deleted()) }
+    }
+
+    pub(super) fn deleted(&self) -> Error {
+        Error::machine(format!("the workspace {} was deleted while it was in use", self.root.display()))
+    }
+
+    /// Sentences on what the project's checkout lacks.
+    pub fn warnings(&self, start: &Tree, blobs: &dyn Blobs) -> Result<Vec<String>> {
+        let missing = if self.recipe.isolated { Vec::new() } else { partial::missing_submodules(start, blobs)? };
+        Ok(missing.iter().map(|path| partial::about_submodule(path)).collect())
+    }
+
+    /// Sentences on the files that the last scan left out or converted.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether it has build caches that no baseline has filled.
+    pub fn is_cold(&self) -> bool {
+        self.keeps_caches() && !BaselineCopy::of(&self.folder).is_warm()
+    }
+
+    /// Has every later gate start from the caches as they are now. Only the user's own code may have run since the lay.
+    pub fn keep_caches(&mut self) -> Result<()> {
+        if !self.keeps_caches() {
+            return Ok(());
+        }
+        self.hand_to_baseline().and_then(|()| BaselineCopy::of(&self.folder).mark_warm())
+    }
+
+    fn keeps_caches(&self) -> bool {
+        !self.caches.is_empty() && self.recipe.users_files.is_none()
+    }
+
+    pub(super) fn hand_to_baseline(&mut self) -> Result<()> {
+        if self.holder == Holder::Gate { self.mark(Holder::Baseline) } else { Ok(()) }
+    }
+
     pub(super) fn hand_to(&mut self, side: Option<Side>) -> Result<()> {
-        if self.side != side {
-            self.lease.0.write_all_at(&[mark_of(side)], 0).at("write the lock of", &self.folder)?;
-            self.side = side;
+        self.mark(side.map_or(Holder::Nobody, |side| if side == Side::Gate { Holder::Gate } else { Holder::Agent }))
+    }
+
+    fn mark(&mut self, holder: Holder) -> Result<()> {
+        if self.holder != holder {
+            self.lease.0.write_all_at(&[holder as u8], 0).at("write the lock of", &self.folder)?;
+            self.holder = holder;
         }
         Ok(())
     }
 }
 
-fn mark_of(side: Option<Side>) -> u8 {
-    match side {
-        Some(Side::Agent) => b'a',
-        Some(Side::Gate) => b'g',
-        None => b'-',
-    }
-}
-
 impl Drop for Workspace {
     fn drop(&mut self) {
+        if !self.lease.is_held() {
+            return;
+        }
         let mut memory = std::mem::take(&mut self.memory);
         if memory.unsaved && memory.saved.is_none_or(|saved| saved.elapsed() > SAVE_EVERY) {
             memory.unsaved = memory.index.save(&self.folder.join(INDEX)).is_err();

@@ -11,6 +11,7 @@ use super::tree::{Entry, Mode, RelPath, Tree, ancestors, file_name, folder_of};
 use super::{ignores, storage};
 use crate::blobs::{Blobs, Hash};
 use crate::error::{Context, Error, Result};
+use crate::secrets::is_env_file;
 
 /// What it costs to open a file, and to write one file's part of the index, as so many bytes read.
 /// The index is written anew only once that is cheaper than to read again the files that it has wrong.
@@ -18,6 +19,7 @@ const OPENING_COST: u64 = 16 << 10;
 const INDEX_COST: u64 = 32;
 
 /// Stores the files of `from`, uncommitted edits and untracked files included, and ignored ones not.
+/// A `.env` file may hold secrets, so it is there only as it was committed.
 pub fn snapshot(from: &Path, leave_out: &[PathBuf], cache_dir: &Path, blobs: &dyn Blobs) -> Result<Tree> {
     let from = project_folder(from)?;
     let left_out = LeftOut::new(&from, leave_out.iter().map(PathBuf::as_path).chain([cache_dir]));
@@ -33,18 +35,29 @@ pub fn snapshot(from: &Path, leave_out: &[PathBuf], cache_dir: &Path, blobs: &dy
     let early = known.files.iter().zip(early).filter_map(|((path, _), stamp)| Some((path.as_str(), stamp?)));
     let mut files = without_linked_folders(list(&from, named?, &left_out, &Vec::from_iter(early))?);
     files.sort_by(|one, other| one.path.cmp(&other.path));
+    let is_settings = |file: &mut File| file.mode != Mode::Link && is_env_file(file_name(file.path.as_str()));
+    let settings: Vec<File> = files.extract_if(.., is_settings).collect();
+    let committed = disk::in_parallel(&settings, 4, |file| as_committed(&from, file, blobs))?;
     // The index speaks of stored contents, so it is void once the store has been deleted.
     let known = if known.tree.map_or(Ok(false), |tree| blobs.has(tree))? { known } else { Index::default() };
     let (entries, read) = store(&from, &files, &known, blobs)?;
     let (paths, stamps): (Vec<_>, Vec<_>) = files.into_iter().map(|file| (file.path, file.stamp)).unzip();
-    let tree = Tree::new(paths.into_iter().zip(entries).collect());
+    let on_disk = Tree::new(paths.into_iter().zip(entries).collect());
+    let tree = on_disk.edit(settings.into_iter().map(|file| file.path).zip(committed));
     let stored = tree.store(blobs)?;
     if read > INDEX_COST * tree.len() as u64 {
         let files =
-            tree.iter().zip(stamps).map(|((path, entry), stamp)| (path.to_string(), Seen { stamp, entry: *entry }));
+            on_disk.iter().zip(stamps).map(|((path, entry), stamp)| (path.to_string(), Seen { stamp, entry: *entry }));
         Index { files: files.collect(), checked, tree: Some(stored) }.save(&index_file)?;
     }
     Ok(tree)
+}
+
+/// `None` for a file that has never been committed.
+fn as_committed(from: &Path, file: &File, blobs: &dyn Blobs) -> Result<Option<Entry>> {
+    let (folder, name) = (from.join(folder_of(file.path.as_str())), file_name(file.path.as_str()));
+    let committed = Git::at(&folder).output(&["cat-file", "--filters", &format!("HEAD:./{name}")])?;
+    committed.ok().map(|bytes| Ok(Entry { mode: file.mode, hash: blobs.put(&bytes)? })).transpose()
 }
 
 pub(super) fn project_folder(from: &Path) -> Result<PathBuf> {
@@ -64,6 +77,10 @@ impl LeftOut {
         };
         let relative = |path: PathBuf| Some(path.strip_prefix(from).ok()?.to_str()?.to_owned());
         Self(paths.flat_map(forms).flatten().filter_map(relative).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn covers(&self, path: &str) -> bool {
@@ -144,7 +161,7 @@ fn names(folder: &Path) -> Result<Vec<String>> {
         name.split('/').any(|part| is_litter(part) || is_installation(part))
             || ancestors(name).any(|folder| tool_folders.contains(folder))
     };
-    tracked.extend(untracked.into_iter().filter(|name| !is_tools(name)));
+    tracked.extend(untracked.into_iter().filter(|name| !is_tools(name) && !is_env_file(file_name(name))));
     Ok(tracked)
 }
 

@@ -2,14 +2,13 @@
 //!
 //! ```text
 //! slots/KEY-N/     a workspace, leased by a lock on its `lock`
-//! templates/TREE/  the `.git` of a starting tree, held by a shared lock on its `lock`
+//! templates/KEY/   the `.git` of a starting tree, held by a shared lock on its `lock`
 //! stats/FOLDER     the index of a project's last snapshot
 //! trash/           what is being removed
 //! ```
 
 use std::collections::HashSet;
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,8 +31,14 @@ pub fn cache_dir() -> Result<PathBuf> {
     };
     let folder = named("PIPE_CACHE_DIR").or_else(|| Some(users()?.join("pipe")));
     let folder = folder.ok_or_else(|| Error::machine("there is no home folder for workspaces: set PIPE_CACHE_DIR"))?;
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder).and_then(|()| folder.canonicalize());
-    created.map_err(|cause| format!("{cause}; set PIPE_CACHE_DIR to a folder that you can write")).at("create", &folder)
+    let created = disk::create_private(&folder).and_then(|()| folder.canonicalize());
+    let advice = |cause| format!("{cause}; set PIPE_CACHE_DIR to a folder that you can write");
+    let folder = created.map_err(advice).at("create", &folder)?;
+    // The user may have named a folder that has other uses, and that one stays as it is.
+    let (inside, own) = (disk::children(&folder)?, [SLOTS, TEMPLATES, STATS, TRASH].map(|name| folder.join(name)));
+    let is_own = named("PIPE_CACHE_DIR").is_none() || inside.iter().all(|path| own.contains(path));
+    own.iter().chain(is_own.then_some(&folder)).for_each(|folder| disk::make_private(folder));
+    Ok(folder)
 }
 
 pub(super) fn snapshot_index(cache_dir: &Path, from: &Path) -> PathBuf {
@@ -41,16 +46,26 @@ pub(super) fn snapshot_index(cache_dir: &Path, from: &Path) -> PathBuf {
 }
 
 /// A lock on a slot or a template. The system releases it when its process dies.
-pub(super) struct Lease(pub Arc<File>);
+pub(super) struct Lease(pub Arc<File>, PathBuf);
 
 impl Lease {
     /// Makes `folder` if need be. `None` while another holds it.
     pub fn exclusive(folder: &Path) -> Result<Option<Self>> {
-        Self::take(folder, |file| match file.try_lock() {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(cause)) => Err(cause),
-        })
+        Self::take(folder, try_lock)
+    }
+
+    /// Like [`Self::exclusive`], but `None` also where there is no such lock.
+    pub fn of_existing(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join("lock");
+        match disk::if_present(File::options().read(true).write(true).open(&path)).at("open", &path)? {
+            Some(file) if try_lock(&file).at("lock", &path)? => Ok(Some(Self(file.into(), path)).filter(Self::is_held)),
+            _ => Ok(None),
+        }
+    }
+
+    /// False once its folder has been deleted or moved.
+    pub fn is_held(&self) -> bool {
+        disk::is_at(&self.0, &self.1) == Ok(true)
     }
 
     /// Makes `folder` if need be, and keeps it from being collected.
@@ -63,12 +78,20 @@ impl Lease {
         loop {
             let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
             match disk::if_present(opened).at("open", &path)? {
-                None => std::fs::create_dir_all(folder).at("create", folder)?,
+                None => disk::create_private(folder).at("create", folder)?,
                 Some(file) if !lock(&file).at("lock", &path)? => return Ok(None),
-                Some(file) if disk::is_at(&file, &path)? => return Ok(Some(Self(Arc::new(file)))),
+                Some(file) if disk::is_at(&file, &path)? => return Ok(Some(Self(Arc::new(file), path))),
                 Some(_) => {}
             }
         }
+    }
+}
+
+fn try_lock(file: &File) -> std::io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(cause),
     }
 }
 

@@ -1,14 +1,11 @@
 //! What git keeps of a commit beside its files' contents: a tree object for each folder, and the index.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use super::pack::{self, Id, Kind, Pack};
-use crate::error::Result;
-use crate::workspace::tree::Mode;
+use super::pack::{self, Id, Kind, hex};
+use crate::workspace::tree::{Mode, file_name};
 
-/// A fixed date gives equal trees equal commits.
-const SIGNATURE: &str = "pipe <pipe@localhost> 946684800 +0000";
+const AUTHOR: &str = "pipe <pipe@localhost>";
 
 pub struct File<'a> {
     pub path: &'a str,
@@ -18,29 +15,53 @@ pub struct File<'a> {
 
 pub struct Commit {
     text: String,
-    trees: BTreeMap<Id, Vec<u8>>,
+    time: i64,
+}
+
+impl Commit {
+    /// `time` is in seconds since 1970. It is not the present, so that equal trees get equal commits.
+    pub fn new(trees: &Trees, parent: Option<&str>, time: i64, message: &str) -> Self {
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        let (tree, who) = (trees.name(), format!("{AUTHOR} {time} +0000"));
+        Self { text: format!("tree {tree}\n{parent}author {who}\ncommitter {who}\n\n{message}\n"), time }
+    }
+
+    pub fn text(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+
+    pub fn name(&self) -> String {
+        hex(&Kind::Commit.id_of(self.text()))
+    }
+
+    /// The text of an annotated tag on it, the kind that every form of `git describe` finds.
+    pub fn tag(&self, name: &str) -> String {
+        format!("object {}\ntype commit\ntag {name}\ntagger {AUTHOR} {} +0000\n\n{name}\n", self.name(), self.time)
+    }
+}
+
+#[derive(Default)]
+pub struct Trees {
+    top: Id,
+    objects: BTreeMap<Id, Vec<u8>>,
     /// The index's list of the trees, which saves git from working them out again.
     outline: Vec<u8>,
 }
 
-impl Commit {
-    /// `files` are in the order of their paths, which is also git's.
-    pub fn of(files: &[File<'_>]) -> Self {
-        let mut trees = BTreeMap::new();
-        let (top, outline) = add_folder(&mut trees, "", files, 0);
-        let text = format!("tree {}\nauthor {SIGNATURE}\ncommitter {SIGNATURE}\n\nStart\n", hex(&top));
-        Self { text, trees, outline }
+impl Trees {
+    /// `files` are in the order of their paths, which is also git's. Only the folders that `is_new` get an object.
+    pub fn of(files: &[File<'_>], is_new: &dyn Fn(&str) -> bool) -> Self {
+        let mut trees = Self::default();
+        (trees.top, trees.outline) = trees.add_folder("", files, is_new);
+        trees
     }
 
     pub fn name(&self) -> String {
-        hex(&Kind::Commit.id_of(self.text.as_bytes()))
+        hex(&self.top)
     }
 
-    pub fn write_pack(&self, path: &Path) -> Result<()> {
-        let mut pack = Pack::create(path, 1 + self.trees.len())?;
-        pack.add(Kind::Commit, self.text.len() as u64, self.text.as_bytes())?;
-        self.trees.values().try_for_each(|tree| pack.add(Kind::Tree, tree.len() as u64, &tree[..]).map(drop))?;
-        pack.finish()
+    pub fn objects(&self) -> impl Iterator<Item = (Kind, &[u8])> {
+        self.objects.values().map(|tree| (Kind::Tree, &tree[..]))
     }
 
     /// Version 2 of gitformat-index. It has no times or sizes, as those differ between workspaces.
@@ -61,31 +82,28 @@ impl Commit {
         bytes.extend([b"TREE", &(self.outline.len() as u32).to_be_bytes(), &self.outline[..]].concat());
         pack::sealed(bytes)
     }
-}
 
-/// Adds the tree of a folder, whose own path takes `skip` bytes of each file's, and those below it.
-/// Returns its id and its outline.
-fn add_folder(trees: &mut BTreeMap<Id, Vec<u8>>, name: &str, files: &[File<'_>], skip: usize) -> (Id, Vec<u8>) {
-    let (mut tree, mut outlines, mut rest) = (Vec::new(), Vec::new(), files);
-    while let Some(first) = rest.first() {
-        let (mode, entry, id, count) = match first.path[skip..].split_once('/') {
-            None => (first.mode.octal(), &first.path[skip..], first.id, 1),
-            Some((inner, _)) => {
-                let way = &first.path[..skip + inner.len() + 1];
-                let count = rest.partition_point(|file| file.path.starts_with(way));
-                let (id, outline) = add_folder(trees, inner, &rest[..count], way.len());
-                outlines.push(outline);
-                ("40000", inner, id, count)
-            }
-        };
-        [mode.as_bytes(), b" ", entry.as_bytes(), &[0], &id].iter().for_each(|part| tree.extend_from_slice(part));
-        rest = &rest[count..];
+    /// Adds the tree of `folder`, which holds `files`, and those below it. Returns its id and its outline.
+    fn add_folder(&mut self, folder: &str, files: &[File<'_>], is_new: &dyn Fn(&str) -> bool) -> (Id, Vec<u8>) {
+        let (mut tree, mut outlines, mut rest) = (Vec::new(), Vec::new(), files);
+        let skip = folder.len() + usize::from(!folder.is_empty());
+        while let Some(first) = rest.first() {
+            let (mode, entry, id, count) = match first.path[skip..].split_once('/') {
+                None => (first.mode.octal(), &first.path[skip..], first.id, 1),
+                Some((inner, _)) => {
+                    let way = &first.path[..skip + inner.len() + 1];
+                    let count = rest.partition_point(|file| file.path.starts_with(way));
+                    let (id, outline) = self.add_folder(&way[..way.len() - 1], &rest[..count], is_new);
+                    outlines.push(outline);
+                    ("40000", inner, id, count)
+                }
+            };
+            [mode.as_bytes(), b" ", entry.as_bytes(), &[0], &id].iter().for_each(|part| tree.extend_from_slice(part));
+            rest = &rest[count..];
+        }
+        let id = Kind::Tree.id_of(&tree);
+        self.objects.extend(is_new(folder).then_some((id, tree)));
+        let head = format!("{}\0{} {}\n", file_name(folder), files.len(), outlines.len());
+        (id, [head.as_bytes(), &id, &outlines.concat()].concat())
     }
-    let id = Kind::Tree.id_of(&tree);
-    trees.insert(id, tree);
-    (id, [format!("{name}\0{} {}\n", files.len(), outlines.len()).as_bytes(), &id, &outlines.concat()].concat())
-}
-
-fn hex(id: &Id) -> String {
-    id.iter().map(|byte| format!("{byte:02x}")).collect()
 }

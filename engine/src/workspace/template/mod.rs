@@ -1,6 +1,8 @@
-//! The `.git` that a workspace gets: one commit of its starting tree, made once and then copied.
+//! The `.git` that a workspace gets: its starting tree on top of the project's history, made once and then copied.
 
+mod artifact;
 mod commit;
+mod history;
 mod pack;
 mod repository;
 
@@ -10,6 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+pub use artifact::REPLACED;
+use history::History;
+use repository::Past;
+
+use super::base::Base;
 use super::disk::{self, Stamp};
 use super::mirror::Mirror;
 use super::storage::{self, Lease};
@@ -24,21 +31,31 @@ const HELD: usize = 8;
 const KEPT: (u64, u64) = (4, 64);
 const DISK_BUDGET: u64 = 2 << 30;
 /// How many of the latest templates a new one may take packs from. A small tree is quicker to write anew.
-const DONORS: usize = 4;
+const DONORS: usize = 8;
 const SMALL_TREE: usize = 200;
 
 /// Every folder that a template may bring to a workspace.
 pub const FOLDERS: [&str; 6] =
     [".git", ".git/info", ".git/objects", ".git/objects/pack", ".git/refs", ".git/refs/heads"];
 
+/// Starts a template's name, so that one with another layout is never opened.
+const FORMAT: u32 = 2;
 const MADE: &str = "made";
 /// Holds the size of all that was made.
 const SIZE: &str = "size";
 
 pub struct Template {
     pub mirror: Mirror,
-    _lease: Option<Lease>,
+    /// The id and time of its latest commit.
+    head: String,
+    time: i64,
+    /// What git calls each file of the tree, in the order of their paths.
+    ids: Vec<pack::Id>,
+    lease: Option<Lease>,
 }
+
+/// A project's folder, and the commit of it that a tree started from.
+pub type Origin<'a> = Option<(&'a Path, &'a Base)>;
 
 type Cell = Arc<Mutex<Option<Arc<Template>>>>;
 
@@ -52,12 +69,14 @@ impl Templates {
         Self { cache_dir, held: Mutex::default() }
     }
 
-    pub fn of(&self, tree: &Tree, blobs: &dyn Blobs) -> Result<Arc<Template>> {
-        let cell = self.cell(tree.hash());
+    pub fn of(&self, tree: &Tree, origin: Origin<'_>, blobs: &dyn Blobs) -> Result<Arc<Template>> {
+        let key = origin.map_or(tree.hash(), |(_, base)| Hash::of_json(&(tree.hash(), base)));
+        let cell = self.cell(key);
         let mut cell = lock(&cell);
         match &*cell {
-            Some(template) => Ok(template.clone()),
-            None => Ok(cell.insert(Arc::new(self.open(tree, blobs)?)).clone()),
+            // The cache may have been deleted since.
+            Some(template) if template.lease.as_ref().is_some_and(Lease::is_held) => Ok(template.clone()),
+            _ => Ok(cell.insert(Arc::new(self.open(key, tree, origin, blobs)?)).clone()),
         }
     }
 
@@ -71,13 +90,13 @@ impl Templates {
         cell
     }
 
-    fn open(&self, tree: &Tree, blobs: &dyn Blobs) -> Result<Template> {
-        let folder = self.cache_dir.join(storage::TEMPLATES).join(tree.hash().to_string());
+    fn open(&self, key: Hash, tree: &Tree, origin: Origin<'_>, blobs: &dyn Blobs) -> Result<Template> {
+        let folder = self.cache_dir.join(storage::TEMPLATES).join(format!("{FORMAT}-{key}"));
         let lease = Lease::shared(&folder)?;
         // Two processes must not make one template at once. The turn ends as the folder is closed.
         let turn = fs::File::open(&folder).and_then(|turn| turn.lock().map(|()| turn)).at("lock", &folder)?;
         if !is_whole(&folder) {
-            self.make(&folder, tree, blobs)?;
+            self.make(&folder, tree, origin, blobs)?;
         }
         // The time of its last use decides which template goes first.
         let _ = (turn.set_modified(SystemTime::now()), turn.unlock());
@@ -88,24 +107,45 @@ impl Templates {
         }
         // No file here is ever written twice, and a pack is the same in each template that links to it.
         found.iter_mut().for_each(|(_, stamp)| *stamp = Stamp { changed: 0, ..*stamp });
-        Ok(Template { mirror: Mirror::new(&root, found), _lease: lease })
+        let read = |name: &str| fs::read(folder.join(MADE).join(name)).at("read", &folder);
+        let (head, ids) = (read(repository::HEAD)?, read(repository::ALL_IDS)?.as_chunks().0.to_vec());
+        let head = String::from_utf8_lossy(&head);
+        let (head, time) = head.split_once(' ').unwrap_or_default();
+        let (mirror, time) = (Mirror::new(&root, found), time.parse().at("read", &folder)?);
+        Ok(Template { mirror, head: head.to_owned(), time, ids, lease })
     }
 
-    fn make(&self, folder: &Path, tree: &Tree, blobs: &dyn Blobs) -> Result<()> {
+    fn make(&self, folder: &Path, tree: &Tree, origin: Origin<'_>, blobs: &dyn Blobs) -> Result<()> {
         let (made, size) = (folder.join(MADE), folder.join(SIZE));
         [&size, &made].into_iter().try_for_each(|path| disk::remove(path))?;
         let mut others = disk::children(&self.cache_dir.join(storage::TEMPLATES))?;
         others.retain(|other| other != folder);
         others.sort_by_cached_key(|other| other.metadata().and_then(|other| other.modified()).ok());
         others.reverse();
-        let donors = others.iter().take(if tree.len() > SMALL_TREE { DONORS } else { 0 });
+        let has_history = origin.is_some_and(|(_, base)| base.history.is_some());
+        let donors = others.iter().take(if tree.len() > SMALL_TREE || has_history { DONORS } else { 0 });
         let donors: Vec<_> = donors.filter(|other| is_whole(other)).map(|other| other.join(MADE)).collect();
-        repository::build(&made, tree, &donors, blobs)?;
+        repository::prepare(&made)?;
+        let history = origin.map(|(from, base)| History::pack(&made, from, base, &donors)).transpose()?.flatten();
+        let past = match (origin, &history) {
+            (Some((_, base)), Some(history)) => Past::History(&base.commit, history),
+            _ => Past::Withheld(origin.and_then(|(_, base)| base.tag.as_deref())),
+        };
+        repository::build(&made, tree, &past, &donors, blobs)?;
         let bytes = size_of(&made)?;
         fs::write(&size, bytes.to_string()).at("write", &size)?;
         let kept = (DISK_BUDGET / bytes.max(1)).clamp(KEPT.0, KEPT.1) as usize;
         others.iter().skip(kept - 1).try_for_each(|other| storage::discard_if_idle(&self.cache_dir, other))
     }
+}
+
+/// Gives the template `folder` the files `names` of `donor`, or none where that lacks one or is just being removed.
+fn link_all(donor: &Path, folder: &Path, names: &[String]) -> bool {
+    let are_linked = names.iter().all(|name| fs::hard_link(donor.join(name), folder.join(name)).is_ok());
+    if !are_linked {
+        names.iter().for_each(|name| drop(fs::remove_file(folder.join(name))));
+    }
+    are_linked
 }
 
 /// The size is written last. Nothing here is forced to the disk, so it also tells where a power cut left files short.

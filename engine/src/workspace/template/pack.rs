@@ -22,6 +22,7 @@ pub enum Kind {
     Commit = 1,
     Tree = 2,
     Blob = 3,
+    Tag = 4,
 }
 
 impl Kind {
@@ -29,11 +30,17 @@ impl Kind {
         self.hasher(content.len() as u64).chain_update(content).finalize().into()
     }
 
+    pub fn id_of_stream(self, size: u64, mut content: impl Read) -> io::Result<Id> {
+        let mut hasher = self.hasher(size);
+        io::copy(&mut content, &mut hasher).map(|_| hasher.finalize().into())
+    }
+
     fn hasher(self, size: u64) -> Sha1 {
         let word = match self {
             Self::Commit => "commit",
             Self::Tree => "tree",
             Self::Blob => "blob",
+            Self::Tag => "tag",
         };
         Sha1::new_with_prefix(format!("{word} {size}\0"))
     }
@@ -74,8 +81,9 @@ impl<'a> Pack<'a> {
         Ok(id)
     }
 
-    /// Ends the pack, and writes its index beside it.
-    pub fn finish(mut self) -> Result<()> {
+    /// Ends the pack with `objects`, and writes its index beside it.
+    pub fn finish_with<'b>(mut self, objects: impl IntoIterator<Item = (Kind, &'b [u8])>) -> Result<()> {
+        objects.into_iter().try_for_each(|(kind, bytes)| self.add(kind, bytes.len() as u64, bytes).map(drop))?;
         let sum = self.sum.finalize();
         self.file.write_all(&sum).and_then(|()| self.file.flush()).at("write", self.path)?;
         let path = self.path.with_extension("idx");
@@ -135,6 +143,10 @@ fn index(mut places: Vec<Place>, pack_sum: &[u8]) -> Vec<u8> {
     }
     bytes.extend(large.as_flattened().iter().chain(pack_sum));
     sealed(bytes)
+}
+
+pub fn hex(id: &Id) -> String {
+    id.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `bytes` and their checksum.

@@ -112,3 +112,19 @@ fn applies_side_by_side_all_arrive() {
     std::thread::scope(|scope| ends.iter().for_each(|end| drop(scope.spawn(|| scratch.apply(&start, end)))));
     assert_eq!(read(&scratch.project), scratch.tree(&[("a", "x\n2\nx\n4\nx\n")]));
 }
+
+#[test]
+fn a_killed_apply_is_undone_where_the_project_has_been_copied_or_moved() {
+    let scratch = Scratch::new();
+    let (start, end) = (scratch.tree(&[("a", "1"), ("b", "1")]), scratch.tree(&[("a", "2"), ("b", "2")]));
+    scratch.write(&start, &scratch.project);
+    scratch.cut_short(&start, &end, 1);
+    let other = Scratch::new();
+    sh(&scratch.top, &format!("cp -R . {}/copy", other.top.display()));
+    assert!(recover_apply(&other.top.join("copy")).unwrap());
+    assert_eq!(read(&other.top.join("copy/project")), start);
+    assert_eq!(read(&scratch.project).get("a"), end.get("a"), "the original is not the copy's affair");
+    sh(&scratch.top, &format!("mkdir {0}/moved; mv * {0}/moved", other.top.display()));
+    assert!(recover_apply(&other.top.join("moved")).unwrap());
+    assert_eq!(read(&other.top.join("moved/project")), start);
+}

@@ -106,14 +106,19 @@ fn a_stamp_from_the_moment_of_the_check_proves_nothing() {
 }
 
 #[test]
-fn only_the_starting_ignore_rules_count_and_a_commit_hides_nothing() {
+fn a_new_file_that_git_would_ignore_is_left_out_and_named() {
     let scratch = Scratch::new();
-    let files =
-        [(".gitignore", "\u{feff}*.log\r\nbuild/\r\n"), ("sub/.gitignore", "!wanted.log\n"), ("build/forced", "1")];
-    let script =
-        "echo hidden > .gitignore; echo 2 > build/forced; touch hidden a.log sub/wanted.log build/new; commit x";
-    let patch = scratch.changes(&scratch.tree(&files), script).unwrap();
-    assert_eq!(patch.paths(), [".gitignore", "build/forced", "hidden", "sub/wanted.log"]);
+    let files = [(".gitignore", "\u{feff}*.log\r\nlib/\r\n"), ("sub/.gitignore", "!wanted.log\n"), ("lib/forced", "1")];
+    let start = scratch.tree(&files);
+    let script = "printf 'hidden\\n!web/lib/\\nout\\n' >> .gitignore; echo 2 > lib/forced
+        mkdir -p web/lib app/lib/__pycache__ out; echo '*.map' > web/lib/.gitignore; (cd out; touch 1 2 3 4)
+        touch hidden a.log sub/wanted.log lib/new web/lib/a.js web/lib/a.map app/lib/b.py app/lib/__pycache__/b; commit x";
+    let mut workspace = scratch.lease(&scratch.recipe(), &start);
+    scratch.turn(&mut workspace, &start, Side::Agent, script);
+    let patch = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap();
+    assert_eq!(patch.paths(), [".gitignore", "lib/forced", "sub/wanted.log", "web/lib/.gitignore", "web/lib/a.js"]);
+    let named = ": a.log, app/lib/b.py, hidden, lib/new, out/, web/lib/a.map";
+    assert!(matches!(workspace.notes(), [note] if note.ends_with(named)), "{:?}", workspace.notes());
 }
 
 #[test]
@@ -154,17 +159,21 @@ fn an_artifact_that_cannot_stand_is_explained_to_the_agent() {
 }
 
 #[test]
-fn a_secret_that_the_agent_wrote_is_never_stored_and_the_projects_own_stays() {
+fn an_artifact_with_a_new_secret_is_refused_and_never_stored_or_altered() {
+    const KEY: &str = "made-up-7f3a9c1e5b2d4086";
     let scratch = Scratch::new();
-    let start = scratch.tree(&[("had", "hunter2hunter2\n")]);
+    let start = scratch.tree(&[("had", KEY)]);
     let mut secrets = Secrets::default();
-    secrets.add("KEY", "hunter2hunter2");
+    secrets.add("KEY", KEY);
     let mut workspace = scratch.lease(&scratch.recipe(), &start);
-    scratch.turn(&mut workspace, &start, Side::Agent, "(echo is; cat had) > new; echo more >> had");
+    for script in ["(printf '\\377'; cat had) > new", "touch $(cat had)", "ln -s $(cat had) new"] {
+        let store = Counting::default();
+        scratch.turn(&mut workspace, &start, Side::Agent, &format!("touch other; {script}"));
+        let objection = workspace.scan(&start, &store, &secrets).unwrap().unwrap_err();
+        assert!(objection.contains("secret") && !objection.contains(KEY), "{objection}");
+        assert_eq!(store.stored.into_inner(), 0);
+    }
+    scratch.turn(&mut workspace, &start, Side::Agent, "echo more >> had");
     let patch = workspace.scan(&start, &scratch.blobs, &secrets).unwrap().unwrap();
-    assert!(!scratch.blobs.has(crate::blobs::Hash::of(b"is\nhunter2hunter2\n")).unwrap());
-    assert_eq!(
-        start.patched(&patch),
-        scratch.tree(&[("had", "hunter2hunter2\nmore\n"), ("new", "is\n[secret KEY]\n")])
-    );
+    assert_eq!(start.patched(&patch), scratch.tree(&[("had", &format!("{KEY}more\n"))]));
 }

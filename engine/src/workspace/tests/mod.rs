@@ -1,6 +1,8 @@
 //! What the tests of workspaces share: a scratch project, and random trees.
 
 mod applying;
+mod checkouts;
+mod installing;
 mod laying;
 mod patches;
 mod pooling;
@@ -66,16 +68,30 @@ impl Scratch {
 
     /// From a new pool, which like another process knows only what is on disk.
     fn lease(&self, recipe: &Recipe, start: &Tree) -> Workspace {
-        let mut setup = |workspace: &Workspace| {
-            sh(workspace.root(), recipe.setup.as_ref().unwrap());
-            Ok(())
+        let mut workspace = Pool::new(self.cache.clone()).acquire(recipe, start, &self.blobs).unwrap();
+        self.install(&mut workspace, start, &Patch::default());
+        workspace
+    }
+
+    fn install(&self, workspace: &mut Workspace, start: &Tree, patch: &Patch) {
+        let mut run = |workspace: &Workspace, setup: &Setup<'_>| {
+            sh(workspace.root(), &format!("own={}; {}", setup.own_manifests, setup.line));
+            Ok(Ok(()))
         };
-        Pool::new(self.cache.clone()).acquire(recipe, start, &self.blobs, &mut setup).unwrap()
+        workspace.install(start, patch, &self.blobs, &mut run).unwrap().unwrap();
     }
 
     /// Lays `start` out for `side`, runs `script` there and returns what it printed.
     fn turn(&self, workspace: &mut Workspace, start: &Tree, side: Side, script: &str) -> String {
         workspace.lay(start, &Patch::default(), side, &self.blobs).unwrap();
+        sh(workspace.root(), script)
+    }
+
+    /// Like [`Self::turn`], for a gate on `start` with `files`.
+    fn gate(&self, workspace: &mut Workspace, start: &Tree, files: &[(&str, &str)], script: &str) -> String {
+        let patch = start.diff(&self.over(start, files));
+        self.install(workspace, start, &patch);
+        workspace.lay(start, &patch, Side::Gate, &self.blobs).unwrap();
         sh(workspace.root(), script)
     }
 

@@ -81,3 +81,14 @@ fn edits_merge_where_they_are_apart_and_conflict_where_they_meet() {
     assert_eq!(with(patch(&[("a", "uno\n2\n3\n4\n5\n"), ("b/c", "")])), Err(vec!["a".into(), "b".into()]));
     assert_eq!(with(start.diff(&Tree::default())), Err(vec!["a".into()]));
 }
+
+#[test]
+fn large_removals_are_counted_and_applied_but_not_shown() {
+    let scratch = Scratch::new();
+    let [one, other] = ["a", "b"].map(|letter| (letter.repeat(999) + "\n").repeat(9000));
+    let start = scratch.tree(&[("one", &one), ("other", &other), ("small", "x\n")]);
+    let patch = start.diff(&Tree::default());
+    assert!(diff(&patch, &scratch.blobs).unwrap().len() < one.len() + 10_000);
+    assert_eq!(changed_lines(&patch, &scratch.blobs).unwrap(), 18_001);
+    assert_eq!(through_git(&scratch, &start, &Tree::default()), Tree::default());
+}

@@ -1,5 +1,4 @@
 use super::*;
-use crate::error::{Error, Halt};
 
 #[test]
 fn a_leased_workspace_is_neither_shared_nor_collected() {
@@ -30,6 +29,7 @@ fn each_side_has_its_own_cache_and_a_rebuild_has_none() {
         assert_eq!(scratch.turn(&mut workspace, &start, Side::Agent, &build("a")), agent);
         assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap().is_empty());
         assert_eq!(scratch.turn(&mut workspace, &start, Side::Gate, &build("g")), gate);
+        workspace.keep_caches().unwrap();
     }
 }
 
@@ -39,39 +39,74 @@ fn a_cache_inside_an_ignored_folder_carries_over_but_never_through_a_link() {
     let (start, recipe) = (Tree::default(), Recipe { cache: Some(vec![".next/cache".into()]), ..scratch.recipe() });
     let mut workspace = scratch.lease(&recipe, &start);
     scratch.turn(&mut workspace, &start, Side::Gate, "mkdir -p .next/cache; touch .next/cache/a .next/b");
+    workspace.keep_caches().unwrap();
     sh(&scratch.project, "mkdir cache");
     scratch.turn(&mut workspace, &start, Side::Agent, &format!("ln -s {} .next", scratch.project.display()));
     assert_eq!(scratch.turn(&mut workspace, &start, Side::Gate, "find .next -type f"), ".next/cache/a\n");
     assert!(scratch.project.join("cache").exists());
 }
 
-#[test]
-fn setup_runs_again_only_for_new_manifests_and_gates_see_what_it_left() {
-    let scratch = Scratch::new();
-    let setup =
-        "echo ran >> ../../../../count; mkdir deps; cp uv.lock deps/a; ln -s a deps/b; touch -t 200101010000 deps/a";
-    let recipe = Recipe { setup: Some(setup.into()), ..scratch.recipe() };
-    for (lock, code, runs) in [("1", "x", 1), ("1", "y", 1), ("2", "y", 2)] {
-        let start = scratch.tree(&[("uv.lock", lock), ("code", code)]);
-        let mut workspace = scratch.lease(&recipe, &start);
-        scratch.turn(&mut workspace, &start, Side::Agent, "echo spoilt > deps/a; rm deps/b; touch deps/c");
-        assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap().is_empty());
-        let seen = scratch.turn(&mut workspace, &start, Side::Gate, "ls deps; cat deps/b; find deps/a -mtime -9");
-        assert_eq!(seen, format!("a\nb\n{lock}"));
-        assert_eq!(fs::read_to_string(scratch.top.join("count")).unwrap().lines().count(), runs);
+/// What a gate can do to a cache. Each may fail where an earlier one has taken its files away.
+const SPOILERS: [&str; 7] = [
+    "echo planted > target/new",
+    "cp -p target/out/a ../tmp/was; echo 2 > target/out/a; touch -r ../tmp/was target/out/a",
+    "rm -r target/out; ln -s ../../../../../project target/out",
+    "rmdir target/empty; touch target/empty",
+    "rm target/link; mkdir -p target/link/deep",
+    "chmod -R 0 target/out",
+    "rm -rf target",
+];
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn every_gate_finds_the_caches_as_the_baseline_left_them(
+        rounds in prop::collection::vec(prop::sample::subsequence(&SPOILERS[..], 0..4), 1..4),
+    ) {
+        const STATE: &str = "cd target; find . | sort; cat out/a; readlink link; find out/a -mtime -9";
+        let scratch = Scratch::new();
+        let start = scratch.tree(&[("Cargo.toml", "")]);
+        let mut workspace = scratch.lease(&scratch.recipe(), &start);
+        prop_assert!(workspace.is_cold());
+        let build = "mkdir -p target/out target/empty; echo 1 > target/out/a; ln -s out/a target/link
+            touch -t 200101010000 target/out/a";
+        let built = scratch.turn(&mut workspace, &start, Side::Gate, &format!("{build}; {STATE}"));
+        workspace.keep_caches().unwrap();
+        for (round, spoilers) in rounds.iter().enumerate() {
+            let script: String = spoilers.iter().map(|spoiler| format!("({spoiler}) || true\n")).collect();
+            scratch.gate(&mut workspace, &start, &[("new", "")], &script);
+            if round == 1 {
+                drop(workspace);
+                workspace = scratch.lease(&scratch.recipe(), &start);
+            }
+            prop_assert_eq!(&scratch.turn(&mut workspace, &start, Side::Gate, STATE), &built);
+        }
+        prop_assert!(!workspace.is_cold() && scratch.project.read_dir().unwrap().next().is_none());
     }
 }
 
 #[test]
-fn a_setup_that_failed_starts_afresh() {
+fn no_cache_is_kept_of_a_start_that_holds_an_agents_work() {
     let scratch = Scratch::new();
-    let (start, recipe) = (Tree::default(), Recipe { setup: Some("mkdir deps".into()), ..scratch.recipe() });
-    let mut failing = |workspace: &Workspace| {
-        sh(workspace.root(), "mkdir deps half");
-        Err(Halt::Error(Error::machine("no network")))
-    };
-    assert!(Pool::new(scratch.cache.clone()).acquire(&recipe, &start, &scratch.blobs, &mut failing).is_err());
-    assert_eq!(scratch.turn(&mut scratch.lease(&recipe, &start), &start, Side::Gate, "ls"), "deps\n");
+    let start = scratch.tree(&[("Cargo.toml", "")]);
+    let mut workspace = scratch.lease(&Recipe { users_files: Some(Tree::default()), ..scratch.recipe() }, &start);
+    scratch.turn(&mut workspace, &start, Side::Gate, "mkdir target");
+    workspace.keep_caches().unwrap();
+    assert_eq!(scratch.turn(&mut workspace, &start, Side::Gate, "ls"), "Cargo.toml\n");
+}
+
+#[test]
+fn a_deleted_workspace_is_an_error_and_its_path_goes_to_nobody_else() {
+    for removal in ["rm -rf \"$PWD\"; mkdir \"$PWD\"", "rm -rf ../../../../cache", "rm -rf .git a"] {
+        let scratch = Scratch::new();
+        let start = scratch.tree(&[("a", "1")]);
+        let mut workspace = scratch.lease(&scratch.recipe(), &start);
+        scratch.turn(&mut workspace, &start, Side::Agent, removal);
+        assert_ne!(scratch.lease(&scratch.recipe(), &start).root(), workspace.root());
+        let failure = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap_err();
+        assert!(failure.to_string().contains("was deleted"), "{removal}: {failure}");
+    }
 }
 
 #[test]
@@ -93,14 +128,19 @@ fn the_projects_packages_are_copied_with_their_links_turned_to_the_workspace() {
 }
 
 #[test]
-fn keep_takes_patterns_and_nothing_else_that_is_ignored() {
+fn keep_adds_its_patterns_to_the_default_and_takes_nothing_else_that_is_ignored() {
     let scratch = Scratch::new();
     sh(&scratch.project, "mkdir -p src data/big; touch src/a.so src/a.o data/big/x data/other");
-    let start = scratch.tree(&[("src/a.c", "")]);
+    sh(&scratch.project, "mkdir node_modules; touch node_modules/x src/_version.py src/local.py");
+    let manifest = "[tool.hatch]\nbuild.hooks.vcs.version-file = 'src/_version.py'";
+    let start = scratch.tree(&[("src/a.c", ""), ("pyproject.toml", manifest)]);
     let recipe = Recipe { keep: Some(vec!["*.so".into(), "data/big".into()]), ..scratch.recipe() };
     let mut workspace = scratch.lease(&recipe, &start);
     scratch.turn(&mut workspace, &start, Side::Gate, "");
-    assert_eq!(paths(&read(workspace.root())), ["data/big/x", "src/a.c", "src/a.so"]);
+    assert_eq!(
+        paths(&read(workspace.root())),
+        ["data/big/x", "node_modules/x", "pyproject.toml", "src/_version.py", "src/a.c", "src/a.so"]
+    );
 }
 
 #[test]

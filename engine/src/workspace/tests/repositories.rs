@@ -75,7 +75,7 @@ fn a_pack_that_templates_share_is_freed_once() {
     let first = scratch.tree_of(&files);
     let templates = template::Templates::new(scratch.cache.clone());
     for start in [&first, &scratch.over(&first, &[("last", "")])] {
-        templates.of(start, &scratch.blobs).unwrap();
+        templates.of(start, None, &scratch.blobs).unwrap();
     }
     drop(templates);
     let foreseen = garbage(&scratch.cache).unwrap();
