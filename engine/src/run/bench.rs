@@ -9,7 +9,7 @@ use super::shell::{self, Role};
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt, Result};
 use crate::process::{Command, Exit, Finished, Shell};
-use crate::secrets::Environment;
+use crate::secrets::{self, Environment};
 use crate::text;
 pub use crate::workspace::SetupFailure;
 use crate::workspace::{Patch, Setup, Side, Workspace};
@@ -156,7 +156,9 @@ impl Bench {
             (false, true) => SETUP.to_owned(),
             (false, false) => format!("on the changed files, {SETUP}"),
         };
-        let hint = done.blocked_by().map(|refusal| format!("\nHint: {refusal}")).unwrap_or_default();
+        let withheld = || secrets::withheld_hint(&done.stdout, &self.ground.harness.spec.secrets);
+        let hint = done.blocked_by().map(ToString::to_string).or_else(withheld);
+        let hint = hint.map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
         let output = self.ground.secrets.strike(&done.stdout);
         let said = format!("{what} {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000));
         // No attempt can mend a package manager that is not there.

@@ -7,7 +7,7 @@ const PAST: &str = "git init -q -b trunk; for n in 1 2; do echo $n > a; commit $
     git -c user.name=t -c user.email=t@example.com tag -fam two v2 > /dev/null; echo 3 > a; commit 3; git tag nightly
     git checkout -qb later; echo the-answer > a; commit later; git tag v9; git checkout -q trunk";
 const STATE: &str = "git fsck --strict --no-progress --no-dangling 2>&1; git status --porcelain
-    git cat-file --batch-all-objects --batch | grep -a the-answer || true; git log --all --format=%s; git tag";
+    git cat-file --batch-all-objects --batch | grep -a the-answer || true; git log --all --topo-order --format=%s; git tag";
 
 impl Scratch {
     /// A workspace for the files of `from`, as a run would get it.
@@ -139,10 +139,11 @@ fn an_env_file_is_there_only_as_it_was_committed() {
     assert!(!scratch.blobs.has(Hash::of(b"KEY=mine\n")).unwrap());
 }
 
-const INCOMPLETE: &str = "git init -q ../lib; (cd ../lib; touch l; commit lib); git init -q; mkdir -p pkg other data build
+const INCOMPLETE: &str =
+    "git init -q ../lib; (cd ../lib; touch l; commit lib); git init -q; mkdir -p pkg other data build
     git -c protocol.file.allow=always submodule -q add ../lib vendor; git submodule -q deinit -f vendor
     printf 'data\\nbuild\\n*.so\\nout\\n' > .gitignore; touch pkg/a.py other/util.py; commit one
-    git sparse-checkout set pkg vendor; mkdir -p data build; touch .env data/big.csv pkg/_fast.abi3.so out pkg/newer.py";
+    git sparse-checkout set pkg; mkdir -p data build; touch .env data/big.csv pkg/_fast.abi3.so out pkg/newer.py";
 
 #[test]
 fn a_file_that_a_command_missed_is_named_with_its_remedy_and_no_other_is() {
