@@ -20,9 +20,12 @@ pub fn refusal(folder: &Path) -> Option<io::Error> {
     tempfile::tempfile_in(folder).and_then(write).err().map(bare)
 }
 
-/// Fails where a command has run out of room in `workspace`, so that it is not judged by what came of that.
+/// Fails where a command has run out of room in `workspace` or lost it, so that it is not judged by what came of that.
 /// `failure` is what it printed, if it failed.
 pub fn check(workspace: &Path, failure: &[&str]) -> Result<()> {
+    if !workspace.exists() {
+        return Err(Error::machine(format!("the workspace {} was deleted while it was in use", workspace.display())));
+    }
     let (Some(folder), Ok(disk)) = (workspace.parent(), rustix::fs::statvfs(workspace)) else { return Ok(()) };
     // A file system that has no limit, or does not know it, gives a total of 0.
     let free = if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) };

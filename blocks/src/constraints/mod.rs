@@ -136,7 +136,7 @@ fn verdict(name: &str, mut breaches: Vec<String>) -> Check {
 /// A file's text. A link and a missing file have none.
 fn text_of(entry: Option<Entry>, blobs: &dyn Blobs) -> Result<String> {
     let file = entry.filter(|entry| entry.mode != Mode::Link);
-    file.map_or(Ok(String::new()), |file| Ok(text::decode(&blobs.get(file.hash)?)))
+    file.map_or(Ok(String::new()), |file| blobs.text(file.hash))
 }
 
 impl Block for Constraints {

@@ -12,7 +12,7 @@ use crate::blobs::Hash;
 use crate::error::{Error, Result};
 use crate::memory::View;
 use crate::time::Moment;
-use crate::workspace::Patch;
+use crate::workspace::{Base, Patch};
 
 pub(super) const UNFINISHED: &str = "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq";
 
@@ -76,6 +76,8 @@ pub struct Terms {
     pub task: Hash,
     /// The `Tree` of the project's files, or of the task's `base`.
     pub source: Hash,
+    #[serde(default)]
+    pub base: Option<Base>,
     /// From `source` to the files that the agent started with.
     pub overlay: Patch,
     /// The harness's `workspace.from`, from the project's folder: where the artifact applies.
@@ -119,6 +121,9 @@ pub struct Report {
     pub sandboxed: bool,
     /// Whether `--apply` put the artifact in the user's tree; `None` where it was not tried.
     pub applied: Option<bool>,
+    /// The commit that it started from; `None` outside git.
+    #[serde(default)]
+    pub base: Option<String>,
 }
 
 impl Report {

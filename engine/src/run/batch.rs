@@ -12,7 +12,7 @@ use crate::error::{Halt, Result};
 use crate::harness::Harness;
 use crate::record::{Job, JobState, Parent, Report, Status};
 use crate::tasks::Task;
-use crate::workspace::Tree;
+use crate::workspace::{Base, Tree};
 
 /// The job's kind.
 pub const KIND: &str = "batch";
@@ -31,6 +31,8 @@ struct Plan {
     tasks: Hash,
     /// The files that every task starts from, even after a resume. With `apply`, each starts from the latest.
     source: Option<Hash>,
+    #[serde(default)]
+    base: Option<Base>,
     options: Options,
 }
 
@@ -40,6 +42,7 @@ pub struct Batch {
     harness: Arc<Harness>,
     pub tasks: Vec<Task>,
     source: Option<Tree>,
+    base: Option<Base>,
     pub options: Options,
     /// Of the tasks that an earlier process finished, by position.
     pub earlier: std::collections::BTreeMap<usize, Report>,
@@ -53,7 +56,9 @@ impl Batch {
         }
         runner.reach_workers(&harness, &options.closed, (!options.apply).then_some(options.jobs))?;
         let source = (!options.apply).then(|| runner.today(&harness, &options.closed)).transpose()?;
+        let base = runner.base(&harness, None)?;
         let plan = Plan {
+            base: base.clone(),
             harness: runner.store_harness(&harness)?,
             tasks: runner.seal(&harness, &tasks)?,
             source: source.as_ref().map(|source| source.store(runner.record())).transpose()?,
@@ -63,12 +68,12 @@ impl Batch {
             },
         };
         let id = runner.record().start_job(KIND, &plan)?.id;
-        Ok(Self { runner: runner.clone(), id, harness, tasks, source, options, earlier: Default::default() })
+        Ok(Self { runner: runner.clone(), id, harness, tasks, source, base, options, earlier: Default::default() })
     }
 
     /// Takes over a batch that no process has.
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
-        let (Plan { harness, tasks, source, mut options }, record) = (job.plan()?, runner.record());
+        let (Plan { harness, tasks, source, base, mut options }, record) = (job.plan()?, runner.record());
         options.closed = options.closed.iter().map(|path| runner.project().join(path)).collect();
         record.require_secrets(tasks)?;
         let (harness, tasks) = (runner.load_harness(harness)?, record.unseal(tasks)?);
@@ -77,7 +82,7 @@ impl Batch {
         let left_alone = |status: Status| !matches!(status, Status::Interrupted | Status::Error);
         let finished = record.children(&job.id)?.into_iter().filter(|run| left_alone(run.report.status));
         let earlier = finished.filter_map(|run| Some((run.parent?.name.parse().ok()?, run.report))).collect();
-        Ok(Self { runner: runner.clone(), id: job.id.clone(), harness, tasks, source, options, earlier })
+        Ok(Self { runner: runner.clone(), id: job.id.clone(), harness, tasks, source, base, options, earlier })
     }
 
     /// Runs what is left, and hands over each report as it comes. A hard failure leaves the rest to be resumed.
@@ -89,6 +94,7 @@ impl Batch {
                 seed: seed_for(self.options.seed, &index.to_string()),
                 parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
                 source: self.source.clone().filter(|_| task.base.is_none()),
+                base: self.base.clone(),
                 closed: self.options.closed.clone(),
                 apply: self.options.apply,
                 cancel: Some(cancel.clone()),

@@ -66,6 +66,8 @@ impl Ground {
                 cache: workspace.cache.clone(),
                 project: harness.dir.clone(),
                 isolated: rebuilds,
+                base: order.base.clone(),
+                users_files: runner.users_files(order, &start)?,
             },
             harness: harness.clone(),
             start,

@@ -1,5 +1,6 @@
 //! Running the pipe for real: with processes, workspaces, a clock and the record.
 
+mod base;
 mod baseline;
 pub mod batch;
 mod bench;
@@ -41,7 +42,7 @@ use crate::harness::Harness;
 use crate::memory::View;
 use crate::record::{Kind, Parent, Report};
 use crate::tasks::Task;
-use crate::workspace::{Patch, Tree};
+use crate::workspace::{Base, Patch, Tree};
 
 /// A run that is wanted.
 #[derive(Clone)]
@@ -54,6 +55,8 @@ pub struct Order {
     pub parent: Option<Parent>,
     /// The files to start from, where they are neither today's nor those of the task's `base`.
     pub source: Option<Tree>,
+    /// The commit that `source` was taken from, where that is known.
+    pub base: Option<Base>,
     /// Paths that no command may read and no workspace holds, such as the tasks file.
     pub closed: Vec<PathBuf>,
     pub memory: View,
@@ -78,6 +81,7 @@ impl Order {
             seed: rand::random(),
             parent: None,
             source: None,
+            base: None,
             memory: View::Live,
             yardstick: None,
             attended: true,

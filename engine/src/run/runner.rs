@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
+use super::base::Bases;
 use super::baseline::Baselines;
 use super::control::Watchlist;
 use super::ground::{self, Ground};
@@ -20,7 +21,7 @@ use crate::harness::{Fault, Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{InUse, Record, StoredRun, Terms};
 use crate::tasks::Task;
-use crate::workspace::{self, Applied, Pool, Tree};
+use crate::workspace::{self, Applied, Base, Pool, Tree};
 use crate::{lock, process};
 
 /// It sees the project's files as they were when it first looked, or last applied something. Clones share all.
@@ -37,6 +38,7 @@ pub(super) struct Shared {
     progress: Arc<dyn Progress>,
     cancel: Cancel,
     snapshots: Mutex<HashMap<(PathBuf, Vec<PathBuf>), Tree>>,
+    pub bases: Bases,
     warned: Mutex<BTreeSet<String>>,
     pub baselines: Baselines,
     pub watchlist: Watchlist,
@@ -64,6 +66,7 @@ impl Runner {
             progress,
             cancel,
             snapshots: Mutex::default(),
+            bases: Bases::default(),
             warned: Mutex::default(),
             baselines: Baselines::default(),
             watchlist: Watchlist::default(),
@@ -182,6 +185,7 @@ impl Runner {
     /// A workspace that starts with `start`, contained as the order's would be, for commands outside any run.
     pub fn bench(&self, order: &Order, start: Tree) -> Result<Bench> {
         let cancel = order.cancel.as_ref().unwrap_or(self.cancel()).clone();
+        let order = &Order { base: self.base_of(order, &start, &start)?.map(Base::without_history), ..order.clone() };
         Ok(Bench::new(self.clone(), Arc::new(Ground::new(self, order, start)?), cancel, Default::default()))
     }
 
@@ -211,9 +215,11 @@ impl Runner {
 
     /// Puts a run's artifact in the user's tree, whole or not at all.
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
+        self.record().check_in_place()?;
         let target = self.project().join(run.terms.from.as_deref().unwrap_or(Path::new(".")));
         let applied = workspace::apply(&run.artifact, &target, &self.record().apply_journal(), self.record());
         lock(&self.0.snapshots).clear();
+        lock(&self.0.bases).clear();
         applied
     }
 
@@ -228,6 +234,7 @@ impl Runner {
             seed: *seed,
             parent: run.parent.clone(),
             source: Some(Tree::load(*source, self.record())?),
+            base: run.terms.base.clone(),
             closed: closed.iter().map(|path| self.project().join(path)).collect(),
             memory: memory.clone(),
             yardstick: yardstick.map(|yardstick| self.load_harness(yardstick)).transpose()?,

@@ -70,11 +70,13 @@ impl Session {
             order.memory = order.memory.for_task(&order.task);
         }
         let (source, start) = ground::starting_files(runner, &order, inheritance.past.as_ref())?;
+        order.base = runner.base_of(&order, &source, &start)?;
         let terms = Terms {
             harness: runner.store_harness(&order.harness)?,
             yardstick: order.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
             task: runner.seal(&order.harness, &order.task)?,
             source: source.store(runner.record())?,
+            base: order.base.clone(),
             overlay: source.diff(&start),
             from: order.harness.from_dir().map(|from| runner.portable(&from)),
             closed: order.closed.iter().map(|path| runner.portable(path)).collect(),
@@ -93,7 +95,7 @@ impl Session {
 
     pub fn reopen(runner: &Runner, mut order: Order, run: StoredRun, inheritance: Inheritance) -> Result<Self> {
         let (record, id) = (runner.record(), &run.report.id);
-        (order.seed, order.memory) = (run.terms.seed, run.terms.memory.clone());
+        (order.seed, order.memory, order.base) = (run.terms.seed, run.terms.memory.clone(), run.terms.base.clone());
         let ground = Ground::new(runner, &order, Tree::load(run.terms.source, record)?.patched(&run.terms.overlay))?;
         let (steps, used) = (record.steps(id)?, record.totals(id)?.usage);
         let mut session = Self::new(runner, order, run, ground, inheritance, used);
@@ -274,5 +276,6 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         started: started.timestamp().to_string(),
         sandboxed: ground.policy.is_some(),
         applied: None,
+        base: order.base.as_ref().map(|base| base.commit.clone()),
     }
 }

@@ -104,6 +104,7 @@ impl Account<'_> {
             yardstick: Some(lab.setup.yardstick),
             task: runner.seal(user, &Task::from_signal(&*self.signal))?,
             source: Tree::default().store(record)?,
+            base: None,
             overlay: Patch::default(),
             from: None,
             closed: Vec::new(),
@@ -134,6 +135,7 @@ impl Account<'_> {
             started: started.timestamp().to_string(),
             sandboxed: trial.is_some_and(|trial| trial.report.sandboxed),
             applied: None,
+            base: None,
         };
         let mut run = StoredRun::new(Kind::Study, started, terms, report);
         run.ended = Some(Moment::now());
