@@ -70,7 +70,8 @@ pub fn compare(before: Option<&TestResults>, now: &TestResults, known_failures: 
                     .fixed
                     .extend((was == Some(Failed) || was != Some(Passed) && is_mended(&name)).then_some(name));
             }
-            Passed | Skipped => {}
+            Passed => comparison.fixed.extend((was == Some(Failed)).then_some(name)),
+            Skipped => {}
         }
     }
     // After a closing hook's failure every test had passed already, and together they are what shows the mend.

@@ -1,9 +1,14 @@
 //! Each test's result, from whichever test runners a command starts.
 
+mod cargo;
 mod cause;
 mod compare;
+mod gather;
+mod go;
 pub mod junit;
 mod known;
+mod log;
+mod reporters;
 mod reports;
 
 use std::path::Path;
@@ -11,12 +16,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Halt;
+use crate::error::{Context, Halt};
 use crate::process::{Command, Finished, Shell};
 use crate::text;
 pub use cause::cause;
 pub use compare::{Comparison, compare};
 pub use known::KnownFailures;
+use reporters::{Reporters, Scripts};
 pub use reports::report_glob;
 
 const MESSAGE_WIDTH: usize = 200;
@@ -79,6 +85,10 @@ impl TestResult {
 }
 
 impl TestResults {
+    fn has_failure(&self) -> bool {
+        self.tests.iter().any(|test| test.outcome == Outcome::Failed)
+    }
+
     fn join(parts: impl IntoIterator<Item = Self>) -> Option<Self> {
         parts.into_iter().reduce(|mut all, part| {
             all.is_complete &= part.is_complete;
@@ -113,14 +123,29 @@ impl TestResults {
 
 /// Runs a shell line with its output merged. `junit` names the reports to read in the place of the known runners.
 pub fn run(shell: &Shell, line: &str, junit: Option<&str>, limit: Duration) -> Result<Observed, Halt> {
-    let awaited = junit.map(|pattern| reports::Named::expect(&shell.dir, pattern));
-    let finished = shell.run_check(Command::shell(line).merged(), limit)?;
-    let (results, report_fault) = match awaited.map(|awaited| awaited?.read()) {
-        Some(Ok(results)) => (Some(results), None),
-        Some(Err(fault)) => (None, Some(fault)),
-        None => (None, None),
+    let mut observed = match junit {
+        Some(pattern) => run_for_report(shell, line, pattern, limit)?,
+        None => run_with_reporters(shell, line, limit)?,
     };
-    Ok(Observed { finished, results: results.map(|results| results.tidy(shell)), report_fault })
+    observed.results = observed.results.map(|results| results.tidy(shell));
+    Ok(observed)
+}
+
+fn run_for_report(shell: &Shell, line: &str, pattern: &str, limit: Duration) -> Result<Observed, Halt> {
+    let awaited = reports::Named::expect(&shell.dir, pattern);
+    let finished = shell.run_check(Command::shell(line).merged(), limit)?;
+    let read = awaited.and_then(|awaited| awaited.read());
+    Ok(Observed { finished, report_fault: read.as_ref().err().cloned(), results: read.ok() })
+}
+
+fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Observed, Halt> {
+    let scripts = Scripts::of(&shell.dir, line);
+    let reporters = Reporters::install(shell, line, &scripts).doing("write the reporters for a gate's tests")?;
+    let java = reports::Java::expect(&shell.dir, &scripts);
+    let (command, mut stream) = (Command::shell(&reporters.line).merged(), gather::Stream::default());
+    let finished = reporters.shell.watch_check(command, limit, &mut |bytes| stream.push(bytes))?;
+    let parts = [gather::gather(reporters.folder(), stream, &finished), java.and_then(|java| java.read(&finished))];
+    Ok(Observed { finished, results: TestResults::join(parts.into_iter().flatten()), report_fault: None })
 }
 
 /// What a Rust test that printed `lines` panicked with.

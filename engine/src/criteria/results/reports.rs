@@ -9,9 +9,11 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use super::TestResults;
 use super::junit::{self, Dialect};
+use super::reporters::Scripts;
+use crate::process::Finished;
 use crate::text;
 
-const LARGEST_BYTES: u64 = 64 << 20;
+pub const LARGEST_BYTES: u64 = 64 << 20;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Files, each with what changes when it is written.
@@ -65,6 +67,58 @@ impl<'a> Named<'a> {
             format!("the command did not write the report {}, so no test is known to have run", self.pattern)
         })
     }
+}
+
+/// The reports of Maven's Surefire and Failsafe, and of Gradle.
+pub struct Java<'a> {
+    root: &'a Path,
+    stale: Listing,
+}
+
+impl<'a> Java<'a> {
+    /// To be called before the command runs. `None` where nothing speaks for either tool.
+    pub fn expect(root: &'a Path, scripts: &Scripts) -> Option<Self> {
+        let runs_gradle = scripts.mention("gradle");
+        if !(runs_gradle
+            || scripts.mention("mvn")
+            || ["pom.xml", "gradlew"].iter().any(|file| root.join(file).exists()))
+        {
+            return None;
+        }
+        let mut stale = Self::list(root);
+        if runs_gradle {
+            // Gradle neither runs nor reports tests whose report is up to date.
+            stale.retain(|path, _| !lies_under(path, "test-results") || fs::remove_file(path).is_err());
+        }
+        Some(Self { root, stale })
+    }
+
+    fn list(root: &Path) -> Listing {
+        list(root, None, |path| {
+            let is_report = |name: &str| name.starts_with("TEST-") && name.ends_with(".xml");
+            let path = path.strip_prefix(root).unwrap_or(path);
+            // Not those of a build that a test ran in the output folder, nor samples among the tests' resources.
+            path.file_name().is_some_and(|name| is_report(&name.to_string_lossy()))
+                && ["surefire-reports", "failsafe-reports", "test-results"].iter().any(|name| lies_under(path, name))
+                && path.iter().filter(|name| ["target", "build"].iter().any(|output| name == output)).count() == 1
+                && !lies_under(path, "resources")
+        })
+    }
+
+    pub fn read(&self, finished: &Finished) -> Option<TestResults> {
+        let mut results = read_fresh(self.root, Self::list(self.root), &self.stale, Dialect::Java).ok()??;
+        // Both tools stop at the first module that fails.
+        let has_modules =
+            |file: &str, word| fs::read_to_string(self.root.join(file)).is_ok_and(|text| text.contains(word));
+        let may_have_stopped = has_modules("pom.xml", "<module>")
+            || ["settings.gradle", "settings.gradle.kts"].iter().any(|file| has_modules(file, "include"));
+        results.is_complete = finished.exit.succeeded() || results.has_failure() && !may_have_stopped;
+        Some(results)
+    }
+}
+
+fn lies_under(path: &Path, folder: &str) -> bool {
+    path.iter().any(|name| name == folder)
 }
 
 /// The plain files under `folder` that are wanted. Links are not followed.
