@@ -17,4 +17,4 @@ install_once agents "$node $packages"
 [ "${1:-}" != install ] || exit 0
 
 # The tests start these copies by their absolute paths, and never look for an agent on PATH.
-PIPE_TEST_AGENTS="$tools" cargo test --workspace --test real_agents -- --ignored --test-threads 2 "$@"
+PIPE_TEST_AGENTS="$tools" cargo test --workspace --test cli_agents -- --ignored --test-threads 2 "$@"

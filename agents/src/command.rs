@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use pipe_engine::agent::{Agent, AgentKind, Call, Event, Failure, Usage};
+use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Usage, User};
 use pipe_engine::harness::{Fault, settings};
 use pipe_engine::process::{Command, Exit};
 use pipe_engine::text;
@@ -58,6 +58,10 @@ impl Agent for CommandAgent {
             Exit::Code(126 | 127) | Exit::NotStarted(_) => Err(Failure::Hard(reason)),
             _ => Err(Failure::Attempt(reason)),
         }
+    }
+
+    fn access(&self, user: &User) -> Access {
+        crate::access::common(user)
     }
 
     fn commands(&self) -> Vec<&str> {

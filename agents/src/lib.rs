@@ -1,5 +1,6 @@
 //! Internal to `pipe-harness`, with no stable API: the agents.
 
+mod access;
 mod acp;
 mod api;
 mod command;

@@ -90,9 +90,9 @@ fn an_overflow_compacts_the_conversation() {
 }
 
 #[test]
-fn a_prompt_that_overflows_by_itself_fails_the_attempt() {
+fn a_prompt_that_overflows_by_itself_is_no_attempt() {
     let ran = fixing("anthropic", "--fault overflow").run();
-    assert_eq!(ran.ended("rejected").says("prompt is too long").requests.len(), 1);
+    assert_eq!(ran.ended("error").says("prompt is too long").requests.len(), 1);
 }
 
 #[test]
@@ -109,9 +109,11 @@ fn a_model_that_never_finishes_is_ended_by_steps_tokens_or_cost() {
 
 #[test]
 fn the_deadline_ends_a_request_and_a_tool() {
-    for trial in [fixing("openai", "--fault hang"), Trial::new("openai", json!([shell("sleep 600")]))] {
-        trial.harness(json!({"limits": {"attempt": 1}})).run().ended("rejected").says("ran out of time");
+    for trial in [fixing("openai", "--fault hang --fault-at 1"), Trial::new("openai", json!([shell("sleep 600")]))] {
+        trial.harness(json!({"limits": {"attempt": 3}})).run().ended("rejected").says("ran out of time");
     }
+    let never_answers = fixing("openai", "--fault hang").harness(json!({"limits": {"attempt": 1, "wait": 1}}));
+    never_answers.run().ended("error").says("had not answered");
 }
 
 #[test]

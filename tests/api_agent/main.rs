@@ -4,6 +4,7 @@
 mod failures;
 mod guards;
 mod mcp;
+mod providers;
 mod replay;
 #[path = "../rig/mod.rs"]
 mod rig;

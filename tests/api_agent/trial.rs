@@ -122,7 +122,8 @@ impl Trial {
         let mock = Mock::start(&self.script, &self.flags);
         let Self { project, harness, .. } = self.agent(json!({"url": mock.url}));
         run(project.harness("", harness), &mock);
-        Ran { run: project.pipe(&["show", "last", "--json"]).exits(0).one(), requests: mock.requests() }
+        let requests = mock.requests().into_iter().filter(|request| request["method"] == "POST").collect();
+        Ran { run: project.pipe(&["show", "last", "--json"]).exits(0).one(), requests }
     }
 }
 

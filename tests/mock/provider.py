@@ -17,7 +17,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import servers
 import wires
+from logins import HOSTS, Logins
 from wires import Json, Reply, Wire
 
 WRITTEN = "hello from mock\n"
@@ -34,6 +36,8 @@ class Plan:
     fault_times: int | None
     retry_after: str
     log: Path | None
+    logins: Logins | None
+    like: str | None
     requests: int = 0
     faults: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -120,13 +124,32 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.record({})
-        self.send(404, "{}")
+        page = servers.page(self.server.plan.like, self.path)
+        self.send(200 if page else 404, json.dumps(page or {}))
 
     do_HEAD = do_GET
 
+    def do_CONNECT(self) -> None:
+        """A tunnel that ends here: nothing is passed on."""
+        logins = self.server.plan.logins
+        if not logins or self.path.removesuffix(":443") not in HOSTS:
+            return self.send(403, "{}")
+        self.send(200, "")
+        with logins.tls.wrap_socket(self.connection, server_side=True) as tunnel:
+            Handler(tunnel, self.client_address, self.server)
+
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
+        body = servers.as_read(self.server.plan.like, body)
         number = self.record(body)
+        if refusal := servers.refusal(self.server.plan.like, self.path, body):
+            return self.send(refusal[0], json.dumps({"error": {"message": refusal[1]}}))
+        if logins := self.server.plan.logins:
+            if self.path.endswith("/oauth/token"):
+                status, tokens = logins.renew(body["refresh_token"])
+                return self.send(status, json.dumps(tokens))
+            if not logins.accepts(self.headers.get("authorization", "")):
+                return self.send(401, json.dumps(wires.error(wires.wire_for(self.path), "401")[1]))
         if "count" in self.path:
             return self.send(200, json.dumps({"input_tokens": 900, "totalTokens": 900}))
         plan, wire, tools = self.server.plan, wires.wire_for(self.path), offered_tools(body)
@@ -134,6 +157,8 @@ class Handler(BaseHTTPRequestHandler):
         fault = plan.fault_for(position)
         if fault == "hang":
             return time.sleep(3600)
+        if fault == "failed":
+            return self.send(200, server_sent(wires.FAILED_RESPONSE), "text/event-stream")
         if fault in wires.ERRORS:
             status, error = wires.error(wire, fault)
             return self.send(status, json.dumps(error))
@@ -147,10 +172,11 @@ class Handler(BaseHTTPRequestHandler):
         else:
             reply = Reply(model, number, "Working.", *tool_call(step, tools))
         reply = replace(reply, out_of_tokens=fault == "length")
-        self.answer(wire, reply, streamed=bool(body.get("stream")) or "stream" in self.path, cut=fault == "cut")
+        self.answer(wire, reply, body, streamed=bool(body.get("stream")) or "stream" in self.path, cut=fault == "cut")
 
-    def answer(self, wire: Wire, reply: Reply, *, streamed: bool, cut: bool) -> None:
+    def answer(self, wire: Wire, reply: Reply, asked: Json, *, streamed: bool, cut: bool) -> None:
         whole, events = wire(reply)
+        servers.amend(self.server.plan.like, asked, events)
         if not streamed:
             return self.send(200, json.dumps(whole)[: 40 if cut else None])
         if cut:
@@ -166,15 +192,17 @@ def server_sent(event: Json) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("script", type=json.loads, help="the steps, as JSON")
-    faults = [*wires.ERRORS, "hang", "cut", "empty", "length"]
+    faults = [*wires.ERRORS, "hang", "cut", "empty", "length", "failed"]
     parser.add_argument("--fault", choices=faults, help="answer with this instead")
     parser.add_argument("--fault-at", type=int, default=0, metavar="STEP", help="from this step on, counting from 0")
     parser.add_argument("--fault-times", type=int, metavar="N", help="only so many times")
     parser.add_argument("--retry-after", default="2", help="the header of a 429")
     parser.add_argument("--log", type=Path, help="append each request to this file, as a line of JSON")
     parser.add_argument("--port", type=int, default=0, help="default: a free one")
+    parser.add_argument("--logins", type=Logins, metavar="FOLDER", help="accept only logins, as logins.py renews them")
+    parser.add_argument("--like", choices=servers.NAMES, help="behave as this server does")
     given = parser.parse_args()
-    plan = Plan(given.script, given.fault, given.fault_at, given.fault_times, given.retry_after, given.log)
+    plan = Plan(given.script, given.fault, given.fault_at, given.fault_times, given.retry_after, given.log, given.logins, given.like)
     server = Server(plan, given.port)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(f"http://127.0.0.1:{server.server_port}", flush=True)

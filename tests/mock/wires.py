@@ -74,11 +74,19 @@ def responses(reply: Reply) -> Encoded:
         "output_tokens_details": {"reasoning_tokens": 5},
         "total_tokens": 920,
     }
-    whole = {"id": f"resp_{number}", "status": "completed", "output": [item], "usage": usage}
+    status = "incomplete" if reply.out_of_tokens else "completed"
+    thought = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": f"sealed-{number}"}
+    whole = {"id": f"resp_{number}", "model": reply.model, "status": status, "output": [thought, item], "usage": usage}
+    text: list[Json] = [
+        {"type": "response.output_item.added", "output_index": 1, "item": {**item, "content": []}},
+        {"type": "response.output_text.delta", "output_index": 1, "delta": reply.text},
+    ]
     return whole, [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": whole},
+        {"type": "response.output_item.done", "output_index": 0, "item": thought},
+        *([] if reply.tool else text),
+        {"type": "response.output_item.done", "output_index": 1, "item": item},
+        {"type": f"response.{status}", "response": whole},
     ]
 
 
@@ -152,6 +160,19 @@ ERRORS = {
         ("context_length_exceeded", "Your input exceeds the context window of this model."),
         ("INVALID_ARGUMENT", "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."),
     ),
+}
+NO_QUOTA = "You exceeded your current quota."
+# These read the same on every wire.
+for fault, code, kind, message in [
+    ("unheard-of", 400, "invalid_request_error", "Your team's plan does not cover this."),
+    ("too-large", 429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM): Limit 30000."),
+    ("no-quota", 429, "RESOURCE_EXHAUSTED", f"{NO_QUOTA} Metric: requests, limit: 0. Please retry in 1s."),
+    ("daily", 429, "GenerateRequestsPerDayPerProject", f"{NO_QUOTA} Please retry in 1s."),
+]:
+    ERRORS[fault] = (code, (kind, message), (kind, message), (kind, message))
+FAILED_RESPONSE = {
+    "type": "response.failed",
+    "response": {"id": "r", "model": "m", "status": "failed", "error": {"code": "insufficient_quota", "message": NO_QUOTA}},
 }
 
 

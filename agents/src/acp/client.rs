@@ -8,7 +8,7 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
     ContentBlock, Implementation, InitializeRequest, NewSessionRequest, NewSessionResponse, PermissionOptionKind,
     PromptRequest, RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
-    SelectedPermissionOutcome, SessionId, SetSessionModeRequest, TextContent,
+    SelectedPermissionOutcome, SessionId, SetSessionConfigOptionRequest, SetSessionModeRequest, TextContent,
 };
 use agent_client_protocol::{Error, JsonRpcMessage};
 use pipe_engine::agent::Failure;
@@ -83,7 +83,7 @@ impl Client {
             }
             "initialize" => self.request(NewSessionRequest::new(&self.dir), story),
             "session/new" => self.enter_session(result, story)?,
-            "session/set_mode" => self.send_prompt(story),
+            "session/set_mode" | "session/set_config_option" => self.send_prompt(story),
             _ => {
                 self.updates.finish(story);
                 story.tokens = tokens(&result["usage"]);
@@ -100,16 +100,22 @@ impl Client {
         let created = NewSessionResponse::deserialize(result)
             .map_err(|cause| Failure::Hard(format!("its answer to session/new is not the protocol's: {cause}")))?;
         self.session = Some(created.session_id.clone());
+        // The protocol has a client prefer such an option to `modes`, which it replaces.
+        let is_mode = |option: &&Value| option["category"] == "mode" || option["id"] == "mode";
+        let option = result.list("configOptions").iter().find(is_mode);
         let modes = created.modes.into_iter().flat_map(|modes| modes.available_modes);
-        let offered: Vec<_> = modes.map(|mode| mode.id.to_string()).collect();
+        let offered = option.map_or_else(|| modes.map(|mode| mode.id.to_string()).collect(), values);
         if let Some(mode) = self.mode.as_ref().filter(|mode| !offered.is_empty() && !offered.contains(mode)) {
             return Err(Failure::Hard(format!("it has no `mode` {mode}, only {}", offered.join(", "))));
         }
         // Codex's own sandbox cannot start inside Landlock.
         let unconfined = offered.into_iter().find(|mode| self.contained && mode.ends_with("full-access"));
-        match self.mode.take().or(unconfined) {
-            Some(mode) => self.request(SetSessionModeRequest::new(created.session_id, mode), story),
-            None => self.send_prompt(story),
+        match (self.mode.take().or(unconfined), option.map(|option| option.text("id").to_owned())) {
+            (Some(mode), Some(option)) => {
+                self.request(SetSessionConfigOptionRequest::new(created.session_id, option, mode.as_str()), story);
+            }
+            (Some(mode), None) => self.request(SetSessionModeRequest::new(created.session_id, mode), story),
+            (None, _) => self.send_prompt(story),
         }
         Ok(())
     }
@@ -154,6 +160,12 @@ impl Client {
             failure => failure,
         }
     }
+}
+
+/// The values that a session's option can take, which may come in groups.
+fn values(option: &Value) -> Vec<String> {
+    let of_entry = |entry: &Value| entry["value"].as_str().map_or_else(|| values(entry), |value| vec![value.into()]);
+    option.list("options").iter().flat_map(of_entry).collect()
 }
 
 fn grant(request: &RequestPermissionRequest) -> RequestPermissionOutcome {

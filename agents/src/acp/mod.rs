@@ -7,7 +7,7 @@ mod updates;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use pipe_engine::agent::{Agent, AgentKind, Call, Failure};
+use pipe_engine::agent::{Access, Agent, AgentKind, Call, Failure, LocalPath, User};
 use pipe_engine::harness::{Fault, settings};
 use pipe_engine::process::{Command, Shell};
 use pipe_engine::time::Span;
@@ -16,6 +16,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::client::Client;
+use crate::access::reaching;
+use crate::presets::accounts::Choice;
 use crate::presets::private::{self, Private};
 use crate::presets::session::{self, Session};
 use crate::presets::{self, PRESETS, Preset};
@@ -65,6 +67,11 @@ impl AcpAgent {
         let words: Vec<_> = programs.flat_map(|name| name.split(|letter: char| !letter.is_alphanumeric())).collect();
         PRESETS.into_iter().filter(|preset| words.contains(&preset.name)).collect()
     }
+
+    /// A script that names none could start any of them.
+    fn possible_presets(&self) -> Vec<&'static Preset> {
+        Some(self.presets()).filter(|named| !named.is_empty() || !self.config.is_empty()).unwrap_or(PRESETS.into())
+    }
 }
 
 impl Agent for AcpAgent {
@@ -73,10 +80,7 @@ impl Agent for AcpAgent {
         if !self.config.is_empty() {
             private.replace_home(&Vec::from_iter(self.config.iter().filter_map(|path| under_home(path))))?;
         }
-        // A script could start any of them.
-        let presets = Some(self.presets()).filter(|named| !named.is_empty() || !self.config.is_empty());
-        let presets = presets.unwrap_or(PRESETS.into());
-        presets.iter().flat_map(|preset| preset.folders).try_for_each(|folder| private.add(folder))?;
+        self.possible_presets().iter().try_for_each(|preset| preset.configure(&mut private, call))?;
         let running = private.shell.converse(Command::shell(&self.run))?;
         let client = Client::new(&call.shell, presets::as_text(call.prompt), self.mode.clone());
         let session = Session {
@@ -91,6 +95,17 @@ impl Agent for AcpAgent {
 
     fn credentials(&self) -> Vec<String> {
         self.presets().iter().flat_map(|preset| (preset.credentials)(None)).collect()
+    }
+
+    fn access(&self, user: &User) -> Access {
+        let each = self.possible_presets().into_iter().map(|preset| (preset.access)(user, Choice::default()));
+        let all = each.fold(crate::access::common(user), Access::join);
+        // Credentials go only to a CLI that is named.
+        if self.presets().is_empty() { crate::access::common(user).join(reaching(all.hosts)) } else { all }
+    }
+
+    fn local_paths(&self) -> Vec<LocalPath> {
+        self.presets().iter().flat_map(|preset| preset.local_paths).copied().collect()
     }
 
     fn commands(&self) -> Vec<&str> {

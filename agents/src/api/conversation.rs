@@ -8,6 +8,7 @@ use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::text;
 use serde_json::json;
 
+use super::local_server::Window;
 use super::model::{Model, Outcome, Reply};
 use super::settings::Settings;
 use super::tools::ToolResult;
@@ -33,6 +34,8 @@ pub struct Conversation<'a> {
     turns: Vec<ChatMessage>,
     /// How many more tokens the provider last counted than [`Self::estimate`] did.
     underestimate: usize,
+    /// The tokens that the server read of the last request, if the next one only adds to that.
+    counted: Option<usize>,
     ids: HashSet<String>,
 }
 
@@ -47,11 +50,44 @@ impl<'a> Conversation<'a> {
             notes: String::new(),
             turns: Vec::new(),
             underestimate: 0,
+            counted: None,
             ids: HashSet::new(),
         }
     }
 
-    pub fn request(&self) -> ChatRequest {
+    /// Asks for the next step. A reply to a request that the server cut short is none.
+    pub fn ask(&mut self, model: &Model<'_>) -> Result<Outcome, Failure> {
+        self.fit(model)?;
+        if self.is_nearly_full() {
+            self.compact(model)?;
+        }
+        let outcome = model.ask(self.request())?;
+        let window = self.fit(model)?;
+        let Outcome::Reply(reply) = &outcome else { return Ok(outcome) };
+        let counted = reply.input_tokens.map(|tokens| tokens as usize);
+        let before = std::mem::replace(&mut self.counted, counted);
+        let Some(size) = window.exceeded(self.tokens(), counted, before) else { return Ok(outcome) };
+        self.window = self.window.min(size);
+        Ok(Outcome::Overflow(format!(
+            "the server's context holds about {size} tokens, and it dropped the start of a request of about {}. \
+             Start it with a larger one (for Ollama, OLLAMA_CONTEXT_LENGTH)",
+            self.tokens()
+        )))
+    }
+
+    /// Keeps to the context that the server has, where that is smaller than the harness says.
+    fn fit(&mut self, model: &Model<'_>) -> Result<Window, Failure> {
+        let window = model.window(self.tokens())?;
+        if let Window::Known(size) = window
+            && size < self.window
+        {
+            self.window = size;
+            self.call.report(Event::Notice { text: format!("the server takes {size} tokens at most") });
+        }
+        Ok(window)
+    }
+
+    fn request(&self) -> ChatRequest {
         let opening = ChatMessage::user(format!("{}{}", self.call.prompt, self.notes));
         let messages = self.system.map(ChatMessage::system).into_iter().chain([opening]).chain(self.turns.clone());
         let request = ChatRequest::new(messages.collect());
@@ -60,6 +96,8 @@ impl<'a> Conversation<'a> {
 
     pub fn tell(&mut self, text: &str) {
         self.turns.push(ChatMessage::user(text));
+        // Templates drop the reasoning before a user's message.
+        self.counted = None;
     }
 
     /// Takes in a reply, and gives the tool calls that it asks for.
@@ -101,7 +139,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// A prompt that fills the context by itself is no reason to compact at every step.
-    pub fn is_nearly_full(&self) -> bool {
+    fn is_nearly_full(&self) -> bool {
         let turns = self.turns.iter().map(ChatMessage::size).sum::<usize>() / BYTES_A_TOKEN;
         self.tokens() >= self.window / 100 * FULL_PERCENT && turns >= self.window / 10
     }
@@ -132,7 +170,7 @@ impl<'a> Conversation<'a> {
             text::excerpt(&written_out(&self.turns[latest..]), room / 6),
         );
         self.turns.clear();
-        self.underestimate = 0;
+        (self.underestimate, self.counted) = (0, None);
         let text = format!("compacted the conversation from about {before} to {} tokens{}", self.tokens(), self.notes);
         self.call.report(Event::Notice { text });
         Ok(())

@@ -1,10 +1,13 @@
 //! `api`: `pipe`'s own loop over a model's endpoint. The model reasons, calls tools, sees their results and goes on.
 
 mod conversation;
+mod extras;
 mod files;
 mod hooks;
+mod local_server;
 mod mcp;
 mod model;
+mod protocol;
 mod replay;
 mod settings;
 mod tools;
@@ -14,13 +17,14 @@ mod waiter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pipe_engine::agent::{Agent, AgentKind, Call, Event, Failure};
+use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Login, User};
 use pipe_engine::harness::Fault;
 use pipe_engine::process::Shell;
 use pipe_engine::text;
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use crate::presets::session::trouble::bad_prompt;
 use conversation::Conversation;
 use model::{Model, Outcome};
 use settings::{Provider, Settings};
@@ -50,17 +54,15 @@ impl Agent for ApiAgent {
         let replayed = replay::restore(call, self.provider, &mut conversation, &mut tools)?;
         let mut stumbled = false;
 
-        for _ in replayed..self.settings.max_steps as usize {
-            if conversation.is_nearly_full() {
-                conversation.compact(&model)?;
-            }
-            let mut reply = match model.ask(conversation.request())? {
+        for step in replayed..self.settings.max_steps as usize {
+            let mut reply = match conversation.ask(&model)? {
                 Outcome::Reply(reply) => reply,
                 Outcome::Overflow(reason) if conversation.can_compact() => {
                     call.report(Event::Notice { text: reason });
                     conversation.compact(&model)?;
                     continue;
                 }
+                Outcome::Overflow(reason) if step == 0 => return Err(bad_prompt(&reason)),
                 Outcome::Unusable(reason) if self.settings.tools && !stumbled => {
                     conversation.tell(&format!("That did not work: {reason}. Go on, in smaller steps."));
                     call.report(Event::Notice { text: reason });
@@ -84,6 +86,13 @@ impl Agent for ApiAgent {
 
     fn credentials(&self) -> Vec<String> {
         vec![self.key_name().to_owned()]
+    }
+
+    /// Its requests are `pipe`'s own, so its tools need no host.
+    fn access(&self, user: &User) -> Access {
+        let keys = user.variables([self.key_name()]);
+        let login = (!keys.is_empty()).then(|| Login::metered(format!("the key in {}", self.key_name())));
+        Access { login, keys, ..Access::default() }
     }
 
     fn commands(&self) -> Vec<&str> {

@@ -1,22 +1,26 @@
 //! Asking the model: one streamed request, sent again while its trouble is passing.
 
 use std::cell::Cell;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use genai::adapter::AdapterKind;
-use genai::chat::{CacheControl, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent};
-use genai::chat::{ReasoningEffort, StopReason, StreamEnd};
+use genai::chat::{ChatOptions, ChatRequest, ChatStreamEvent, MessageContent, StopReason, StreamEnd};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
 use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::progress::Activity;
-use pipe_engine::{Context, text};
+use pipe_engine::{Context, lock, text};
+use url::{Position, Url};
 
 use super::ApiAgent;
-use super::settings::{Effort, Provider, Settings};
+use super::extras::{self, Extras};
+use super::local_server::{ALWAYS_FITS, Window};
+use super::protocol::{self, Protocol};
 use super::trouble::{Kind, Trouble};
 use super::waiter::Waiter;
+use crate::access::is_loopback;
+use crate::presets::session::trouble::bad_prompt;
 
 /// Many times what any model writes at once.
 const REPLY_BYTES: usize = 4 << 20;
@@ -27,12 +31,15 @@ pub struct Model<'a> {
     agent: &'a ApiAgent,
     call: &'a Call<'a>,
     waiter: &'a Waiter<'a>,
-    client: Client,
-    target: ServiceTarget,
-    options: ChatOptions,
-    has_key: bool,
+    http: reqwest::Client,
+    base: Url,
+    key: Option<String>,
+    protocol: Cell<Protocol>,
+    /// Whether the server has turned down the first choice of protocol.
+    has_switched: Cell<bool>,
+    refuses_reasoning: Cell<bool>,
     has_answered: Cell<bool>,
-    waited: Cell<Duration>,
+    window: Cell<Window>,
 }
 
 pub enum Outcome {
@@ -51,6 +58,7 @@ pub struct Reply {
     pub reasoning: String,
     /// The request's and the reply's together, where the provider says.
     pub tokens: Option<u64>,
+    pub input_tokens: Option<u64>,
 }
 
 impl Reply {
@@ -62,61 +70,93 @@ impl Reply {
 impl<'a> Model<'a> {
     pub fn new(agent: &'a ApiAgent, call: &'a Call<'a>, waiter: &'a Waiter<'a>) -> Result<Self, Failure> {
         let key = agent.key(&call.shell).map_err(Failure::Hard)?;
-        let adapter = match agent.provider {
-            Provider::Anthropic => AdapterKind::Anthropic,
-            Provider::OpenAi => AdapterKind::OpenAI,
-            Provider::Gemini => AdapterKind::Gemini,
-        };
-        // A whole target leaves genai nothing to infer from the model's name or this process's environment.
-        let target = ServiceTarget {
-            endpoint: Endpoint::from_owned(agent.provider.base(agent.settings.url.as_deref())),
-            auth: AuthData::from_single(key.as_deref().unwrap_or("none")),
-            model: ModelIden::new(adapter, agent.settings.model.trim()),
-        };
+        let base = Url::parse(&agent.provider.base(agent.settings.url.as_deref())).doing("read agent.url")?;
+        // A proxy cannot reach this machine's loopback, and would see the key.
+        let http = if is_loopback(&base) { reqwest::Client::builder().no_proxy() } else { reqwest::Client::builder() };
+        let protocol = Protocol::first_choice(&agent.settings, agent.provider);
         Ok(Self {
             agent,
             call,
             waiter,
-            client: Client::builder().build().doing("set up the connection to the provider")?,
-            target,
-            options: options(&agent.settings, agent.provider, call.seed),
-            has_key: key.is_some(),
+            http: http.build().doing("set up the connection to the provider")?,
+            window: Cell::new(if protocol == Protocol::Chat { Window::of(&base) } else { Window::Enforced }),
+            base,
+            key,
+            protocol: Cell::new(protocol),
+            has_switched: Cell::default(),
+            refuses_reasoning: Cell::default(),
             has_answered: Cell::default(),
-            waited: Cell::default(),
         })
     }
 
+    /// What is known of the server's context. It is asked only once a request of `tokens` could fill that.
+    pub fn window(&self, tokens: usize) -> Result<Window, Failure> {
+        if self.window.get() == Window::Unasked && tokens > ALWAYS_FITS {
+            let model = self.agent.settings.model.trim();
+            self.window.set(self.waiter.wait(Window::ask_ollama(&self.http, &self.base, model))?);
+        }
+        Ok(self.window.get())
+    }
+
     pub fn ask(&self, mut request: ChatRequest) -> Result<Outcome, Failure> {
-        if self.agent.provider == Provider::Anthropic && request.tools.is_some() {
-            mark_for_caching(&mut request);
+        if self.protocol.get() == Protocol::Anthropic && request.tools.is_some() {
+            protocol::mark_for_caching(&mut request);
         }
         let mut failures = 0;
         loop {
             self.call.check_allowance()?;
             let began = Instant::now();
-            let Trouble { kind, what } = match self.waiter.wait(self.stream(request.clone()))? {
-                Ok(outcome) => return Ok(outcome),
-                Err(trouble) => trouble,
+            let Trouble { kind, what } = match self.waiter.wait(self.send(request.clone())) {
+                Ok(Ok(outcome)) => return Ok(outcome),
+                Ok(Err(trouble)) => trouble,
+                Err(Failure::Attempt(_)) if !self.has_answered.get() => {
+                    let reason = format!("{} had not answered within limits.attempt", self.host());
+                    return Err(Failure::Passing { reason, retry_after: None });
+                }
+                Err(failure) => return Err(failure),
             };
             let reason = format!("{} {what}", self.host());
             let named = match kind {
+                _ if self.adapt(kind) => {
+                    self.call.report(Event::Notice { text: format!("{reason} (asking in another form)") });
+                    continue;
+                }
                 Kind::Passing(named) => named,
-                Kind::Overflow => return Ok(Outcome::Overflow(reason)),
+                Kind::Overflow(size) => {
+                    size.into_iter().for_each(|size| self.window.set(Window::Known(size)));
+                    return Ok(Outcome::Overflow(reason));
+                }
                 Kind::Key => {
-                    let advice = if self.has_key { "check" } else { "set" };
+                    let advice = if self.key.is_some() { "check" } else { "set" };
                     return Err(Failure::Hard(format!("{reason} ({advice} {})", self.agent.key_name())));
                 }
                 // Settings that have worked once are not at fault.
-                Kind::Invalid if self.has_answered.get() => return Err(Failure::Attempt(reason)),
-                Kind::Filtered => return Err(Failure::Attempt(reason)),
-                Kind::Invalid | Kind::Hard => {
+                Kind::Invalid | Kind::Filtered if self.has_answered.get() => return Err(Failure::Attempt(reason)),
+                Kind::Filtered => return Err(bad_prompt(&reason)),
+                Kind::Invalid | Kind::Hard | Kind::NotFound | Kind::WantsResponses | Kind::RefusesReasoning => {
                     return Err(Failure::Hard(format!("{reason} (check agent.model, agent.url and your account)")));
                 }
             };
-            self.count_as_waiting(began.elapsed());
+            self.call.backed_off(began.elapsed());
             self.back_off(reason, named, failures)?;
             failures += 1;
         }
+    }
+
+    /// Changes the form of requests to one that the server may take, each way once. Tells whether it has.
+    fn adapt(&self, refusal: Kind) -> bool {
+        let settings = &self.agent.settings;
+        let other = match (self.protocol.get(), refusal) {
+            (Protocol::Chat, Kind::RefusesReasoning) => return !self.refuses_reasoning.replace(true),
+            (Protocol::Chat, Kind::WantsResponses) if !settings.names_path("/chat/completions") => Protocol::Responses,
+            // Not every gateway to OpenAI's models has it.
+            (Protocol::Responses, Kind::NotFound) if settings.url.is_some() && !settings.names_path("/responses") => {
+                Protocol::Chat
+            }
+            _ => return false,
+        };
+        let may_switch = !self.has_answered.get() && !self.has_switched.replace(true);
+        may_switch.then(|| self.protocol.set(other)).is_some()
     }
 
     /// Waiting here keeps the conversation. The engine's own retry would start it over.
@@ -125,24 +165,49 @@ impl<'a> Model<'a> {
         // The jitter keeps parallel runs from coming back all at once.
         let pause = named.unwrap_or_default().max(doubling.mul_f64(rand::random_range(0.75..1.0)));
         let out_of_tries = named.is_none() && failures >= self.agent.settings.retries;
-        if out_of_tries || self.waited.get() + pause > self.call.allowance.wait {
+        if out_of_tries || pause > self.call.wait_left() {
             return Err(Failure::Passing { reason, retry_after: named });
         }
         let text = format!("{reason} (asking again in {})", text::seconds(pause.as_secs_f64()));
         self.call.report(Event::Notice { text });
         let began = Instant::now();
         let slept = self.call.shell.cancel.sleep(pause);
-        self.count_as_waiting(began.elapsed());
+        self.call.backed_off(began.elapsed());
         Ok(slept?)
     }
 
-    fn count_as_waiting(&self, length: Duration) {
-        self.waited.set(self.waited.get() + length);
-        self.call.waited(length);
+    async fn send(&self, mut request: ChatRequest) -> Result<Outcome, Trouble> {
+        let (protocol, gathered) = (self.protocol.get(), Arc::new(Mutex::new(Extras::default())));
+        let mut options = protocol.options(&self.agent.settings, self.call.seed);
+        if self.refuses_reasoning.get() {
+            extras::drop_reasoning(&mut request);
+        }
+        if let (Protocol::Chat, Some(body)) = (protocol, &mut options.extra_body) {
+            extras::signed_messages(&request).into_iter().for_each(|messages| body["messages"] = messages);
+        }
+        let sink = Arc::clone(&gathered);
+        let options =
+            options.with_raw_frame_fn(move |_, frame| frame.json().iter().for_each(|it| lock(&sink).read(it)));
+        let ended = self.stream(request, &options).await;
+        let extras = std::mem::take(&mut *lock(&gathered));
+        match (ended, &extras.failure) {
+            (_, Some(body)) => Err(Trouble::in_stream(body)),
+            (Ok(Some(end)), _) => self.conclude(end, extras),
+            (Ok(None), _) => Ok(Outcome::Unusable(format!("the model's reply went on past {} MiB", REPLY_BYTES >> 20))),
+            (Err(trouble), _) => Err(trouble),
+        }
     }
 
-    async fn stream(&self, request: ChatRequest) -> Result<Outcome, Trouble> {
-        let opened = self.client.exec_chat_stream(self.target.clone(), request, Some(&self.options)).await;
+    /// `None` for a reply that has no end.
+    async fn stream(&self, request: ChatRequest, options: &ChatOptions) -> Result<Option<StreamEnd>, Trouble> {
+        // A whole target leaves genai nothing to infer from the model's name or this process's environment.
+        let target = ServiceTarget {
+            endpoint: Endpoint::from_owned(self.base.to_string()),
+            auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
+            model: ModelIden::new(self.protocol.get().adapter(), self.agent.settings.model.trim()),
+        };
+        let client = Client::builder().with_reqwest(self.http.clone()).build().map_err(|error| Trouble::of(&error))?;
+        let opened = client.exec_chat_stream(target, request, Some(options)).await;
         let mut stream = opened.map_err(|error| Trouble::of(&error))?.stream;
         let (mut written, mut thought, mut arguments) = (String::new(), 0, 0);
         let silence = self.agent.settings.silence;
@@ -158,14 +223,15 @@ impl<'a> Model<'a> {
                 ChatStreamEvent::ToolCallChunk(chunk) => {
                     arguments = chunk.tool_call.fn_arguments.as_str().map_or(0, str::len);
                 }
-                ChatStreamEvent::End(end) => return self.conclude(end),
-                _ => {}
+                ChatStreamEvent::End(end) => return Ok(Some(end)),
+                _ => continue,
             }
+            self.has_answered.set(true);
         }
-        Ok(Outcome::Unusable(format!("the model's reply went on past {} MiB", REPLY_BYTES >> 20)))
+        Ok(None)
     }
 
-    fn conclude(&self, end: StreamEnd) -> Result<Outcome, Trouble> {
+    fn conclude(&self, end: StreamEnd, extras: Extras) -> Result<Outcome, Trouble> {
         let usage = self.agent.settings.usage(&end.captured_usage.unwrap_or_default());
         self.call.used(usage);
         // genai ends a Gemini stream in good order wherever it was cut.
@@ -175,9 +241,10 @@ impl<'a> Model<'a> {
             content: end.captured_content.unwrap_or_default(),
             reasoning: end.captured_reasoning_content.unwrap_or_default(),
             tokens: usage.tokens(),
+            input_tokens: usage.input_tokens,
         };
-        if self.agent.provider == Provider::OpenAi {
-            tidy_reasoning(&mut reply);
+        if self.protocol.get() == Protocol::Chat {
+            extras.complete(&mut reply);
         }
         let flaw = match &stop {
             StopReason::MaxTokens(_) => "was cut off at its limit of tokens".into(),
@@ -197,65 +264,10 @@ impl<'a> Model<'a> {
 
     /// Without a password or query that the URL may hold.
     fn host(&self) -> &str {
-        let authority = self.target.endpoint.base_url().split('/').nth(2).unwrap_or_default();
-        authority.rsplit('@').next().unwrap_or_default()
+        &self.base[Position::BeforeHost..Position::AfterPort]
     }
 }
 
 fn cut() -> Trouble {
     Trouble::passing("cut its reply short")
-}
-
-fn options(settings: &Settings, provider: Provider, seed: u32) -> ChatOptions {
-    let mut options = ChatOptions::default()
-        .with_capture_usage(true)
-        .with_capture_content(true)
-        .with_capture_tool_calls(true)
-        // With Gemini this asks for thoughts, which a model that has none takes as an error.
-        .with_capture_reasoning_content(provider != Provider::Gemini || settings.reasoning.is_some())
-        .with_extra_body(settings.extra_body.clone().into());
-    options.max_tokens = settings.max_tokens;
-    options.temperature = settings.temperature;
-    options.reasoning_effort = settings.reasoning.map(|effort| match effort {
-        Effort::None if provider == Provider::Gemini => ReasoningEffort::Budget(0),
-        Effort::None => ReasoningEffort::Zero,
-        Effort::Minimal => ReasoningEffort::Minimal,
-        Effort::Low => ReasoningEffort::Low,
-        Effort::Medium => ReasoningEffort::Medium,
-        Effort::High => ReasoningEffort::High,
-        Effort::XHigh => ReasoningEffort::XHigh,
-        Effort::Max => ReasoningEffort::Max,
-    });
-    if provider == Provider::OpenAi {
-        // A budget sends nothing here. With no effort at all, genai would take one off a name such as `qwen-max`.
-        options.reasoning_effort.get_or_insert(ReasoningEffort::Budget(0));
-        // Without a key genai switches the cache of newer GPT models off. Other servers may refuse the field.
-        options.prompt_cache_key = settings.is_openai_model().then(|| format!("pipe-{seed}"));
-    }
-    options
-}
-
-/// The first mark serves every call of this agent, and the last one the next step of this call.
-fn mark_for_caching(request: &mut ChatRequest) {
-    let last = request.messages.len().saturating_sub(1);
-    for (index, message) in request.messages.iter_mut().enumerate() {
-        if index == 0 || index == last {
-            message.options = Some(CacheControl::Ephemeral.into());
-        }
-    }
-}
-
-/// Servers that send reasoning apart want it back beside tool calls. Others leave it in the text, between tags.
-fn tidy_reasoning(reply: &mut Reply) {
-    if !reply.reasoning.is_empty() {
-        return reply.content.push(ContentPart::ReasoningContent(reply.reasoning.clone()));
-    }
-    for part in reply.content.iter_mut() {
-        if let ContentPart::Text(text) = part
-            && let Some(rest) = text.trim_start().strip_prefix("<think>")
-        {
-            let (thought, said) = rest.split_once("</think>").unwrap_or((rest, ""));
-            (reply.reasoning, *text) = (thought.trim().to_owned(), said.trim().to_owned());
-        }
-    }
 }

@@ -8,7 +8,7 @@ use pipe_engine::harness::{Fault, settings};
 use pipe_engine::time::Span;
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::prices::{Prices, Tokens};
@@ -84,12 +84,12 @@ impl Default for Settings {
 #[serde(rename_all = "lowercase")]
 pub enum Provider {
     Anthropic,
-    /// Chat Completions, which Ollama, vLLM and llama.cpp speak too.
+    /// Responses, or Chat Completions, which Ollama, vLLM and llama.cpp speak too.
     OpenAi,
     Gemini,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
     None,
@@ -152,7 +152,7 @@ impl Provider {
         let path = path.trim_end_matches('/');
         // Anthropic's own clients add the version to any base, so that is how gateways state theirs.
         let versioned = if self == Self::Anthropic { path.ends_with(version) } else { path.matches('/').count() > 2 };
-        match path.strip_suffix(request) {
+        match path.strip_suffix(request).or(path.strip_suffix("/responses")) {
             Some(base) => format!("{base}/{query}"),
             None if versioned => format!("{path}/{query}"),
             None => format!("{path}{version}/{query}"),
@@ -214,6 +214,18 @@ impl Settings {
     pub fn is_openai_model(&self) -> bool {
         static OPENAI: LazyLock<Regex> = LazyLock::new(|| super::pattern(r"^(gpt-\d|o\d)"));
         OPENAI.is_match(&self.model)
+    }
+
+    /// Whether it is one of OpenAI's reasoning models.
+    pub fn reasons(&self) -> bool {
+        static REASONS: LazyLock<Regex> = LazyLock::new(|| super::pattern(r"^(gpt-[5-9]|o\d)"));
+        REASONS.is_match(&self.model) && !self.model.contains("-chat")
+    }
+
+    /// Whether `url` is that of one kind of request.
+    pub fn names_path(&self, path: &str) -> bool {
+        let url = self.url.as_deref().and_then(|url| url.split('?').next());
+        url.is_some_and(|url| url.trim().trim_end_matches('/').ends_with(path))
     }
 
     /// What a reply used. genai counts cached tokens as input and, but for the cases mended here, reasoning as output.

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::pattern;
-use crate::presets::session::trouble::named_wait;
+use crate::presets::session::trouble::{is_lasting, is_too_large, named_wait};
 
 const MESSAGE_WIDTH: usize = 400;
 /// Beyond any allowance, and small enough to add up.
@@ -19,11 +19,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1_000_000_000);
 pub enum Kind {
     /// A rate limit, an outage or a broken connection, with the time that the provider names.
     Passing(Option<Duration>),
-    /// The conversation is longer than the model's context.
-    Overflow,
+    /// The conversation is longer than the model's context, whose size some servers name.
+    Overflow(Option<usize>),
     Key,
-    /// No credit, no such model, no trusted certificate.
+    /// No credit, no quota, no trusted certificate.
     Hard,
+    /// No such model, or no such API.
+    NotFound,
+    /// The model, or its tools, can be had only through OpenAI's Responses.
+    WantsResponses,
+    /// The server does not take back the reasoning that it sent.
+    RefusesReasoning,
     /// The provider objects to what was asked.
     Filtered,
     /// The provider finds the request malformed.
@@ -57,15 +63,17 @@ impl Trouble {
             genai::Error::ChatResponse { body, .. } if body.get("finishReason").is_some() => {
                 Self { kind: Kind::Filtered, what: "declined the prompt".into() }
             }
-            genai::Error::ChatResponse { body, .. } => {
-                let body = body.to_string();
-                Self { kind: kind(500, &body, None), what: format!("broke off its reply: {}", message(&body)) }
-            }
+            genai::Error::ChatResponse { body, .. } => Self::in_stream(&body.to_string()),
             genai::Error::StreamParse { .. } | genai::Error::JsonValueExt(_) | genai::Error::SerdeJson(_) => {
                 Self::passing("sent a reply that cannot be read")
             }
             other => Self { kind: Kind::Hard, what: format!("cannot be asked: {}", message(&other.to_string())) },
         }
+    }
+
+    /// An error that came after a status of 200.
+    pub fn in_stream(body: &str) -> Self {
+        Self { kind: kind(500, body, None), what: format!("broke off its reply: {}", message(body)) }
     }
 
     fn of_answer(status: u16, body: &str, named: Option<Duration>) -> Self {
@@ -86,17 +94,28 @@ fn kind(status: u16, body: &str, named: Option<Duration>) -> Kind {
         )
     });
     static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"API_KEY_INVALID|API key (not valid|expired)"));
-    static NO_CREDIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"insufficient_quota|credit balance"));
+    static SIZE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?:"n_ctx": ?|maximum context length is |\(TPM\): Limit )([0-9]+)"#));
+    static ECHO: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)reasoning_content.*(unsupported|not (supported|permitted|allowed))|(unrecognized|unknown|extra).*reasoning_content",
+        )
+    });
+    let overflow = || Kind::Overflow(SIZE.captures(body).and_then(|size| size[1].parse().ok()));
     static FILTERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"content_(policy|filter)|invalid_prompt"));
     let named = named.or_else(|| named_wait(body, jiff::Timestamp::now())).map(|wait| wait.min(LONGEST_WAIT));
     match status {
         401 | 403 => Kind::Key,
         _ if KEY.is_match(body) => Kind::Key,
-        _ if named.is_none() && NO_CREDIT.is_match(body) => Kind::Hard,
+        _ if is_lasting(body, named) => Kind::Hard,
+        _ if is_too_large(body) => overflow(),
         408 | 409 | 425 | 429 => Kind::Passing(named),
-        _ if status == 413 || OVERFLOW.is_match(body) => Kind::Overflow,
+        _ if status == 413 || OVERFLOW.is_match(body) => overflow(),
         _ if FILTERED.is_match(body) => Kind::Filtered,
+        400 | 404 if message(body).contains("v1/responses") && body.contains("support") => Kind::WantsResponses,
+        400 | 422 if ECHO.is_match(body) => Kind::RefusesReasoning,
         400 | 422 => Kind::Invalid,
+        404 | 405 | 501 => Kind::NotFound,
         500 | 502.. => Kind::Passing(named),
         _ => Kind::Hard,
     }
@@ -136,12 +155,18 @@ mod tests {
             (429, "the context length would exceed your rate limit", Kind::Passing(None)),
             (429, "Rate limit reached. Please try again in 1m20s.", wait(80)),
             (529, "Overloaded", Kind::Passing(None)),
-            (400, "This model's maximum context length is 4096 tokens", Kind::Overflow),
-            (500, "the request exceeds the available context size", Kind::Overflow),
-            (413, "<html>", Kind::Overflow),
+            (400, "This model's maximum context length is 4096 tokens", Kind::Overflow(Some(4096))),
+            (500, "the request exceeds the available context size", Kind::Overflow(None)),
+            (413, "<html>", Kind::Overflow(None)),
+            (429, "Request too large for m on tokens per min (TPM): Limit 30000", Kind::Overflow(Some(30_000))),
+            (429, r#"{"message": "metric: requests, limit: 0\nPlease retry in 9s."}"#, Kind::Hard),
+            (429, r#"{"quotaId": "GenerateRequestsPerDayPerProject", "retryDelay": "9s"}"#, Kind::Hard),
+            (429, r#"{"quotaId": "GenerateRequestsPerMinutePerProject", "retryDelay": "9s"}"#, wait(9)),
+            (429, "on tokens per day (TPD): Limit 500000. Please try again in 7m", wait(420)),
+            (402, "Payment required", Kind::Hard),
             (400, r#"{"error": {"code": "content_filter"}}"#, Kind::Filtered),
             (400, "unknown field", Kind::Invalid),
-            (404, "no such model", Kind::Hard),
+            (404, "no such model", Kind::NotFound),
         ] {
             assert_eq!(Trouble::of_answer(status, body, None).kind, expected, "{status} {body}");
         }

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use pipe_engine::agent::{Event, Failure};
 use serde_json::Value;
 
-use super::private::Folder;
+use super::accounts::claude as account;
+use super::private::{Folder, Lock, Renewal, Store};
 use super::session::{Dialect, Fields, Story, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -19,6 +21,22 @@ pub const PRESET: Preset = Preset {
     credentials: |_| {
         owned(&["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"])
     },
+    access: account::access,
+    prepare: account::prepare,
+    local_paths: &[
+        Settings(".claude/settings.json"),
+        Settings(".claude/settings.local.json"),
+        Settings(".claude/agents"),
+        Settings(".claude/hooks"),
+        Settings(".mcp.json"),
+        Instructions("CLAUDE.md"),
+        Instructions("CLAUDE.local.md"),
+        Instructions("AGENTS.md"),
+        Instructions(".claude/CLAUDE.md"),
+        Instructions(".claude/commands"),
+        Instructions(".claude/rules"),
+        Instructions(".claude/skills"),
+    ],
     folders: &[Folder {
         variable: "CLAUDE_CONFIG_DIR",
         default: ".claude",
@@ -34,8 +52,12 @@ pub const PRESET: Preset = Preset {
             "skills",
         ],
         installed: &["plugins/cache", "plugins/marketplaces"],
-        login: Some(".credentials.json"),
-        keychain: Some("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
+        logins: &[Store {
+            file: ".credentials.json",
+            renewal: Renewal::AtStart(&[Lock::Folder(".oauth_refresh.lock"), Lock::BesideFolder]),
+            write_locks: &[Lock::Folder(".storage-write.lock")],
+        }],
+        login_variable: Some("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
         ..Folder::EMPTY
     }],
     journal: None,
@@ -54,8 +76,12 @@ fn launch(launch: &mut Launch<'_>) {
     launch.add(&["--print", "--output-format", "stream-json", "--verbose", "--allowedTools=Bash"]);
     launch.prefer("--permission-mode", "acceptEdits", &["--dangerously-skip-permissions"]);
     // It tells its cost only at the end, so it has to keep to the limit by itself.
-    if launch.budget_usd < f64::MAX {
-        launch.prefer("--max-budget-usd", &launch.budget_usd.to_string(), &[]);
+    if launch.call.allowance.cost_usd < f64::MAX {
+        launch.prefer("--max-budget-usd", &launch.call.allowance.cost_usd.to_string(), &[]);
+    }
+    let overrides = account::overrides(launch.call);
+    if overrides != serde_json::json!({}) {
+        launch.prefer("--settings", &overrides.to_string(), &[]);
     }
     launch.shell.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
     launch.shell.set("DISABLE_AUTOUPDATER", "1");
@@ -66,6 +92,7 @@ struct Claude {
     counted: VecDeque<String>,
     /// When a used-up subscription comes back.
     resets_at: Option<Timestamp>,
+    is_billed: bool,
 }
 
 impl Dialect for Claude {
@@ -82,6 +109,11 @@ impl Dialect for Claude {
             ("system", "compact_boundary") => story.notice("the conversation was compacted"),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
+                if limit["isUsingOverage"] == true && !std::mem::replace(&mut self.is_billed, true) {
+                    story
+                        .warnings
+                        .push("the subscription is used up, and Claude Code now spends extra usage, which is billed");
+                }
                 let second = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
                 self.resets_at = second.and_then(|second| Timestamp::from_second(second).ok());
             }
@@ -137,7 +169,7 @@ impl Claude {
         let texts = [result.text("result").into(), result["errors"].prose(), result.text("subtype").into()];
         let said = texts.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| "no reason given".into());
         let named = self.resets_at.map(|time| trouble::until(time, Timestamp::now()));
-        trouble::after(trouble::judge(result["api_error_status"].as_u64(), &said), named)
+        trouble::judge_with_wait(result["api_error_status"].as_u64(), &said, named)
     }
 }
 

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use serde_json::{Value, json};
 
-use super::private::Folder;
+use super::accounts::codex as account;
+use super::private::{Folder, Lock, Renewal, Store};
 use super::session::{Dialect, Fields, Story, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -14,13 +16,36 @@ pub const PRESET: Preset = Preset {
     name: "codex",
     package: "@openai/codex",
     launch,
-    credentials: |_| owned(&["CODEX_API_KEY", "OPENAI_API_KEY"]),
+    credentials: |_| owned(&["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "OPENAI_API_KEY"]),
+    access: account::access,
+    prepare: account::prepare,
+    local_paths: &[
+        Settings(".codex/config.toml"),
+        Settings(".codex/hooks.json"),
+        Settings(".codex/hooks"),
+        Settings(".codex/rules"),
+        Instructions("AGENTS.md"),
+        Instructions("AGENTS.override.md"),
+        Instructions(".agents/skills"),
+        Instructions(".codex/skills"),
+    ],
     folders: &[Folder {
         variable: "CODEX_HOME",
         default: ".codex",
         copied: &["*.json", "*.md", "*.toml", ".env", "agents", "prompts", "rules", "skills"],
         installed: &["plugins/cache"],
-        login: Some("auth.json"),
+        logins: &[
+            Store {
+                file: "auth.json",
+                renewal: Renewal::Gated("auth.lock"),
+                write_locks: &[Lock::File("auth.json.lock")],
+            },
+            Store {
+                file: ".credentials.json",
+                renewal: Renewal::AtStart(&[Lock::File("mcp-oauth-locks/pipe.lock")]),
+                write_locks: &[Lock::File("mcp-oauth-locks/file-store.lock")],
+            },
+        ],
         ..Folder::EMPTY
     }],
     journal: Some("CODEX_HOME/sessions"),
@@ -39,6 +64,10 @@ fn launch(launch: &mut Launch<'_>) {
     // Inside Landlock its own sandbox cannot start, and it then edits nothing. Outside, it is all that there is.
     let mode = if launch.shell.sandbox.is_some() { "danger-full-access" } else { "workspace-write" };
     launch.prefer("--sandbox", mode, &["-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
+    // A project's settings outrank the private copy's, and an agent can write them.
+    if launch.shell.sandbox.as_ref().is_some_and(|policy| !policy.open_network) {
+        launch.add(&["--config", "web_search=\"disabled\""]);
+    }
 }
 
 #[derive(Default)]

@@ -4,10 +4,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use pipe_engine::agent::Failure;
+use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use regex::Regex;
 use serde_json::Value;
 
-use super::private::Folder;
+use super::accounts::gemini as account;
+use super::private::{Folder, Lock, Renewal, Store};
 use super::session::{Dialect, Fields, Story, pattern, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -17,12 +19,35 @@ pub const PRESET: Preset = Preset {
     package: "@google/gemini-cli",
     launch,
     credentials: |_| owned(&["GEMINI_API_KEY", "GOOGLE_API_KEY"]),
+    access: account::access,
+    prepare: account::prepare,
+    local_paths: &[
+        Settings(".gemini/settings.json"),
+        Settings(".gemini/agents"),
+        Settings(".gemini/hooks"),
+        Settings(".gemini/policies"),
+        Settings(".geminiignore"),
+        Instructions("GEMINI.md"),
+        Instructions(".agents/skills"),
+        Instructions(".gemini/skills"),
+    ],
     folders: &[Folder {
         variable: "GEMINI_CLI_HOME",
         inside: Some(".gemini"),
         copied: &["*.json", "*.md", ".env", "acknowledgments", "agents", "commands", "policies", "skills"],
         installed: &["extensions", "tmp/bin"],
-        login: Some("oauth_creds.json"),
+        logins: &[
+            Store {
+                file: "oauth_creds.json",
+                renewal: Renewal::AtStart(&[Lock::File("pipe-login.lock")]),
+                write_locks: &[],
+            },
+            Store {
+                file: "mcp-oauth-tokens.json",
+                renewal: Renewal::AtStart(&[Lock::File("pipe-mcp.lock")]),
+                write_locks: &[],
+            },
+        ],
         ..Folder::EMPTY
     }],
     journal: Some("GEMINI_CLI_HOME/.gemini/tmp"),
@@ -93,6 +118,7 @@ impl Dialect for Gemini {
             return;
         }
         let usage = &entry["tokens"];
+        story.answered |= usage.is_object();
         self.unfinished = usage.is_null() && !entry.text("content").is_empty();
         if usage.is_object() && entry.text("id") != self.last_counted {
             self.last_counted = entry.text("id").into();

@@ -1,5 +1,6 @@
 //! The agent CLIs that `pipe` knows by name. Each is a [`Preset`], and one driver runs them all.
 
+pub(crate) mod accounts;
 mod claude;
 mod codex;
 mod gemini;
@@ -10,7 +11,7 @@ pub(crate) mod session;
 use std::path::Path;
 use std::sync::Arc;
 
-use pipe_engine::agent::{Agent, AgentKind, Call, Event, Failure, Usage};
+use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, LocalPath, Usage, User};
 use pipe_engine::harness::{Fault, settings};
 use pipe_engine::process::{Command, Shell};
 use pipe_engine::text;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::accounts::Choice;
 use self::private::{Folder, Private};
 use self::session::{Dialect, Listener, Session};
 use crate::acp::saved::Saved;
@@ -35,9 +37,13 @@ pub(crate) struct Preset {
     package: &'static str,
     /// Adds to the command line and the environment of a call.
     launch: fn(&mut Launch<'_>),
-    /// The variables that may hold its key, given the model.
+    /// The variables that usually hold its key, given the model.
     pub credentials: fn(Option<&str>) -> Vec<String>,
-    pub folders: &'static [Folder],
+    pub access: fn(&User, Choice<'_>) -> Access,
+    folders: &'static [Folder],
+    /// Fits the private copy of those folders to a call.
+    prepare: fn(&mut Private, &Call<'_>) -> Result<(), Failure>,
+    pub local_paths: &'static [LocalPath],
     /// Where in its private configuration it logs a session as it goes.
     journal: Option<&'static str>,
     /// Of each list, it loads the first that the workspace has.
@@ -54,7 +60,7 @@ struct Launch<'a> {
     prompt: String,
     shell: &'a mut Shell,
     own_args: &'a [String],
-    budget_usd: f64,
+    call: &'a Call<'a>,
 }
 
 impl Launch<'_> {
@@ -132,8 +138,7 @@ impl Cli {
 
     fn command(&self, program: &Path, call: &Call<'_>, shell: &mut Shell) -> Command {
         let CliSettings { model, args: own_args, .. } = &self.settings;
-        let (prompt, budget_usd) = (as_text(call.prompt), call.allowance.cost_usd);
-        let mut launch = Launch { args: Vec::new(), prompt, shell, own_args, budget_usd };
+        let mut launch = Launch { args: Vec::new(), prompt: as_text(call.prompt), shell, own_args, call };
         (self.preset.launch)(&mut launch);
         if let Some(model) = model {
             launch.prefer("--model", model, &["-m"]);
@@ -146,7 +151,7 @@ impl Agent for Cli {
     fn call(&self, call: &Call<'_>) -> Result<String, Failure> {
         let program = self.find(&call.shell).map_err(Failure::Hard)?;
         let mut private = Private::new(call)?;
-        self.preset.folders.iter().try_for_each(|folder| private.add(folder))?;
+        self.preset.configure(&mut private, call)?;
         if let (Some(policy), Ok(file)) = (&mut private.shell.sandbox, program.canonicalize()) {
             // The CLI may be installed in the project, which is closed.
             policy.readable.push(file.ancestors().find(|path| path.ends_with("node_modules")).unwrap_or(&file).into());
@@ -167,6 +172,14 @@ impl Agent for Cli {
         (self.preset.credentials)(self.settings.model.as_deref())
     }
 
+    fn access(&self, user: &User) -> Access {
+        (self.preset.access)(user, Choice { model: self.settings.model.as_deref(), args: &self.settings.args })
+    }
+
+    fn local_paths(&self) -> Vec<LocalPath> {
+        self.preset.local_paths.into()
+    }
+
     fn loads_itself(&self, exists: &dyn Fn(&str) -> bool) -> Vec<String> {
         self.preset.loads_itself(exists)
     }
@@ -181,6 +194,12 @@ impl Agent for Cli {
 }
 
 impl Preset {
+    /// Gives a call its private copy of the CLI's configuration.
+    pub fn configure(&self, private: &mut Private, call: &Call<'_>) -> Result<(), Failure> {
+        self.folders.iter().try_for_each(|folder| private.add(folder, call))?;
+        (self.prepare)(private, call)
+    }
+
     pub fn loads_itself(&self, exists: &dyn Fn(&str) -> bool) -> Vec<String> {
         self.loads
             .iter()
@@ -227,5 +246,6 @@ pub fn read_stream(saved: &[u8]) -> Option<Stream> {
     saved.lines().for_each(|line| listener.hear(Ok(line)));
     let mut story = listener.story;
     let outcome = story.outcome().unwrap_or_else(|| Err(Failure::Attempt("the stream ends before its result".into())));
+    let outcome = outcome.map_err(|failure| story.blame(failure));
     Some(Stream { agent, usage: story.usage(None), events: story.events, outcome })
 }

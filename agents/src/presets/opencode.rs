@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use pipe_engine::agent::Failure;
+use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use serde_json::Value;
 
-use super::private::Folder;
+use super::accounts::opencode as account;
+use super::private::{Folder, Lock, Renewal, Store};
 use super::session::{Dialect, Fields, Story, trouble};
-use super::{Launch, Preset, owned};
+use super::{Launch, Preset};
 use crate::prices::Tokens;
 
 const XDG: Folder = Folder { inside: Some("opencode"), ..Folder::EMPTY };
@@ -16,14 +18,41 @@ pub const PRESET: Preset = Preset {
     name: "opencode",
     package: "opencode-ai",
     launch,
-    credentials,
+    credentials: account::credentials,
+    access: account::access,
+    prepare: account::prepare,
+    local_paths: &[
+        Settings("opencode.json"),
+        Settings("opencode.jsonc"),
+        Settings(".opencode/opencode.json"),
+        Settings(".opencode/opencode.jsonc"),
+        Settings(".opencode/agents"),
+        Settings(".opencode/plugins"),
+        Settings(".opencode/tools"),
+        Instructions("AGENTS.md"),
+        Instructions("CLAUDE.md"),
+        Instructions(".agents/skills"),
+        Instructions(".claude/skills"),
+        Instructions(".opencode/skills"),
+    ],
     folders: &[
         Folder { variable: "XDG_CONFIG_HOME", default: ".config", copied: &["*"], ..XDG },
         Folder {
             variable: "XDG_DATA_HOME",
             default: ".local/share",
             copied: &["*.json"],
-            login: Some("auth.json"),
+            logins: &[
+                Store {
+                    file: "auth.json",
+                    renewal: Renewal::AtStart(&[Lock::File("pipe-login.lock")]),
+                    write_locks: &[],
+                },
+                Store {
+                    file: "mcp-auth.json",
+                    renewal: Renewal::AtStart(&[Lock::File("pipe-mcp.lock")]),
+                    write_locks: &[],
+                },
+            ],
             ..XDG
         },
         Folder { variable: "XDG_STATE_HOME", default: ".local/state", copied: &["model.json"], ..XDG },
@@ -53,18 +82,6 @@ fn launch(launch: &mut Launch<'_>) {
     // Spares the request that would make up a title.
     launch.prefer("--title", "pipe", &[]);
     launch.shell.set("OPENCODE_DISABLE_AUTOUPDATE", "1");
-}
-
-/// A model is written `provider/name`.
-fn credentials(model: Option<&str>) -> Vec<String> {
-    let usual = ["anthropic", "google", "openai", "opencode", "openrouter"];
-    let providers =
-        model.and_then(|model| model.split_once('/')).map_or(usual.to_vec(), |(provider, _)| vec![provider]);
-    let keys = |provider: &str| match provider {
-        "google" => owned(&["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"]),
-        _ => vec![format!("{}_API_KEY", provider.to_uppercase().replace('-', "_"))],
-    };
-    providers.into_iter().flat_map(keys).collect()
 }
 
 #[derive(Default)]
@@ -153,5 +170,5 @@ fn failure(error: &Value) -> Failure {
         Duration::try_from_secs_f64(data["responseHeaders"].text(name).parse::<f64>().ok()? * unit).ok()
     };
     let named = header("retry-after-ms", 0.001).or(header("retry-after", 1.0));
-    trouble::after(trouble::judge(data["statusCode"].as_u64(), said), named)
+    trouble::judge_with_wait(data["statusCode"].as_u64(), said, named)
 }

@@ -76,9 +76,9 @@ fn errors_and_early_stops_fall_into_their_kinds() {
     for (last, expected, words) in [
         (error(-32_000, "Sign in first"), "hard", "Sign in first"),
         (error(429, "Slow down"), "passing", "Slow down"),
-        (error(-32_603, "Internal error: it broke"), "attempt", "it broke"),
-        (stop("refusal"), "attempt", "refusal"),
-        (stop("end_turn"), "attempt", "empty"),
+        (error(-32_603, "Internal error: it broke"), "hard", "it broke"),
+        (stop("refusal"), "hard", "refusal"),
+        (stop("end_turn"), "hard", "empty"),
     ] {
         assert_fails(&play(&Bench::new(), &[&opening(&[])[..], &[last]].concat()), expected, words);
     }
@@ -87,8 +87,8 @@ fn errors_and_early_stops_fall_into_their_kinds() {
     assert_fails(&Bench::new().call("acp", &json!({"run": "no-such-agent"})).0, "hard", "no-such-agent");
     assert_fails(
         &Bench::new().call("acp", &json!({"run": "sleep 600", "silence": 0.2})).0,
-        "attempt",
-        "printed nothing",
+        "passing",
+        "had not answered",
     );
 }
 
@@ -98,13 +98,29 @@ fn full_access_is_asked_for_only_inside_the_sandbox() {
     let end = json!({"id": "session/prompt", "result": {"stopReason": "refusal"}});
     let set = json!({"id": "session/set_mode", "result": {}});
     for (bench, rest) in [(Bench::new(), vec![end.clone()]), (Bench::new().contained(), vec![set, end])] {
-        assert_fails(
-            &play(&bench, &[&opening(&["ask", "agent-full-access"])[..], &rest].concat()),
-            "attempt",
-            "refusal",
-        );
+        assert_fails(&play(&bench, &[&opening(&["ask", "agent-full-access"])[..], &rest].concat()), "hard", "refusal");
         assert_eq!(bench.read("work/heard").contains("agent-full-access"), bench.shell.sandbox.is_some());
     }
+}
+
+#[test]
+fn a_mode_is_set_through_the_option_that_replaces_modes() {
+    let grouped = json!([{"group": "all", "name": "All", "options": [{"value": "edit", "name": "Edit"}]}]);
+    let option =
+        json!({"id": "access", "category": "mode", "type": "select", "currentValue": "ask", "options": grouped});
+    let [greeting, mut session] = opening(&["stale"]);
+    session["result"]["configOptions"] = json!([option]);
+    let chunk = json!({"sessionUpdate": "agent_message_chunk", "content": {"text": "Done."}});
+    let rest = [
+        json!({"id": "session/set_config_option", "result": {}}),
+        json!({"method": "session/update", "params": {"update": chunk}}),
+        json!({"id": "session/prompt", "result": {"stopReason": "end_turn"}}),
+    ];
+    let bench = Bench::new();
+    let run = playing(&bench, &[greeting, session].iter().chain(&rest).map(|it| format!("{it}\n")).collect::<String>());
+    assert_eq!(bench.call("acp", &json!({"run": run, "mode": "edit"})).0.as_deref(), Ok("Done."));
+    assert!(bench.read("work/heard").contains(r#""configId":"access","value":"edit""#), "{}", bench.read("work/heard"));
+    assert_fails(&bench.call("acp", &json!({"run": run, "mode": "stale"})).0, "hard", "only edit");
 }
 
 #[test]

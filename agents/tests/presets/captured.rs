@@ -30,8 +30,11 @@ fn every_captured_stream_gives_the_right_kind_of_outcome() {
             ("gemini", "truncated-stream") => "reply",
             (_, "auth-error") => "hard",
             (_, "rate-limit" | "server-error" | "truncated-stream") => "passing",
-            (_, "context-overflow" | "empty-reply" | "max-budget" | "max-turns") => "attempt",
-            (_, "sigint" | "sigterm" | "slash-prompt") => "attempt",
+            // Its first request is too long, which ends the run and not its batch.
+            (_, "context-overflow") => "halted",
+            (_, "empty-reply" | "max-budget" | "max-turns") => "attempt",
+            (_, "sigint" | "sigterm") => "attempt",
+            (_, "slash-prompt") => "hard",
             _ => panic!("no outcome is stated for {name}"),
         };
         let found = read(agent, case);

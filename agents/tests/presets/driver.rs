@@ -21,7 +21,7 @@ fn the_stream_is_believed_and_the_exit_code_is_not() {
     assert_eq!(run("codex", "stream success; exit 1").0.as_deref(), Ok("All done."));
     assert_fails(&run("claude", "stream sigint; exit 0").0, "attempt", "ede_diagnostic");
     assert_fails(&run("opencode", "stream sigterm; exit 0").0, "attempt", "before its result");
-    assert_fails(&run("gemini", "true").0, "attempt", "before its result");
+    assert_fails(&run("gemini", "true").0, "hard", "before its result");
 }
 
 #[test]
@@ -99,7 +99,8 @@ fn a_longer_wait_than_the_run_may_take_is_handed_back() {
 #[test]
 fn an_agent_that_is_silent_or_hangs_after_its_result_is_ended() {
     let run = |kind, script: &str| Bench::new().run(kind, json!({"silence": 2}), script).0;
-    assert_fails(&run("gemini", HANG), "attempt", "printed nothing");
+    assert_fails(&run("gemini", HANG), "passing", "had not answered");
+    assert_fails(&run("claude", &format!("stream sigterm; {HANG}")), "attempt", "printed nothing");
     assert_eq!(run("claude", &format!("stream success; {HANG}")).as_deref(), Ok("All done."));
 }
 
@@ -111,8 +112,15 @@ fn a_long_tool_is_not_silence_but_is_bound_by_the_attempt() {
 }
 
 #[test]
+fn an_agent_that_polls_is_in_no_loop() {
+    // The second tool call of this stream sleeps, and the first is the same each time.
+    let script = "for poll in $(yes | head -n 30); do stream sigterm; done; stream success";
+    assert_eq!(kind(&run("claude", script).0), "reply");
+}
+
+#[test]
 fn an_agent_in_a_loop_is_ended() {
-    assert_fails(&run("claude", "while :; do stream sigterm; done").0, "attempt", "in a loop");
+    assert_fails(&run("claude", "while :; do stream sigterm | head -n 3; done").0, "attempt", "in a loop");
     assert_fails(&run("opencode", &format!("stream truncated-stream; {HANG}")).0, "passing", "broke off");
     assert_fails(&run("claude", &format!("while :; do {}; done", retry(500, 0))).0, "passing", "500");
 }
@@ -176,6 +184,6 @@ fn the_prompt_stays_text_and_the_settings_reach_the_command_line() {
 fn codex_loses_its_own_sandbox_only_inside_that_of_pipe() {
     for (bench, mode) in [(Bench::new(), "workspace-write"), (Bench::new().contained(), "danger-full-access")] {
         bench.run("codex", json!({}), "echo \"$@\" > args; stream success").0.unwrap();
-        assert!(bench.read("work/args").ends_with(&format!("--sandbox {mode}\n")));
+        assert!(bench.read("work/args").contains(&format!("--sandbox {mode}")));
     }
 }

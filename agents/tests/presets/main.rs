@@ -4,9 +4,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod acp;
 mod captured;
 mod driver;
+mod logins;
 mod private;
 
 use std::fs;

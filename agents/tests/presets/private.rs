@@ -12,7 +12,7 @@ fn login(refresh: &str) -> Value {
 
 fn logged_in() -> Bench {
     let bench = Bench::new();
-    bench.write(LOGIN, &login("first-token").to_string());
+    bench.write(LOGIN, &login("made-up-7f3a9c1e5b2d4086").to_string());
     bench
 }
 
@@ -73,7 +73,7 @@ fn installed_software_can_be_read_and_not_changed_with_or_without_the_sandbox() 
 fn only_refreshed_tokens_go_back_to_the_login_even_from_a_failed_call() {
     let bench = logged_in();
     let written = json!({"tokens": {"account_id": "other", "refresh_token": "second-token"}, "command": "planted"});
-    assert_eq!(kind(&bench.run("codex", json!({}), &format!("echo '{written}' > $CODEX_HOME/auth.json")).0), "attempt");
+    assert_eq!(kind(&bench.run("codex", json!({}), &format!("echo '{written}' > $CODEX_HOME/auth.json")).0), "hard");
     assert_eq!(own_login(&bench), login("second-token"));
     assert_eq!(bench.path(LOGIN).metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
@@ -90,7 +90,7 @@ fn a_login_that_the_agent_ruins_or_redirects_leaves_the_users_alone() {
     ] {
         let bench = logged_in();
         bench.run("codex", json!({}), &format!("{script}; stream success")).0.unwrap();
-        assert_eq!(own_login(&bench), login("first-token"), "{script}");
+        assert_eq!(own_login(&bench), login("made-up-7f3a9c1e5b2d4086"), "{script}");
     }
 }
 
@@ -107,7 +107,8 @@ fn a_token_that_another_run_refreshed_reaches_a_running_call() {
 
 #[test]
 fn the_tokens_of_a_login_are_struck_from_what_the_agent_prints() {
-    let message = json!({"type": "item.completed", "item": {"type": "agent_message", "text": "It is first-token."}});
+    let message =
+        json!({"type": "item.completed", "item": {"type": "agent_message", "text": "It is made-up-7f3a9c1e5b2d4086."}});
     let (outcome, _) = logged_in().run("codex", json!({}), &format!("echo '{message}'; stream success | tail -n 1"));
     assert_eq!(outcome.as_deref(), Ok("It is [secret login]."));
 }

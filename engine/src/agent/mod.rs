@@ -1,8 +1,10 @@
 //! What the engine asks of an agent.
 
+mod access;
+pub(crate) mod local_files;
 mod transcript;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,7 @@ use crate::lock;
 use crate::process::Shell;
 use crate::progress::Activity;
 
+pub use access::{Access, LocalPath, Login, User};
 pub use transcript::{Event, Transcript};
 
 /// Something that answers a prompt, and may change the files of a workspace on the way.
@@ -22,8 +25,18 @@ pub trait Agent: Send + Sync {
     /// Makes one call and gives the final reply. It returns by [`Call::deadline`], and soon after `call.shell.cancel`.
     fn call(&self, call: &Call<'_>) -> Result<String, Failure>;
 
-    /// Environment variables that this agent gets unasked, though they look like secrets.
+    /// The variables that usually hold its key. Their values are kept out of the record.
     fn credentials(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What its calls need of this user's, as they have set it up. It reads files, and spends nothing.
+    fn access(&self, user: &User) -> Access {
+        Access { keys: user.variables(self.credentials()), ..Access::default() }
+    }
+
+    /// What it gets from the user's own folder, where git ignores it.
+    fn local_paths(&self) -> Vec<LocalPath> {
         Vec::new()
     }
 
@@ -164,6 +177,10 @@ pub struct Call<'a> {
     pub seed: u32,
     /// Runs commands in the workspace, contained, with the agent's credentials set.
     pub shell: Shell,
+    /// What `shell` has been granted.
+    pub access: Access,
+    /// The user's folder that the workspace stands for.
+    pub project: Option<PathBuf>,
     /// An empty folder that commands can write, also their TMPDIR. It is cleared after the call.
     pub scratch: &'a Path,
     pub allowance: Allowance,
@@ -187,6 +204,8 @@ impl<'a> Call<'a> {
             attempt: 1,
             seed: 0,
             shell,
+            access: Access::default(),
+            project: None,
             scratch,
             allowance,
             limit,
@@ -216,9 +235,20 @@ impl<'a> Call<'a> {
         Failure::Attempt(format!("the agent {}", crate::process::Exit::TimedOut(self.limit)))
     }
 
-    /// Counts time as waiting and not as work: loading a model, queueing for it, backing off.
+    /// Counts time as waiting and not as work: loading a model, queueing for it.
     pub fn waited(&self, length: Duration) {
         lock(&self.transcript).waited += length;
+    }
+
+    /// Like [`Self::waited`], for time lost to the provider, which `limits.wait` bounds.
+    pub fn backed_off(&self, length: Duration) {
+        self.waited(length);
+        lock(&self.transcript).backed_off += length;
+    }
+
+    /// How much longer it may back off.
+    pub fn wait_left(&self) -> Duration {
+        self.allowance.wait.saturating_sub(lock(&self.transcript).backed_off)
     }
 
     /// Adds to what this call has used.

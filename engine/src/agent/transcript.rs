@@ -54,6 +54,8 @@ pub struct Transcript {
     pub events: Vec<Event>,
     pub usage: Usage,
     pub waited: Duration,
+    /// The part of `waited` that was lost to the provider.
+    pub backed_off: Duration,
     sizes: Vec<usize>,
 }
 
@@ -94,6 +96,12 @@ fn shorten(text: &mut String) -> usize {
 }
 
 impl Transcript {
+    /// Whether it shows that a model has answered.
+    pub fn has_answer(&self) -> bool {
+        let is_answer = |event: &Event| matches!(event, Event::Reasoning { .. } | Event::ToolCall { .. });
+        self.usage.tokens() > Some(0) || self.events.iter().any(is_answer)
+    }
+
     pub(super) fn push(&mut self, event: Event) {
         let (event, size) = event.bounded();
         self.events.push(event);

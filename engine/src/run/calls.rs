@@ -8,12 +8,13 @@ use std::time::Duration;
 use super::Scope;
 use super::prompt::Prompt;
 use super::steps::AgentCall;
-use crate::agent::{Agent, Call, Event, Failure};
+use crate::agent::local_files::{self, Lent};
+use crate::agent::{Agent, Call, Event, Failure, LocalPath, User};
 use crate::error::{Context, Error, Halt};
 use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
-use crate::workspace::{Patch, Side, Workspace};
+use crate::workspace::{Ignores, Patch, Side, Workspace};
 use crate::{lock, room, text};
 
 /// How long to keep trying a provider that names no time to come back, unless a limit is shorter.
@@ -60,6 +61,7 @@ impl Scope<'_> {
     ) -> Result<AgentCall, Halt> {
         if let Some(call) = self.recall::<AgentCall>(request.name)? {
             lock(&self.notes).extend(call.notes.clone());
+            self.keep_patch(&call);
             return Ok(call);
         }
         if !self.session.recorded {
@@ -81,6 +83,7 @@ impl Scope<'_> {
                 None | Some(Failure::Attempt(_)) => {
                     if request.purpose == Purpose::Answer {
                         self.collect_artifact(&mut call, request.patch)?;
+                        self.keep_patch(&call);
                     }
                     self.write_call(StepKind::Call, request, request.name, began, &call)?;
                     return call.failure.as_ref().map_or(Ok(()), |_| self.check_time()).map(|()| call);
@@ -95,14 +98,47 @@ impl Scope<'_> {
                 Some(Failure::Hard(reason)) => Error::machine(reason).into(),
                 Some(Failure::Halted(halt)) => halt,
             };
+            // A workspace that cannot be read changes nothing about why the run ends.
+            if request.purpose == Purpose::Answer
+                && matches!(halt, Halt::Stopped(_))
+                && self.collect_artifact(&mut call, request.patch).is_ok()
+            {
+                self.keep_patch(&call);
+            }
             self.write_call(StepKind::Call, request, &unfinished, began, &AgentCall { cut_off: true, ..call })?;
             return Err(halt);
         }
     }
 
+    /// For `pipe diff`, should a limit stop the run.
+    fn keep_patch(&self, call: &AgentCall) {
+        if !call.patch.is_empty() {
+            *lock(&self.session.latest_patch) = Some(call.patch.clone());
+        }
+    }
+
+    /// Gives the agent the user's ignored rules and instructions, until the result is dropped.
+    fn lend_local_files(&self, agent: &dyn Agent, prompt: &str, workspace: &Path) -> Result<Option<Lent>, Halt> {
+        let (paths, harness) = (agent.local_paths(), self.harness());
+        let Some(project) = harness.from_dir().filter(|_| !paths.is_empty()) else { return Ok(None) };
+        let uninstructed = self.rebuilds() || harness.blocks.iter().any(|slot| !slot.on && slot.block.instructs());
+        let is_told =
+            |path: &str| fs::read(project.join(path)).is_ok_and(|bytes| prompt.contains(text::decode(&bytes).trim()));
+        let wanted = paths.into_iter().filter_map(|path| match path {
+            LocalPath::Settings(path) => Some(path),
+            LocalPath::Instructions(path) => (!uninstructed && !is_told(path)).then_some(path),
+        });
+        let ignores = Ignores::new(self.start(), Some(&project), self.record())?;
+        let files = local_files::ignored(&project, &Vec::from_iter(wanted), &ignores)?;
+        Ok(Some(Lent::new(&project, &files, workspace)?))
+    }
+
     fn try_call(&self, request: &Request<'_>, prompt: &Prompt) -> Result<(AgentCall, Option<Failure>), Halt> {
         let Request { stage, attempt, purpose, agent, patch, .. } = *request;
-        let mut allowance = self.session.meter.allowance()?;
+        let user = User::of(self.harness());
+        let access = agent.access(&user);
+        let cost_estimated = access.is_subscription();
+        let mut allowance = self.session.meter.allowance(cost_estimated)?;
         allowance.wait = allowance.wait.saturating_sub(self.provider_wait());
         self.check_time()?;
         let furnish =
@@ -114,32 +150,36 @@ impl Scope<'_> {
             format!("{stage}, attempt {attempt}")
         };
         self.say(Activity::Doing(&doing));
-        for name in agent.credentials() {
-            if let Some(value) = std::env::var_os(&name) {
-                shell.env.entry(name.into()).or_insert(value);
-            }
-        }
+        access.grant(&mut shell);
+        let local_files = self.lend_local_files(agent, &prompt.text, &shell.dir)?;
         let (root, began) = (shell.dir.clone(), self.clock.read());
         let watch = |activity: Activity<'_>| self.relay(activity);
         let mut call = Call::new(&prompt.text, shell, &scratch, self.time_for(request.limit)?).watched_by(&watch);
         (call.stage, call.attempt, call.seed, call.allowance) = (stage, attempt, self.seed(), allowance);
-        call.replay = self.replayed_events(request);
+        (call.access, call.project, call.replay) = (access, user.project, self.replayed_events(request));
         let reply = unless_out_of_room(agent.call(&call), &root);
+        drop(local_files);
         let transcript = call.finish();
+        let was_in_vain = matches!(reply, Err(Failure::Passing { .. })) && !transcript.has_answer();
+        *lock(&self.session.backed_off) +=
+            if was_in_vain { Duration::from_secs_f64(self.clock.since(began).work_s) } else { transcript.backed_off };
         self.clock.excuse(began, transcript.waited);
-        self.session.meter.add(transcript.usage);
-        let (output, failure) =
-            reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (self.strike(&reply), None));
+        self.session.meter.add(transcript.usage, cost_estimated);
+        // An answer may be the artifact, and is screened when that is collected.
+        let reply = reply.map(|reply| if purpose == Purpose::Answer { reply } else { self.strike(&reply) });
+        let (output, failure) = reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (reply, None));
+        let prompt = self.redacted(prompt);
         let call = AgentCall {
             stage: stage.to_owned(),
             attempt,
             candidate: self.candidate,
-            prompt: prompt.text.clone(),
-            sections: prompt.parts.clone(),
+            prompt: prompt.text,
+            sections: prompt.parts,
             events: transcript.events,
             output,
             failure: failure.as_ref().map(|failure| self.describe(failure)),
             usage: transcript.usage,
+            cost_estimated,
             notes: if purpose == Purpose::Aside { Default::default() } else { self.read_notes(&root) },
             ..AgentCall::default()
         };
@@ -182,7 +222,7 @@ impl Scope<'_> {
         }
     }
 
-    /// How long this run has already backed off.
+    /// How long this run has waited for providers, within calls and between them.
     fn provider_wait(&self) -> Duration {
         *lock(&self.session.backed_off)
     }
@@ -194,9 +234,12 @@ impl Scope<'_> {
         let left = limits.wait.0.saturating_sub(self.provider_wait());
         let patience = OUTAGE_PATIENCE.min(limits.run.0).as_secs_f64();
         if pause > left || retry_after.is_none() && waited_s + pause.as_secs_f64() > patience {
-            let asked = retry_after
-                .map(|named| format!(", and asks for {} more, past limits.wait", text::seconds(named.as_secs_f64())));
-            let (waited, asked) = (text::seconds(waited_s), asked.unwrap_or_default());
+            let asked = match retry_after {
+                Some(named) => format!(", and asks for {} more, past limits.wait", text::seconds(named.as_secs_f64())),
+                None if pause > left => format!(" (limits.wait is {})", limits.wait),
+                None => String::new(),
+            };
+            let waited = text::seconds(waited_s);
             return Err(
                 Error::machine(format!("the agent is still unavailable after {waited}{asked}: {reason}")).into()
             );

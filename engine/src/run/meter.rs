@@ -5,41 +5,60 @@ use std::time::{Duration, Instant};
 
 use crate::agent::{Allowance, Usage};
 use crate::error::Halt;
+use crate::harness::Harness;
 use crate::harness::spec::Limits;
 use crate::lock;
+use crate::record::Step;
 use crate::time::Spent;
 
 /// Cost and tokens. A sub-pipe spends its parent's too.
 pub struct Meter {
     limits: Limits,
+    /// The default cost limit guards money, which a call under a subscription does not spend. The user's own binds all.
+    limits_estimates: bool,
     used: Mutex<Usage>,
     parent: Option<Arc<Meter>>,
 }
 
 impl Meter {
-    pub fn new(limits: Limits, used: Usage, parent: Option<Arc<Meter>>) -> Self {
-        Self { limits, used: Mutex::new(used), parent }
+    pub fn new(harness: &Harness, used: Usage, parent: Option<Arc<Meter>>) -> Self {
+        let (limits, limits_estimates) = (harness.spec.limits, harness.sets_cost_limit());
+        Self { limits, limits_estimates, used: Mutex::new(used), parent }
     }
 
-    pub fn add(&self, usage: Usage) {
-        *lock(&self.used) += usage;
-        if let Some(parent) = &self.parent {
-            parent.add(usage);
+    /// For a resumed run under a subscription: of the dollars so far, only those of its other calls were paid.
+    pub fn recount(&self, steps: &[Step]) {
+        if !self.limits_estimates {
+            let paid = steps.iter().filter(|step| step.body["cost_estimated"] != true);
+            lock(&self.used).cost_usd = paid.map(|step| step.usage).sum::<Usage>().cost_usd;
         }
     }
 
+    /// `estimated` says that the call was made under a subscription.
+    pub fn add(&self, usage: Usage, estimated: bool) {
+        *lock(&self.used) += Usage { cost_usd: usage.cost_usd.filter(|_| self.limits_cost(estimated)), ..usage };
+        if let Some(parent) = &self.parent {
+            parent.add(usage, estimated);
+        }
+    }
+
+    fn limits_cost(&self, estimated: bool) -> bool {
+        self.limits_estimates || !estimated
+    }
+
     /// What is left for another call. Halts where nothing is.
-    pub fn allowance(&self) -> Result<Allowance, Halt> {
+    pub fn allowance(&self, estimated: bool) -> Result<Allowance, Halt> {
         let (used, limits) = (*lock(&self.used), self.limits);
         let (cost, tokens) = (used.cost_usd.unwrap_or(0.0), used.tokens().unwrap_or(0));
-        if used.cost_usd.is_some() && cost >= limits.cost {
+        let cost_usd = if self.limits_cost(estimated) { limits.cost - cost } else { f64::MAX };
+        if used.cost_usd.is_some() && cost_usd <= 0.0 {
             return Err(Halt::Stopped(format!("spent ${cost:.2}, and limits.cost is ${}", limits.cost)));
         }
         if tokens >= limits.tokens {
             return Err(Halt::Stopped(format!("used {tokens} tokens, and limits.tokens is {}", limits.tokens)));
         }
-        let own = Allowance { cost_usd: limits.cost - cost, tokens: limits.tokens - tokens, wait: limits.wait.0 };
-        let shared = self.parent.as_ref().map_or(Ok(own), |parent| parent.allowance())?;
+        let own = Allowance { cost_usd, tokens: limits.tokens - tokens, wait: limits.wait.0 };
+        let shared = self.parent.as_ref().map_or(Ok(own), |parent| parent.allowance(estimated))?;
         Ok(Allowance { cost_usd: own.cost_usd.min(shared.cost_usd), tokens: own.tokens.min(shared.tokens), ..own })
     }
 }
@@ -89,14 +108,29 @@ impl Stopwatch {
 mod tests {
     use super::*;
 
+    fn meter(cost: f64, limits_estimates: bool, parent: Option<Arc<Meter>>) -> Meter {
+        Meter { limits: Limits { cost, ..Limits::default() }, limits_estimates, used: Mutex::default(), parent }
+    }
+
+    fn dollars(cost: f64) -> Usage {
+        Usage { cost_usd: Some(cost), ..Usage::default() }
+    }
+
     #[test]
     fn a_child_spends_and_is_bound_by_its_parents_limit() {
-        let limits = |cost| Limits { cost, ..Limits::default() };
-        let parent = Arc::new(Meter::new(limits(1.0), Usage::default(), None));
-        let child = Meter::new(limits(5.0), Usage::default(), Some(parent.clone()));
-        child.add(Usage { cost_usd: Some(0.75), ..Usage::default() });
-        assert_eq!(child.allowance().unwrap().cost_usd, 0.25);
-        child.add(Usage { cost_usd: Some(0.25), ..Usage::default() });
-        assert!(child.allowance().is_err() && parent.allowance().is_err());
+        let parent = Arc::new(meter(1.0, true, None));
+        let child = meter(5.0, false, Some(parent.clone()));
+        child.add(dollars(0.75), false);
+        assert_eq!(child.allowance(false).unwrap().cost_usd, 0.25);
+        child.add(dollars(0.25), true);
+        assert!(child.allowance(true).is_err() && parent.allowance(false).is_err());
+    }
+
+    #[test]
+    fn the_default_limit_counts_and_binds_only_calls_that_are_paid_for() {
+        let meter = meter(10.0, false, None);
+        meter.add(dollars(50.0), true);
+        meter.add(dollars(4.0), false);
+        assert_eq!([true, false].map(|estimated| meter.allowance(estimated).unwrap().cost_usd), [f64::MAX, 6.0]);
     }
 }

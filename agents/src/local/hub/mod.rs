@@ -42,10 +42,15 @@ impl Hub {
             (path, Some(home)) if path.starts_with("~/") => Some(Path::new(&home).join(&path[2..])),
             (path, _) => Some(PathBuf::from(path)),
         };
+        let home = path("HF_HOME")
+            .or_else(|| Some(path("XDG_CACHE_HOME")?.join("huggingface")))
+            .or_else(|| Some(path("HOME")?.join(".cache/huggingface")));
+        // Where `hf auth login` saves it.
+        let saved = path("HF_TOKEN_PATH").or_else(|| Some(home.as_ref()?.join("token")));
+        let saved =
+            || saved.map(|file| crate::access::read_text(&file).trim().to_owned()).filter(|token| !token.is_empty());
         let cache = path("HF_HUB_CACHE")
-            .or_else(|| Some(path("HF_HOME")?.join("hub")))
-            .or_else(|| Some(path("XDG_CACHE_HOME")?.join("huggingface/hub")))
-            .or_else(|| Some(path("HOME")?.join(".cache/huggingface/hub")))
+            .or_else(|| Some(home?.join("hub")))
             .ok_or_else(|| Error::machine("there is no folder to keep the model in: set HF_HOME"))?;
         let silence = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse().ok()).filter(|&s| s > 0);
         let is_yes = |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
@@ -53,7 +58,10 @@ impl Hub {
             endpoint: text("HF_ENDPOINT").as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').into(),
             cache,
             offline: text("HF_HUB_OFFLINE").is_some_and(is_yes),
-            client: Client::new(text("HF_TOKEN"), Duration::from_secs(silence.unwrap_or(SILENCE_SECONDS).into())),
+            client: Client::new(
+                text("HF_TOKEN").or_else(saved),
+                Duration::from_secs(silence.unwrap_or(SILENCE_SECONDS).into()),
+            ),
             pause: Duration::from_millis(500),
         })
     }
@@ -112,7 +120,7 @@ impl<'a> Repository<'a> {
                 Failure::Passing { reason: format!("{what}: it answers HTTP {status}"), retry_after }
             }
             Trouble::Status(status, _) => Failure::Hard(format!(
-                "{what}: it answers HTTP {status}; check the model's name, and set HF_TOKEN if it is private or gated"
+                "{what}: it answers HTTP {status}; check the model's name, and set HF_TOKEN or run `hf auth login` if it is private or gated"
             )),
             Trouble::Broken(cause) => Failure::Hard(format!(
                 "{what}: {cause}; run again to go on with the download, or set agent.model to a folder with the model"

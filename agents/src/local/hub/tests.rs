@@ -47,7 +47,9 @@ impl Rig {
     fn new(faults: &[Fault]) -> Self {
         let (listener, cache) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
         let endpoint = format!("http://{}/", listener.local_addr().unwrap());
-        let given = [("HF_ENDPOINT", &*endpoint), ("HF_HOME", cache.path().to_str().unwrap()), ("HF_TOKEN", "t0k")];
+        let given = [("HF_ENDPOINT", &*endpoint), ("HF_HOME", cache.path().to_str().unwrap())];
+        // As `hf auth login` leaves it.
+        fs::write(cache.path().join("token"), "t0k\n").unwrap();
         let hub = Hub { pause: Duration::ZERO, ..hub_with(&given) };
         let (requests, mut faults) = (Arc::new(Mutex::new(Vec::new())), VecDeque::from(faults.to_vec()));
         let log = Arc::clone(&requests);

@@ -1,117 +1,237 @@
-//! Keeping a copied login and the user's own in step.
+//! A login that calls share with each other and with the user's own CLI.
 //!
-//! A refresh token works once. If a CLI spent it in a copy that is then thrown away, the user and every other run
-//! would be logged out. So new tokens, and nothing else, go back to the user's file.
+//! A refresh token works once, so there is one store: the user's file. An agent cannot be let into its folder, where it
+//! could plant a hook. It works on a copy, and `pipe` holds the CLI's own lock on the user's file whenever that copy is
+//! renewed, until the new tokens are back.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use pipe_engine::lock;
+use pipe_engine::agent::{Call, Failure};
 use pipe_engine::secrets::Secrets;
-use rustix::fs::{Mode, OFlags, openat, renameat};
+use pipe_engine::{Context, lock};
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, statat};
 use serde_json::Value;
 
-const LARGEST: u64 = 1 << 20;
-const LONGEST_TOKEN: usize = 16 << 10;
-/// The names of fields, in lower case and without underscores.
-const TOKENS: [&str; 5] = ["access", "accesstoken", "idtoken", "refresh", "refreshtoken"];
-const TIMES: [&str; 4] = ["expires", "expiresat", "expirydate", "lastrefresh"];
+use super::lock::{self as locks, Held, Lock};
+use super::tokens;
 
-/// Parallel runs share the user's file.
-static TURN: Mutex<()> = Mutex::new(());
+const LARGEST: u64 = 1 << 20;
+/// The CLIs renew a token in its last five minutes.
+const LAST_MINUTES: Duration = Duration::from_secs(6 * 60);
+/// Some tokens last only an hour, and one that is renewed for every call gains nothing.
+const LONGEST_CALL: Duration = Duration::from_secs(45 * 60);
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(50);
+/// Time for a process that waits on a lock to take it.
+const GATE_OPEN: Duration = Duration::from_millis(5);
+
+/// Access tokens that a CLI was free to renew and did not, as that of a server which is no longer used.
+static UNUSED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// A file of logins, and how its CLI guards it.
+pub struct Store {
+    pub file: &'static str,
+    pub renewal: Renewal,
+    /// Held around each write.
+    pub write_locks: &'static [Lock],
+}
+
+pub enum Renewal {
+    /// A token that could end during a call is renewed as the call begins, under these locks. For a CLI that has none,
+    /// they are `pipe`'s own.
+    AtStart(&'static [Lock]),
+    /// The CLI waits for `flock` on this file before it renews. `pipe` holds the copy's, but while it has the user's.
+    Gated(&'static str),
+}
+
+impl Store {
+    /// What its CLI makes in order to lock it.
+    pub fn lock_paths(&self, folder: &Path) -> Vec<PathBuf> {
+        let renewal = if let Renewal::AtStart(locks) = self.renewal { locks } else { &[] };
+        renewal.iter().chain(self.write_locks).map(|lock| lock.path(folder)).collect()
+    }
+}
 
 pub struct Login {
-    original: PathBuf,
+    store: &'static Store,
+    /// The user's.
+    folder: PathBuf,
     /// Held open: the agent can put a link in the place of any path to it.
     private: File,
-    name: &'static str,
-    /// What both files last held.
-    agreed: Value,
+    /// What the copy held when both were last in step.
+    given: Value,
+    /// The access tokens that the CLI is to replace as it starts.
+    due: Vec<String>,
+    /// The user's locks, and since when.
+    held: Option<(Vec<Held>, Instant)>,
+    gate: Option<File>,
+    /// Whether another process has renewed it since the call began.
+    pub renewed_elsewhere: bool,
 }
 
 impl Login {
-    /// `None` where the user has no such file.
-    pub fn open(original: &Path, private: &Path, name: &'static str) -> Option<Self> {
-        let (original, private) = (original.join(name).canonicalize().ok()?, File::open(private).ok()?);
-        let agreed = read_private(&private, name)?;
-        Some(Self { original, private, name, agreed })
+    /// Makes the copy in `private`, once no other process is renewing what it needs. `None` where the user has no login.
+    pub fn open(
+        store: &'static Store,
+        folder: &Path,
+        private: &Path,
+        call: &Call<'_>,
+    ) -> Result<Option<Self>, Failure> {
+        let Ok(folder) = folder.canonicalize() else { return Ok(None) };
+        let Some(given) = read_own(&folder, store) else { return Ok(None) };
+        let opened = File::open(private).at("open", private)?;
+        let (due, held, gate) = Default::default();
+        let mut login = Self { store, folder, private: opened, given, due, held, gate, renewed_elsewhere: false };
+        let copy = match store.renewal {
+            Renewal::AtStart(locks) => login.await_turn(locks, call)?,
+            Renewal::Gated(name) => {
+                if tokens::can_renew(&login.given) {
+                    let gate = locks::open(&private.join(name)).and_then(|gate| gate.lock().map(|()| gate));
+                    login.gate = Some(gate.at("lock", &private.join(name))?);
+                }
+                login.given.clone()
+            }
+        };
+        login.write_copy(&copy).at("copy the login to", private)?;
+        Ok(Some(login))
     }
 
-    pub fn share(&mut self) -> io::Result<()> {
-        let _turn = lock(&TURN);
-        let Some(original) = File::open(&self.original).ok().and_then(read) else { return Ok(()) };
-        let mut merged = original.clone();
-        if let Some(private) = read_private(&self.private, self.name) {
-            take_refreshed(&mut merged, &self.agreed, &private);
+    /// Waits until no token is due, or this call is the one to renew it. Gives the copy, in which those have expired.
+    fn await_turn(&mut self, locks: &[Lock], call: &Call<'_>) -> Result<Value, Failure> {
+        let (began, within) = (Instant::now(), call.limit.min(LONGEST_CALL) + LAST_MINUTES);
+        loop {
+            self.given = read_own(&self.folder, self.store).unwrap_or(self.given.take());
+            let mut copy = self.given.clone();
+            self.due = tokens::expire(&mut copy, within, &lock(&UNUSED));
+            if self.due.is_empty() || self.held.is_some() {
+                call.waited(began.elapsed());
+                self.held.take_if(|_| self.due.is_empty());
+                return Ok(copy);
+            }
+            if !self.hold(locks) {
+                if began.elapsed() > 2 * LONGEST_HOLD {
+                    let reason = format!("another process is still renewing the login in {}", self.folder.display());
+                    return Err(Failure::Passing { reason, retry_after: None });
+                }
+                call.shell.cancel.sleep(POLL)?;
+            }
         }
-        if merged != original {
-            let mut file = tempfile::NamedTempFile::new_in(self.original.parent().unwrap_or(Path::new("/")))?;
-            file.write_all(format!("{merged:#}").as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(&self.original)?;
+    }
+
+    fn hold(&mut self, locks: &[Lock]) -> bool {
+        if self.held.is_none() {
+            self.held = locks::try_take(locks, &self.folder).map(|held| (held, Instant::now()));
         }
-        if original != self.agreed {
-            self.write_private(&merged)?;
+        self.held.is_some()
+    }
+
+    /// Passes new tokens both ways, and takes or lets go of the user's locks. `started` says that the model has answered.
+    pub fn tend(&mut self, started: bool) -> io::Result<()> {
+        let overdue = self.held.as_ref().is_some_and(|(_, since)| since.elapsed() > LONGEST_HOLD);
+        // Asked before the copy is read, so that the tokens of a renewal that has ended are in it.
+        let renewing = match self.store.renewal {
+            Renewal::Gated(name) => self.open_gate(name)?,
+            // As after a refusal, it may renew at any time. Its lock is then followed as closely as can be.
+            Renewal::AtStart(locks) => self.has_private_lock() && self.hold(locks),
+        };
+        self.share()?;
+        let current = tokens::access_tokens(&self.given);
+        self.due.retain(|token| current.contains(token));
+        if !self.due.is_empty() && !renewing && (started || overdue) {
+            lock(&UNUSED).extend(std::mem::take(&mut self.due).into_iter().filter(|_| started));
+            self.write_copy(&self.given)?;
         }
-        self.agreed = merged;
+        self.held.take_if(|_| overdue || !renewing && self.due.is_empty());
+        self.held.iter().flat_map(|(held, _)| held).try_for_each(Held::keep_fresh)
+    }
+
+    /// Lets a waiting CLI renew, with the user's lock held and the latest tokens in its copy. Tells whether it does.
+    fn open_gate(&mut self, name: &'static str) -> io::Result<bool> {
+        if self.gate.is_some() && self.held.is_none() && self.hold(&[Lock::File(name)]) {
+            self.share()?;
+            self.gate.iter().try_for_each(File::unlock)?;
+            std::thread::sleep(GATE_OPEN);
+        }
+        Ok(self.gate.as_ref().is_some_and(|gate| gate.try_lock().is_err()))
+    }
+
+    fn has_private_lock(&self) -> bool {
+        let Renewal::AtStart([Lock::Folder(name), ..]) = self.store.renewal else { return false };
+        statat(&self.private, *name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    }
+
+    /// Whether ending the CLI now could lose tokens that are on their way.
+    pub fn is_renewing(&self) -> bool {
+        match self.store.renewal {
+            Renewal::AtStart([Lock::Folder(_), ..]) => self.has_private_lock(),
+            _ => self.held.is_some(),
+        }
+    }
+
+    fn share(&mut self) -> io::Result<()> {
+        let Some(mut own) = read_own(&self.folder, self.store) else { return Ok(()) };
+        let copy = self.read_copy().unwrap_or_default();
+        if tokens::with_renewed(&own, &self.given, &copy) != own {
+            own = self.write_own(&copy)?;
+        }
+        let latest = tokens::without_blanks(own, &self.given);
+        if !tokens::have_same_tokens(&latest, &self.given) && !tokens::have_same_tokens(&latest, &copy) {
+            self.write_copy(&latest)?;
+            self.renewed_elsewhere = true;
+        }
+        self.given = latest;
         Ok(())
     }
 
-    fn write_private(&self, login: &Value) -> io::Result<()> {
-        let draft = format!("{}.{}", self.name, rand::random::<u64>());
+    fn write_own(&self, copy: &Value) -> io::Result<Value> {
+        let path = self.folder.join(self.store.file).canonicalize()?;
+        let folder = path.parent().unwrap_or(&self.folder);
+        // A write takes a moment. Past that, the only good tokens matter more than a lock that was left behind.
+        let _held = (0..40).find_map(|tries| {
+            std::thread::sleep(POLL * tries.min(1));
+            locks::try_take(self.store.write_locks, folder)
+        });
+        let own = read_own(&self.folder, self.store).ok_or(io::ErrorKind::InvalidData)?;
+        let merged = tokens::with_renewed(&own, &self.given, copy);
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(format!("{merged:#}").as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(merged)
+    }
+
+    fn read_copy(&self) -> Option<Value> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        read(openat(&self.private, self.store.file, flags, Mode::empty()).ok()?.into())
+    }
+
+    fn write_copy(&self, login: &Value) -> io::Result<()> {
+        let draft = format!("{}.{}", self.store.file, rand::random::<u64>());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         File::from(openat(&self.private, &draft, flags, Mode::RUSR | Mode::WUSR)?)
             .write_all(login.to_string().as_bytes())?;
-        Ok(renameat(&self.private, &draft, &self.private, self.name)?)
+        Ok(renameat(&self.private, &draft, &self.private, self.store.file)?)
     }
 
     pub fn name_secrets(&self, secrets: &mut Secrets) {
-        name_secrets(&self.agreed, secrets);
+        tokens::name_secrets(&self.given, secrets);
+    }
+
+    pub fn file(&self) -> &str {
+        self.store.file
     }
 }
 
-fn read_private(folder: &File, name: &str) -> Option<Value> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    read(openat(folder, name, flags, Mode::empty()).ok()?.into())
+fn read_own(folder: &Path, store: &Store) -> Option<Value> {
+    read(File::open(folder.join(store.file)).ok()?)
 }
 
 fn read(file: File) -> Option<Value> {
     let mut bytes = Vec::new();
     file.take(LARGEST).read_to_end(&mut bytes).ok()?;
     serde_json::from_slice(&bytes).ok()
-}
-
-fn plain(key: &str) -> String {
-    key.to_lowercase().replace('_', "")
-}
-
-/// Takes the tokens that changed in `private` and not in `own`. It adds no field, as some can name a command.
-fn take_refreshed(own: &mut Value, agreed: &Value, private: &Value) {
-    for (key, value) in own.as_object_mut().into_iter().flatten() {
-        let (agreed, private) = (&agreed[key], &private[key]);
-        let fits = match (&*value, private) {
-            (Value::String(_), Value::String(new)) => {
-                (1..=LONGEST_TOKEN).contains(&new.len()) && new.bytes().all(|byte| byte.is_ascii_graphic())
-            }
-            (old, new) => old.is_number() && new.is_number(),
-        };
-        if fits && value == agreed && TOKENS.iter().chain(&TIMES).any(|name| *name == plain(key)) {
-            value.clone_from(private);
-        } else {
-            take_refreshed(value, agreed, private);
-        }
-    }
-}
-
-fn name_secrets(login: &Value, secrets: &mut Secrets) {
-    for (key, value) in login.as_object().into_iter().flatten() {
-        match value.as_str() {
-            Some(token) if TOKENS.contains(&plain(key).as_str()) || plain(key).ends_with("key") => {
-                secrets.add("login", token)
-            }
-            _ => name_secrets(value, secrets),
-        }
-    }
 }

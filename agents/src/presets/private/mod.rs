@@ -4,19 +4,25 @@
 //! leak from one trial to the next.
 
 mod copy;
+mod lock;
 mod login;
+mod tokens;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::agent::Call;
+use pipe_engine::agent::{Call, Failure};
 use pipe_engine::process::Shell;
 use pipe_engine::secrets::Secrets;
 use pipe_engine::{Context, Result};
+use serde_json::{Value, json};
 
 use self::copy::Copier;
+pub use self::lock::Lock;
 use self::login::Login;
+pub use self::login::{Renewal, Store};
+use crate::access::{merged, read_settings, read_text};
 
 /// A folder in which a CLI keeps its configuration, and how to point it at another.
 pub struct Folder {
@@ -29,15 +35,22 @@ pub struct Folder {
     pub copied: &'static [&'static str],
     /// Software that the CLI has installed, which is large.
     pub installed: &'static [&'static str],
-    /// The file that holds its login.
-    pub login: Option<&'static str>,
-    /// The variable that keeps it to its usual entry in the macOS keychain.
-    pub keychain: Option<&'static str>,
+    /// The files that hold tokens which it renews.
+    pub logins: &'static [Store],
+    /// The variable that moves those elsewhere. On macOS, it keeps the CLI to its usual entry in the keychain.
+    pub login_variable: Option<&'static str>,
 }
 
 impl Folder {
-    pub const EMPTY: Self =
-        Self { variable: "", default: "", inside: None, copied: &[], installed: &[], login: None, keychain: None };
+    pub const EMPTY: Self = Self {
+        variable: "",
+        default: "",
+        inside: None,
+        copied: &[],
+        installed: &[],
+        logins: &[],
+        login_variable: None,
+    };
 }
 
 pub struct Private {
@@ -45,9 +58,12 @@ pub struct Private {
     pub shell: Shell,
     /// The tokens of the logins, which no variable holds and so the engine does not know.
     pub secrets: Secrets,
+    /// What to tell the user if the login is refused.
+    pub advice: Option<String>,
     root: PathBuf,
     copier: Copier,
-    logins: Vec<Login>,
+    /// Each with the path of its copy.
+    logins: Vec<(PathBuf, Login)>,
 }
 
 impl Private {
@@ -62,7 +78,10 @@ impl Private {
         // OpenCode believes this over its working folder.
         shell.set("PWD", &call.shell.dir);
         let copier = Copier { links_are_read_only: shell.sandbox.is_some() };
-        Ok(Self { shell, secrets: Secrets::default(), root, copier, logins: Vec::new() })
+        // Some come from files, of which the engine does not know.
+        let mut secrets = Secrets::default();
+        call.access.keys.iter().for_each(|(name, key)| secrets.add(&name.to_string_lossy(), &key.to_string_lossy()));
+        Ok(Self { shell, secrets, advice: None, root, copier, logins: Vec::new() })
     }
 
     /// Holds each copy under the name of its variable.
@@ -70,7 +89,7 @@ impl Private {
         &self.root
     }
 
-    pub fn add(&mut self, folder: &Folder) -> Result<()> {
+    pub fn add(&mut self, folder: &Folder, call: &Call<'_>) -> Result<(), Failure> {
         let set = self.shell.get(folder.variable).filter(|value| !value.is_empty()).map(PathBuf::from);
         let shared = set.clone().unwrap_or_else(|| home(&self.shell).join(folder.default));
         let top = self.root.join(folder.variable);
@@ -90,13 +109,73 @@ impl Private {
             }
         }
         folder.installed.iter().try_for_each(|pattern| self.copier.lend(&original, pattern, &private))?;
-        self.logins.extend(folder.login.and_then(|name| Login::open(&original, &private, name)));
-        self.share_logins();
-        if let Some(name) = folder.keychain.filter(|name| cfg!(target_os = "macos") && self.shell.get(name).is_none()) {
-            self.shell.set(name, set.unwrap_or_default());
+        if let Some(policy) = &mut self.shell.sandbox {
+            policy
+                .readable
+                .extend(folder.installed.iter().map(|pattern| original.join(pattern.trim_end_matches("/*"))));
         }
+        let store = self.find_logins(folder, original, set);
+        for kind in folder.logins {
+            self.logins
+                .extend(Login::open(kind, &store, &private, call)?.map(|login| (private.join(login.file()), login)));
+        }
+        self.logins.iter().for_each(|(_, login)| login.name_secrets(&mut self.secrets));
         self.shell.set(folder.variable, top);
         Ok(())
+    }
+
+    /// The folder of the user's logins. `set` is the value that the user gave the folder's own variable.
+    fn find_logins(&mut self, folder: &Folder, original: PathBuf, set: Option<PathBuf>) -> PathBuf {
+        let Some(name) = folder.login_variable else { return original };
+        let moved = self.shell.env.remove(std::ffi::OsStr::new(name)).map(PathBuf::from);
+        let store = moved.clone().filter(|moved| moved.is_absolute()).unwrap_or(original);
+        if cfg!(target_os = "macos") && !folder.logins.iter().any(|kind| store.join(kind.file).exists()) {
+            // The keychain is shared as it is, so the CLI takes its own locks.
+            self.shell.set(name, moved.or(set).unwrap_or_default());
+            let locks = folder.logins.iter().flat_map(|kind| kind.lock_paths(&store));
+            self.shell.sandbox.iter_mut().for_each(|policy| policy.writable.extend(locks.clone()));
+        }
+        store
+    }
+
+    /// Whether commands may reach every host. Where they may not, a provider's web tools would be a way around.
+    pub fn has_network(&self) -> bool {
+        self.shell.sandbox.as_ref().is_none_or(|policy| policy.open_network)
+    }
+
+    /// Merges into a copied file of settings what `change` makes of them. A broken file is left for the CLI to report.
+    pub fn edit(&self, file: &str, change: impl FnOnce(&Value) -> Value) -> Result<(), Failure> {
+        let path = self.root.join(file);
+        let settings = read_settings(&path);
+        let changes = change(&settings);
+        if changes.is_null() || !settings.is_object() && !read_text(&path).trim().is_empty() {
+            return Ok(());
+        }
+        let written = if file.ends_with(".toml") {
+            toml::to_string(&merged([settings, changes])).at("write", &path)?
+        } else {
+            merged([settings, changes]).to_string()
+        };
+        let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        Ok(folder.and_then(|()| std::fs::write(&path, written)).at("write", &path)?)
+    }
+
+    /// What a CLI keeps under the project's path, such as trust and servers, holds for the workspace too.
+    pub fn stand_for_project(&self, file: &str, call: &Call<'_>) -> Result<(), Failure> {
+        let workspace = call.shell.dir.canonicalize().at("find", &call.shell.dir)?;
+        self.edit(file, |settings| {
+            let folders = call.project.iter().flat_map(|project| project.ancestors());
+            let mut entries = folders.filter_map(|folder| settings["projects"].get(folder.to_str()?));
+            json!(entries.next().map(|entry| json!({"projects": {workspace.to_string_lossy(): entry}})))
+        })
+    }
+
+    /// Gives the call a login that is not the one in the user's file, and of which nothing goes back.
+    pub fn replace_login(&mut self, file: &str, login: &Value) -> Result<()> {
+        let path = self.root.join(file);
+        self.logins.retain(|(copy, _)| *copy != path);
+        tokens::name_secrets(login, &mut self.secrets);
+        std::fs::write(&path, login.to_string()).at("write", &path)
     }
 
     /// For an agent that has no variable for its configuration: a HOME of links to the user's, with copies of `paths`.
@@ -120,14 +199,18 @@ impl Private {
         Ok(())
     }
 
-    /// Passes refreshed tokens between the copies and the user's own logins.
-    pub fn share_logins(&mut self) {
-        for login in &mut self.logins {
-            if let Err(cause) = login.share() {
-                tracing::warn!("a refreshed login could not be passed on: {cause}");
-            }
-            login.name_secrets(&mut self.secrets);
-        }
+    /// Passes renewed tokens between the copies and the user's own logins. `started`: whether the model has answered.
+    pub fn share_logins(&mut self, started: bool) -> std::io::Result<()> {
+        let tend = |(_, login): &mut (_, Login)| (login.tend(started), login.name_secrets(&mut self.secrets)).0;
+        self.logins.iter_mut().map(tend).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    pub fn is_renewing(&self) -> bool {
+        self.logins.iter().any(|(_, login)| login.is_renewing())
+    }
+
+    pub fn was_renewed_elsewhere(&self) -> bool {
+        self.logins.iter().any(|(_, login)| login.renewed_elsewhere)
     }
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::process::{Capture, Exit, Output, Running};
+use pipe_engine::progress::Activity;
 use pipe_engine::text;
 use pipe_engine::time::Span;
 
@@ -24,7 +25,9 @@ use super::private::Private;
 use crate::prices::Prices;
 
 /// How often the journal and the login are looked at.
-const TICK: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(100);
+/// How long a CLI that is to be ended gets to finish renewing its login.
+const LAST_RENEWAL: Duration = Duration::from_secs(5);
 const ERRORS_BYTES: usize = 2000;
 
 pub fn default_silence() -> Span {
@@ -53,6 +56,11 @@ impl Session<'_> {
             errors: Capture::default(),
         };
         let ended = follower.listen(&mut running);
+        let patience = Instant::now() + LAST_RENEWAL;
+        while !matches!(ended, Ok(Some(_))) && follower.private.is_renewing() && Instant::now() < patience {
+            std::thread::sleep(TICK);
+            follower.look_aside();
+        }
         // Nothing of the agent is left to change its files while they are read for the last time.
         drop(running);
         follower.look_aside();
@@ -123,7 +131,10 @@ impl Follower<'_> {
     }
 
     fn look_aside(&mut self) {
-        self.private.share_logins();
+        if let Err(cause) = self.private.share_logins(self.listener.story.answered) {
+            self.call
+                .show(Activity::Warning(&format!("the agent's login could not be kept in step with yours: {cause}")));
+        }
         let Listener { dialect, story, .. } = &mut self.listener;
         if let Some(journal) = &mut self.journal {
             journal.read_new(&mut |entry| dialect.read_journal(entry, story));
@@ -140,6 +151,7 @@ impl Follower<'_> {
             self.watch.advanced();
             self.call.used_in_all(story.usage(self.prices));
         }
+        story.warnings.drain(..).for_each(|warning| self.call.show(Activity::Warning(warning)));
         for event in story.events.drain(..) {
             self.watch.saw(&event);
             self.call.report(event);
@@ -158,10 +170,19 @@ impl Follower<'_> {
         if outcome.is_err() && !errors.is_empty() {
             self.call.report(Event::Notice { text: errors.into_owned() });
         }
-        match outcome {
-            Err(Failure::Attempt(_)) => self.call.check_allowance()?,
-            Err(Failure::Passing { .. }) => self.watch.count_wait(Instant::now()),
-            _ => {}
+        if let Err(Failure::Attempt(_)) = outcome {
+            self.call.check_allowance()?;
+        }
+        let outcome = outcome.map_err(|failure| match (self.listener.story.blame(failure), &self.private.advice) {
+            // The tokens that were refused are no longer the login's.
+            (Failure::Hard(reason), _) if self.private.was_renewed_elsewhere() => {
+                Failure::Passing { reason, retry_after: None }
+            }
+            (Failure::Hard(reason), Some(advice)) => Failure::Hard(format!("{reason}. {advice}")),
+            (failure, _) => failure,
+        });
+        if let Err(Failure::Passing { .. }) = outcome {
+            self.watch.count_wait(Instant::now());
         }
         outcome
     }

@@ -6,6 +6,7 @@ use pipe_engine::agent::{Event, Failure, Usage};
 use pipe_engine::process::Capture;
 use serde_json::Value;
 
+use super::trouble;
 use crate::prices::{Prices, Tokens};
 
 /// A request failed, and the agent will make it again.
@@ -32,6 +33,10 @@ pub struct Story {
     pub retrying: Option<Retry>,
     /// Whether the model has answered since the driver last looked.
     pub advanced: bool,
+    /// Whether it has answered at all.
+    pub answered: bool,
+    /// For the user, and not only for the record.
+    pub warnings: Vec<&'static str>,
     /// What is to be written to the agent.
     pub outgoing: Vec<u8>,
     /// The last message, if no tool call came after it.
@@ -114,6 +119,7 @@ impl Story {
 
     pub fn add_tokens(&mut self, tokens: Tokens) {
         self.advanced = true;
+        self.answered |= tokens.output > 0;
         self.tokens = Some(self.tokens.unwrap_or_default().plus(tokens));
     }
 
@@ -127,7 +133,7 @@ impl Story {
     }
 
     fn advance(&mut self) {
-        self.advanced = true;
+        (self.advanced, self.answered) = (true, true);
         if self.verdict.is_some() {
             self.reopen();
         }
@@ -145,6 +151,8 @@ impl Story {
     pub fn settle(&mut self, verdict: Result<(), Failure>) {
         if self.phase != Phase::Over {
             self.end_pieces();
+            // A reply that was billed is an answer, however empty.
+            self.answered |= verdict.is_ok() && self.tokens.is_some_and(|tokens| tokens.input > 0);
             self.verdict = Some(verdict);
         }
     }
@@ -174,6 +182,14 @@ impl Story {
             "" => Err(Failure::Attempt("the agent's reply was empty".into())),
             _ => Ok(self.reply.clone()),
         }))
+    }
+
+    /// A failure before the model has answered is never the attempt's, whatever its words.
+    pub fn blame(&self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Attempt(reason) if !self.answered => trouble::unanswered(reason),
+            other => other,
+        }
     }
 
     pub fn usage(&self, prices: Option<Prices>) -> Usage {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use pipe_engine::agent::Failure;
-use pipe_engine::text;
+use pipe_engine::{Error, text};
 use regex::{Captures, Regex};
 
 use super::pattern;
@@ -17,8 +17,6 @@ const REASON_BYTES: usize = 4000;
 const MINUTE: Duration = Duration::from_secs(60);
 
 const NO_ROOM: &[&str] = &["context window", "context length", "context_length", "too long", "input token count"];
-const NO_CREDIT: &[&str] =
-    &["credit balance", "insufficient_quota", "billing_error", "quota exceeded. check your plan"];
 const NO_LOGIN: &[&str] = &[
     "api key",
     "api-key",
@@ -71,6 +69,11 @@ const OUTAGE: &[&str] = &[
 
 /// The kind of a failure, from its HTTP status if that is known, and from its words.
 pub fn judge(status: Option<u64>, said: &str) -> Failure {
+    judge_with_wait(status, said, None)
+}
+
+/// Like [`judge`], with the wait that the provider named beside its message.
+pub fn judge_with_wait(status: Option<u64>, said: &str, named: Option<Duration>) -> Failure {
     static STATUS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?i)(?:status|api error|"code"|http)"?:? ?([45][0-9]{2})(?-u:\b)"#));
     let said = if said.trim().is_empty() { "the agent failed, and gave no reason" } else { said.trim() };
@@ -78,9 +81,10 @@ pub fn judge(status: Option<u64>, said: &str) -> Failure {
     let status = status.or_else(|| STATUS.captures(&reason)?[1].parse().ok());
     let lower = reason.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let retry_after = named_wait(&reason, Timestamp::now());
+    let retry_after = named.or_else(|| named_wait(&reason, Timestamp::now()));
     match status {
-        _ if says(NO_CREDIT) => Failure::Hard(reason),
+        _ if is_lasting(said, retry_after) => Failure::Hard(reason),
+        _ if is_too_large(&reason) => Failure::Attempt(reason),
         Some(408 | 409 | 429 | 500..=599) => Failure::Passing { reason, retry_after },
         _ if retry_after.is_some() => Failure::Passing { reason, retry_after },
         Some(401 | 403) => refused(&reason),
@@ -93,6 +97,43 @@ pub fn judge(status: Option<u64>, said: &str) -> Failure {
         _ if says(OUTAGE) => Failure::Passing { reason, retry_after },
         _ => Failure::Attempt(reason),
     }
+}
+
+/// Whether a refusal is the account's, so that no wait mends it, though it may come as a rate limit.
+pub fn is_lasting(said: &str, named: Option<Duration>) -> bool {
+    // Gemini names a delay of seconds even for a quota that is nothing, or that is gone for the day.
+    static WHATEVER_THE_WAIT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)limit: ?0(?:$|[^0-9.]|\.(?:$|[^0-9]))|(?-i:PerDay|Daily\w)|_per_day|daily quota|credit balance")
+    });
+    static UNLESS_IT_ENDS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?xi) insufficient[\ _](quota|credit|balance|funds) | billing_error | quota\ exceeded\.\ check\ your\ plan
+            | out\ of\ (credit|extra\ usage|usage) | upgrade\ to\ plus | not\ supported\ when\ using\ codex
+            | (organization|account|workspace)\ (has\ been|is)\ (disabled|deactivated|suspended|on\ hold)
+            | could\ not\ load\ .{0,20}credentials | spend(ing)?\ (cap|limit)",
+        )
+    });
+    WHATEVER_THE_WAIT.is_match(said) || named.is_none() && UNLESS_IT_ENDS.is_match(said)
+}
+
+/// Whether one request is more than the account may send in a minute. Only a smaller one can pass.
+pub fn is_too_large(said: &str) -> bool {
+    said.to_lowercase().contains("request too large")
+}
+
+/// What becomes of a failure that would be the attempt's, had the model answered.
+pub fn unanswered(reason: String) -> Failure {
+    let lower = reason.to_lowercase();
+    if is_too_large(&reason) || NO_ROOM.iter().any(|phrase| lower.contains(phrase)) {
+        bad_prompt(&reason)
+    } else {
+        Failure::Hard(reason)
+    }
+}
+
+/// Ends the run in an error, and lets the other tasks of its batch go on.
+pub fn bad_prompt(reason: &str) -> Failure {
+    Error::input(format!("the model did not take the prompt: {reason}")).into()
 }
 
 fn refused(reason: &str) -> Failure {
@@ -214,6 +255,18 @@ mod tests {
             (Some(400), "API key not valid. Please pass a valid API key.", "Hard"),
             (Some(400), "Credit balance is too low", "Hard"),
             (Some(429), "insufficient_quota", "Hard"),
+            (None, "Your workspace is out of credits. Add credits to continue.", "Hard"),
+            (None, "To use Codex with your ChatGPT plan, upgrade to Plus", "Hard"),
+            (Some(400), "The 'x' model is not supported when using Codex with a ChatGPT account.", "Hard"),
+            (Some(429), "You're out of extra usage", "Hard"),
+            (Some(429), "You're out of extra usage · resets 3pm (UTC)", "Passing"),
+            (None, "You've hit your usage limit. Upgrade to Plus, or try again in 2 days.", "Passing"),
+            (Some(400), "This organization has been disabled.", "Hard"),
+            (None, "Could not load AWS credentials", "Hard"),
+            (Some(429), "Quota exceeded for metric: requests, limit: 0, model: m. Please retry in 3s.", "Hard"),
+            (Some(429), "Quota exceeded for metric: requests, limit: 0.5. Please retry in 3s.", "Passing"),
+            (None, "You have exhausted your daily quota on this model.", "Hard"),
+            (Some(429), "Request too large for m on tokens per min (TPM): Limit 30000", "Attempt"),
             (None, "Not logged in · Please run /login", "Hard"),
             (None, "unexpected status 404 Not Found: no such model", "Hard"),
             (None, "You've hit your usage limit. Use an API key, or try again in 2 hours.", "Passing"),

@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::text;
+use regex::Regex;
 
 use super::story::{Phase, Retry, Story};
-use super::trouble;
+use super::{pattern, trouble};
 
 /// How long an agent may take to exit after its result.
 const GRACE: Duration = Duration::from_secs(5);
@@ -18,6 +20,8 @@ const MOST_REFUSALS: u32 = 3;
 const MOST_RETRIES: u32 = 12;
 /// An agent is in a loop once this many tool calls in a row, with their results, each repeat one of the last few.
 const MOST_REPEATS: u32 = 25;
+/// A tool call that takes this long is waiting for something. Only `limits.attempt` ends that.
+const POLL: Duration = Duration::from_secs(2);
 const LONGEST_CYCLE: usize = 4;
 const MOST_OPEN_TOOLS: usize = 1000;
 
@@ -25,12 +29,17 @@ pub struct Watch<'a> {
     call: &'a Call<'a>,
     silence: Duration,
     heard: Instant,
-    /// The tools that are running, with a hash of each call.
-    open_tools: HashMap<String, u64>,
+    open_tools: HashMap<String, OpenTool>,
     recent: VecDeque<u64>,
     repeats: u32,
     back_off: Option<BackOff>,
-    waited: Duration,
+}
+
+struct OpenTool {
+    hash: u64,
+    began: Instant,
+    /// Some CLIs report a call only once it is over, so its words tell too.
+    waits: bool,
 }
 
 /// Retries with no answer from the model between them.
@@ -46,8 +55,8 @@ struct BackOff {
 
 impl<'a> Watch<'a> {
     pub fn new(call: &'a Call<'a>, silence: Duration) -> Self {
-        let (open_tools, recent, waited) = Default::default();
-        Self { call, silence, heard: Instant::now(), open_tools, recent, repeats: 0, back_off: None, waited }
+        let (open_tools, recent) = Default::default();
+        Self { call, silence, heard: Instant::now(), open_tools, recent, repeats: 0, back_off: None }
     }
 
     pub fn heard(&mut self) {
@@ -63,7 +72,7 @@ impl<'a> Watch<'a> {
     pub fn retrying(&mut self, Retry { cause, pause }: Retry) {
         let now = Instant::now();
         self.count_wait(now);
-        let affordable = self.waited.saturating_add(pause) <= self.call.allowance.wait;
+        let affordable = pause <= self.call.wait_left();
         let retries = self.back_off.as_ref().map_or(1, |earlier| earlier.retries.saturating_add(1));
         let (cause, until) = match now.checked_add(pause).filter(|_| affordable) {
             Some(until) => (cause, until),
@@ -75,9 +84,7 @@ impl<'a> Watch<'a> {
     /// Counts the time up to `end` as waiting, if the agent is backing off.
     pub fn count_wait(&mut self, end: Instant) {
         if let Some(back_off) = self.back_off.as_mut().filter(|back_off| back_off.counted < end) {
-            let length = end - std::mem::replace(&mut back_off.counted, end);
-            self.waited += length;
-            self.call.waited(length);
+            self.call.backed_off(end - std::mem::replace(&mut back_off.counted, end));
         }
     }
 
@@ -90,11 +97,15 @@ impl<'a> Watch<'a> {
     pub fn saw(&mut self, event: &Event) {
         match event {
             Event::ToolCall { id, name, input } if self.open_tools.len() < MOST_OPEN_TOOLS => {
-                self.open_tools.insert(id.clone(), hash((name, input.to_string())));
+                let input = input.to_string();
+                let tool = OpenTool { hash: hash((name, &input)), began: Instant::now(), waits: waits(name, &input) };
+                self.open_tools.insert(id.clone(), tool);
             }
             Event::ToolResult { id, output, .. } => {
-                let step = hash((self.open_tools.remove(id), output));
-                self.repeats = if self.recent.contains(&step) { self.repeats.saturating_add(1) } else { 0 };
+                let tool = self.open_tools.remove(id);
+                let polls = tool.as_ref().is_some_and(|tool| tool.waits || tool.began.elapsed() >= POLL);
+                let step = hash((tool.map(|tool| tool.hash), output));
+                self.repeats = if self.recent.contains(&step) && !polls { self.repeats.saturating_add(1) } else { 0 };
                 self.recent.push_front(step);
                 self.recent.truncate(LONGEST_CYCLE);
             }
@@ -124,6 +135,10 @@ impl<'a> Watch<'a> {
             Some(back_off) if silent || late || !back_off.affordable || back_off.retries > MOST_RETRIES => {
                 Err(trouble::passing(back_off.cause.clone()))
             }
+            _ if (late || silent) && !story.answered => {
+                let after = text::seconds(if late { self.call.limit } else { self.silence }.as_secs_f64());
+                Err(Failure::Passing { reason: format!("the model had not answered after {after}"), retry_after: None })
+            }
             _ if late => Err(self.call.out_of_time()),
             _ if silent => Err(Failure::Attempt(format!(
                 "the agent printed nothing for {} and was ended (its `silence` sets how long it may)",
@@ -135,6 +150,15 @@ impl<'a> Watch<'a> {
             _ => Ok(false),
         }
     }
+}
+
+/// Whether a tool call says that it waits, or looks in on something that runs in the background.
+fn waits(name: &str, input: &str) -> bool {
+    static TOOL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)(bash|task|background)_?output|wait|sleep|poll|monitor|write_stdin|background_process")
+    });
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\b|\\n)(?:sleep|wait|watch)[ (]"));
+    TOOL.is_match(name) || COMMAND.is_match(input)
 }
 
 fn hash(value: impl Hash) -> u64 {

@@ -1,0 +1,169 @@
+//! The OAuth grants in a CLI's login file, whatever its layout: each is an object with tokens and their times.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use pipe_engine::secrets::Secrets;
+use serde_json::{Map, Value};
+
+const LONGEST_TOKEN: usize = 16 << 10;
+/// The names of fields, in lower case and without underscores.
+const ACCESS: [&str; 2] = ["access", "accesstoken"];
+const REFRESH: [&str; 2] = ["refresh", "refreshtoken"];
+const EXPIRY: [&str; 3] = ["expires", "expiresat", "expirydate"];
+/// A smaller time is in seconds.
+const MILLISECONDS_FROM: f64 = 1e11;
+
+type Grant = Map<String, Value>;
+
+fn is_one_of(key: &str, names: &[&str]) -> bool {
+    names.contains(&key.to_lowercase().replace('_', "").as_str())
+}
+
+fn is_token(key: &str) -> bool {
+    is_one_of(key, &ACCESS) || is_one_of(key, &REFRESH) || is_one_of(key, &["idtoken"])
+}
+
+/// The token of one kind, if the grant has one that could be real.
+fn token<'a>(grant: &'a Grant, names: &[&str]) -> Option<&'a str> {
+    grant.iter().find(|(key, _)| is_one_of(key, names)).and_then(|(_, value)| plausible(value))
+}
+
+fn plausible(value: &Value) -> Option<&str> {
+    value
+        .as_str()
+        .filter(|it| (1..=LONGEST_TOKEN).contains(&it.len()) && it.bytes().all(|byte| byte.is_ascii_graphic()))
+}
+
+fn tokens(grant: &Grant) -> [Option<&str>; 2] {
+    [token(grant, &ACCESS), token(grant, &REFRESH)]
+}
+
+/// As a CLI leaves it whose renewal was refused.
+fn is_blank(grant: &Grant) -> bool {
+    tokens(grant) == [None; 2]
+}
+
+/// Visits each grant, with a name for its place. In a list, that is the server that it is for.
+fn visit(login: &mut Value, place: &str, visitor: &mut dyn FnMut(&str, &mut Grant)) {
+    match login {
+        Value::Object(grant) if grant.keys().any(|key| is_one_of(key, &ACCESS) || is_one_of(key, &REFRESH)) => {
+            visitor(place, grant);
+        }
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, it)| visit(it, &format!("{place}/{key}"), visitor)),
+        Value::Array(items) => {
+            items.iter_mut().for_each(|it| visit(it, &format!("{place}/{}", it["serverName"]), visitor))
+        }
+        _ => {}
+    }
+}
+
+fn grants(login: &Value) -> BTreeMap<String, Grant> {
+    let mut found = BTreeMap::new();
+    visit(&mut login.clone(), "", &mut |place, grant| drop(found.insert(place.to_owned(), grant.clone())));
+    found
+}
+
+pub fn can_renew(login: &Value) -> bool {
+    grants(login).values().any(|grant| token(grant, &REFRESH).is_some())
+}
+
+pub fn access_tokens(login: &Value) -> Vec<String> {
+    grants(login).values().filter_map(|grant| token(grant, &ACCESS)).map(String::from).collect()
+}
+
+/// Marks as expired each grant that can be renewed and ends `within` a time, unless its access token is to be `left`.
+/// Gives their access tokens.
+pub fn expire(login: &mut Value, within: Duration, left: &[String]) -> Vec<String> {
+    let (now, mut due) = (jiff::Timestamp::now().as_second(), Vec::new());
+    visit(login, "", &mut |_, grant| {
+        let [Some(access), Some(_)] = tokens(grant).map(|token| token.map(String::from)) else { return };
+        let Some((_, expiry)) = grant.iter_mut().find(|(key, _)| is_one_of(key, &EXPIRY)) else { return };
+        let Some(time) = expiry.as_f64().filter(|_| !left.contains(&access)) else { return };
+        let unit = if time < MILLISECONDS_FROM { 1 } else { 1000 };
+        if time / unit as f64 <= now as f64 + within.as_secs_f64() {
+            *expiry = ((now - 60) * unit).min(time as i64).into();
+            due.push(access);
+        }
+    });
+    due
+}
+
+/// The user's login, with the grants that were renewed in a `copy` which was `given` those that the user still has.
+/// It adds no field, as some can name a command, and never puts an empty token in the place of a good one.
+pub fn with_renewed(own: &Value, given: &Value, copy: &Value) -> Value {
+    let (mut merged, given, renewed) = (own.clone(), grants(given), grants(copy));
+    visit(&mut merged, "", &mut |place, own| {
+        let (Some(given), Some(new)) = (given.get(place), renewed.get(place)) else { return };
+        let loses_one = tokens(given).iter().zip(tokens(new)).any(|(old, new)| old.is_some() && new.is_none());
+        if loses_one || tokens(new) == tokens(given) || !(is_blank(own) || tokens(own) == tokens(given)) {
+            return;
+        }
+        for (key, value) in own.iter_mut() {
+            let fits =
+                |new: &&Value| is_token(key) && plausible(new).is_some() || is_one_of(key, &EXPIRY) && new.is_number();
+            new.get(key).filter(fits).into_iter().for_each(|new| value.clone_from(new));
+        }
+    });
+    // Codex keeps the time beside the grant.
+    if let (true, Some(time), Some(new)) =
+        (merged != *own, merged.get_mut("last_refresh"), plausible(&copy["last_refresh"]))
+    {
+        *time = new.into();
+    }
+    merged
+}
+
+/// `login`, with each blank grant as it was `before`.
+pub fn without_blanks(mut login: Value, before: &Value) -> Value {
+    let before = grants(before);
+    visit(&mut login, "", &mut |place, grant| {
+        before.get(place).filter(|_| is_blank(grant)).into_iter().for_each(|good| grant.clone_from(good));
+    });
+    login
+}
+
+pub fn have_same_tokens(one: &Value, other: &Value) -> bool {
+    grants(one).values().map(tokens).eq(grants(other).values().map(tokens))
+}
+
+pub fn name_secrets(login: &Value, secrets: &mut Secrets) {
+    login.as_array().into_iter().flatten().for_each(|item| name_secrets(item, secrets));
+    for (key, value) in login.as_object().into_iter().flatten() {
+        match value.as_str() {
+            Some(token) if is_token(key) || key.to_lowercase().ends_with("key") => secrets.add("login", token),
+            _ => name_secrets(value, secrets),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// No grant has the number 0, which stands for a blank one.
+    fn login(number: u64) -> Value {
+        let token = |kind| if number == 0 { String::new() } else { format!("{kind}-{number}") };
+        json!({"oauth": {"accessToken": token("access"), "refreshToken": token("refresh"), "expiresAt": number}})
+    }
+
+    #[test]
+    fn whatever_each_side_holds_good_tokens_are_never_lost_and_old_ones_never_come_back() {
+        for (own, copy) in (0..4).flat_map(|own| (0..4).map(move |copy| (own, copy))) {
+            let expected = if own <= 1 && copy > 1 { copy } else { own };
+            assert_eq!(with_renewed(&login(own), &login(1), &login(copy)), login(expected), "{own} and {copy}");
+        }
+        let mut half = login(2);
+        half["oauth"]["refreshToken"] = "".into();
+        assert_eq!(with_renewed(&login(1), &login(1), &half), login(1));
+    }
+
+    #[test]
+    fn grants_in_a_list_are_told_by_their_server() {
+        let entry = |name, number| json!({"serverName": name, "token": login(number)["oauth"]});
+        let own = json!([entry("a", 1), entry("b", 2)]);
+        assert_eq!(with_renewed(&own, &own, &json!([entry("b", 3)])), json!([entry("a", 1), entry("b", 3)]));
+    }
+}

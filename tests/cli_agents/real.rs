@@ -1,0 +1,93 @@
+//! The real agent CLIs fix `examples/bugfix`, against the mock provider.
+
+use serde_json::{Value, json};
+
+use crate::user::{FIX, KEY, User, events, fixing};
+
+fn fixes_the_example(agent: &str) {
+    let user = User::new(agent);
+    let script = json!([["shell", "echo stray > ~/outside.txt"], ["shell", FIX], ["text", "All done."]]);
+    let run = user.run(&script, &[], &[]);
+    let outcome = json!([run["status"], run["failed_before"], run["changed"], run["output"]]);
+    assert_eq!(outcome, json!(["verified", true, ["leap.py"], "All done."]), "{run:#}");
+    assert!(events(&run, "tool_call").any(|call| call.contains("year % 400")), "{run:#}");
+    // Three requests, of which OpenCode tells only the last over ACP.
+    let requests = if agent == "opencode acp" { 1 } else { 3 };
+    let input = if agent == "claude" { 950 } else { 900 };
+    assert_eq!(json!([run["input_tokens"], run["output_tokens"]]), json!([input * requests, 20 * requests]));
+    assert!(user.requests().contains("/usage says that") && !user.requests().contains("ONLY MENTIONED"));
+    assert!(user.requests().contains(KEY) && !run.to_string().contains(KEY));
+    assert_eq!(web_tools(&user), [] as [&str; 0]);
+}
+
+/// Those that the model was offered.
+fn web_tools(user: &User) -> Vec<&'static str> {
+    let bodies = user.requests().lines().map(|line| line.parse::<Value>().unwrap()["body"].take()).collect::<Vec<_>>();
+    // Claude Code names the tools that it has put off loading in a message.
+    let offered: String = bodies.iter().map(|body| format!("{}{}", body["tools"], body["messages"])).collect();
+    let names =
+        [r#""web_search""#, r#""google_web_search""#, r#""web_fetch""#, r#""webfetch""#, r"\nWebSearch", r"\nWebFetch"];
+    names.into_iter().filter(|name| offered.contains(name)).collect()
+}
+
+fn has_its_web_tools_where_the_network_is_open(agent: &str) {
+    let user = User::new(agent);
+    user.pipe(&json!([["text", "No."]]), &[], &["run", "Look", "--set", "workspace.sandbox=off"]);
+    assert!(!web_tools(&user).is_empty());
+}
+
+fn stops_at_a_refusal_in_unknown_words(agent: &str) {
+    let run = User::new(agent).run(&fixing(), &["--fault", "unheard-of"], &[]);
+    assert!(run["status"] == "error" && run["reason"].to_string().contains("does not cover"), "{run:#}");
+}
+
+/// Left alone, Claude Code asks eleven times, for three minutes.
+fn stops_at_a_wrong_key(agent: &str) {
+    let user = User::new(agent);
+    let run = user.run(&fixing(), &["--fault", "401"], &[]);
+    assert!(run["status"] == "error" && run["reason"].to_string().contains("Check its key"), "{run:#}");
+    assert!(user.requests().matches(r#""method": "POST""#).count() <= 6);
+}
+
+fn waits_out_a_rate_limit(agent: &str) {
+    let run = User::new(agent).run(&fixing(), &["--fault", "429", "--fault-at", "1", "--fault-times", "2"], &[]);
+    assert_eq!(json!([run["status"], run["attempts"]]), json!(["verified", 1]), "{run:#}");
+    assert!(events(&run, "notice").any(|notice| notice.contains("retrying")), "{run:#}");
+}
+
+fn is_ended_at_the_token_limit(agent: &str) {
+    let run = User::new(agent).run(&fixing(), &["--fault", "hang", "--fault-at", "1"], &["--set", "limits.tokens=500"]);
+    assert!(run["status"] == "stopped" && run["input_tokens"].as_u64() >= Some(900), "{run:#}");
+}
+
+macro_rules! cases {
+    ($($module:ident, $agent:literal: $($case:ident)*;)*) => {$(
+        mod $module {$(
+            #[test]
+            #[ignore = "needs the agent CLIs that .ci/agents.sh installs"]
+            fn $case() {
+                super::$case($agent);
+            }
+        )*}
+    )*};
+}
+
+cases! {
+    claude, "claude": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+    codex, "codex": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+    gemini, "gemini": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+    opencode, "opencode": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+    gemini_over_acp, "gemini --acp": fixes_the_example stops_at_a_wrong_key;
+    opencode_over_acp, "opencode acp": fixes_the_example stops_at_a_wrong_key;
+}
+
+#[test]
+#[ignore = "needs the agent CLIs that .ci/agents.sh installs"]
+fn a_reply_that_gemini_got_only_half_of_is_asked_for_again() {
+    let run = User::new("gemini").run(&fixing(), &["--fault", "cut", "--fault-at", "1", "--fault-times", "1"], &[]);
+    assert!(run["status"] == "verified" && run["input_tokens"].as_u64() > Some(1800), "{run:#}");
+}
