@@ -54,10 +54,16 @@ impl Check {
         harness.secrets().strike_json(&mut effective);
         let yaml = serde_yaml::to_string(&effective).doing("write the harness as YAML")?;
         let warnings: Vec<&String> = harness.warnings.iter().chain(&problems).collect();
-        app.result("harness", &json!({"blocks": blocks, "harness": effective, "warnings": warnings}), || {
-            let on = if blocks.is_empty() { "none".to_owned() } else { blocks.join(", ") };
-            text::printable(&format!("# The harness is valid. Blocks on: {on}\n{yaml}")).into_owned()
-        });
+        let logins: Vec<String> = harness.logins().into_iter().map(|login| login.name).collect();
+        app.result(
+            "harness",
+            &json!({"blocks": blocks, "logins": logins, "harness": effective, "warnings": warnings}),
+            || {
+                let on = if blocks.is_empty() { "none".to_owned() } else { blocks.join(", ") };
+                let billing: String = harness.billing().iter().map(|line| format!("# {line}\n")).collect();
+                text::printable(&format!("# The harness is valid. Blocks on: {on}\n{billing}{yaml}")).into_owned()
+            },
+        );
         Ok(exit::OK)
     }
 }

@@ -32,13 +32,14 @@ impl Runs {
 fn row(run: &StoredRun) -> Vec<String> {
     let report = &run.report;
     let task = report.task.as_ref().map(|task| format!("{task}: ")).unwrap_or_default();
+    let about = if report.cost_estimated { "~" } else { "" };
     vec![
         report.id.clone(),
         run.started.local(),
         verdict::status(report.status),
         report.attempts.to_string(),
         report.tta_s.map_or("-".into(), text::seconds),
-        report.usage.cost_usd.map_or("-".into(), text::dollars),
+        report.usage.cost_usd.map_or("-".into(), |cost| format!("{about}{}", text::dollars(cost))),
         text::headline(&format!("{task}{}", report.title), 50),
     ]
 }

@@ -176,7 +176,7 @@ impl Show {
             call.candidate
                 .map(|candidate| format!("candidate {candidate}"))
                 .into_iter()
-                .chain(verdict::usage(call.usage)),
+                .chain(verdict::billed(call.usage, call.cost_estimated)),
         );
         let mut shares: Vec<(String, usize)> = Vec::new();
         for part in &call.sections {

@@ -155,8 +155,10 @@ fn describe(event: &Event) -> Option<String> {
 
 impl Progress for Screen {
     fn show(&self, run: &str, label: &str, activity: Activity<'_>) {
-        if let Activity::Warning(warning) = activity {
-            return self.warn(warning);
+        match activity {
+            Activity::Warning(warning) => return self.warn(warning),
+            Activity::Note(note) => return self.note(&text::printable(note)),
+            _ => {}
         }
         let (counting, lasting) = lock(&self.count).as_ref().map_or((false, true), |count| (true, !count.terse));
         let prefix = if label.is_empty() { String::new() } else { format!("[{}] ", text::headline(label, 40)) };
@@ -186,7 +188,7 @@ impl Progress for Screen {
                 let why = if passed || last.is_empty() { String::new() } else { format!(": {last}") };
                 self.note(&format!("{prefix}  {} {}{why}", word.for_stderr(), text::headline(name, 80)));
             }
-            Activity::Checked { .. } | Activity::Warning(_) => {}
+            Activity::Checked { .. } | Activity::Warning(_) | Activity::Note(_) => {}
             Activity::Done => drop(lanes.remove(&key).and_then(|lane| lane.bar).inspect(|bar| bar.finish_and_clear())),
         }
     }

@@ -59,7 +59,7 @@ pub fn describe(report: &Report) -> String {
     ));
     lines.extend(report.reason.as_deref().map(|reason| indented(reason, 2)));
     let times = [("TTQ", report.ttq_s), ("TTA", report.tta_s), ("TTU", report.ttu_s), ("waiting", report.wait_s)];
-    let figures: Vec<String> = self::times(&times).chain(usage(report.usage)).collect();
+    let figures: Vec<String> = self::times(&times).chain(billed(report.usage, report.cost_estimated)).collect();
     lines.extend((!figures.is_empty()).then(|| format!("  {}", figures.join(", "))));
     if !report.changed.is_empty() {
         lines.push(format!(
@@ -79,7 +79,16 @@ fn times<'a>(times: &'a [(&str, Option<f64>)]) -> impl Iterator<Item = String> +
 }
 
 pub fn usage(usage: Usage) -> impl Iterator<Item = String> {
-    usage.cost_usd.map(dollars).into_iter().chain(usage.tokens().map(|tokens| format!("{tokens} tokens")))
+    billed(usage, false)
+}
+
+/// Under a subscription, the dollars are `estimated`.
+pub fn billed(usage: Usage, estimated: bool) -> impl Iterator<Item = String> {
+    cost(usage, estimated).into_iter().chain(usage.tokens().map(|tokens| format!("{tokens} tokens")))
+}
+
+fn cost(usage: Usage, estimated: bool) -> Option<String> {
+    usage.cost_usd.map(|cost| dollars(cost) + if estimated { " (estimate)" } else { "" })
 }
 
 /// The same on one line. `None` where nothing was reported.
@@ -99,6 +108,7 @@ pub fn next(app: &App, report: &Report) -> Option<String> {
     let commands: &[&str] = match report.status {
         Status::Verified if applicable => &["diff ID", "apply ID"],
         Status::Unverified if applicable => &["diff ID", "apply ID --force"],
+        Status::Stopped if applicable => &["diff ID"],
         Status::Waiting => &["diff ID", "approve ID", "reject ID --reason TEXT"],
         Status::Interrupted | Status::Error => &["resume ID"],
         Status::Running => &["stop ID"],
@@ -110,7 +120,7 @@ pub fn next(app: &App, report: &Report) -> Option<String> {
 /// A run of a batch, on one line.
 pub fn line(report: &Report) -> String {
     let mut notes = vec![text::count(report.attempts as usize, "attempt"), text::seconds(report.work_s())];
-    notes.extend(report.usage.cost_usd.map(dollars));
+    notes.extend(cost(report.usage, report.cost_estimated));
     notes.extend((!report.discarded.is_empty()).then(|| format!("discarded {}", paths(&report.discarded))));
     notes.extend(report.reason.as_deref().map(|reason| text::headline(reason, 200)));
     let padding = " ".repeat(Status::Interrupted.to_string().len() - report.status.to_string().len());
@@ -132,8 +142,9 @@ pub fn summary(reports: &[Report], tasks: &[Task]) -> String {
     }
     let medians: Vec<String> = times(&[("TTQ", summary.ttq_s), ("TTA", summary.tta_s)]).collect();
     lines.extend((!medians.is_empty()).then(|| format!("  median of the verified: {}", medians.join(", "))));
-    let spent: Vec<String> =
-        usage(summary.usage).chain(summary.usage.cost_usd.is_none().then(|| "cost not reported".into())).collect();
+    let spent: Vec<String> = billed(summary.usage, reports.iter().any(|report| report.cost_estimated))
+        .chain(summary.usage.cost_usd.is_none().then(|| "cost not reported".into()))
+        .collect();
     lines.push(format!("  in all: {}", spent.join(", ")));
     // A task's own check shows more, and a mined task's G2 is green by design.
     let checked = BTreeSet::from_iter(tasks.iter().filter(|task| task.check.is_some()).map(|task| &task.id));

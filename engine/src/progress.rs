@@ -21,6 +21,8 @@ pub enum Activity<'a> {
         output: &'a str,
     },
     Warning(&'a str),
+    /// Something that a person should know before anything is spent.
+    Note(&'a str),
     /// The run has ended, in whatever way.
     Done,
 }

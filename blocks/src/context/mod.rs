@@ -196,6 +196,10 @@ impl Block for Context {
         Ok(())
     }
 
+    fn instructs(&self) -> bool {
+        true
+    }
+
     fn notes(&self, scope: &Scope<'_>) -> Result<Vec<(String, String)>> {
         self.keeps_card(scope).then(|| card::carried(scope)).into_iter().collect()
     }

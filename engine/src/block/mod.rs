@@ -42,6 +42,11 @@ pub trait Block: Send + Sync {
         Ok(())
     }
 
+    /// Whether it governs the project's instruction files. While it is off, an agent gets none that git ignores either.
+    fn instructs(&self) -> bool {
+        false
+    }
+
     /// What it declares for a rebuild from the Seed, on or off.
     fn blueprint(&self) -> rebuild::Blueprint {
         rebuild::Blueprint::default()

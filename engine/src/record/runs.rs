@@ -112,6 +112,12 @@ pub struct Report {
     pub wait_s: Option<f64>,
     #[serde(flatten)]
     pub usage: Usage,
+    /// The account that its agent used, where that is known.
+    #[serde(default)]
+    pub login: Option<String>,
+    /// Whether an agent ran under a subscription, whose dollars are not billed.
+    #[serde(default)]
+    pub cost_estimated: bool,
     pub changed: Vec<String>,
     pub discarded: Vec<String>,
     pub output: Option<String>,

@@ -44,6 +44,7 @@ impl Ground {
         always.extend(beside.iter().filter_map(|path| harness.in_workspace(path)));
 
         let mut env = containment::environment(harness);
+        harness.withhold_keys(&mut env);
         let mut policy = None;
         if containment::is_sandboxed(harness)? {
             let closed = order.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();

@@ -112,6 +112,8 @@ impl Runner {
             let reason = process::sandbox::unavailable().unwrap_or_default();
             self.warn(&format!("commands run with all your rights, because {reason}"));
         }
+        let unsaid = harness.billing().into_iter().filter(|line| lock(&self.0.warned).insert(line.clone()));
+        unsaid.for_each(|line| self.progress().show("", "", Activity::Note(&line)));
         let mut bases = BTreeSet::new();
         for task in tasks {
             let of_task =

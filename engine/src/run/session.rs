@@ -19,7 +19,7 @@ use crate::progress::Activity;
 use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
 use crate::text;
 use crate::time::{Moment, Spent};
-use crate::workspace::{Applied, Tree};
+use crate::workspace::{Applied, Patch, Tree};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
@@ -54,6 +54,8 @@ pub struct Session {
     pub ready_reply: OnceLock<String>,
     /// The protected paths that sub-pipes tried to change.
     pub discarded: Mutex<BTreeSet<String>>,
+    /// What the latest answer has changed, even if it was cut off.
+    pub latest_patch: Mutex<Option<Patch>>,
     /// How long this turn has backed off from a provider.
     pub backed_off: Mutex<Duration>,
     /// How long it took to find and prepare the starting files.
@@ -99,6 +101,9 @@ impl Session {
         let ground = Ground::new(runner, &order, Tree::load(run.terms.source, record)?.patched(&run.terms.overlay))?;
         let (steps, used) = (record.steps(id)?, record.totals(id)?.usage);
         let mut session = Self::new(runner, order, run, ground, inheritance, used);
+        if session.run.report.cost_estimated {
+            session.meter.recount(&steps);
+        }
         // Work that was cut off is done again, and has counted against the limit all the same.
         let cut_off = steps.iter().filter(|step| step.body["cut_off"] == true && step.body["candidate"].is_null());
         session.work_s -= cut_off.map(|step| step.spent.work_s).sum::<f64>();
@@ -119,7 +124,7 @@ impl Session {
         Self {
             runner: runner.clone(),
             cancel: order.cancel.as_ref().unwrap_or(runner.cancel()).child(),
-            meter: Arc::new(Meter::new(limits, used, inheritance.meter)),
+            meter: Arc::new(Meter::new(&order.harness, used, inheritance.meter)),
             work_s: limits.run.0.as_secs_f64().min(inheritance.work_s.unwrap_or(f64::MAX)),
             order,
             run,
@@ -132,6 +137,7 @@ impl Session {
             answered: OnceLock::new(),
             ready_reply: OnceLock::new(),
             discarded: Mutex::default(),
+            latest_patch: Mutex::default(),
             backed_off: Mutex::default(),
             prepared_s: 0.0,
         }
@@ -188,7 +194,8 @@ impl Session {
         let (asked, answered) = (self.asked.get(), self.answered.get().unwrap_or(&now));
         let totals = self.runner.record().totals(&self.run.report.id)?;
         let (status, reason) = self.status(verdict);
-        let artifact = trail.answer.as_ref().map(|answer| answer.patch.clone()).unwrap_or_default();
+        let unfinished = crate::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
+        let artifact = unfinished.or(trail.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();
         let report = Report {
             status,
             reason,
@@ -256,6 +263,7 @@ fn microseconds(seconds: f64) -> f64 {
 }
 
 fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
+    let logins = order.harness.logins();
     Report {
         id: new_id(),
         task: order.task.id.clone(),
@@ -269,6 +277,8 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         ttu_s: None,
         wait_s: None,
         usage: Usage::default(),
+        login: logins.first().map(|login| login.name.clone()),
+        cost_estimated: logins.iter().any(|login| login.subscription),
         changed: Vec::new(),
         discarded: Vec::new(),
         output: None,

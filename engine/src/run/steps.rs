@@ -32,6 +32,8 @@ pub struct AgentCall {
     pub cut_off: bool,
     #[serde(flatten)]
     pub usage: Usage,
+    /// It was made under a subscription, so its dollars were not billed.
+    pub cost_estimated: bool,
     /// From the starting files, so earlier attempts' changes are in it.
     pub patch: Patch,
     pub discarded: Vec<String>,

@@ -128,6 +128,8 @@ impl Account<'_> {
             ttu_s: None,
             wait_s: Some(lab.results.values().map(|trial| trial.wait_s).sum()),
             usage: lab.usage(),
+            login: trial.as_ref().and_then(|trial| trial.report.login.clone()),
+            cost_estimated: trial.as_ref().is_some_and(|trial| trial.report.cost_estimated),
             changed: Vec::new(),
             discarded: Vec::new(),
             output: Some(user.secrets().strike(&self.challenger).into_owned()),
