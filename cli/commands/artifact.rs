@@ -31,8 +31,10 @@ impl Diff {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
         let run = record.run(&self.run)?;
-        let patch = record.pending(&run)?.map_or(run.artifact, |pending| pending.hold.patch);
-        let diff = workspace::diff(&patch, &*record)?;
+        let (diff, patch) = match record.pending(&run)? {
+            Some(pending) => (pending.hold.diff(&*record)?, pending.hold.patch),
+            None => (workspace::diff(&run.artifact, &*record)?, run.artifact),
+        };
         if app.json {
             app.emit(
                 "diff",

@@ -1,11 +1,15 @@
 //! `pipe check` and `pipe schema`, and the flags that change a harness for one command.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use console::style;
 use pipe_engine::harness::spec::SandboxMode;
-use pipe_engine::harness::{self, Overrides};
+use pipe_engine::harness::{self, Harness, Overrides};
 use pipe_engine::process::{Shell, sandbox};
-use pipe_engine::{Context, Result, text};
+use pipe_engine::run::Order;
+use pipe_engine::tasks::Task;
+use pipe_engine::{Context, Result, gate, text};
 use serde_json::json;
 
 use crate::app::App;
@@ -22,7 +26,7 @@ pub struct Changes {
     /// Change a setting, such as stages.answer.attempts=5
     #[arg(long, value_name = "PATH=VALUE")]
     set: Vec<String>,
-    /// Keep the agent's changes to these protected paths
+    /// Let the agent change these checks or protected paths
     #[arg(long, value_name = "GLOB")]
     allow: Vec<String>,
 }
@@ -36,6 +40,9 @@ impl Changes {
 
 #[derive(clap::Args)]
 pub struct Check {
+    /// Also try `workspace.setup` and the gates on your files, with no agent
+    #[arg(long)]
+    run: bool,
     #[command(flatten)]
     changes: Changes,
 }
@@ -50,6 +57,9 @@ impl Check {
             sandbox::unavailable().filter(|_| harness.spec.workspace.sandbox != SandboxMode::Off).map(String::from),
         );
         problems.iter().for_each(|problem| app.screen.warn(problem));
+        if self.run {
+            return try_baseline(app, harness, &problems);
+        }
         let (blocks, mut effective) = (harness.blocks_on(), harness.effective());
         harness.secrets().strike_json(&mut effective);
         let yaml = serde_yaml::to_string(&effective).doing("write the harness as YAML")?;
@@ -66,6 +76,35 @@ impl Check {
         );
         Ok(exit::OK)
     }
+}
+
+/// Exits 0 where the gates can run, whether or not they pass.
+fn try_baseline(app: &App, harness: Arc<Harness>, problems: &BTreeSet<String>) -> Ended {
+    let (runner, task) = (app.runner()?, Task::from_signal("pipe check --run"));
+    runner.vet(&harness, [])?;
+    let checks = runner.try_baseline(Order::new(harness, task))?;
+    let result = |check: &gate::Check| json!({"name": check.name, "passed": check.passed, "output": check.output});
+    app.result("baseline", &json!({"gates": Vec::from_iter(checks.iter().map(result)), "warnings": problems}), || {
+        let line = |check: &gate::Check| match check.passed {
+            true => format!("{} {}\n", style("passed").green(), text::headline(&check.name, 100)),
+            false => format!(
+                "{} {}: {}\n",
+                style("failed").red(),
+                text::headline(&check.name, 100),
+                text::headline(check.cause(), 200)
+            ),
+        };
+        let outlook = match checks.iter().all(|check| check.passed) {
+            _ if checks.is_empty() => "The workspace is ready. No gate runs a command on the starting files.",
+            true => "The gates can run, and they pass. A change is verified when it adds a test that fails without it.",
+            false => {
+                "The gates can run. A change is verified when it makes them all pass. \
+                      List tests that may go on failing under `known_failures`."
+            }
+        };
+        checks.iter().map(line).collect::<String>() + outlook
+    });
+    Ok(exit::OK)
 }
 
 pub fn schema(app: &App) -> Ended {

@@ -3,7 +3,7 @@
 use pipe_engine::gate::Decision;
 use pipe_engine::record::{Record, Report};
 use pipe_engine::run::{Pending, Runner};
-use pipe_engine::{Error, Halt, text, understanding, workspace};
+use pipe_engine::{Error, Halt, text, understanding};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -87,11 +87,11 @@ pub fn conclude(app: &App, runner: &Runner, mut report: Report) -> Ended {
 /// `None`, as on silence, leaves the run waiting.
 fn ask(app: &App, record: &Record, pending: &Pending) -> Result<Option<Decision>, Halt> {
     let hold = &pending.hold;
-    let diff = workspace::diff(&hold.patch, record)?;
+    let diff = hold.diff(record)?;
     let doubts = hold
         .checks
         .iter()
-        .filter(|check| check.unsure)
+        .filter(|check| check.unsure && check.changed.is_none())
         .map(|check| format!("{} is unsure:\n{}", check.name, check.output));
     let shown = [hold.text.clone(), String::from_utf8_lossy(&diff).into_owned()].into_iter().chain(doubts);
     shown.filter(|part| !part.trim().is_empty()).for_each(|part| app.screen.note(&format!("\n{}", indented(&part, 2))));

@@ -34,6 +34,9 @@ pub struct Run {
     jobs: u16,
     #[command(flatten)]
     changes: Changes,
+    /// Verify a change whose gates pass before it too, such as a refactoring
+    #[arg(long)]
+    allow_green: bool,
     /// Apply each verified artifact, before the next run starts
     #[arg(long)]
     apply: bool,
@@ -47,7 +50,9 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, app: &App) -> Ended {
-        let harness = app.harness(&self.changes.overrides()?)?;
+        let mut overrides = self.changes.overrides()?;
+        overrides.set.extend(self.allow_green.then(|| ("stages.answer.allow_green".into(), true.into())));
+        let harness = app.harness(&overrides)?;
         let tasks = match &self.tasks {
             Some(file) => tasks::read(file)?,
             None => vec![Task::from_signal(self.signal()?)],

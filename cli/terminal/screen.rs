@@ -184,7 +184,7 @@ impl Progress for Screen {
             Activity::Download { file, bytes, total } => self.download(lane, file, bytes, total),
             Activity::Checked { name, passed, output } if lasting && !(counting && self.live.is_some()) => {
                 let word = if passed { style("passed").green() } else { style("failed").red() };
-                let last = text::headline(gate::last_words(output), WIDTH);
+                let last = text::headline(output.trim().lines().last().unwrap_or_default(), WIDTH);
                 let why = if passed || last.is_empty() { String::new() } else { format!(": {last}") };
                 self.note(&format!("{prefix}  {} {}{why}", word.for_stderr(), text::headline(name, 80)));
             }

@@ -1,6 +1,6 @@
 //! How a run, or a batch of them, ended.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use console::style;
 use pipe_engine::agent::Usage;
@@ -13,6 +13,7 @@ use super::{indented, quoted};
 use crate::app::App;
 
 const LISTED_PATHS: usize = 12;
+const LISTED_TESTS: usize = 5;
 const REPLY_BYTES: usize = 2000;
 
 pub fn status(status: Status) -> String {
@@ -38,26 +39,19 @@ pub fn print(app: &App, report: &Report) {
 
 pub fn describe(report: &Report) -> String {
     let mut lines = Vec::new();
-    if !report.discarded.is_empty() {
-        let allow: Vec<String> =
-            report.discarded.iter().take(LISTED_PATHS).map(|path| format!("--allow {}", quoted(path))).collect();
-        lines.push(format!(
-            "{} changes to protected paths: {}",
-            style("discarded").yellow().bold(),
-            paths(&report.discarded)
-        ));
-        lines.push(format!(
-            "  to keep them, run again with {} (the harness's own files stay protected)",
-            allow.join(" ")
-        ));
+    let attempts = text::count(report.attempts as usize, "attempt");
+    lines.push(format!("{}  run {}, {attempts}", status(report.status), report.id));
+    if let Some(evidence) = &report.evidence {
+        lines.push(indented(evidence, 2));
+        let is_told = |name: &&String| !evidence.contains(&format!("`{name}`"));
+        let tests = Vec::from_iter(report.fixed.iter().filter(is_told));
+        lines.extend(tests.iter().take(LISTED_TESTS).map(|name| format!("    {}", text::headline(name, 160))));
+        lines.extend((tests.len() > LISTED_TESTS).then(|| format!("    and {} more", tests.len() - LISTED_TESTS)));
     }
-    lines.push(format!(
-        "{}  run {}, {}",
-        status(report.status),
-        report.id,
-        text::count(report.attempts as usize, "attempt")
-    ));
     lines.extend(report.reason.as_deref().map(|reason| indented(reason, 2)));
+    if report.status == Status::Unverified && report.failed_before == Some(false) {
+        lines.push("  If green before and after is the aim, as in a refactoring, run with --allow-green.".into());
+    }
     let times = [("TTQ", report.ttq_s), ("TTA", report.tta_s), ("TTU", report.ttu_s), ("waiting", report.wait_s)];
     let figures: Vec<String> = self::times(&times).chain(billed(report.usage, report.cost_estimated)).collect();
     lines.extend((!figures.is_empty()).then(|| format!("  {}", figures.join(", "))));
@@ -68,8 +62,13 @@ pub fn describe(report: &Report) -> String {
             paths(&report.changed)
         ));
     }
-    if report.status == Status::Verified && report.failed_before == Some(false) {
-        lines.push("  The gates were green before the change too, so they show only that nothing broke.".into());
+    if !report.discarded.is_empty() {
+        let allow = report.discarded.iter().take(LISTED_PATHS).map(|path| format!("--allow {}", quoted(path)));
+        let discarded = style("discarded").yellow().bold();
+        lines
+            .push(format!("  {discarded} changes to existing checks or protected files: {}", paths(&report.discarded)));
+        let allow = Vec::from_iter(allow).join(" ");
+        lines.push(format!("    to keep them, run again with {allow} (the harness's own files stay protected)"));
     }
     lines.join("\n")
 }
@@ -122,7 +121,7 @@ pub fn line(report: &Report) -> String {
     let mut notes = vec![text::count(report.attempts as usize, "attempt"), text::seconds(report.work_s())];
     notes.extend(cost(report.usage, report.cost_estimated));
     notes.extend((!report.discarded.is_empty()).then(|| format!("discarded {}", paths(&report.discarded))));
-    notes.extend(report.reason.as_deref().map(|reason| text::headline(reason, 200)));
+    notes.extend(report.reason.as_deref().or(report.evidence.as_deref()).map(|reason| text::headline(reason, 200)));
     let padding = " ".repeat(Status::Interrupted.to_string().len() - report.status.to_string().len());
     let task = text::headline(report.task.as_deref().unwrap_or(&report.title), 40);
     format!("{}{padding} {}  {task}  {}", status(report.status), report.id, notes.join(", "))
@@ -146,15 +145,5 @@ pub fn summary(reports: &[Report], tasks: &[Task]) -> String {
         .chain(summary.usage.cost_usd.is_none().then(|| "cost not reported".into()))
         .collect();
     lines.push(format!("  in all: {}", spent.join(", ")));
-    // A task's own check shows more, and a mined task's G2 is green by design.
-    let checked = BTreeSet::from_iter(tasks.iter().filter(|task| task.check.is_some()).map(|task| &task.id));
-    let green = reports
-        .iter()
-        .filter(|report| !checked.contains(&report.task))
-        .filter(|report| report.status == Status::Verified && report.failed_before == Some(false))
-        .count();
-    lines.extend((green > 0).then(|| {
-        format!("  In {green} of the verified, G2 was green before the change too: it shows only that nothing broke.")
-    }));
     lines.join("\n")
 }

@@ -53,18 +53,42 @@ impl Review<'_> {
 }
 
 /// The result of one criterion, or of one check by a block.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Check {
     pub name: String,
     pub passed: bool,
     /// Its head and tail, where it is long.
     pub output: String,
-    /// A judge could not tell. It has not passed, but a person may overrule it.
+    /// No program could tell. It has not passed, but a person may overrule it.
     pub unsure: bool,
-    /// It is a criterion's, so its passing is evidence.
+    /// Its passing is evidence.
     pub verifies: bool,
     /// Up to two mebibytes of a long output, in the record.
     pub log: Option<Hash>,
+    /// Why it failed, in one line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// What its pass shows or, where it does not verify, why that is too little.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shows: Option<String>,
+    /// The tests, or else its own name, that fail without the change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<String>,
+    /// It failed without the artifact's changes to these paths, which are taken for checks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<ChangedChecks>,
+}
+
+/// An artifact has rewritten or removed checks that were green. That is a change of behaviour or cheating, and only a
+/// person can tell which.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangedChecks {
+    pub paths: Vec<String>,
+    /// Its source fails the checks as they stood.
+    pub breaks_old_tests: bool,
 }
 
 impl Check {
@@ -72,7 +96,12 @@ impl Check {
     pub fn new(name: impl Into<String>, outcome: Result<String, String>) -> Self {
         let passed = outcome.is_ok();
         let (Ok(output) | Err(output)) = outcome;
-        Self { name: name.into(), passed, output, unsure: false, verifies: false, log: None }
+        Self { name: name.into(), passed, output, ..Self::default() }
+    }
+
+    /// Why it failed, in one line.
+    pub fn cause(&self) -> &str {
+        self.cause.as_deref().unwrap_or_else(|| last_words(&self.output))
     }
 }
 
@@ -103,13 +132,13 @@ impl Decision {
     }
 }
 
-/// Proof that a criterion or a person passed something. Only [`weigh`] makes one.
+/// Proof that there is evidence for an artifact. Only [`weigh`] makes one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Verified(());
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Passage {
-    /// With no proof where nothing that can verify looked at it.
+    /// With no proof where no check or person gave evidence.
     Open(Option<Verified>),
     Shut(Objection),
 }
@@ -141,7 +170,29 @@ pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passa
     let names: Vec<&str> = failed.iter().map(|check| check.name.as_str()).collect();
     let told: Vec<String> =
         failed.iter().map(|check| format!("`{}` failed:\n{}", check.name, check.output.trim_end())).collect();
-    Passage::Shut(Objection { summary: format!("{gate} failed: {}", names.join(", ")), feedback: told.join("\n\n") })
+    // A run's reason can be recalled for a later agent, which must learn nothing of a hidden check.
+    let cause = failed.iter().find_map(|check| check.cause.as_ref()).filter(|_| gate != Gate::Final);
+    let mut summary = format!("{gate} failed: {}", names.join(", "));
+    summary.extend(cause.map(|cause| format!(": {cause}")));
+    if let Some(path) = failed.iter().flat_map(|check| &check.left_out).find(|path| !crate::workspace::is_test(path)) {
+        summary += &format!("\n{path} was taken for a check. If it is the program under test, run with --allow {path}");
+    }
+    Passage::Shut(Objection { summary, feedback: told.join("\n\n") })
+}
+
+/// Why checks that have all passed are no evidence, where a command ran.
+pub fn lack_of_evidence(checks: &[Check]) -> Option<&str> {
+    // Of several reasons, the longest says most.
+    checks.iter().filter(|check| !check.verifies).filter_map(|check| check.shows.as_deref()).max_by_key(|it| it.len())
+}
+
+/// What passed checks and an approval show, in a sentence.
+pub fn evidence(checks: &[Check], is_approved: bool) -> Option<String> {
+    let mut shown =
+        Vec::from_iter(checks.iter().filter(|check| check.verifies).filter_map(|check| check.shows.clone()));
+    shown.dedup();
+    shown.extend(is_approved.then(|| "a person approved it".to_owned()));
+    (!shown.is_empty()).then(|| shown.join("; "))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod blobs;
 pub mod block;
 pub mod cancel;
+pub mod checks;
 pub mod criteria;
 mod error;
 pub mod gate;

@@ -34,6 +34,7 @@ const INVARIANT_KEYS: [&str; 12] = [
     "check",
     "artifacts",
     "allow_empty",
+    "allow_green",
 ];
 pub(crate) const INVARIANT: &str =
     "is not open to search: limits, the sandbox, criteria, admission and who approves stay as you set them";

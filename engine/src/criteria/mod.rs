@@ -1,10 +1,13 @@
 //! Criteria: the five ways in which a gate can test what is before it.
 
+pub mod assess;
 pub mod judge;
 pub mod junit;
+pub mod missing;
 pub mod results;
 mod score;
 pub mod scripts;
+pub mod shell;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use crate::harness::spec::AgentSpec;
 use crate::harness::{Fault, Site};
 use crate::text;
 use crate::time::Span;
-use crate::workspace::RelPath;
+use results::KnownFailures;
 pub use score::last_number;
 
 /// A criterion has one of `run`, `score`, `matches`, `schema` and `judge`.
@@ -30,8 +33,10 @@ pub struct CriterionSpec {
     pub timeout: Option<Span>,
     /// A command that must exit 0.
     pub run: Option<String>,
-    /// A JUnit report that `run` must write anew, with tests run, none failed and none of the baseline's missing.
+    /// The JUnit reports that `run` writes, as a path or a glob. Only for a test runner that `pipe` does not know.
     pub junit: Option<String>,
+    /// Names or globs of tests that may go on failing.
+    pub known_failures: Vec<String>,
     /// A command whose last printed number must beat the baseline's.
     pub score: Option<String>,
     pub better: Option<Better>,
@@ -61,7 +66,7 @@ pub struct Criterion {
 
 #[derive(Clone)]
 pub enum Test {
-    Run { command: String, junit: Option<RelPath> },
+    Run { command: String, junit: Option<String>, known_failures: KnownFailures },
     Score { command: String, better: Better },
     Matches(Regex),
     Schema(Arc<jsonschema::Validator>),
@@ -95,6 +100,7 @@ impl Criterion {
         }
         let companions = [
             ("junit", spec.junit.is_some(), "run"),
+            ("known_failures", !spec.known_failures.is_empty(), "run"),
             ("better", spec.better.is_some(), "score"),
             ("agent", spec.agent.is_some(), "judge"),
         ];
@@ -104,9 +110,14 @@ impl Criterion {
         let label = if kind == "run" { text.clone() } else { format!("{kind} {text}") };
         let test = match kind {
             "run" => {
-                let junit =
-                    spec.junit.as_deref().map(RelPath::new).transpose().map_err(|cause| Fault::at("junit", cause))?;
-                Test::Run { command: text, junit }
+                spec.junit
+                    .as_deref()
+                    .map(results::report_glob)
+                    .transpose()
+                    .map_err(|cause| Fault::at("junit", cause))?;
+                let known_failures =
+                    KnownFailures::new(&spec.known_failures).map_err(|cause| Fault::at("known_failures", cause))?;
+                Test::Run { command: text, junit: spec.junit.clone(), known_failures }
             }
             "score" => Test::Score { command: text, better: spec.better.unwrap_or(Better::Higher) },
             "matches" => Test::Matches(Regex::new(&text).map_err(|cause| Fault::at(kind, cause.to_string()))?),
@@ -117,6 +128,12 @@ impl Criterion {
             }
         };
         Ok(Self { name: spec.name.clone().unwrap_or_else(|| text::headline(&label, 60)), timeout: spec.timeout, test })
+    }
+
+    /// A command that must exit 0.
+    pub fn run(name: &str, command: &str) -> Self {
+        let test = Test::Run { command: command.to_owned(), junit: None, known_failures: KnownFailures::default() };
+        Self { name: name.to_owned(), timeout: None, test }
     }
 
     /// The shell line that it runs, if it runs one.

@@ -66,9 +66,9 @@ pub struct WorkspaceSpec {
     pub keep: Option<Vec<String>>,
     /// Ignored paths that carry over between runs, for speed.
     pub cache: Option<Vec<String>>,
-    /// The agent's changes to these are discarded. The default is the tests that exist and test-runner configuration.
+    /// Every change to these is discarded. With this key, the agent may change the tests that it does not name.
     pub protect: Option<Vec<String>>,
-    /// Lifts `protect` from these, as `--allow` does.
+    /// The agent may change these, though they are checks or protected, as with `--allow`.
     pub allow: Vec<String>,
     pub sandbox: SandboxMode,
     /// What commands may read inside the `from` folder itself.
@@ -139,6 +139,8 @@ pub struct AnswerSpec {
     pub output: Option<String>,
     /// Whether an attempt that leaves no artifact still goes to the gates.
     pub allow_empty: bool,
+    /// Whether gates that pass before and after the change are enough for `verified`, as for a refactoring.
+    pub allow_green: bool,
     pub agent: Option<AgentSpec>,
 }
 
@@ -152,6 +154,7 @@ impl Default for AnswerSpec {
             feedback: true,
             output: None,
             allow_empty: false,
+            allow_green: false,
             agent: None,
         }
     }

@@ -1,5 +1,6 @@
 //! The pipe: signal, question, G1, answer, G2. All that takes time or leaves a trace is handed in as a [`World`].
 
+mod follow_up;
 #[cfg(test)]
 mod tests;
 
@@ -11,9 +12,12 @@ use crate::error::Halt;
 use crate::gate::{self, Check, Decision, Gate, Objection, Passage, Review, Verified};
 use crate::harness::spec::Retry;
 use crate::workspace::Patch;
+use follow_up::FollowUp;
 
 /// Each method gives its recorded result where the run has been there before, so resuming a run is running it again.
 pub trait World {
+    /// Halts where the gates could not run, so that no agent is paid for them.
+    fn try_gates(&self) -> Result<(), Halt>;
     /// The agent's question, or why it gave none.
     fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt>;
     /// Starts the answer stage's clock, runs the baseline and any sub-pipes, and gives their changes or their failure.
@@ -35,6 +39,8 @@ pub struct Rules {
     pub answer_attempts: u32,
     pub retry: Retry,
     pub feedback: bool,
+    /// Whether an agent whose answer passes with no evidence is asked for a test.
+    pub asks_for_test: bool,
 }
 
 /// An agent's reply and changes: the artifact, unless it has a `failure`.
@@ -60,21 +66,26 @@ pub struct Trail {
     pub answer: Option<Answer>,
     /// By any attempt.
     pub discarded: BTreeSet<String>,
+    /// What G2 and the final check made of `answer`.
+    pub checks: Vec<Check>,
+    /// Whether a person has approved `answer`.
+    pub is_approved: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Verified(Verified),
-    Unverified,
+    Unverified(String),
     Rejected(String),
     Skipped(String),
 }
 
 pub fn run<W: World>(world: &W, rules: Rules, signal: &str, trail: &mut Trail) -> Result<Verdict, Halt> {
     let admission = Review { gate: Gate::Admit, attempt: 1, question: signal, text: signal, patch: &Patch::default() };
-    if let Passage::Shut(objection) = pass(world, &admission, &world.review(&admission)?)? {
+    if let (Passage::Shut(objection), _) = pass(world, &admission, &world.review(&admission)?)? {
         return Ok(Verdict::Skipped(objection.summary));
     }
+    world.try_gates()?;
     let question = match find_question(world, rules, signal)? {
         Ok(question) => trail.question.insert(question).clone(),
         Err(reason) => return Ok(Verdict::Rejected(reason)),
@@ -97,7 +108,7 @@ fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Resu
             Ok(question) => {
                 let review =
                     Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
-                match pass(world, &review, &world.review(&review)?)? {
+                match pass(world, &review, &world.review(&review)?)?.0 {
                     Passage::Open(_) => return Ok(Ok(question)),
                     Passage::Shut(objection) => objection,
                 }
@@ -115,42 +126,74 @@ fn find_answer<W: World>(
     trail: &mut Trail,
 ) -> Result<Verdict, Halt> {
     let mut last: Option<Objection> = None;
-    for attempt in 1..=rules.answer_attempts {
+    let mut follow_ups = Vec::new();
+    // The attempt that is being followed up.
+    let mut standing: Option<(u32, Tried)> = None;
+    for number in 1..=rules.answer_attempts {
         let earlier = trail.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
         let patch = earlier.map_or(groundwork, |earlier| &earlier.patch);
         let feedback = last.as_ref().filter(|_| rules.feedback).map(|last| last.feedback.as_str());
-        let Tried { answer, checks } = world.race(attempt, &|world| {
-            let answer = world.answer(question, attempt, patch, feedback)?;
-            let review = answer.before(Gate::G2, attempt, question);
+        let tried = world.race(number, &|world| {
+            let answer = world.answer(question, number, patch, feedback)?;
+            let review = answer.before(Gate::G2, number, question);
             let checks = if answer.failure.is_none() { world.review(&review)? } else { Vec::new() };
             Ok(Tried { answer, checks })
         })?;
-        trail.discarded.extend(answer.discarded.iter().cloned());
-        let answer = trail.answer.insert(answer);
-        let passage = match &answer.failure {
-            Some(failure) => Passage::Shut(objection_to(failure)),
-            None => pass(world, &answer.before(Gate::G2, attempt, question), &checks)?,
-        };
-        match passage {
-            Passage::Open(proof) => return last_word(world, &answer.before(Gate::Final, attempt, question), proof),
-            Passage::Shut(objection) => last = Some(answer.with_discards(objection)),
+        trail.discarded.extend(tried.answer.discarded.iter().cloned());
+        // A follow-up that leaves nothing to judge takes nothing from the answer before it.
+        let (attempt, tried) = standing.take().filter(|_| tried.answer.failure.is_some()).unwrap_or((number, tried));
+        let Tried { answer, checks } = &tried;
+        (trail.answer, trail.checks) = (Some(answer.clone()), checks.clone());
+        if let Some(failure) = &answer.failure {
+            last = Some(answer.with_discards(objection_to(failure)));
+            continue;
         }
+        let can_ask = |follow_up| rules.feedback && number < rules.answer_attempts && !follow_ups.contains(&follow_up);
+        let follow_up = if can_ask(FollowUp::KeepOldTests) && FollowUp::breaks_old_tests(checks) {
+            FollowUp::KeepOldTests
+        } else {
+            let (passage, decision) = pass(world, &answer.before(Gate::G2, attempt, question), checks)?;
+            trail.is_approved = decision.is_some_and(|decision| decision.approved);
+            let wants_test = rules.asks_for_test && gate::lack_of_evidence(checks).is_some();
+            match passage {
+                Passage::Open(None) if wants_test && can_ask(FollowUp::AddTest) => FollowUp::AddTest,
+                Passage::Open(proof) => {
+                    return last_word(world, &answer.before(Gate::Final, attempt, question), proof, trail);
+                }
+                Passage::Shut(objection) => {
+                    last = Some(answer.with_discards(objection));
+                    continue;
+                }
+            }
+        };
+        follow_ups.push(follow_up);
+        last = Some(answer.with_discards(objection_to(&follow_up.request(checks))));
+        standing = Some((attempt, tried));
     }
     Ok(Verdict::Rejected(last.map(|last| last.summary).unwrap_or_default()))
 }
 
 /// The hidden check runs once: a second attempt would tell the agent something about it.
-fn last_word<W: World>(world: &W, review: &Review<'_>, proof: Option<Verified>) -> Result<Verdict, Halt> {
-    Ok(match gate::weigh(review.gate, &world.review(review)?, None) {
-        Passage::Open(last) => last.or(proof).map_or(Verdict::Unverified, Verdict::Verified),
+fn last_word<W: World>(
+    world: &W,
+    review: &Review<'_>,
+    proof: Option<Verified>,
+    trail: &mut Trail,
+) -> Result<Verdict, Halt> {
+    let checks = world.review(review)?;
+    let passage = gate::weigh(review.gate, &checks, None);
+    trail.checks.extend(checks);
+    let lack = || gate::lack_of_evidence(&trail.checks).unwrap_or("no G2 criterion, task check or person judged it");
+    Ok(match passage {
+        Passage::Open(last) => last.or(proof).map_or_else(|| Verdict::Unverified(lack().into()), Verdict::Verified),
         Passage::Shut(objection) => Verdict::Rejected(objection.summary),
     })
 }
 
 /// Nobody is asked about what a check has already failed.
-fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<Passage, Halt> {
+fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<(Passage, Option<Decision>), Halt> {
     let decision = if gate::is_undecided_at_worst(checks) { world.consult(review, checks)? } else { None };
-    Ok(gate::weigh(review.gate, checks, decision.as_ref()))
+    Ok((gate::weigh(review.gate, checks, decision.as_ref()), decision))
 }
 
 fn objection_to(failure: &str) -> Objection {
@@ -165,8 +208,10 @@ impl Answer {
     fn with_discards(&self, mut objection: Objection) -> Objection {
         if !self.discarded.is_empty() {
             let paths = self.discarded.join(", ");
-            objection.feedback +=
-                &format!("\n\nChanges to protected paths were discarded: {}", crate::text::excerpt(&paths, 2000));
+            objection.feedback += &format!(
+                "\n\nChanges to existing checks or protected paths were discarded: {}",
+                crate::text::excerpt(&paths, 2000)
+            );
         }
         objection
     }

@@ -105,6 +105,12 @@ pub struct Report {
     pub attempts: u32,
     pub blocks: Vec<String>,
     pub failed_before: Option<bool>,
+    /// The tests, or else the criteria, that fail without the change and pass with it.
+    #[serde(default)]
+    pub fixed: Vec<String>,
+    /// What shows that the artifact is right, in a sentence.
+    #[serde(default)]
+    pub evidence: Option<String>,
     /// The working time of each stage that was reached, whatever its end.
     pub ttq_s: Option<f64>,
     pub tta_s: Option<f64>,

@@ -3,24 +3,66 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::Scope;
+use super::commands::{Against, Measured, cannot_run};
+use super::review::TASK_CHECK;
+use super::session::{Inheritance, Session};
 use super::steps::Baseline;
+use super::{Order, Runner, Scope};
 use crate::blobs::{Blobs, Hash};
+use crate::checks::read_text;
+use crate::criteria::assess::FailureKind;
 use crate::criteria::scripts::{Script, scripts};
 use crate::criteria::{Criterion, Test};
-use crate::error::Halt;
+use crate::error::{Halt, Result};
 use crate::gate::{Check, Gate, Review};
 use crate::lock;
 use crate::progress::Activity;
-use crate::record::StepKind;
+use crate::record::{Kind, StepKind};
 use crate::time::Moment;
 use crate::workspace::Patch;
 
 /// The record's entries that say where a job's baselines are stored, each under the job's id and the baseline's key.
 const TOPIC: &str = "baseline";
+/// The name of the baseline's step.
+pub const BASELINE: &str = "baseline";
 
-/// Where each baseline is stored, by all that it depends on. A run that needs one in the making waits at its lock.
-pub type Baselines = Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>;
+/// What the runs of one process share.
+#[derive(Default)]
+pub struct Baselines {
+    /// Where each baseline is stored, by all that it depends on. A run that needs one in the making waits at its lock.
+    stored: Mutex<HashMap<Hash, Arc<Mutex<Option<Hash>>>>>,
+    /// What each tree and file reads.
+    reads: Mutex<HashMap<Hash, Reads>>,
+}
+
+/// Which inputs of a run some text mentions.
+#[derive(Debug, Clone, Copy, Default)]
+struct Reads {
+    task: bool,
+    vars: bool,
+}
+
+impl Reads {
+    fn of(text: &str) -> Self {
+        Self { task: text.contains("PIPE_TASK") || text.contains("PIPE_SIGNAL"), vars: text.contains("PIPE_VAR") }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self { task: self.task || other.task, vars: self.vars || other.vars }
+    }
+}
+
+impl Runner {
+    /// Runs `setup` and the baseline, with no agent and no record of a run. Halts where they cannot run.
+    pub fn try_baseline(&self, order: Order) -> Result<Vec<Check>, Halt> {
+        let session = Session::open(self, order, Inheritance::default())?;
+        let scope = Scope::new(&session);
+        scope.require_programs()?;
+        let checks = scope.run_baseline(&scope.baseline_criteria(), "")?.checks;
+        scope.say(Activity::Done);
+        Ok(checks)
+    }
+}
 
 impl Scope<'_> {
     fn baseline_criteria(&self) -> Vec<&Criterion> {
@@ -29,39 +71,75 @@ impl Scope<'_> {
         criteria.filter(|criterion| criterion.command().is_some() && has_files).collect()
     }
 
+    /// How a criterion did on the starting files.
+    pub(super) fn baseline_check(&self, criterion: &Criterion) -> Option<&Check> {
+        let place = self.baseline_criteria().iter().position(|own| std::ptr::eq(*own, criterion))?;
+        self.session.baseline.get()?.checks.get(place)
+    }
+
+    /// Halts for the missing program of any command that the baseline does not try.
+    pub(super) fn require_programs(&self) -> Result<(), Halt> {
+        let untried: &[Gate] = if self.baseline_criteria().is_empty() { &[Gate::G1, Gate::G2] } else { &[Gate::G1] };
+        let slots = self.harness().on().chain(self.yardstick()).filter(|_| !self.rebuilds());
+        let criteria = slots.flat_map(|slot| untried.iter().flat_map(|gate| slot.block.criteria(*gate)));
+        let lines = criteria.filter_map(|criterion| Some((criterion.name.as_str(), criterion.command()?)));
+        let mut lines = lines.chain(self.task().check.as_deref().map(|line| (TASK_CHECK, line)));
+        lines.try_for_each(|(name, line)| self.require_program(name, line))
+    }
+
     pub(super) fn find_baseline(&self) -> Result<(), Halt> {
-        let criteria = self.baseline_criteria();
-        if criteria.is_empty() {
-            return Ok(());
+        if !self.baseline_criteria().is_empty() {
+            let stored =
+                self.step(StepKind::Baseline, BASELINE, || self.shared_baseline(&self.baseline_criteria(), ""))?;
+            let baseline = Arc::new(self.record().get_json(stored)?);
+            self.session.baseline.get_or_init(|| baseline);
         }
-        let stored = self.step(StepKind::Baseline, "baseline", || {
-            self.clock.waiting(|| {
-                let key = self.baseline_key(&criteria);
-                let place = lock(&self.session.runner.0.baselines).entry(key).or_default().clone();
-                let mut place = lock(&place);
-                match *place {
-                    Some(stored) => Ok(stored),
-                    None => Ok(*place.insert(self.shared_baseline(key, &criteria)?)),
-                }
-            })
-        })?;
-        let baseline = Arc::new(self.record().get_json(stored)?);
-        self.session.baseline.get_or_init(|| baseline);
         Ok(())
     }
 
-    /// The one that the run's batch or study already has, as it may after a resume, or else a new one.
-    fn shared_baseline(&self, key: Hash, criteria: &[&Criterion]) -> Result<Hash, Halt> {
-        let (record, parent) = (self.record(), self.session.order.parent.as_ref());
-        let name = parent.map(|parent| format!("{} {key}", parent.id));
-        if let Some(name) = &name
-            && let Some(earlier) = record.entries_for(TOPIC, name, 1)?.pop()
-        {
-            return Ok(earlier.body);
+    /// Runs the baseline ahead of its step.
+    pub(super) fn stored_baseline(&self) -> Result<(), Halt> {
+        let criteria = self.baseline_criteria();
+        if criteria.is_empty() { Ok(()) } else { self.shared_baseline(&criteria, "").map(drop) }
+    }
+
+    /// What failed in the baseline, run a second time. That happens once for all the runs that share the baseline.
+    pub(super) fn repeat_baseline(&self) -> Result<Baseline, Halt> {
+        let mut failed = self.baseline_criteria();
+        failed.retain(|criterion| self.baseline_check(criterion).is_some_and(|check| !check.passed));
+        Ok(self.record().get_json(self.shared_baseline(&failed, ", a second time")?)?)
+    }
+
+    /// Gives the build caches of a workspace that never ran the baseline what that would have left in them.
+    pub(super) fn warm_caches(&self) -> Result<(), Halt> {
+        let criteria = self.baseline_criteria();
+        if !criteria.is_empty() && self.has_cold_caches()? {
+            self.clock.waiting(|| self.run_baseline(&criteria, ""))?;
         }
-        let stored = record.put_json(&self.run_baseline(criteria)?)?;
-        name.iter().try_for_each(|name| record.add_entry(TOPIC, name, Moment::now(), &stored))?;
-        Ok(stored)
+        Ok(())
+    }
+
+    /// The one that this process or the run's batch or study already has, or else a new one.
+    /// `label` tells the first run on the starting files from the second.
+    fn shared_baseline(&self, criteria: &[&Criterion], label: &str) -> Result<Hash, Halt> {
+        self.clock.waiting(|| {
+            let key = Hash::of_json(&(self.baseline_key(criteria)?, label));
+            let place = lock(&self.session.runner.0.baselines.stored).entry(key).or_default().clone();
+            let mut place = lock(&place);
+            if let Some(stored) = *place {
+                return Ok(stored);
+            }
+            let (record, parent) = (self.record(), self.session.order.parent.as_ref());
+            let name = parent.map(|parent| format!("{} {key}", parent.id));
+            if let Some(name) = &name
+                && let Some(earlier) = record.entries_for(TOPIC, name, 1)?.pop()
+            {
+                return Ok(*place.insert(earlier.body));
+            }
+            let stored = record.put_json(&self.run_baseline(criteria, label)?)?;
+            name.iter().try_for_each(|name| record.add_entry(TOPIC, name, Moment::now(), &stored))?;
+            Ok(*place.insert(stored))
+        })
     }
 
     /// A preview runs no gate.
@@ -70,60 +148,91 @@ impl Scope<'_> {
         self.session.baseline.get_or_init(|| Arc::new(Baseline { checks, ..Baseline::default() }));
     }
 
-    /// The task and the variables count only where a command, or its script, can be seen to read them.
-    fn baseline_key(&self, criteria: &[&Criterion]) -> Hash {
-        let (spec, lines): (_, Vec<&str>) =
-            (&self.harness().spec, criteria.iter().filter_map(|criterion| criterion.command()).collect());
+    /// The task and the variables count only where something can be seen to read them, and for every score.
+    fn baseline_key(&self, criteria: &[&Criterion]) -> Result<Hash> {
+        let (spec, order) = (&self.harness().spec, &self.session.order);
+        let lines = Vec::from_iter(criteria.iter().filter_map(|criterion| criterion.command()));
         let read = |script| match script {
             Script::InWorkspace(path) => self.record().get(self.start().get(path.as_str())?.hash).ok(),
             Script::BesideHarness(path) => std::fs::read(self.harness().dir.join(path)).ok(),
         };
         let sources = lines.iter().flat_map(|line| scripts(line)).filter_map(read);
-        let texts: Vec<String> =
-            sources.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).chain([lines.join("\n")]).collect();
-        let reads = |name: &str| texts.iter().any(|text| text.contains(name));
-        let task = (reads("PIPE_TASK") || reads("PIPE_SIGNAL")).then(|| self.task());
-        let kinds: Vec<_> = criteria
-            .iter()
-            .map(|criterion| (&criterion.name, matches!(criterion.test, Test::Run { junit: None, .. })))
-            .collect();
-        Hash::of_json(&(
-            self.start().hash(),
-            &lines,
-            kinds,
-            &spec.env,
-            &spec.workspace,
-            task,
-            reads("PIPE_VAR").then_some(&spec.vars),
-        ))
+        let mut reads =
+            sources.fold(Reads::of(&lines.join("\n")), |all, it| all.or(Reads::of(&String::from_utf8_lossy(&it))));
+        // Only a batch or study is worth a search of every file. Another run shares with its own sub-pipes alone.
+        let family = match &order.parent {
+            Some(parent) if order.kind == Kind::Child => Some(parent.id.as_str()),
+            Some(_) => None,
+            None => Some(self.id()),
+        };
+        if family.is_none() {
+            reads = reads.or(self.reads_of_starting_files()?);
+        }
+        let has_score = criteria.iter().any(|criterion| matches!(criterion.test, Test::Score { .. }));
+        let kinds = Vec::from_iter(criteria.iter().map(|criterion| match &criterion.test {
+            Test::Run { junit, known_failures, .. } => format!("{} {junit:?} {known_failures:?}", criterion.name),
+            _ => criterion.name.clone(),
+        }));
+        let (task, vars) = ((reads.task || has_score).then(|| self.task()), reads.vars.then_some(&spec.vars));
+        Ok(Hash::of_json(&(self.start().hash(), &lines, kinds, &spec.env, &spec.workspace, family, task, vars)))
     }
 
-    fn run_baseline(&self, criteria: &[&Criterion]) -> Result<Baseline, Halt> {
+    fn reads_of_starting_files(&self) -> Result<Reads> {
+        let mut known = lock(&self.session.runner.0.baselines.reads);
+        if let Some(reads) = known.get(&self.start().hash()) {
+            return Ok(*reads);
+        }
+        let mut all = Reads::default();
+        for (_, entry) in self.start().iter().filter(|(path, _)| !self.session.ground.checks.is_own(path.as_str())) {
+            let reads = match known.get(&entry.hash) {
+                Some(reads) => *reads,
+                None => Reads::of(&read_text(Some(*entry), self.record())?.unwrap_or_default()),
+            };
+            known.insert(entry.hash, reads);
+            all = all.or(reads);
+        }
+        known.insert(self.start().hash(), all);
+        Ok(all)
+    }
+
+    fn run_baseline(&self, criteria: &[&Criterion], label: &str) -> Result<Baseline, Halt> {
         let _span = tracing::info_span!("gate", name = %"baseline").entered();
         let (nothing, mut baseline) = (Patch::default(), Baseline::default());
         let shell =
             self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
-        self.say(Activity::Doing("baseline: G2 on the starting files"));
+        self.say(Activity::Doing(&format!("baseline: G2 on the starting files{label}")));
         for criterion in criteria {
-            let (mut check, measured) = self.run_criterion(criterion, &shell, self.timeout(criterion).0)?;
-            // The agent may be meant to mend either, so the run goes on. If not, every attempt would be paid in vain.
-            let wants_report = matches!(criterion.test, Test::Run { junit: Some(_), .. });
-            let doubt = match &measured.tests {
-                _ if check.output.ends_with("exited with code 127]") => {
-                    Some("a program that G2 needs seems to be missing")
-                }
-                None if wants_report => Some("G2 could run no test on the starting files"),
-                _ => None,
-            };
-            if let Some(doubt) = doubt {
-                self.warn(&format!("{doubt}: {}", crate::text::headline(&self.strike(&check.output), 200)));
+            let mut measured = self.measure(criterion, &shell, self.timeout(criterion).0, Against::Nothing)?;
+            if label.is_empty() {
+                self.require_ability_to_run(&measured)?;
+            }
+            self.restore_tracked()?;
+            match measured.failure {
+                Some(FailureKind::EndedEarly) => measured.pass_on_exit_code(),
+                Some(FailureKind::NoTests) => drop(baseline.untested.insert(criterion.name.clone())),
+                _ => {}
             }
             // A score is there to be beaten, so the starting files have not passed it.
-            check.passed &= !matches!(criterion.test, Test::Score { .. });
+            measured.check.passed &= !matches!(criterion.test, Test::Score { .. });
             baseline.scores.extend(measured.score.map(|score| (criterion.key(), score)));
-            baseline.tests.extend(measured.tests.map(|tests| (criterion.key(), tests)));
-            baseline.checks.push(self.tidy(check)?);
+            baseline.results.extend(measured.results.map(|results| (criterion.key(), results)));
+            baseline.checks.push(self.tidy(measured.check)?);
+        }
+        if label.is_empty() {
+            self.keep_caches()?;
         }
         Ok(baseline)
+    }
+
+    /// Every attempt would be paid in vain for a check that fails whatever the agent does.
+    fn require_ability_to_run(&self, measured: &Measured) -> Result<(), Halt> {
+        let Check { name, passed, output, .. } = &measured.check;
+        let cause = match &measured.obstacle {
+            _ if *passed => None,
+            Some(obstacle) => Some(obstacle.to_string()),
+            None => self.missing_file(output)?,
+        };
+        let said = |cause: String| format!("{cause}\nOn the starting files it said: {}", measured.check.cause());
+        cause.map_or(Ok(()), |cause| Err(cannot_run(name, &self.strike(&said(cause)))))
     }
 }

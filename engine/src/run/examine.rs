@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::bench::SETUP;
+use super::commands::Against;
 use super::ground::Ground;
 use super::session::{Inheritance, Session};
 use super::{Order, Runner, Scope};
@@ -46,7 +47,7 @@ impl Runner {
             shell => shell?,
         };
         for criterion in criteria {
-            let (check, _) = scope.run_criterion(criterion, &shell, scope.timeout(criterion).0)?;
+            let check = scope.measure(criterion, &shell, scope.timeout(criterion).0, Against::Nothing)?.check;
             if !check.passed {
                 // The workspace will be gone when this is read, and its place only buries the file names.
                 let output = check.output.replace(&format!("{}/", shell.dir.display()), "");

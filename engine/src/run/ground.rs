@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Order, Runner, containment};
 use crate::agent::Agent;
 use crate::block::Preparation;
+use crate::checks::{Checks, Declared};
 use crate::criteria::Criterion;
 use crate::criteria::scripts::{Script, scripts};
 use crate::error::{Context, Error, Result};
@@ -14,12 +15,12 @@ use crate::harness::Harness;
 use crate::process::sandbox::Policy;
 use crate::record::Kind;
 use crate::secrets::{Environment, Secrets};
-use crate::workspace::{Entry, Mode, Protection, Recipe, RelPath, Tree};
+use crate::workspace::{Entry, Mode, Recipe, RelPath, Tree};
 
 pub struct Ground {
     pub harness: Arc<Harness>,
     pub start: Tree,
-    pub protection: Protection,
+    pub checks: Checks,
     pub recipe: Recipe,
     pub env: Environment,
     pub policy: Option<Policy>,
@@ -35,8 +36,13 @@ impl Ground {
         own_files.extend(harness.hook_scripts());
         let mut always: Vec<RelPath> = own_files.iter().filter_map(|path| harness.in_workspace(path)).collect();
         let (mut beside, rebuilds) = (Vec::new(), rebuilds(runner, order)?);
-        for script in if rebuilds { harness.working_scripts() } else { scripts_of(order) } {
+        let commands = if rebuilds { Vec::new() } else { judging_commands(order) };
+        let of_g2 = Vec::from_iter(commands.iter().flat_map(|line| scripts(line)));
+        let working = harness.working_scripts();
+        for script in if rebuilds { working.clone() } else { scripts_of(order) } {
             match script {
+                // It is a check like any other: a test may be added to it.
+                Script::InWorkspace(_) if of_g2.contains(&script) && !working.contains(&script) => {}
                 Script::InWorkspace(path) => always.extend(start.get(path.as_str()).map(|_| path)),
                 Script::BesideHarness(path) => beside.push(harness.dir.join(path)),
             }
@@ -57,8 +63,15 @@ impl Ground {
         }
         let mut secrets = harness.secrets();
         secrets.add_nested_env_files(&start, runner.record(), harness.from_dir().as_deref())?;
+        let declared = Declared {
+            protect: workspace.protect.as_deref(),
+            allow: &[&workspace.allow[..], &order.task.allow].concat(),
+            own: &always,
+            commands: &commands,
+            output: harness.spec.stages.answer.output.as_deref(),
+        };
         Ok(Self {
-            protection: Protection::new(workspace.protect.as_deref(), &workspace.allow, &always, &start)?,
+            checks: Checks::new(declared, &start, runner.record())?,
             recipe: Recipe {
                 from: harness.from_dir(),
                 copies: harness.from_dir().map(|from| runner.copies_of(&from)).unwrap_or_default(),
@@ -205,6 +218,16 @@ impl Harness {
     }
 }
 
+/// The shell lines that judge an artifact: G2's, and those of the blocks.
+fn judging_commands(order: &Order) -> Vec<&str> {
+    let slots = order.yardstick.iter().chain([&order.harness]).flat_map(|harness| harness.on());
+    slots
+        .flat_map(|slot| {
+            slot.block.criteria(Gate::G2).iter().filter_map(Criterion::command).chain(slot.block.commands())
+        })
+        .collect()
+}
+
 fn agent_scripts(harness: &Harness) -> Vec<Script> {
     harness.agents().flat_map(|agent| agent.commands()).flat_map(scripts).collect()
 }
@@ -216,9 +239,13 @@ fn scripts_of(order: &Order) -> Vec<Script> {
             criteria(harness).filter_map(Criterion::command).chain(harness.on().flat_map(|slot| slot.block.commands()));
         found.extend(lines.chain(harness.spec.workspace.setup.as_deref()).flat_map(scripts));
     }
-    // What the answer is written to is the thing under test, though a gate runs it.
+    // What the answer is written to, or the user allows by name, is the thing under test, though a gate runs it.
     let output = order.harness.spec.stages.answer.output.as_deref().and_then(|path| RelPath::new(path).ok());
+    let allowed =
+        order.harness.spec.workspace.allow.iter().chain(&order.task.allow).flat_map(|path| RelPath::new(path));
+    let (under_test, working) = (Vec::from_iter(allowed.map(Script::InWorkspace)), order.harness.working_scripts());
     found.retain(|script| output.as_ref().is_none_or(|output| *script != Script::InWorkspace(output.clone())));
+    found.retain(|script| !under_test.contains(script) || working.contains(script));
     found
 }
 

@@ -31,6 +31,11 @@ impl Scope<'_> {
         step.inspect(|step| self.clock.add(step.spent)).map(Step::body).transpose()
     }
 
+    /// Whether an earlier process finished the step.
+    pub(super) fn has_finished(&self, name: &str) -> bool {
+        self.session.finished.contains_key(&self.key(name))
+    }
+
     pub(super) fn ended(&self, kind: StepKind, name: &str, began: Spent, body: &impl Serialize) -> Result<Step> {
         Ok(Step { spent: self.clock.since(began), ..Step::new(kind, &self.key(name), body)? })
     }

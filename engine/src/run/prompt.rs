@@ -1,11 +1,13 @@
-//! A stage's prompt: the blocks' sections, what is protected, the task, and how the last attempt failed.
+//! A stage's prompt: the blocks' sections, the checks, the task, and how the last attempt failed.
 
 use serde_json::{Value, json};
 
 use super::Scope;
 use super::steps::Part;
 use crate::block::{Briefing, Section};
+use crate::criteria::Criterion;
 use crate::error::Halt;
+use crate::gate::Gate;
 use crate::harness::spec::Retry;
 use crate::harness::{Harness, Stage};
 use crate::tasks::Task;
@@ -70,7 +72,7 @@ impl Scope<'_> {
         }
         sections.extend(lock(&self.sections).iter().map(|(block, section)| (Some(block.clone()), section.clone())));
         if answering && briefing.agent.has_tools() {
-            sections.extend(self.protected_paths().map(|section| (None, section)));
+            sections.extend([self.checks_section(), self.protected_paths()].into_iter().flatten().map(|it| (None, it)));
         }
         let task = stage.template.render(&self.template_context(briefing.question, briefing.attempt))?;
         let mut prompt = Prompt::default();
@@ -88,13 +90,44 @@ impl Scope<'_> {
         Ok(prompt)
     }
 
+    /// The commands that will judge the answer, and the evidence that they need.
+    fn checks_section(&self) -> Option<Section> {
+        let criteria = self.harness().on().flat_map(|slot| slot.block.criteria(Gate::G2)).filter(|_| !self.rebuilds());
+        let commands =
+            Vec::from_iter(criteria.filter_map(Criterion::command).map(|line| text::excerpt(line.trim(), 2000)));
+        let commands = (!commands.is_empty()).then(|| commands.join("\n").replace('\n', "\n    "))?;
+        let mut text = format!("These commands must pass on a fresh checkout of your work:\n\n    {commands}");
+        if let Some(baseline) = self.session.baseline.get().filter(|_| !self.allows_green()) {
+            let places = self.session.ground.checks.test_places();
+            let place = if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
+            let opening =
+                if baseline.is_green() { "They pass already, so add" } else { "Unless one is there already, add" };
+            text += &format!(
+                "\n\n{opening} a test that fails without your change and passes with it, where this project keeps its \
+                 tests{place}."
+            );
+        }
+        Some(Section::new("Checks", text))
+    }
+
     fn protected_paths(&self) -> Option<Section> {
-        let paths = self.session.ground.protection.describe();
-        let text = format!(
-            "Changes to these are discarded before the checks run. Put new tests in new files.\n- {}",
-            paths.join("\n- ")
+        let checks = &self.session.ground.checks;
+        let is_green = self.session.baseline.get().is_some_and(|baseline| baseline.is_green());
+        let fate = if is_green {
+            "The exception is a test whose expected behaviour the task changes"
+        } else {
+            "Such changes are discarded"
+        };
+        let mut text = format!(
+            "You may add tests, also to existing files. Do not rewrite, skip or remove the tests that exist, or change \
+             their fixtures, the scripts that run them or the settings of runners and linters. {fate}."
         );
-        (!paths.is_empty() && !self.start().is_empty()).then(|| Section::new("Protected paths", text))
+        for (lead, paths) in
+            [("Changes to these are discarded", checks.frozen_paths()), ("You may change", checks.allowed_paths())]
+        {
+            text.extend((!paths.is_empty()).then(|| format!("\n{lead}: {}", paths.join(", "))));
+        }
+        (!self.start().is_empty()).then(|| Section::new("Protected paths", text))
     }
 
     fn feedback(&self, feedback: &str, has_files: bool) -> Section {

@@ -12,7 +12,7 @@ use super::prompt::{self, Prompt};
 use super::session::Session;
 use super::{Bench, seed_for};
 use crate::cancel::Cancel;
-use crate::error::Halt;
+use crate::error::{Error, Halt};
 use crate::harness::Harness;
 use crate::lock;
 use crate::memory::View;
@@ -189,6 +189,48 @@ impl<'a> Scope<'a> {
             shell.set("PIPE_ATTEMPT", attempt.to_string());
             Ok((shell, furnish(workspace)?))
         })
+    }
+
+    /// Runs `setup` where `files` need that. Gives its output where the agent's changes made it fail.
+    pub(super) fn install(&self, files: &Patch) -> Result<Option<String>, Halt> {
+        let installed = self.clock.waiting(|| {
+            let mut bench = lock(&self.bench);
+            if !bench.has_workspace() && self.session.ground.recipe.setup.is_some() {
+                self.say(Activity::Doing("preparing a workspace"));
+            }
+            bench.install(files)
+        });
+        match installed? {
+            Ok(()) => Ok(None),
+            Err(failure) if failure.own_manifests => Err(Error::machine(failure.output).into()),
+            Err(failure) => Ok(Some(failure.output)),
+        }
+    }
+
+    /// Undoes what a criterion did to tracked files.
+    pub(super) fn restore_tracked(&self) -> Result<(), Halt> {
+        self.clock.waiting(|| lock(&self.bench).restore_tracked())
+    }
+
+    pub(super) fn keep_caches(&self) -> Result<(), Halt> {
+        lock(&self.bench).keep_caches()
+    }
+
+    pub(super) fn has_cold_caches(&self) -> Result<bool, Halt> {
+        if !lock(&self.bench).has_workspace() {
+            self.install(&Patch::default())?;
+        }
+        Ok(lock(&self.bench).is_cold())
+    }
+
+    /// What the workspace lacks of the project's files, where a failed command's `output` mentions it.
+    pub(super) fn missing_file(&self, output: &str) -> Result<Option<String>, Halt> {
+        lock(&self.bench).missing_file(output)
+    }
+
+    /// Whether gates that pass before and after the change are enough.
+    pub(super) fn allows_green(&self) -> bool {
+        self.harness().spec.stages.answer.allow_green || self.task().allow_green
     }
 
     pub(super) fn scan(&self) -> Result<Result<Patch, String>, Halt> {

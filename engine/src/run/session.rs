@@ -17,9 +17,9 @@ use crate::memory::View;
 use crate::pipe::{self, Rules, Trail, Verdict};
 use crate::progress::Activity;
 use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
-use crate::text;
 use crate::time::{Moment, Spent};
 use crate::workspace::{Applied, Patch, Tree};
+use crate::{gate, text};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
@@ -186,6 +186,10 @@ impl Session {
             answer_attempts: stages.answer.attempts,
             retry: stages.answer.retry,
             feedback: stages.answer.feedback,
+            // A sub-pipe's work may be a step toward a fix, and a task's check is evidence of its own.
+            asks_for_test: self.order.kind != Kind::Child
+                && self.order.task.check.is_none()
+                && self.order.harness.answer.agent.has_tools(),
         }
     }
 
@@ -196,9 +200,12 @@ impl Session {
         let (status, reason) = self.status(verdict);
         let unfinished = crate::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
         let artifact = unfinished.or(trail.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();
+        let passed = if matches!(status, Status::Verified | Status::Waiting) { &trail.checks[..] } else { &[] };
         let report = Report {
             status,
             reason,
+            fixed: passed.iter().flat_map(|check| check.fixed.clone()).collect(),
+            evidence: gate::evidence(passed, trail.is_approved && status == Status::Verified),
             attempts: totals.attempts,
             failed_before: self.baseline.get().map(|baseline| baseline.checks.iter().any(|check| !check.passed)),
             ttq_s: (status != Status::Skipped).then(|| microseconds(asked.unwrap_or(&now).work_s)),
@@ -220,7 +227,7 @@ impl Session {
                 (Status::Unverified, replay::FORGED.into())
             }
             Ok(Verdict::Verified(_)) => return (Status::Verified, None),
-            Ok(Verdict::Unverified) => (Status::Unverified, "no G2 criterion, task check or person judged it".into()),
+            Ok(Verdict::Unverified(reason)) => (Status::Unverified, reason.clone()),
             Ok(Verdict::Rejected(reason)) => (Status::Rejected, reason.clone()),
             Ok(Verdict::Skipped(reason)) => (Status::Skipped, reason.clone()),
             Err(Halt::Interrupted) => return (Status::Interrupted, None),
@@ -272,6 +279,8 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         attempts: 0,
         blocks: order.harness.blocks_on(),
         failed_before: None,
+        fixed: Vec::new(),
+        evidence: None,
         ttq_s: None,
         tta_s: None,
         ttu_s: None,

@@ -1,17 +1,17 @@
 //! The bodies of recorded steps. They are a stored format: a field can be added, with a default, and none removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Event, Usage};
-use crate::blobs::Hash;
-use crate::criteria::junit::Ran;
+use crate::blobs::{Blobs, Hash};
+use crate::criteria::results::TestResults;
 use crate::error::Result;
 use crate::gate::{Check, Decision, Gate};
 use crate::pipe::Tried;
 use crate::record::{Step, StepKind};
-use crate::workspace::Patch;
+use crate::workspace::{self, Patch};
 
 /// One call of an agent, in any stage.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -71,7 +71,16 @@ pub struct Baseline {
     /// By the hash of the command.
     pub scores: BTreeMap<String, f64>,
     /// By the hash of the command.
-    pub tests: BTreeMap<String, Ran>,
+    pub results: BTreeMap<String, TestResults>,
+    /// The checks that failed only for want of any test.
+    pub untested: BTreeSet<String>,
+}
+
+impl Baseline {
+    /// Whether it has no failure that a change could mend.
+    pub fn is_green(&self) -> bool {
+        self.checks.iter().all(|check| check.passed || self.untested.contains(&check.name))
+    }
 }
 
 /// The candidate that a run went on with.
@@ -97,6 +106,14 @@ impl Hold {
     /// Names exactly what is shown, so that an approval cannot land on anything else.
     pub fn fingerprint(&self) -> String {
         Hash::of_json(&(self.gate, self.attempt, &self.text, &self.patch)).short()
+    }
+
+    /// The patch as text, with the changed checks that the run waits on first.
+    pub fn diff(&self, blobs: &dyn Blobs) -> Result<Vec<u8>> {
+        let first =
+            Vec::from_iter(self.checks.iter().flat_map(|check| &check.changed).flat_map(|changed| &changed.paths));
+        let (checks, rest) = self.patch.0.clone().into_iter().partition(|(path, _)| first.contains(&&path.to_string()));
+        Ok([workspace::diff(&Patch(checks), blobs)?, workspace::diff(&Patch(rest), blobs)?].concat())
     }
 
     pub(super) fn decision_key(&self) -> String {

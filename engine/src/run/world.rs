@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::Scope;
+use super::baseline::BASELINE;
 use super::calls::{Purpose, Request};
 use super::steps::{AgentCall, Hold, Race};
 use crate::blobs::Blobs;
@@ -17,6 +18,15 @@ use crate::record::StepKind;
 use crate::workspace::{Change, Entry, Mode, Patch, RelPath};
 
 impl World for Scope<'_> {
+    fn try_gates(&self) -> Result<(), Halt> {
+        self.require_programs()?;
+        // The baseline's step comes after the question, and then finds it ready.
+        if self.harness().question.is_some() && !self.has_finished(BASELINE) {
+            self.stored_baseline()?;
+        }
+        Ok(())
+    }
+
     fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt> {
         let Some(stage) = &self.harness().question else { return Ok(Ok(self.task().signal.clone())) };
         let briefing =
@@ -42,7 +52,7 @@ impl World for Scope<'_> {
             if let Some(failure) = groundwork.failure {
                 return Ok(Err(failure));
             }
-            let (kept, discarded) = self.session.ground.protection.split(groundwork.patch, self.record())?;
+            let (kept, discarded) = self.artifact_of(&groundwork.patch)?;
             lock(&self.session.discarded).extend(discarded);
             if let Some(reply) = groundwork.reply.filter(|reply| self.is_artifact(&kept, reply)) {
                 self.session.ready_reply.get_or_init(|| reply);
@@ -85,7 +95,11 @@ impl World for Scope<'_> {
     }
 
     fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt> {
-        let reason = self.harness().on().find_map(|slot| slot.block.hold(review.gate, checks));
+        let changed = checks
+            .iter()
+            .find(|check| check.changed.is_some())
+            .map(|check| format!("{}. Only a person can tell whether that is right:\n{}", check.cause(), check.output));
+        let reason = changed.or_else(|| self.harness().on().find_map(|slot| slot.block.hold(review.gate, checks)));
         let (Some(reason), name) = (reason, format!("hold.{}", review.name())) else { return Ok(None) };
         if !self.session.order.attended {
             // A replay keeps what a person decided before its start.
@@ -131,6 +145,13 @@ impl Scope<'_> {
         self.call(&request, || self.prompt(stage, briefing))
     }
 
+    /// What stands of `changes`, and the paths of what does not. After a green baseline, changed checks stand until a
+    /// person has seen them.
+    fn artifact_of(&self, changes: &Patch) -> Result<(Patch, Vec<String>), Error> {
+        let is_green = self.session.baseline.get().is_some_and(|baseline| baseline.is_green());
+        Ok(self.session.ground.checks.split(changes, self.record())?.into_artifact(is_green))
+    }
+
     /// Where G2 runs commands on a folder, a reply alone is none.
     fn is_artifact(&self, patch: &Patch, reply: &str) -> bool {
         !patch.is_empty() || self.session.baseline.get().is_none() && !reply.trim().is_empty()
@@ -141,9 +162,7 @@ impl Scope<'_> {
         let spec = &self.harness().spec.stages.answer;
         self.screen_reply(call);
         match self.scan()? {
-            Ok(changes) => {
-                (call.patch, call.discarded) = self.session.ground.protection.split(changes, self.record())?
-            }
+            Ok(changes) => (call.patch, call.discarded) = self.artifact_of(&changes)?,
             Err(fault) => {
                 let failures: Vec<String> = call.failure.take().into_iter().chain([fault]).collect();
                 call.failure = Some(format!("{}\nAll changes of this attempt were dropped.", failures.join("\n")));
@@ -163,7 +182,10 @@ impl Scope<'_> {
         }
         if call.failure.is_none() && !spec.allow_empty && !self.is_artifact(&call.patch, &call.output) {
             if self.session.baseline.get().is_some() {
-                call.failure = Some("the agent changed no file that counts, so the gates had nothing to judge".into());
+                call.failure = Some(match call.discarded.is_empty() {
+                    true => "the agent changed no file, so the gates had nothing to judge".into(),
+                    false => "the agent changed only existing checks or protected files".into(),
+                });
             } else {
                 call.failure = Some("the agent gave no reply and changed no file".into());
             }

@@ -1,11 +1,14 @@
 //! What the tools of each language call their files. In these tables `*` stands for any part of one name.
 
+use std::sync::LazyLock;
+
 use super::tree::{ancestors, file_name};
 
-const TEST_FOLDERS: &str = "test tests Test Tests __tests__ __snapshots__ __mocks__ testdata e2e *.Tests androidTest";
+const TEST_FOLDERS: &str = "test tests Test Tests __tests__ __snapshots__ __mocks__ testdata e2e *.Tests androidTest \
+    fixtures __fixtures__ test_data test-data golden goldens snapshots";
 const TEST_FILES: &str = "test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.* \
     *_unittest.* *Test.* *Tests.* *Spec.scala *Spec.groovy *Spec.kt *Spec.hs *IT.java *.cy.* *.bats *.feature *.snap \
-    *.t run_tests.* run-tests.* runtests.*";
+    *.t run_tests.* run-tests.* runtests.* *.golden *.golden.* *.expected *.expected.* *.approved.* *.ambr";
 /// A file that is named like a test and ends so is only about tests.
 const PROSE: &str = "*.md *.rst *.adoc";
 /// A folder called `spec` holds tests in these languages, and a specification elsewhere.
@@ -20,8 +23,36 @@ const RUNNER_FOLDERS: &str = "sitecustomize usercustomize *.dist-info";
 /// Configuration that is known by its folder and its name.
 pub const RUNNER_PATHS: [&str; 5] =
     [".cargo/config.toml", ".cargo/config", ".config/nextest.toml", ".mvn/maven.config", ".mvn/jvm.config"];
+/// Each linter, by the word that starts it, with the files that configure it.
+const LINTER_FILES: [(&str, &str); 24] = [
+    ("ruff", "ruff.toml .ruff.toml"),
+    ("flake8", ".flake8"),
+    ("pycodestyle", ".pycodestyle"),
+    ("isort", ".isort.cfg"),
+    ("mypy", "mypy.ini .mypy.ini"),
+    ("pyright", "pyrightconfig.json"),
+    ("ty", "ty.toml"),
+    ("pylint", ".pylintrc pylintrc pylintrc.toml .pylintrc.toml"),
+    ("bandit", ".bandit"),
+    ("pre-commit", ".pre-commit-config.yaml"),
+    ("eslint", ".eslintrc* eslint.config.* .eslintignore"),
+    ("xo", ".xo-config* xo.config.*"),
+    ("oxlint", ".oxlintrc*"),
+    ("prettier", ".prettierrc* prettier.config.* .prettierignore .editorconfig"),
+    ("biome", "biome.json biome.jsonc"),
+    ("stylelint", ".stylelintrc* stylelint.config.* .stylelintignore"),
+    ("tsc", "tsconfig*.json jsconfig.json"),
+    ("clippy", "clippy.toml .clippy.toml"),
+    ("fmt", "rustfmt.toml .rustfmt.toml"),
+    ("golangci-lint", ".golangci.*"),
+    ("staticcheck", "staticcheck.conf"),
+    ("rubocop", ".rubocop*.yml"),
+    ("shellcheck", ".shellcheckrc shellcheckrc"),
+    ("markdownlint", ".markdownlint*"),
+];
 /// `python -m NAME` takes a module of this name from the working folder before the installed one.
-const RUNNER_MODULES: &str = "pytest _pytest pluggy iniconfig unittest doctest nose2 tox nox coverage";
+const RUNNER_MODULES: &str = "pytest _pytest pluggy iniconfig unittest doctest nose2 tox nox coverage \
+    ruff mypy flake8 pylint pyright black isort";
 
 const LITTER: &str = "__pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .ruff_cache .hypothesis .coverage .coverage.* \
     .nyc_output .eslintcache .DS_Store";
@@ -65,7 +96,7 @@ impl Names {
 
 macro_rules! listed {
     ($table:ident, $name:expr) => {{
-        static NAMES: std::sync::LazyLock<Names> = std::sync::LazyLock::new(|| Names::new($table));
+        static NAMES: LazyLock<Names> = LazyLock::new(|| Names::new($table));
         NAMES.has($name)
     }};
 }
@@ -96,6 +127,18 @@ pub fn configures_runner(path: &str) -> bool {
     listed!(RUNNER_FILES, file_name(path))
         || path.split('/').any(|name| listed!(RUNNER_FOLDERS, name))
         || RUNNER_PATHS.into_iter().any(ends_in)
+}
+
+/// The linter that `path` configures.
+pub fn linter_of(path: &str) -> Option<&'static str> {
+    static LINTERS: LazyLock<[(&str, Names); LINTER_FILES.len()]> =
+        LazyLock::new(|| LINTER_FILES.map(|(linter, files)| (linter, Names::new(files))));
+    LINTERS.iter().find(|(_, files)| files.has(file_name(path))).map(|(linter, _)| *linter)
+}
+
+/// Whether `python -m NAME` names a test runner or a linter.
+pub fn is_python_tool(name: &str) -> bool {
+    listed!(RUNNER_MODULES, name)
 }
 
 /// The file or package at `path` that Python would import in place of a test runner.

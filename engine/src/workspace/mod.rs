@@ -1,14 +1,14 @@
 //! Workspaces: where agents and gates work, and how their changes are found.
 //!
 //! A [`snapshot`] turns the project into a [`Tree`]. A [`Pool`] leases a [`Workspace`], which lays that tree out for
-//! the agent and scans it for a [`Patch`]. [`Protection`] drops what the agent may not change, the workspace lays
-//! out the rest for the gates, and [`apply`] puts it into the project.
+//! the agent and scans it for a [`Patch`]. The workspace lays that patch out for the gates,
+//! and [`apply`] puts it into the project.
 
 mod adapt;
 mod apply;
 mod base;
 mod caches;
-mod conventions;
+pub(crate) mod conventions;
 mod diff;
 mod disk;
 mod filters;
@@ -21,14 +21,12 @@ mod index;
 mod journal;
 mod keep;
 mod lay;
-mod lines;
-mod manifests;
+pub(crate) mod lines;
 mod merge;
 mod mirror;
 mod missing;
 mod partial;
 mod pool;
-mod protect;
 mod room;
 mod scan;
 mod setup;
@@ -38,7 +36,7 @@ mod storage;
 mod template;
 #[cfg(test)]
 mod tests;
-mod tree;
+pub(crate) mod tree;
 
 pub use apply::{Applied, apply};
 pub use base::{Base, leaves_out};
@@ -50,10 +48,8 @@ pub use globs::Globs;
 pub use history::{resolve_commit, snapshot_at};
 pub use ignores::Ignores;
 pub use journal::recover_apply;
-pub use manifests::changes_runner;
 pub use merge::merge;
 pub use pool::{Pool, Recipe, relative_paths};
-pub use protect::Protection;
 pub(crate) use room::Room;
 pub use setup::{Setup, SetupFailure};
 pub use slot::{Side, Workspace};

@@ -1,11 +1,12 @@
 //! From one commit to a task that has been shown to be fair.
 
 use pipe_engine::blobs::{Blobs, Hash};
+use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::process::Exit;
 use pipe_engine::progress::Activity;
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::{self, Patch, Protection, Tree};
+use pipe_engine::workspace::{self, Patch, Tree};
 use pipe_engine::{Error, Halt, Result, text};
 
 use super::changes::{self, Changes, Kind};
@@ -75,8 +76,13 @@ fn bring_scripts(miner: &Miner, task: &mut Task, then: [&Tree; 2]) -> Result<()>
 fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(), Dropped>, Halt> {
     let (order, blobs) = (miner.order(task.clone()), miner.runner.record());
     let (start, rules) = (miner.runner.starting_files(&order)?, &miner.harness.spec.workspace);
-    let (fix, _) = Protection::new(rules.protect.as_deref(), &rules.allow, &[], &start)?.split(fix, blobs)?;
-    let fixed = start.patched(&fix);
+    let declared = Declared {
+        protect: rules.protect.as_deref(),
+        allow: &rules.allow,
+        commands: &[&miner.test],
+        ..Declared::default()
+    };
+    let fixed = start.patched(&Checks::new(declared, &start, blobs)?.split(&fix, blobs)?.source);
     let [after, before] = [&fixed, &start].map(|files| task.lay_hidden(files, blobs)?.map_err(Error::machine));
     let (after, before) = (after?, before?);
     let mut bench = miner.runner.bench(&order, start.clone())?;

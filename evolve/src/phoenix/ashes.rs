@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{Artifact, Seed};
 use pipe_engine::cancel::Cancel;
+use pipe_engine::checks::{Checks, Declared};
+use pipe_engine::criteria::Criterion;
 use pipe_engine::criteria::scripts::{Script, scripts};
-use pipe_engine::criteria::{Criterion, Test};
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::Kind;
 use pipe_engine::run::{Examination, Order, Runner};
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::{Entry, Globs, Patch, Protection, RelPath, Tree};
+use pipe_engine::workspace::{Entry, Globs, Patch, RelPath, Tree};
 use pipe_engine::{Error, Halt, Result};
 
 use super::sealing;
@@ -30,7 +31,7 @@ pub struct Ashes {
     pub parts: Vec<Part>,
     /// Today's protected files: all that the checks find where nothing was rebuilt.
     pub protected: Tree,
-    protection: Protection,
+    checks: Checks,
 }
 
 /// An artifact, ready to be judged.
@@ -55,8 +56,14 @@ impl Ashes {
 
         let judging = judging_files(&harness, &parts, &declared, &today);
         let workspace = &harness.spec.workspace;
-        let protection = Protection::new(workspace.protect.as_deref(), &workspace.allow, &judging, &today)?;
-        let protected = today.patched(&protection.split(today.diff(&Tree::default()), runner.record())?.0);
+        let rules = Declared {
+            protect: workspace.protect.as_deref(),
+            allow: &workspace.allow,
+            own: &judging,
+            ..Declared::default()
+        };
+        let checks = Checks::new(rules, &today, runner.record())?.ignoring_inline_tests();
+        let protected = today.patched(&checks.split(&today.diff(&Tree::default()), runner.record())?.source);
         for part in &mut parts {
             let has_any = part.files(&today).next().is_some();
             part.is_protected = has_any && part.files(&today).all(|(path, _)| protected.get(path.as_str()).is_some());
@@ -65,7 +72,7 @@ impl Ashes {
         let left = today.iter().filter(|(path, _)| survives.matches(path.as_str()) && !judging.contains(path));
         let survivors = Tree::default().edit(left.map(|(path, entry)| (path.clone(), Some(*entry))));
         let (runner, cancel) = (runner.clone(), cancel.clone());
-        Ok(Self { runner, cancel, harness, seed, today, survivors, parts, protected, protection })
+        Ok(Self { runner, cancel, harness, seed, today, survivors, parts, protected, checks })
     }
 
     /// An order that asks no person, remembers nothing, and starts from `files`.
@@ -89,7 +96,7 @@ impl Ashes {
         rebuilt: &Tree,
         reply: &str,
     ) -> Result<Result<Tree, Check>, Halt> {
-        let (changes, _) = self.protection.split(self.today.diff(rebuilt), self.runner.record())?;
+        let changes = self.checks.split(&self.today.diff(rebuilt), self.runner.record())?.source;
         let mut files = self.today.patched(&changes);
         if part.is_protected {
             let own = part.files(&self.today).chain(part.files(rebuilt));
@@ -178,7 +185,7 @@ pub fn globs(patterns: &[String]) -> Result<Globs> {
 }
 
 fn command(line: &str) -> Criterion {
-    Criterion { name: line.to_owned(), timeout: None, test: Test::Run { command: line.to_owned(), junit: None } }
+    Criterion::run(line, line)
 }
 
 fn in_workspace(scripts: Vec<Script>) -> impl Iterator<Item = RelPath> {

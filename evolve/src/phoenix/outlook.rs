@@ -127,7 +127,7 @@ fn doubts(ashes: &Ashes, part: &Part) -> Result<Vec<String>, Halt> {
     if let Err(failure) = ashes.judge(part, &part.checks, &ashes.today, "")? {
         doubts.push(format!(
             "the check of `{name}` fails on today's files, so its failing after a rebuild shows nothing: {}",
-            text::headline(gate::last_words(&failure.output), 200)
+            text::headline(failure.cause(), 200)
         ));
     }
     if ashes.judge(part, &part.checks, &ashes.survivors, "")?.is_ok() {

@@ -104,7 +104,7 @@ impl Diagnosis {
         let steps = record.steps(run)?;
         for result in steps::gates(&steps)?.into_iter().filter(|result| matches!(result.gate, Gate::G1 | Gate::G2)) {
             for check in result.checks.iter().filter(|check| !check.passed) {
-                let why = text::headline(gate::last_words(&check.output), 100);
+                let why = text::headline(check.cause(), 100);
                 let name = format!("`{}` at {}", text::headline(&check.name, 60), result.gate);
                 self.failures.entry(name).or_insert((0, why)).0 += 1;
             }

@@ -93,7 +93,14 @@ impl Account<'_> {
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
         let output = format!("{interval}, p = {:.4}; passes {after} against {before}", found.p);
         let unsure = found.gain > 0.0 && found.p > found.alpha && found.p <= PROMISING;
-        vec![Check { name, passed: self.status == Status::Verified, output, unsure, verifies: true, log: None }]
+        vec![Check {
+            name,
+            passed: self.status == Status::Verified,
+            output,
+            unsure,
+            verifies: true,
+            ..Check::default()
+        }]
     }
 
     fn run(&self, lab: &Lab<'_>) -> Result<StoredRun> {
@@ -123,6 +130,8 @@ impl Account<'_> {
             attempts: 1,
             blocks: self.blocks.to_vec(),
             failed_before: None,
+            fixed: Vec::new(),
+            evidence: None,
             ttq_s: None,
             tta_s: Some(lab.results.values().map(|trial| trial.work_s).sum()),
             ttu_s: None,

@@ -1,0 +1,257 @@
+//! Running command criteria on one tree.
+
+use std::time::Duration;
+use std::{fmt, fs};
+
+use super::Scope;
+use super::bench::SETUP;
+use crate::checks::Reach;
+use crate::criteria::assess::{self, Expected, Failure, FailureKind};
+use crate::criteria::results::{self, Outcome, TestResults};
+use crate::criteria::{self, Better, Criterion, Test, missing};
+use crate::error::{Context, Error, Halt, Result};
+use crate::gate::{Check, Gate, Review};
+use crate::process::sandbox::Refusal;
+use crate::process::{Command, Finished, Shell};
+use crate::progress::Activity;
+use crate::text;
+use crate::time::Span;
+use crate::workspace::{self, Patch, Side};
+
+/// What one command did on one tree.
+pub struct Measured {
+    pub check: Check,
+    pub score: Option<f64>,
+    pub results: Option<TestResults>,
+    /// `None` where it passed, or is a score.
+    pub failure: Option<FailureKind>,
+    pub obstacle: Option<Obstacle>,
+    /// False where `setup` failed in its place.
+    pub has_run: bool,
+}
+
+impl Measured {
+    fn new(check: Check) -> Self {
+        Self { check, score: None, results: None, failure: None, obstacle: None, has_run: true }
+    }
+
+    /// For a runner whose results cannot be read to their end, also where nothing is wrong.
+    pub fn pass_on_exit_code(&mut self) {
+        (self.check.passed, self.check.cause, self.results, self.failure) = (true, None, None, None);
+    }
+
+    pub fn has_passed_every_test(&self) -> bool {
+        let all_passed = |results: &TestResults| results.tests.iter().all(|test| test.outcome == Outcome::Passed);
+        self.results.as_ref().is_some_and(|results| !results.tests.is_empty() && all_passed(results))
+    }
+}
+
+/// Why a command could not run.
+#[derive(Debug, Clone)]
+pub enum Obstacle {
+    /// This program was not found.
+    Missing(String),
+    Refused(Refusal),
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing(name) => {
+                write!(formatter, "`{name}` was not found. Install it, or have `workspace.setup` do so")
+            }
+            Self::Refused(refusal) => refusal.fmt(formatter),
+        }
+    }
+}
+
+/// What a command is compared with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Against {
+    Nothing,
+    Baseline,
+    /// The baseline, whose tests need not all be there any more.
+    BaselineLessRemovedTests,
+}
+
+impl Scope<'_> {
+    /// Runs `criteria` in order on a fresh checkout of `files`, so that one can test what the one before it built.
+    /// `label` says which tree that is, where the review has several.
+    pub(super) fn run_on(
+        &self,
+        files: &Patch,
+        criteria: &[&Criterion],
+        review: &Review<'_>,
+        against: Against,
+        label: &str,
+    ) -> Result<Vec<Measured>, Halt> {
+        if let Some(output) = self.install(files)? {
+            let check = Check { cause: Some(results::cause(&output)), ..Check::new(SETUP, Err(output)) };
+            return Ok(vec![Measured { has_run: false, ..Measured::new(check) }]);
+        }
+        let shell = self.gate_shell(review, files)?;
+        let run = |criterion: &&Criterion| {
+            self.say(Activity::Doing(&format!("{}: {}{label}", review.gate, self.strike(&criterion.name))));
+            let measured = self.measure(criterion, &shell, self.time_for(self.timeout(criterion))?, against)?;
+            self.restore_tracked()?;
+            if !measured.check.passed {
+                // One that the run's own limit cut short says nothing about the artifact.
+                self.check_time()?;
+            }
+            Ok(measured)
+        };
+        criteria.iter().map(run).collect()
+    }
+
+    /// Lays the starting files and `files`, and the inputs that criteria are given.
+    pub(super) fn gate_shell(&self, review: &Review<'_>, files: &Patch) -> Result<Shell, Halt> {
+        let stage = match review.gate {
+            Gate::Admit | Gate::G1 => "question",
+            Gate::G2 | Gate::Final => self.answer_stage(),
+            Gate::G3 => "understand",
+        };
+        let (mut shell, inputs) =
+            self.enter(files, Side::Gate, stage, review.attempt, |workspace| Ok(workspace.inputs().to_owned()))?;
+        let (diff, task) = (workspace::diff(review.patch, self.record())?, self.task().visible().to_string());
+        let given = [
+            ("PIPE_SIGNAL_FILE", "signal.txt", self.task().signal.as_bytes()),
+            ("PIPE_OUTPUT_FILE", "output.txt", review.text.as_bytes()),
+            ("PIPE_DIFF_FILE", "artifact.diff", &diff),
+            ("PIPE_TASK_FILE", "task.json", task.as_bytes()),
+        ];
+        for (variable, name, content) in given {
+            let path = inputs.join(name);
+            fs::write(&path, content).at("write", &path)?;
+            shell.set(variable, path);
+        }
+        Ok(shell)
+    }
+
+    pub(super) fn timeout(&self, criterion: &Criterion) -> Span {
+        criterion.timeout.unwrap_or(self.harness().spec.limits.gate)
+    }
+
+    /// Runs a `run` or `score` criterion.
+    pub(super) fn measure(
+        &self,
+        criterion: &Criterion,
+        shell: &Shell,
+        limit: Duration,
+        against: Against,
+    ) -> Result<Measured, Halt> {
+        let (line, key) = (criterion.command().unwrap_or_default(), criterion.key());
+        let baseline = self.session.baseline.get().filter(|_| against != Against::Nothing);
+        let (mut measured, finished) = match &criterion.test {
+            Test::Run { junit, known_failures, .. } => {
+                let before = baseline.and_then(|baseline| baseline.results.get(&key));
+                let may_lose_tests = against == Against::BaselineLessRemovedTests;
+                let expected = Expected { line, known_failures, has_report: junit.is_some(), before, may_lose_tests };
+                let mut observed = results::run(shell, line, junit.as_deref(), limit)?;
+                for test in observed.results.iter_mut().flat_map(|results| &mut results.tests) {
+                    test.name = self.strike(&test.name);
+                    test.message = test.message.as_deref().map(|message| self.strike(message));
+                }
+                let outcome = assess::assess(&observed, expected);
+                (self.of_run(criterion, &observed.finished, outcome, observed.results), observed.finished)
+            }
+            Test::Score { better, .. } => {
+                let finished = shell.run_check(Command::shell(line), limit)?;
+                let before = baseline.and_then(|baseline| baseline.scores.get(&key).copied());
+                (self.of_score(criterion, &finished, *better, before), finished)
+            }
+            _ => return Err(Error::machine(format!("`{}` runs no command", criterion.name)).into()),
+        };
+        if !finished.exit.succeeded() {
+            measured.obstacle = self.obstacle(line, &finished, measured.results.as_ref())?;
+        }
+        Ok(measured)
+    }
+
+    fn of_run(
+        &self,
+        criterion: &Criterion,
+        finished: &Finished,
+        outcome: Result<String, Failure>,
+        results: Option<TestResults>,
+    ) -> Measured {
+        let failure = outcome.as_ref().err().map(|failure| failure.kind);
+        let check = match outcome {
+            Ok(remark) => self.check_of(criterion, finished, vec![remark], None),
+            Err(Failure { cause, remarks, .. }) => self.check_of(criterion, finished, remarks, Some(cause)),
+        };
+        Measured { results, failure, ..Measured::new(check) }
+    }
+
+    fn of_score(&self, criterion: &Criterion, finished: &Finished, better: Better, before: Option<f64>) -> Measured {
+        let score = criteria::last_number(&finished.stdout).filter(|_| finished.exit.succeeded());
+        let outcome = if finished.exit.succeeded() {
+            better.judge(score, before)
+        } else {
+            Err(format!("the command {}", finished.exit))
+        };
+        let check = match outcome {
+            Ok(remark) => self.check_of(criterion, finished, vec![remark], None),
+            Err(remark) => self.check_of(criterion, finished, vec![remark.clone()], Some(remark)),
+        };
+        Measured { score, ..Measured::new(check) }
+    }
+
+    /// It has passed unless it has a `cause`.
+    fn check_of(
+        &self,
+        criterion: &Criterion,
+        done: &Finished,
+        mut remarks: Vec<String>,
+        cause: Option<String>,
+    ) -> Check {
+        let printed = [&done.stderr, &done.stdout].map(|printed| text::plain(printed).trim_end().to_owned());
+        if cause.is_some() {
+            remarks
+                .extend(printed.iter().find_map(|printed| self.hint_at_sandbox(printed)).map(|hint| hint.to_string()));
+        }
+        let remarks = remarks.into_iter().filter(|remark| !remark.is_empty()).map(|remark| format!("[{remark}]"));
+        let output =
+            Vec::from_iter(printed.into_iter().filter(|printed| !printed.is_empty()).chain(remarks)).join("\n");
+        let outcome = if cause.is_some() { Err(output) } else { Ok(output) };
+        Check {
+            cause: cause.map(|cause| text::headline(&text::plain(&cause), 300)),
+            ..Check::new(&criterion.name, outcome)
+        }
+    }
+
+    fn obstacle(&self, line: &str, finished: &Finished, results: Option<&TestResults>) -> Result<Option<Obstacle>> {
+        if let Some(refusal) = finished.blocked_by() {
+            return Ok(Some(Obstacle::Refused(refusal.clone())));
+        }
+        // A test that cannot start a program has failed like any other.
+        if results.is_some_and(|results| results.tests.iter().any(|test| test.outcome == Outcome::Failed)) {
+            return Ok(None);
+        }
+        let output = format!("{}\n{}", finished.stderr, finished.stdout);
+        let reach = Reach::of([line], self.start(), self.record())?;
+        Ok(missing::missing_program(&text::plain(&text::excerpt(&output, 20_000)), &reach).map(Obstacle::Missing))
+    }
+
+    /// Refuses a command whose program is nowhere to be found, where no baseline would show that in time.
+    pub(super) fn require_program(&self, name: &str, line: &str) -> Result<(), Halt> {
+        let Some(program) = missing::first_program(line) else { return Ok(()) };
+        let mut outside = Shell::trusted(&self.harness().dir);
+        outside.env.clone_from(&self.session.ground.env);
+        // `setup` may bring it.
+        if outside.which(&program).is_none()
+            && self
+                .enter(&Patch::default(), Side::Gate, self.answer_stage(), 0, |_| Ok(()))?
+                .0
+                .which(&program)
+                .is_none()
+        {
+            return Err(cannot_run(name, &Obstacle::Missing(program)));
+        }
+        Ok(())
+    }
+}
+
+/// A check that cannot run is no verdict.
+pub fn cannot_run(name: &str, cause: &dyn fmt::Display) -> Halt {
+    Error::machine(format!("the check `{name}` cannot run: {cause}")).into()
+}
