@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::gate::ChangedChecks;
 use crate::workspace::{Change, RelPath};
 
 /// What the world does at one attempt.
@@ -25,8 +26,9 @@ struct Script {
 
 #[derive(Debug, Clone, PartialEq)]
 enum Seen {
+    Tried,
     Asked,
-    Answered { attempt: u32, found: Vec<String>, feedback: bool },
+    Answered { attempt: u32, found: Vec<String>, feedback: Option<String> },
     Reviewed(Gate, u32),
 }
 
@@ -42,6 +44,11 @@ impl Script {
 }
 
 impl World for Script {
+    fn try_gates(&self) -> Result<(), Halt> {
+        self.seen.lock().unwrap().push(Seen::Tried);
+        Ok(())
+    }
+
     fn ask(&self, attempt: u32, _: Option<&str>) -> Result<Result<String, String>, Halt> {
         self.seen.lock().unwrap().push(Seen::Asked);
         Ok(if self.questions[attempt as usize - 1].agent_fails { Err("crashed".into()) } else { Ok("why?".into()) })
@@ -52,7 +59,7 @@ impl World for Script {
     }
 
     fn answer(&self, _: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
-        self.seen.lock().unwrap().push(Seen::Answered { attempt, found: patch.paths(), feedback: feedback.is_some() });
+        self.seen.lock().unwrap().push(Seen::Answered { attempt, found: patch.paths(), feedback: feedback.map(String::from) });
         let mut patch = patch.clone();
         patch.0.insert(RelPath::new(&attempt.to_string()).unwrap(), Change { before: None, after: None });
         let failure = self.answers[attempt as usize - 1].agent_fails.then(|| "crashed".into());
@@ -79,8 +86,10 @@ impl World for Script {
 }
 
 fn checks() -> impl Strategy<Value = Vec<Check>> {
-    let check = (prop::bool::weighted(0.8), any::<bool>(), any::<bool>()).prop_map(|(passed, unsure, verifies)| {
-        Check { passed, unsure: unsure && !passed, verifies, ..Check::new("check", Ok(String::new())) }
+    let check = (prop::bool::weighted(0.8), any::<[bool; 4]>()).prop_map(|(passed, [unsure, verifies, changed, breaks])| {
+        let unsure = unsure && !passed;
+        let changed = (unsure && changed).then(|| ChangedChecks { paths: Vec::new(), breaks_old_tests: breaks });
+        Check { passed, unsure, verifies, changed, shows: Some("this".into()), ..Check::new("check", Ok(String::new())) }
     });
     prop::collection::vec(check, 0..3)
 }
@@ -98,12 +107,13 @@ fn cases() -> impl Strategy<Value = (Script, Rules)> {
         last,
         seen: Mutex::default(),
     });
-    let rules = (prop::option::of(1..=4u32), 1..=4u32, any::<bool>(), any::<bool>()).prop_map(
-        |(question_attempts, answer_attempts, restart, feedback)| Rules {
+    let rules = (prop::option::of(1..=4u32), 1..=4u32, any::<[bool; 3]>()).prop_map(
+        |(question_attempts, answer_attempts, [restart, feedback, asks_for_test])| Rules {
             question_attempts,
             answer_attempts,
             retry: if restart { Retry::Restart } else { Retry::Continue },
             feedback,
+            asks_for_test,
         },
     );
     (script, rules)
@@ -121,7 +131,14 @@ proptest! {
     fn a_run_is_verified_exactly_when_evidence_passed_its_last_answer((script, rules) in cases()) {
         let (verdict, seen) = play(&script, rules);
         let made = seen.iter().filter(|seen| matches!(seen, Seen::Answered { .. })).count();
-        let earned = script.answers[..made].last().is_some_and(|turn| {
+        let concluded = seen.iter().find_map(|seen| match seen {
+            Seen::Reviewed(Gate::Final, attempt) => Some(*attempt as usize),
+            _ => None,
+        });
+        // Only an attempt that left nothing to judge gives way to the one before it.
+        let last = concluded.unwrap_or(made);
+        prop_assert!(last == made || last + 1 == made && script.answers[last].agent_fails);
+        let earned = script.answers[..last].last().is_some_and(|turn| {
             let approved = turn.person == Some(true);
             let stands = turn.checks.iter().all(|check| check.passed || check.unsure && approved);
             let evidence = approved || turn.checks.iter().chain(&script.last).any(|check| check.verifies);
@@ -143,6 +160,16 @@ proptest! {
     }
 
     #[test]
+    fn each_follow_up_is_asked_once_and_the_gates_are_tried_before_any_agent((script, rules) in cases()) {
+        let (_, seen) = play(&script, rules);
+        let told = |words: &str| {
+            seen.iter().filter(|seen| matches!(seen, Seen::Answered { feedback: Some(it), .. } if it.contains(words))).count()
+        };
+        prop_assert!(told("Add a test") <= usize::from(rules.asks_for_test) && told("put the tests back") <= 1);
+        prop_assert!(seen.get(1).is_none_or(|second| *second == Seen::Tried));
+    }
+
+    #[test]
     fn retries_keep_to_the_rules((script, rules) in cases()) {
         let (verdict, seen) = play(&script, rules);
         prop_assert!(seen.iter().filter(|seen| **seen == Seen::Asked).count() as u32 <= rules.question_attempts.unwrap_or(0));
@@ -150,8 +177,11 @@ proptest! {
         for step in seen {
             if let Seen::Answered { attempt, found, feedback } = step {
                 prop_assert!(attempt <= rules.answer_attempts);
-                prop_assert_eq!(feedback, rules.feedback && attempt > 1);
-                prop_assert_eq!(found.len() as u32, if rules.retry == Retry::Continue { attempt - 1 } else { 0 });
+                prop_assert_eq!(feedback.is_some(), rules.feedback && attempt > 1);
+                let judged = (1..attempt).filter(|earlier| !script.answers[*earlier as usize - 1].agent_fails);
+                let kept = Vec::from_iter(judged.filter(|_| rules.retry == Retry::Continue).map(|it| it.to_string()));
+                prop_assert!(kept.iter().all(|path| found.contains(path)) && found.len() < attempt as usize);
+                prop_assert!(rules.retry == Retry::Continue || found.is_empty());
             }
         }
     }

@@ -10,7 +10,11 @@ const TEST_MACROS: [&str; 5] = ["test", "rstest", "test_case", "quickcheck", "be
 
 enum Part<'a> {
     /// With its attributes and the comments above it.
-    Test(Range<usize>),
+    Test {
+        range: Range<usize>,
+        /// Its tokens after the attributes, less all in brackets.
+        head: Vec<&'a str>,
+    },
     Module {
         name: &'a str,
         body: Range<usize>,
@@ -29,7 +33,7 @@ pub fn with_tests(source: &str, tests: &str) -> String {
 
 fn extract(source: &str, depth: usize) -> String {
     let text = |part| match part {
-        Part::Test(range) => Some(format!("{}\n", source[range].trim())),
+        Part::Test { range, .. } => Some(format!("{}\n", source[range].trim())),
         Part::Module { name, body } => {
             Some(extract(&source[body], depth + 1)).filter(|tests| !tests.is_empty()).map(|tests| module(name, &tests))
         }
@@ -45,14 +49,16 @@ fn splice(source: &str, tests: &str, depth: usize) -> String {
     let (mut wanted, mut spliced, mut copied) = (parts(tests, depth), String::new(), 0);
     for part in parts(source, depth) {
         let twin = wanted.iter().position(|other| match (&part, other) {
-            (Part::Test(own), Part::Test(other)) => source[own.clone()].trim() == tests[other.clone()].trim(),
+            (Part::Test { head: own, .. }, Part::Test { head, .. }) => own == head,
             (Part::Module { name: own, .. }, Part::Module { name, .. }) => own == name,
             _ => false,
         });
         let (range, text) = match (part, twin.map(|index| wanted.remove(index))) {
             // It stays where it is, as a macro must come before its uses.
-            (Part::Test(_), Some(_)) => continue,
-            (Part::Test(range), None) => (range, String::new()),
+            (Part::Test { range, .. }, Some(Part::Test { range: other, .. })) => {
+                (range.end - source[range.clone()].trim_start().len()..range.end, tests[other].trim().to_owned())
+            }
+            (Part::Test { range, .. }, _) => (range, String::new()),
             (Part::Module { body, .. }, twin) => {
                 let inner = if let Some(Part::Module { body, .. }) = twin { &tests[body] } else { "" };
                 (body.clone(), splice(&source[body], inner, depth + 1))
@@ -63,7 +69,7 @@ fn splice(source: &str, tests: &str, depth: usize) -> String {
     }
     spliced += &source[copied..];
     spliced.extend(wanted.into_iter().map(|part| match part {
-        Part::Test(range) => format!("\n{}\n", tests[range].trim()),
+        Part::Test { range, .. } => format!("\n{}\n", tests[range].trim()),
         Part::Module { name, body } => format!("\n{}", module(name, &tests[body])),
     }));
     spliced
@@ -76,7 +82,7 @@ fn parts(source: &str, depth: usize) -> Vec<Part<'_>> {
         let start = tokens.at;
         let item = tokens.item();
         if item.is_test {
-            found.push(Part::Test(start + inner_docs(&source[start..tokens.at])..tokens.at));
+            found.push(Part::Test { range: start + inner_docs(&source[start..tokens.at])..tokens.at, head: item.head });
         } else if let ([.., "mod", name], Some(body), true) = (&item.head[..], item.body, depth < DEEPEST) {
             found.push(Part::Module { name, body });
         }
