@@ -63,6 +63,6 @@ fn ends_the_process(code: &Code<'_>, line: usize, language: Language) -> bool {
         ["if __name__==", "fn main(", "func main(", "if(require.main==="].iter().any(|it| entry.starts_with(it));
     let own = code.0[line].code();
     let is_call =
-        language == Language::Shell || language == Language::Ruby || own.contains('(') || own.contains("Exit");
+        matches!(language, Language::Shell | Language::Ruby) || ["(", "Exit", "import "].iter().any(|it| own.contains(it));
     is_call && !is_entry && CALL.is_match(&own) && !FAILS.is_match(&own)
 }

@@ -110,12 +110,12 @@ impl Trees<'_> {
                     return Err(cannot_run(&criterion.name, &Obstacle::Missing(program.clone())));
                 }
                 // Its runner never could be read to the end, so there is only the exit code.
-                (Some(baseline), _) if measured.failure == Some(FailureKind::EndedEarly) => {
-                    if self.scope.baseline_check(criterion).is_some_and(|check| check.passed)
-                        && !baseline.results.contains_key(&criterion.key())
-                    {
-                        measured.pass_on_exit_code();
-                    }
+                (Some(baseline), _)
+                    if measured.failure == Some(FailureKind::EndedEarly)
+                        && self.scope.baseline_check(criterion).is_some_and(|check| check.passed)
+                        && !baseline.results.contains_key(&criterion.key()) =>
+                {
+                    measured.pass_on_exit_code();
                 }
                 _ => {}
             }

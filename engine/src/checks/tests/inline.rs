@@ -15,7 +15,7 @@ const TEST: &str = "    #[test]\n    fn adds() {\n        assert_eq!(super::add(
 #[test]
 fn a_rust_file_is_taken_apart_into_its_source_and_its_tests() {
     let project = Project::new("cargo test", &[("src/lib.rs", &rust("a - b", EXAMPLE, TEST))]);
-    let more = format!("{TEST}\n{}", TEST.replace("adds", "more"));
+    let more = format!("{TEST}\n{}", TEST.replace("adds", "more").replace("2, 3", "3, 2"));
     let longer = format!("{EXAMPLE}/// assert_eq!(calc::add(1, 1), 2);\n");
     for (example, tests, kept_example, kept_tests) in [
         (&*longer, &*more, &*longer, &*more),

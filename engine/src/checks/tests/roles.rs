@@ -66,8 +66,8 @@ fn allow_lifts_all_but_the_harnesss_own_files_and_a_gates_script_only_by_name() 
 #[test]
 fn no_link_or_swap_gets_round_a_check() {
     let project = Project::new("pytest", &[("test_link.py", "->real.py"), ("tests/test_a.py", "1"), ("real.py", "1")]);
-    let cases: [(&[(&str, &str)], &[&str]); 5] = [
-        (&[("tests", "->fake"), ("fake/a.py", "1")], &["fake/a.py"]),
+    let cases = [
+        (&[("tests", "->fake"), ("fake/a.py", "1")][..], &["fake/a.py"][..]),
         (&[("tests", "")], &[]),
         (&[("tests/test_a.py/x", "")], &[]),
         (&[("mine/config.toml", ""), (".cargo", "->mine")], &["mine/config.toml"]),
