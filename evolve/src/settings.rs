@@ -21,7 +21,7 @@ const OPEN_SECTIONS: [&str; 5] = ["vars", "env", "agent", "stages", "blocks"];
 const OTHER_SECTIONS: [&str; 10] =
     ["limits", "workspace", "secrets", "workers", "evolve", "schedules", "notify", "extends", "version", "name"];
 /// Keys that decide what passes or what a run may do, wherever they stand in a stage or a block.
-const INVARIANT_KEYS: [&str; 12] = [
+const INVARIANT_KEYS: [&str; 13] = [
     "blocks",
     "limits",
     "workspace",

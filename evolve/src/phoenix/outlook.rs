@@ -6,7 +6,7 @@ use pipe_engine::harness::spec::SandboxMode;
 use pipe_engine::record::{Kind, Record, Report, Status};
 use pipe_engine::summary::median;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Halt, Result, gate, text};
+use pipe_engine::{Halt, Result, text};
 use serde::Serialize;
 
 use super::ashes::{self, Ashes, Part};

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::block::Role;
-use pipe_engine::gate::{self, Gate};
+use pipe_engine::gate::Gate;
 use pipe_engine::harness::{Fault, Harness};
 use pipe_engine::memory::lineage;
 use pipe_engine::record::{Record, Status, StoredRun};
