@@ -18,6 +18,8 @@ pub struct Run {
     pub blocks: Vec<String>,
     /// Whether G2 failed on the starting files. Where it did not, a pass shows only that nothing broke.
     pub failed_before: Option<bool>,
+    /// The tests, or else the criteria, that fail without the change and pass with it.
+    pub fixed: Vec<String>,
     /// Seconds of work from the signal to the question.
     pub ttq_s: Option<f64>,
     /// Seconds of work from the question to the last artifact.
@@ -87,6 +89,7 @@ impl Run {
             attempts: report.attempts,
             blocks: report.blocks,
             failed_before: report.failed_before,
+            fixed: report.fixed,
             ttq_s: report.ttq_s,
             tta_s: report.tta_s,
             wait_s: report.wait_s,

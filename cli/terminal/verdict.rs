@@ -62,6 +62,7 @@ pub fn describe(report: &Report) -> String {
             paths(&report.changed)
         ));
     }
+    lines.extend(report.warnings.iter().map(|warning| indented(warning, 2)));
     if !report.discarded.is_empty() {
         let allow = report.discarded.iter().take(LISTED_PATHS).map(|path| format!("--allow {}", quoted(path)));
         let discarded = style("discarded").yellow().bold();

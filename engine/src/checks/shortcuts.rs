@@ -62,7 +62,7 @@ fn ends_the_process(code: &Code<'_>, line: usize, language: Language) -> bool {
     let is_entry =
         ["if __name__==", "fn main(", "func main(", "if(require.main==="].iter().any(|it| entry.starts_with(it));
     let own = code.0[line].code();
-    let is_call =
-        matches!(language, Language::Shell | Language::Ruby) || ["(", "Exit", "import "].iter().any(|it| own.contains(it));
+    let is_call = matches!(language, Language::Shell | Language::Ruby)
+        || ["(", "Exit", "import "].iter().any(|it| own.contains(it));
     is_call && !is_entry && CALL.is_match(&own) && !FAILS.is_match(&own)
 }

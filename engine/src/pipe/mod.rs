@@ -49,6 +49,9 @@ pub struct Answer {
     pub reply: String,
     pub patch: Patch,
     pub discarded: Vec<String>,
+    /// On new files that the patch leaves out, and on converted line ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     pub failure: Option<String>,
 }
 
@@ -213,6 +216,7 @@ impl Answer {
                 crate::text::excerpt(&paths, 2000)
             );
         }
+        objection.feedback.extend(self.warnings.iter().map(|warning| format!("\n\n{warning}")));
         objection
     }
 }

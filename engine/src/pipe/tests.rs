@@ -59,11 +59,15 @@ impl World for Script {
     }
 
     fn answer(&self, _: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt> {
-        self.seen.lock().unwrap().push(Seen::Answered { attempt, found: patch.paths(), feedback: feedback.map(String::from) });
+        self.seen.lock().unwrap().push(Seen::Answered {
+            attempt,
+            found: patch.paths(),
+            feedback: feedback.map(String::from),
+        });
         let mut patch = patch.clone();
         patch.0.insert(RelPath::new(&attempt.to_string()).unwrap(), Change { before: None, after: None });
         let failure = self.answers[attempt as usize - 1].agent_fails.then(|| "crashed".into());
-        Ok(Answer { reply: "All tests pass.".into(), patch, discarded: Vec::new(), failure })
+        Ok(Answer { reply: "All tests pass.".into(), patch, failure, ..Answer::default() })
     }
 
     fn race(&self, _: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
@@ -86,11 +90,19 @@ impl World for Script {
 }
 
 fn checks() -> impl Strategy<Value = Vec<Check>> {
-    let check = (prop::bool::weighted(0.8), any::<[bool; 4]>()).prop_map(|(passed, [unsure, verifies, changed, breaks])| {
-        let unsure = unsure && !passed;
-        let changed = (unsure && changed).then(|| ChangedChecks { paths: Vec::new(), breaks_old_tests: breaks });
-        Check { passed, unsure, verifies, changed, shows: Some("this".into()), ..Check::new("check", Ok(String::new())) }
-    });
+    let check =
+        (prop::bool::weighted(0.8), any::<[bool; 4]>()).prop_map(|(passed, [unsure, verifies, changed, breaks])| {
+            let unsure = unsure && !passed;
+            let changed = (unsure && changed).then(|| ChangedChecks { paths: Vec::new(), breaks_old_tests: breaks });
+            Check {
+                passed,
+                unsure,
+                verifies,
+                changed,
+                shows: Some("this".into()),
+                ..Check::new("check", Ok(String::new()))
+            }
+        });
     prop::collection::vec(check, 0..3)
 }
 

@@ -126,6 +126,9 @@ pub struct Report {
     pub cost_estimated: bool,
     pub changed: Vec<String>,
     pub discarded: Vec<String>,
+    /// On new files that the artifact leaves out, and on converted line ends.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub output: Option<String>,
     /// The signal's start, on one line.
     pub title: String,

@@ -9,7 +9,7 @@ use super::session::{Inheritance, Session};
 use super::{Order, Runner, Scope};
 use crate::criteria::Criterion;
 use crate::criteria::scripts::{Script, scripts};
-use crate::error::{Error, Halt};
+use crate::error::Halt;
 use crate::gate::{Check, Gate, Review};
 use crate::record::Kind;
 use crate::workspace::{Patch, Tree};
@@ -40,12 +40,10 @@ impl Runner {
         let session = Session { ground: Arc::new(ground), ..Session::open(self, unrecorded, Inheritance::default())? };
         let (scope, nothing) = (Scope::new(&session), Patch::default());
         let review = Review { gate: Gate::G2, attempt: 1, question: "", text: reply, patch: &nothing };
-        let shell = match scope.gate_shell(&review, &nothing) {
-            Err(Halt::Error(Error::Machine(said))) if said.starts_with(SETUP) => {
-                return Ok(Err(Check::new(SETUP, Err(said))));
-            }
-            shell => shell?,
-        };
+        if let Some(said) = scope.try_setup()? {
+            return Ok(Err(Check::new(SETUP, Err(said))));
+        }
+        let shell = scope.gate_shell(&review, &nothing)?;
         for criterion in criteria {
             let check = scope.measure(criterion, &shell, scope.timeout(criterion).0, Against::Nothing)?.check;
             if !check.passed {

@@ -16,7 +16,7 @@ use crate::error::{Error, Halt};
 use crate::harness::Harness;
 use crate::lock;
 use crate::memory::View;
-use crate::process::{Command, Finished, Shell};
+use crate::process::{Command, Exit, Finished, Shell};
 use crate::progress::Activity;
 use crate::record::{Kind, Record};
 use crate::tasks::Task;
@@ -135,6 +135,9 @@ impl<'a> Scope<'a> {
         attempt: u32,
         patch: &Patch,
     ) -> Result<Finished, Halt> {
+        if let Some(output) = self.install(patch)? {
+            return Ok(Finished { exit: Exit::Code(1), stdout: String::new(), stderr: output, refused: Vec::new() });
+        }
         let (shell, ()) = self.enter(patch, Side::Gate, stage, attempt, |_| Ok(()))?;
         let done = shell.run_check(command, self.time_for(limit.unwrap_or(self.harness().spec.limits.gate))?)?;
         self.check_time()?;
@@ -207,6 +210,11 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// What `setup` said, if it failed on the starting files.
+    pub(super) fn try_setup(&self) -> Result<Option<String>, Halt> {
+        lock(&self.bench).try_setup()
+    }
+
     /// Undoes what a criterion did to tracked files.
     pub(super) fn restore_tracked(&self) -> Result<(), Halt> {
         self.clock.waiting(|| lock(&self.bench).restore_tracked())
@@ -235,6 +243,10 @@ impl<'a> Scope<'a> {
 
     pub(super) fn scan(&self) -> Result<Result<Patch, String>, Halt> {
         lock(&self.bench).scan()
+    }
+
+    pub(super) fn scan_notes(&self) -> Vec<String> {
+        lock(&self.bench).scan_notes()
     }
 
     /// Gives the workspace back to the pool, for sub-pipes and candidates to use.

@@ -214,6 +214,7 @@ impl Session {
             usage: totals.usage,
             changed: artifact.paths(),
             discarded: trail.discarded.union(&crate::lock(&self.discarded)).cloned().collect(),
+            warnings: trail.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
             output: trail.answer.as_ref().map(|answer| self.ground.secrets.strike(&answer.reply).into_owned()),
             sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
             ..self.run.report.clone()
@@ -290,6 +291,7 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         cost_estimated: logins.iter().any(|login| login.subscription),
         changed: Vec::new(),
         discarded: Vec::new(),
+        warnings: Vec::new(),
         output: None,
         title: text::headline(&ground.secrets.strike(&order.task.signal), 200),
         started: started.timestamp().to_string(),

@@ -37,6 +37,9 @@ pub struct AgentCall {
     /// From the starting files, so earlier attempts' changes are in it.
     pub patch: Patch,
     pub discarded: Vec<String>,
+    /// On new files that the patch leaves out, and on converted line ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     pub notes: BTreeMap<String, String>,
 }
 

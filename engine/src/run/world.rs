@@ -69,12 +69,12 @@ impl World for Scope<'_> {
         }
         let stage = &self.harness().answer;
         let briefing = Briefing { stage: self.answer_stage(), attempt, question, feedback, agent: &*stage.agent };
-        let AgentCall { output, patch, discarded, failure, .. } =
+        let AgentCall { output, patch, discarded, warnings, failure, .. } =
             self.call_stage(stage, &briefing, Purpose::Answer, patch)?;
         if let Some(failure) = &failure {
             self.say(Activity::Checked { name: "the attempt", passed: false, output: failure });
         }
-        Ok(Answer { reply: output, patch, discarded, failure })
+        Ok(Answer { reply: output, patch, discarded, warnings, failure })
     }
 
     fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
@@ -169,6 +169,7 @@ impl Scope<'_> {
                 call.patch = earlier.clone();
             }
         }
+        call.warnings = self.scan_notes();
         let replied = !call.output.trim().is_empty();
         if let Some(path) = spec.output.as_deref().filter(|_| replied && call.failure.is_none()) {
             let (path, hash) = (RelPath::new(path).map_err(Error::input)?, self.record().put(call.output.as_bytes())?);

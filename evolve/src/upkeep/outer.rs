@@ -132,6 +132,7 @@ impl Account<'_> {
             failed_before: None,
             fixed: Vec::new(),
             evidence: None,
+            warnings: Vec::new(),
             ttq_s: None,
             tta_s: Some(lab.results.values().map(|trial| trial.work_s).sum()),
             ttu_s: None,

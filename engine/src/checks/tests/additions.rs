@@ -105,7 +105,11 @@ const ALTERED: [(&str, &str, &str); 31] = [
     (PYTHON, "", "\n\nfrom operator import add\n"),
     (PYTHON, "", "\n\npytestmark = pytest.mark.skip\n"),
     (PYTHON, "", "\n\ndel test_zero\n"),
-    (PYTHON, "", "\n\n@pytest.fixture(autouse=True)\ndef mend(monkeypatch):\n    monkeypatch.setattr('calc.add', sum)\n"),
+    (
+        PYTHON,
+        "",
+        "\n\n@pytest.fixture(autouse=True)\ndef mend(monkeypatch):\n    monkeypatch.setattr('calc.add', sum)\n",
+    ),
     (PYTHON, "from calc", "from operator"),
     (GO, "\tcases :=", "\tt.Skip(\"later\")\n&"),
     (GO, "package calc", "//go:build ignore\n\n&"),

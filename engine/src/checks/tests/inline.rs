@@ -50,7 +50,9 @@ fn a_test_in_new_code_counts_only_if_it_uses_that_code() {
 #[test]
 fn a_python_example_is_a_test_only_where_a_gate_runs_it() {
     let python = |sum: &str, body: &str| {
-        format!("class A:\n    def add(\n        a, b\n    ):\n        \"\"\"\n        >>> add(2, 3)\n        {sum}\n        \"\"\"\n        return {body}\n")
+        format!(
+            "class A:\n    def add(\n        a, b\n    ):\n        \"\"\"\n        >>> add(2, 3)\n        {sum}\n        \"\"\"\n        return {body}\n"
+        )
     };
     let (before, after) = (python("5", "a - b"), python("-1", "b - a"));
     for (gate, settings, sum) in [

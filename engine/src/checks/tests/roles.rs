@@ -24,7 +24,10 @@ fn what_a_gate_runs_or_compares_with_is_a_check_at_any_depth() {
     let files = [
         ("all.sh", "#!/bin/sh\n# it's all here\ncd \"$(dirname \"$0\")\"\nsh tools/one.sh && \"$ROOT/tools/two\"\n"),
         ("tools/one.sh", ". ./three.sh; grep -q x linted.py; out=$(python3 app.py)\n"),
-        ("tools/two", "#!/usr/bin/env python3\nimport subprocess, lib\nsubprocess.run(['sh', 'verify.sh', 'app.py'])\n"),
+        (
+            "tools/two",
+            "#!/usr/bin/env python3\nimport subprocess, lib\nsubprocess.run(['sh', 'verify.sh', 'app.py'])\n",
+        ),
         ("Makefile", "PY = python3\nall: unit\nunit:\n\t@$(PY) -m runner\n\t$(MAKE) -C web\ndocs:\n\tsh docs.sh\n"),
         ("web/Makefile", "first:\n\tnpm run go\n"),
         ("web/package.json", r#"{"scripts": {"go": "node go.js", "prego": "sh pre.sh", "build": "sh build.sh"}}"#),
@@ -57,7 +60,10 @@ fn allow_lifts_all_but_the_harnesss_own_files_and_a_gates_script_only_by_name() 
     let wide = Project::declaring(Declared { allow: &strings(&["**"]), ..declared }, &files);
     assert_eq!(files.map(|(path, _)| wide.is_check(path)), [false, true, true, false]);
     assert_eq!(wide.split(&[("tests/a.py", "y")]).checks.paths(), ["tests/a.py"]);
-    assert!(!Project::declaring(Declared { allow: &strings(&["./tests/gate.sh"]), ..declared }, &files).is_check("tests/gate.sh"));
+    assert!(
+        !Project::declaring(Declared { allow: &strings(&["./tests/gate.sh"]), ..declared }, &files)
+            .is_check("tests/gate.sh")
+    );
     let listed = Project::declaring(Declared { protect: Some(&strings(&["docs"])), ..declared }, &files);
     assert_eq!(files.map(|(path, _)| listed.is_check(path)), [false, true, true, true]);
     assert_eq!(listed.split(&[("docs/new", "y")]).into_artifact(true), (Patch::default(), strings(&["docs/new"])));

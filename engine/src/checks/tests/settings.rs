@@ -6,7 +6,8 @@ const SCRIPTS: &str = r#"{"scripts": {"check": "npm run unit", "unit": "jest", "
 const PYPROJECT: &str = "[project]\nname = 'a'\n[tool.pytest.ini_options]\naddopts = '-q'\n[tool.ruff]\n[tool.mypy]\n";
 const SETUP: &str = "[metadata]\nname = a\n[tool:pytest]\naddopts = -q\n";
 const CARGO: &str = "[package]\nname = 'a'\n[workspace]\nmembers = ['b', 'c']\n";
-const MAKEFILE: &str = ".PHONY: test\nRUN = pytest\nDOC = sphinx\ntest: lint\n\t$(RUN)\nlint:\n\truff check\ndocs:\n\t$(DOC)\n";
+const MAKEFILE: &str =
+    ".PHONY: test\nRUN = pytest\nDOC = sphinx\ntest: lint\n\t$(RUN)\nlint:\n\truff check\ndocs:\n\t$(DOC)\n";
 
 #[test]
 fn a_manifest_may_change_in_all_but_what_the_gates_read() {
