@@ -140,8 +140,10 @@ impl Question {
                 Gate::G1 => "Question",
                 _ => "Reply",
             };
-            let diff = Diff::of(&hold.patch, record)?;
-            let (reason, text, checks) = (hold.reason, hold.text, hold.checks);
+            let diff = Diff::parse(&String::from_utf8_lossy(&hold.diff(record)?));
+            // The rest of the reason is in the checks.
+            let reason = hold.reason.lines().next().unwrap_or_default().to_owned();
+            let (text, checks) = (hold.text, hold.checks);
             return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));
         }
         Ok(record.waiting_explanation(&run.report.id)?.map(Self::on_explanation))
