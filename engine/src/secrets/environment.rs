@@ -1,12 +1,15 @@
 //! Which variables are credentials, told by name and by value.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::sync::{Arc, Mutex};
 
 use super::randomness::{is_placeholder, is_random, is_unguessable};
 use super::shapes::{self, Login};
 
 pub type Environment = BTreeMap<OsString, OsString>;
+/// The variables that are credentials, each with what a command gets of it.
+type Credentials = BTreeMap<OsString, Option<String>>;
 
 /// How a credential's name ends, as in `GITHUB_TOKEN` and `npm_config__authToken`.
 const ENDINGS: [&str; 12] = [
@@ -154,15 +157,11 @@ fn is_credential(name: &str, value: &str) -> bool {
         || !secrets_in(name, value, false).is_empty()
 }
 
-/// What a command gets of a variable. A proxy, mirror or endpoint only loses its login: without the address, a tool
-/// would turn to the public host.
-pub(super) fn passed_on(name: &str, value: &OsString) -> Option<OsString> {
-    let text = value.to_string_lossy();
-    if !is_credential(name, &text) {
-        return Some(value.clone());
-    }
+/// What is left of a credential that is a proxy, mirror or endpoint. Without its address, a tool would turn to the
+/// public host.
+fn without_login(name: &str, text: &str) -> Option<String> {
     let (mut open, mut done) = (String::new(), 0);
-    for (start, login) in logins(&text) {
+    for (start, login) in logins(text) {
         let is_web = ["http", "https", "socks5", "socks5h"].iter().any(|scheme| text[..start - 3].ends_with(scheme));
         if is_web && start >= done {
             open += &text[done..start];
@@ -170,33 +169,52 @@ pub(super) fn passed_on(name: &str, value: &OsString) -> Option<OsString> {
         }
     }
     open += &text[done..];
-    (!is_credential(name, &open)).then(|| open.into())
+    (!is_credential(name, &open)).then_some(open)
+}
+
+/// This process's credentials, each with what a command gets of it.
+pub(super) fn credentials() -> Arc<Credentials> {
+    // Each run asks several times, and the answer holds while the environment does.
+    type Answer = (Vec<(OsString, OsString)>, Arc<Credentials>);
+    static LATEST: Mutex<Option<Answer>> = Mutex::new(None);
+    let (all, mut latest) = (Vec::from_iter(std::env::vars_os()), crate::lock(&LATEST));
+    latest.take_if(|(then, _)| *then != all);
+    latest.get_or_insert_with(|| (all.clone(), Arc::new(credentials_in(&all)))).1.clone()
+}
+
+pub(super) fn credentials_in(all: &[(OsString, OsString)]) -> Credentials {
+    let texts = all.iter().map(|(name, value)| (name, name.to_string_lossy(), value.to_string_lossy()));
+    let found = texts.filter(|(_, name, value)| is_credential(name, value));
+    found.map(|(key, name, value)| (key.clone(), without_login(&name, &value))).collect()
 }
 
 /// This process's environment, less the credentials that are not `allowed`.
 pub fn inherited(allowed: &[String]) -> Environment {
-    filtered(std::env::vars_os(), allowed)
+    less(std::env::vars_os().collect(), &credentials(), allowed)
 }
 
-pub(super) fn filtered(all: impl Iterator<Item = (OsString, OsString)>, allowed: &[String]) -> Environment {
-    let (mut kept, mut breaks_git) = (Environment::new(), false);
-    for (name, value) in all {
-        let text = name.to_string_lossy();
-        match if allowed.iter().any(|allowed| *allowed == text) { Some(value) } else { passed_on(&text, &value) } {
-            Some(value) => drop(kept.insert(name, value)),
-            None => breaks_git |= text.starts_with("GIT_CONFIG_KEY_") || text.starts_with("GIT_CONFIG_VALUE_"),
+pub(super) fn less(mut all: Environment, credentials: &Credentials, allowed: &[String]) -> Environment {
+    for (name, rest) in credentials.iter().filter(|(name, _)| !allowed.iter().any(|allowed| **name == **allowed)) {
+        all.remove(name);
+        match rest {
+            Some(rest) => all.extend([(name.clone(), rest.into())]),
+            // Git refuses to start with fewer settings than it is told to expect.
+            None if name.as_encoded_bytes().starts_with(b"GIT_CONFIG_") => {
+                drop(all.remove(OsStr::new("GIT_CONFIG_COUNT")))
+            }
+            None => {}
         }
     }
-    // Git refuses to start with fewer settings than it is told to expect.
-    kept.retain(|name, _| !breaks_git || name != "GIT_CONFIG_COUNT");
-    kept
+    all
 }
 
 /// The names of the variables that commands do not get, or get without their login.
 pub fn withheld(allowed: &[String]) -> Vec<String> {
-    let (all, kept) = (Environment::from_iter(std::env::vars_os()), inherited(allowed));
-    let changed = all.iter().filter(|(name, value)| kept.get(*name) != Some(value));
-    changed.map(|(name, _)| name.to_string_lossy().into_owned()).collect()
+    credentials()
+        .keys()
+        .map(|name| name.to_string_lossy().into_owned())
+        .filter(|name| !allowed.contains(name))
+        .collect()
 }
 
 /// What to tell the user where the output of a command that failed names a variable that was withheld.

@@ -9,6 +9,8 @@ mod shapes;
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 
 use serde_json::Value;
 
@@ -38,8 +40,10 @@ impl Secrets {
     /// credentials whatever they are called.
     pub fn from_environment(named: &[String]) -> Self {
         let mut secrets = Self { known: Vec::new(), by_shape: true };
+        let credentials = environment::credentials();
         // Sorted, so that a value which two variables hold gets the same label each time.
-        for (name, value) in Environment::from_iter(std::env::vars_os()) {
+        for name in BTreeSet::from_iter(credentials.keys().map(AsRef::as_ref).chain(named.iter().map(OsStr::new))) {
+            let value = std::env::var_os(name).unwrap_or_default();
             secrets.add_variable(&name.to_string_lossy(), &value.to_string_lossy(), named);
         }
         secrets

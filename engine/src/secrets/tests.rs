@@ -13,7 +13,7 @@ fn of(assignments: &str) -> Secrets {
 }
 
 fn passed_on(name: &str, value: &str) -> Option<String> {
-    environment::passed_on(name, &value.into()).map(|value| value.into_string().unwrap())
+    environment::credentials_in(&[(name.into(), value.into())]).into_values().next().unwrap_or(Some(value.into()))
 }
 
 #[test]
@@ -147,7 +147,8 @@ fn a_proxy_or_mirror_loses_only_its_login() {
 fn git_is_not_told_to_expect_a_setting_that_is_withheld() {
     let header = format!("Authorization: Basic {RANDOM}");
     let all = [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "http.extraheader"), ("GIT_CONFIG_VALUE_0", &header)];
-    let kept = |allowed: &[String]| environment::filtered(all.iter().map(|(a, b)| (a.into(), b.into())), allowed);
+    let all = all.map(|(name, value)| (name.into(), value.into()));
+    let kept = |allowed: &[String]| environment::less(all.clone().into(), &environment::credentials_in(&all), allowed);
     assert_eq!(Vec::from_iter(kept(&[]).into_keys()), ["GIT_CONFIG_KEY_0"]);
     assert_eq!(kept(&["GIT_CONFIG_VALUE_0".into()]).len(), 3);
 }

@@ -17,7 +17,7 @@ use crate::{Context, Result, lock};
 const ROLE: &str = "PIPE_AS_RENDERER";
 const MEMORY_BYTES: u64 = 512 << 20;
 const STACK_BYTES: usize = 16 << 20;
-const SECONDS: u64 = 10;
+const SECONDS: u64 = 5;
 
 /// It is started once, and ends when its input closes.
 static RENDERER: Mutex<Option<Child>> = Mutex::new(None);
