@@ -91,7 +91,7 @@ fn naming(name: &str) -> Naming {
 /// The parts of a variable that could be nothing but a secret, the whole value first.
 pub fn secrets_in<'a>(name: &str, value: &'a str, is_named: bool) -> Vec<&'a str> {
     let (value, naming) = (value.trim(), if is_named { Naming::Sure } else { naming(name) });
-    if naming == Naming::Neutral && holds_paths(name) {
+    if naming == Naming::Neutral && holds_paths(name) || !is_named && is_published(name) {
         return Vec::new();
     }
     let mut parts: Vec<&str> = shapes::find(value).into_iter().map(|(secret, _)| &value[secret]).collect();
@@ -113,6 +113,12 @@ fn is_secret(naming: Naming, value: &str) -> bool {
         Naming::Hint | Naming::Likely => is_random(value),
         Naming::Sure => is_unguessable(value),
     }
+}
+
+/// Such as `NEXT_PUBLIC_MAPS_KEY`, whose value belongs in code that anyone can read.
+fn is_published(name: &str) -> bool {
+    let has_any = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+    name.ends_with("_KEY") && has_any(&["PUBLIC", "PUBLISHABLE"]) && !has_any(&["SECRET", "PRIVATE"])
 }
 
 fn holds_paths(name: &str) -> bool {

@@ -118,11 +118,6 @@ impl Secrets {
         if self.by_shape { shapes::strike(text) } else { text }
     }
 
-    pub fn strike_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        let strike = |chunk: std::str::Utf8Chunk<'_>| [self.strike(chunk.valid()).as_bytes(), chunk.invalid()].concat();
-        bytes.utf8_chunks().flat_map(strike).collect()
-    }
-
     /// Strikes from every string in `value`.
     pub fn strike_json(&self, value: &mut Value) {
         each_string(value, &mut |text| {

@@ -45,6 +45,7 @@ fn a_word_is_no_secret_whatever_variable_holds_it() {
         assert!(secrets.is_empty() && secrets.strike(word) == word, "{word}");
     }
     assert!(of("SORT_KEY=customer_account_created_at\nCACHE_KEY=build-20240101").is_empty());
+    assert!(of(&format!("STRIPE_PUBLISHABLE_KEY=pk_live_{RANDOM}")).is_empty());
 }
 
 #[test]
