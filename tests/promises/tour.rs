@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 
 use crate::ledger::{self, Names};
-use crate::rig::{BROKEN, FIXED, Project, id, until};
+use crate::rig::{BROKEN, FIX, FIXED, Project, id, until};
 use crate::shape::Shapes;
 use crate::{dashboard, formats};
 
@@ -62,6 +62,15 @@ impl Tour {
         let broken = Project::new();
         let run = broken.harness("exit 127", json!({})).run(&[], 3);
         self.call_in(&broken, "show", &[id(&run)], 0);
+    }
+
+    /// The tour's own project is no repository, so its runs have no `base`.
+    fn in_a_repository(&self) {
+        let project = Project::new();
+        project.harness(FIX, json!({}));
+        for (command, rest) in [("run", &["add is wrong"][..]), ("show", &["last"]), ("runs", &[])] {
+            self.call_in(&project, command, rest, 0);
+        }
     }
 
     fn running(&mut self) {
@@ -183,6 +192,7 @@ fn the_json_fields_hold() {
     tour.project.set("USER", "tester").copy("tests/promises/project");
     tour.starting();
     tour.failing();
+    tour.in_a_repository();
     tour.running();
     tour.studying();
     tour.leaving_work_unfinished();
