@@ -93,7 +93,9 @@ fn ask(app: &App, record: &Record, pending: &Pending) -> Result<Option<Decision>
         .iter()
         .filter(|check| check.unsure && check.changed.is_none())
         .map(|check| format!("{} is unsure:\n{}", check.name, check.output));
-    let shown = [hold.text.clone(), String::from_utf8_lossy(&diff).into_owned()].into_iter().chain(doubts);
+    // An escape code in a patch is shown, and not left out with what it hides.
+    let diff = text::printable(&String::from_utf8_lossy(&diff)).into_owned();
+    let shown = [hold.text.clone(), diff].into_iter().chain(doubts);
     shown.filter(|part| !part.trim().is_empty()).for_each(|part| app.screen.note(&format!("\n{}", indented(&part, 2))));
     app.screen.note(&format!("\n{}", text::printable(&hold.reason)));
     loop {

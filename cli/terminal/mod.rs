@@ -47,7 +47,7 @@ pub fn quoted(word: &str) -> String {
 
 /// Text from outside, made harmless and moved in by `spaces`.
 pub fn indented(text: &str, spaces: usize) -> String {
-    let lines = text::printable(text.trim_end())
+    let lines = text::printable(text::plain(text).trim_end())
         .lines()
         .map(|line| format!("{:spaces$}{line}", "").trim_end().to_owned())
         .collect::<Vec<_>>();

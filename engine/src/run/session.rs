@@ -236,7 +236,7 @@ impl Session {
             Err(Halt::Waiting(reason)) => (Status::Waiting, reason.clone()),
             Err(Halt::Error(error)) => (Status::Error, error.to_string()),
         };
-        (status, Some(self.ground.secrets.strike(&reason).into_owned()))
+        (status, Some(self.ground.secrets.strike(&text::plain(&reason)).into_owned()))
     }
 
     /// Lets the blocks learn, and applies the artifact where that was asked for. Both can safely be resumed.

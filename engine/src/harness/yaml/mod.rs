@@ -97,8 +97,10 @@ fn refuse_deep_brackets(text: &str) -> Result<(), Syntax> {
 
 /// The YAML reader holds the whole text as events before it gives the first, so they are counted from above.
 fn refuse_crowds(text: &str) -> Result<(), Syntax> {
-    let starts_value =
-        |pair: &&[u8]| matches!(pair, [b',' | b'[' | b'{', _] | [b':' | b'-' | b'?', b' ' | b'\t' | b'\n']);
+    // The last two bytes start YAML's other line ends, NEL and those of Unicode.
+    let starts_value = |pair: &&[u8]| {
+        matches!(pair, [b',' | b'[' | b'{', _] | [b':' | b'-' | b'?', b' ' | b'\t' | b'\n' | 0xc2 | 0xe2])
+    };
     if text.len() > VALUES && text.as_bytes().windows(2).filter(starts_value).nth(VALUES).is_some() {
         let message = format!("as YAML it may have up to {VALUES} keys, items, commas and brackets, in its texts too");
         return Err(Syntax { line: None, message });
