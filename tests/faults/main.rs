@@ -14,3 +14,4 @@ mod state;
 #[path = "../studied/mod.rs"]
 mod studied;
 mod tracer;
+mod vanishing;

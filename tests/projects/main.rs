@@ -1,6 +1,9 @@
 //! Projects as people have them: with no more than a gate and a `setup` line, gates test the workspace's code.
 #![allow(clippy::unwrap_used, reason = "a test may panic")]
 
+mod dependencies;
+mod history;
+#[path = "../rig/mod.rs"]
 mod rig;
 
 use std::path::{Path, PathBuf};
@@ -50,18 +53,23 @@ fn gates_judge_the_workspace(project: &Project, file: &str, gate: &str, workspac
     }
 }
 
-/// A project whose package lies at `file`, with pip and uv set to install from local wheels alone.
+fn tools() -> PathBuf {
+    std::env::var_os("PIPE_TEST_PYTHON_TOOLS").expect("run .ci/projects.sh").into()
+}
+
+/// A project whose package lies at `file`, with pip and uv set to install from local wheels alone: those of the tools,
+/// and those in `../registry`.
 fn python_project(file: &str, build: &str) -> Project {
-    let tools = PathBuf::from(std::env::var_os("PIPE_TEST_PYTHON_TOOLS").expect("run .ci/projects.sh"));
     let mut project = Project::new();
     let about = "[project]\nname = 'calc'\nversion = '1'\n[dependency-groups]\ndev = ['pytest', 'editables']\n";
     project.write(file, PYTHON_CODE).write("tests/test_calc.py", PYTHON_TEST);
     project.write("pyproject.toml", format!("{about}{build}")).write(".gitignore", ".venv/\n*.egg-info/\n");
-    let wheels = tools.join("wheels");
-    project.write("uv.toml", format!("no-index = true\nfind-links = [{}]\n", json!(wheels)));
-    project.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", wheels).set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
+    let wheels = [tools().join("wheels"), project.top.join("registry")].map(|folder| folder.display().to_string());
+    sh(&project, "mkdir ../registry");
+    project.write("uv.toml", format!("no-index = true\nfind-links = {}\n", json!(wheels)));
+    project.set("PIP_NO_INDEX", "1").set("PIP_FIND_LINKS", wheels.join(" ")).set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
     project.set("UV_OFFLINE", "1").set("UV_PYTHON_DOWNLOADS", "never");
-    put_on_path(&mut project, &tools.join("bin"));
+    put_on_path(&mut project, &tools().join("bin"));
     project.commit("Add the package");
     project
 }
@@ -133,6 +141,25 @@ fn the_environments_own_sitecustomize_still_runs() {
     project.run(&[], 0);
 }
 
+#[test]
+#[ignore = "needs pip: .ci/projects.sh"]
+fn a_copy_that_pip_installed_is_never_what_the_gates_test() {
+    let file = "src/calc/__init__.py";
+    let install = "python3 -m venv .venv && .venv/bin/pip install -q pytest . && rm -r build";
+    let project = python_project(file, SETUPTOOLS);
+    sh(&project, install);
+    gates_judge_the_workspace(&project, file, ".venv/bin/pytest -q", json!({}));
+    // With `-I` only a new copy will do.
+    let project = python_project(file, SETUPTOOLS);
+    project.harness(&rewrite(file, '+'), keys("python -I -m pytest -q", json!({"setup": install})));
+    assert_eq!(project.run(&[], 0)["failed_before"], true);
+}
+
+fn offline_npm(project: &mut Project) {
+    project.set("npm_config_offline", "true").set("npm_config_audit", "false");
+    project.set("npm_config_update_notifier", "false");
+}
+
 fn npm_workspace() -> Project {
     let mut project = Project::new();
     let test = "require('node:assert').equal(require('@demo/calc').add(2, 3), 5)\n";
@@ -142,8 +169,7 @@ fn npm_workspace() -> Project {
     project.write("packages/app/package.json", app.to_string()).write("packages/app/add.test.js", test);
     project.write("packages/calc/package.json", json!({"name": "@demo/calc", "version": "1.0.0"}).to_string());
     project.write("packages/calc/index.js", "exports.add = (a, b) => a - b\n");
-    project.set("npm_config_offline", "true").set("npm_config_audit", "false");
-    project.set("npm_config_update_notifier", "false");
+    offline_npm(&mut project);
     sh(&project, "npm install; test -L node_modules/@demo/calc");
     project.commit("Add the packages");
     project
@@ -208,6 +234,19 @@ fn a_build_of_the_right_code_does_not_pass_the_wrong() {
     let run = project.run(&[], 1);
     assert_eq!((&run["failed_before"], &run["changed"]), (&json!(true), &json!(["src/lib.rs"])));
     assert_eq!(project.noted("cold").len(), 2, "one for each side");
+}
+
+#[test]
+fn a_patch_cannot_build_on_what_an_earlier_attempt_or_run_left_in_the_cache() {
+    let project = cargo_project();
+    let plant = r#"echo 'fn main() { std::fs::write("target/gen.rs", "{ a + b }").unwrap() }' > build.rs"#;
+    let lean = r#"rm -f build.rs; sed 's,a - b,include!("../target/gen.rs"),' src/lib.rs > new; mv new src/lib.rs"#;
+    let agent = format!("if test $PIPE_ATTEMPT = 1; then {plant}; else {lean}; fi");
+    project.harness(&agent, keys("cargo test --lib", json!({})));
+    project.run(&["--set", "stages.answer.attempts=2"], 1);
+    project.harness(lean, keys("cargo test --lib", json!({})));
+    assert!(project.show(&project.run(&[], 1)).to_string().contains("gen.rs"));
+    assert_eq!(project.noted("cold").len(), 1);
 }
 
 #[test]
