@@ -102,6 +102,15 @@ def outrank_copies(site: str) -> None:
                 break
 
 
+def add_closed_paths(site: str) -> None:
+    """Python passes over a line of a `.pth` file whose folder it cannot see, as the project's in the sandbox."""
+    for name in sorted(name for name in os.listdir(site) if name.endswith(".pth")):
+        for line in read(os.path.join(site, name)).splitlines():
+            path = os.path.normpath(os.path.join(site, line.rstrip()))
+            if not line.startswith(("#", "import ", "import\t")) and path not in sys.path and redirect(path) != path:
+                sys.path.append(path)
+
+
 def run_original() -> None:
     """This file hides any other of its name, which would have run."""
     spec = PathFinder.find_spec("sitecustomize", sys.path)
@@ -115,6 +124,7 @@ def run_original() -> None:
 for entry in list(sys.path):
     if entry.endswith(("site-packages", "dist-packages")) and os.access(entry, os.R_OK):
         outrank_copies(entry)
+        add_closed_paths(entry)
 sys.path[:] = [redirect(path) for path in sys.path if path != HERE]
 for hook in [*sys.meta_path, *(module for name, module in sys.modules.items() if name.startswith("__editable__"))]:
     redirect_tables(hook)
