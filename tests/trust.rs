@@ -20,7 +20,7 @@ fn changes_to_tests_are_discarded_and_told_unless_allowed() {
     let run = project.run(&[], 1);
     assert_eq!(run["discarded"], json!(["conftest.py", "tests/test_add.sh", "tests/test_more.py"]));
     let prompts = project.prompts(&run, "answer");
-    assert!(prompts[0].contains("new files") && prompts[1].contains("were discarded: conftest.py"));
+    assert!(prompts[0].contains("Such changes are discarded") && prompts[1].contains("were discarded: conftest.py"));
     // The gate's own script stays protected.
     let allowed = project.run(&["--allow", "tests/**"], 1);
     assert_eq!(allowed["changed"], json!(["add.sh", "tests/test_more.py"]));
@@ -55,15 +55,10 @@ fn a_gate_that_was_green_before_needs_a_patch_and_is_said_to_show_little() {
     let project = Project::new();
     project.harness("echo Done.", once(json!([{"run": "true"}])));
     assert!(project.run(&[], 1)["reason"].as_str().unwrap().contains("changed no file"));
-    assert_eq!(project.run(&["--set", "stages.answer.allow_empty=yes"], 0)["failed_before"], false);
-    assert!(
-        project
-            .harness(FIX, once(json!([{"run": "true"}])))
-            .pipe(&["run", "x"])
-            .exits(0)
-            .out
-            .contains("only that nothing broke")
-    );
+    assert_eq!(project.run(&["--set", "stages.answer.allow_empty=yes"], 5)["failed_before"], false);
+    project.harness(FIX, once(json!([{"run": "true"}])));
+    assert!(project.pipe(&["run", "x"]).exits(5).out.contains("--allow-green"));
+    assert!(project.pipe(&["run", "x", "--allow-green"]).exits(0).out.contains("only that nothing broke"));
 }
 
 #[test]

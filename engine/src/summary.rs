@@ -9,7 +9,7 @@ use crate::record::{Report, Status};
 pub struct Summary {
     pub runs: usize,
     pub verified: usize,
-    /// Those that say something about the harness: verified, rejected, or stopped at a limit.
+    /// Those that say something about the harness: verified, rejected, without evidence, or stopped at a limit.
     pub judged: usize,
     /// Medians over the verified runs.
     pub ttq_s: Option<f64>,
@@ -29,7 +29,9 @@ impl Summary {
             verified: verified.len(),
             judged: reports
                 .iter()
-                .filter(|report| matches!(report.status, Status::Verified | Status::Rejected | Status::Stopped))
+                .filter(|it| {
+                    it.lacks_evidence() || matches!(it.status, Status::Verified | Status::Rejected | Status::Stopped)
+                })
                 .count(),
             ttq_s: median_of(|report| report.ttq_s),
             tta_s: median_of(|report| report.tta_s),

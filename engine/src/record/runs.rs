@@ -142,6 +142,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether its gates ran and passed, and showed nothing.
+    pub fn lacks_evidence(&self) -> bool {
+        self.status == Status::Unverified && self.failed_before.is_some()
+    }
+
     /// TTQ and TTA together.
     pub fn work_s(&self) -> f64 {
         self.ttq_s.unwrap_or(0.0) + self.tta_s.unwrap_or(0.0)

@@ -126,6 +126,8 @@ impl Found {
     pub fn rests_on_exit_code(&self, now: &Measured, allows_green: bool) -> bool {
         match self {
             Self::Command => true,
+            // Rustdoc, which names a test `FILE - ITEM`, takes an exit code of 0 for its pass.
+            Self::Tests { names, .. } => names.iter().all(|name| name.contains(".rs - ")),
             Self::FromNothing => now.score.is_none() && !now.has_passed_every_test(),
             Self::Green | Self::GreenWithNewChecks | Self::Flaky => allows_green && now.results.is_none(),
             _ => false,

@@ -45,6 +45,11 @@ pub struct Comparison {
 /// Whether a run passed. `None` where it says nothing about that.
 fn passed(report: &Report) -> Option<bool> {
     match report.status {
+        Status::Unverified
+            if report.lacks_evidence() && report.reason.as_deref() != Some(pipe_engine::run::replay::FORGED) =>
+        {
+            Some(false)
+        }
         Status::Verified | Status::Unverified => Some(true),
         Status::Rejected | Status::Stopped | Status::Skipped => Some(false),
         _ => None,
