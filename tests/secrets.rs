@@ -5,7 +5,7 @@ mod dashboard;
 mod rig;
 
 use dashboard::Served;
-use rig::{FIX, GATE, Project, until};
+use rig::{FIX, GATE, Project, id, until};
 use serde_json::{Value, json};
 
 const KEY: &str = "q7Zk2mXw9RbT4nVc8LpD3sHf";
@@ -94,4 +94,14 @@ fn what_commands_print_of_env_files_and_urls_is_neither_stored_nor_shown() {
     assert_eq!(run["output"], format!("{marks}red withheld\n"));
     assert!(!shown(&project).contains(KEY));
     assert!(![&*ignored, &nested, &password, TOKEN].iter().any(|secret| is_stored(&project, secret)));
+}
+
+#[test]
+fn a_secret_under_the_harnesss_env_is_not_shown_among_the_settings_that_differ() {
+    let project = Project::new();
+    let runs = ["a", "b"].map(|start| {
+        project.harness(FIX, json!({"env": {"SERVICE_KEY": format!("{start}{KEY}"), "MODE": start}})).run(&[], 0)
+    });
+    let page = Served::start(&project).page(&format!("/compare?run={}&run={}", id(&runs[0]), id(&runs[1])));
+    assert!(page.contains("env.MODE") && !page.contains(KEY) && !shown(&project).contains(KEY));
 }

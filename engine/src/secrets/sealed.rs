@@ -100,8 +100,13 @@ impl Record {
 
     /// A sealed value with no secret in it, to be shown.
     pub fn sealed<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
-        let (mut value, shapes) = (self.get_json::<Sealed>(hash)?.value, Secrets { known: Vec::new(), by_shape: true });
-        each_string(&mut value, &mut |text| *text = shapes.strike(&unmark(text, |_| None)).into_owned());
+        let Sealed { secrets: named, mut value, .. } = self.get_json(hash)?;
+        let mut secrets = Secrets { known: Vec::new(), by_shape: true };
+        // A frozen harness is the only copy of its own `env`, so that is stored as it is.
+        for (name, written) in value["source"]["document"]["env"].as_object().into_iter().flatten() {
+            secrets.add_variable(name, written.as_str().unwrap_or_default(), &named);
+        }
+        each_string(&mut value, &mut |text| *text = secrets.strike(&unmark(text, |_| None)).into_owned());
         serde_json::from_value(value).doing("read a stored run")
     }
 }
