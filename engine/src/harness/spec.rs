@@ -140,6 +140,8 @@ pub struct AnswerSpec {
     /// Whether an attempt that leaves no artifact still goes to the gates.
     pub allow_empty: bool,
     /// Whether gates that pass before and after the change are enough for `verified`, as for a refactoring.
+    // Left out at its default, so that the fingerprints of stored studies hold.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_green: bool,
     pub agent: Option<AgentSpec>,
 }
