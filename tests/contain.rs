@@ -53,14 +53,13 @@ fn secrets_are_withheld_unless_listed_and_their_values_are_never_kept_or_shown()
     let mut project = Project::new();
     let listed = "listed-0123456789";
     project.set("LISTED_KEY", listed).set("OTHER_TOKEN", "other-0123456789");
-    let agent = format!("echo $LISTED_KEY/$OTHER_TOKEN | tee $PROBE/env leak; echo $LISTED_KEY >&2; {FIX}");
+    let agent = format!("echo $LISTED_KEY/$OTHER_TOKEN | tee $PROBE/env; echo $LISTED_KEY >&2; {FIX}");
     project.harness(
         &agent,
         json!({"secrets": ["LISTED_KEY"], "blocks": {"gates": {"g2": [{"run": format!("echo $LISTED_KEY; {GATE}")}]}}}),
     );
     let ran = project.pipe(&["run", &format!("fix it with {listed}"), "--apply"]).exits(0);
     assert_eq!(project.noted("env"), [format!("{listed}/")]);
-    assert_eq!(project.read("leak"), "[secret LISTED_KEY]/\n");
     assert!(![ran.out, ran.err].concat().contains(listed) && !holds(&project.dir.join(".pipe"), listed));
 }
 

@@ -10,7 +10,7 @@ mod wire;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub use capture::Capture;
 pub use running::{Output, Pipes, Process, Running, get_ready};
 
 use crate::cancel::Cancel;
-use crate::error::Halt;
+use crate::error::{Context, Halt};
 use crate::secrets::Environment;
 
 /// Where and under which rules commands run.
@@ -144,8 +144,12 @@ impl Shell {
             stdout.push(bytes);
             watch(bytes);
         };
-        let exit = self.run_into(command, limit, &mut read, &mut |bytes| stderr.push(bytes))?;
-        Ok(Finished { exit, stdout: stdout.into_text(), stderr: stderr.into_text(), refused: Vec::new() })
+        let (exit, mut refused) = self.follow(command, limit, &mut read, &mut |bytes| stderr.push(bytes))?;
+        let (stdout, stderr) = (stdout.into_text(), stderr.into_text());
+        if let Some(policy) = self.sandbox.as_ref().filter(|_| !exit.succeeded()) {
+            refused.extend([&stdout, &stderr].iter().flat_map(|output| policy.refused_in(output)));
+        }
+        Ok(Finished { exit, stdout, stderr, refused })
     }
 
     /// Like [`Self::run`], for a command whose failure counts against the work. One for want of room is an error.
@@ -175,16 +179,37 @@ impl Shell {
         stdout: &mut dyn FnMut(&[u8]),
         stderr: &mut dyn FnMut(&[u8]),
     ) -> Result<Exit, Halt> {
-        let deadline = Instant::now() + limit;
+        Ok(self.follow(command, limit, stdout, stderr)?.0)
+    }
+
+    fn follow(
+        &self,
+        command: Command,
+        limit: Duration,
+        stdout: &mut dyn FnMut(&[u8]),
+        stderr: &mut dyn FnMut(&[u8]),
+    ) -> Result<(Exit, Vec<sandbox::Refusal>), Halt> {
+        let _turn = self.sandbox.as_ref().and_then(sandbox::Policy::turn_lock).map(|it| self.lock(it)).transpose()?;
         let mut running = self.stream(command)?;
-        loop {
+        let deadline = Instant::now() + limit;
+        let exit = loop {
             match running.next(deadline)? {
                 Output::Stdout(bytes) => stdout(bytes),
                 Output::Stderr(bytes) => stderr(bytes),
-                Output::Exited(exit) => return Ok(exit),
-                Output::Deadline => return Ok(Exit::TimedOut(limit)),
+                Output::Exited(exit) => break exit,
+                Output::Deadline => break Exit::TimedOut(limit),
             }
+        };
+        Ok((exit, running.end()))
+    }
+
+    /// Waits until no other command, of any `pipe`, holds the file.
+    fn lock(&self, path: &Path) -> Result<File, Halt> {
+        let file = File::create(path).at("create", path)?;
+        while let Err(TryLockError::WouldBlock) = file.try_lock() {
+            self.cancel.sleep(Duration::from_millis(5))?;
         }
+        Ok(file)
     }
 
     /// Starts `command`, for a caller that reacts to its output and keeps its own deadline.

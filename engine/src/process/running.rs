@@ -2,35 +2,69 @@
 
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Child;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionbio;
 
-use super::wire::{self, Order};
+use super::sandbox::{self, Confined, Confinement, Instance, Policy, Refusal};
+use super::wire::{self, Order, Request};
 use super::{Command, Exit, Shell, supervisor};
 use crate::cancel::{Cancel, PATIENCE};
 use crate::error::{Context, Halt, Result};
 use crate::lock;
+use crate::secrets::Environment;
 
-/// Supervisors between two commands. Starting one costs more than a short command does.
-static IDLE: Mutex<Vec<(Child, UnixStream)>> = Mutex::new(Vec::new());
+/// Supervisors with no sandbox, between two commands. Starting one costs more than a short command does.
+static IDLE: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
 
-/// Starts a supervisor ahead of the first command, so that it loads while the caller does other work.
+/// Starts a supervisor and tries the sandbox ahead of the first command, while the caller does other work.
 pub fn get_ready() {
     // Where this fails, so does the first command, which can say why.
-    let launched = supervisor::launch();
+    let launched = Supervisor::launch();
     lock(&IDLE).extend(launched);
+    std::thread::spawn(sandbox::enforcement);
+}
+
+/// Dropping it ends its command with all descendants, and returns when they are gone.
+pub(super) struct Supervisor {
+    process: Child,
+    socket: UnixStream,
+    is_confined: bool,
+}
+
+impl Supervisor {
+    fn launch() -> io::Result<Self> {
+        supervisor::launch().map(|(process, socket)| Self { process, socket, is_confined: false })
+    }
+
+    /// Also gives the files that come with its answer.
+    pub fn confined(confinement: &Confinement, files: &[BorrowedFd<'_>]) -> io::Result<(Self, Confined, Vec<OwnedFd>)> {
+        let mut supervisor = Self::launch()?;
+        supervisor.is_confined = true;
+        wire::send(&supervisor.socket, &Request::Confine(confinement.clone()), files)?;
+        let (answer, files) = wire::receive::<Result<Confined, String>>(&supervisor.socket)?;
+        Ok((supervisor, answer.map_err(io::Error::other)?, files))
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        // Hanging up is the order to end everything, exactly as when `pipe` dies.
+        let _ = (self.socket.shutdown(Shutdown::Write), self.process.wait());
+    }
 }
 
 /// A running process. Dropping it ends the process and all its descendants, and returns when they are gone.
 pub struct Process {
-    supervisor: Option<(Child, UnixStream)>,
+    supervisor: Option<Supervisor>,
+    sandbox: Option<(Arc<Instance>, Policy)>,
     exit: Option<Exit>,
+    refused: Vec<Refusal>,
 }
 
 pub struct Pipes {
@@ -41,47 +75,76 @@ pub struct Pipes {
 
 impl Process {
     pub(super) fn start(shell: &Shell, command: Command) -> Result<(Self, Pipes)> {
-        let pipe = || io::pipe().doing("make a pipe for a command");
-        let ((input, stdin), (stdout, output), (stderr, errors)) = (pipe()?, pipe()?, pipe()?);
+        let instance = shell.sandbox.as_ref().map(Instance::of).transpose().doing("set up the sandbox")?;
+        let set = instance.as_ref().map(|instance| instance.variables(&shell.env)).unwrap_or_default();
+        let idle = lock(instance.as_ref().map_or(&IDLE, |instance| &instance.idle)).pop();
+        let (mut process, pipes) = match idle.and_then(|idle| Self::on(idle, shell, &set, &command).ok()) {
+            Some(started) => started,
+            None => {
+                let launched = instance.as_deref().map_or_else(Supervisor::launch, Instance::launch);
+                let launched = launched.doing("start a process supervisor")?;
+                Self::on(launched, shell, &set, &command).doing("hand a command to its supervisor")?
+            }
+        };
+        process.sandbox = instance.zip(shell.sandbox.clone());
+        Ok((process, pipes))
+    }
+
+    /// `set` goes over the shell's own variables.
+    pub(super) fn on(
+        supervisor: Supervisor,
+        shell: &Shell,
+        set: &Environment,
+        command: &Command,
+    ) -> io::Result<(Self, Pipes)> {
+        let ((input, stdin), (stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let order = Order {
-            program: command.program,
-            args: command.args,
-            env: shell.env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            program: command.program.clone(),
+            args: command.args.clone(),
+            env: shell.env.iter().chain(set).map(|(name, value)| (name.into(), value.into())).collect(),
             dir: shell.dir.clone(),
-            sandbox: shell.sandbox.clone(),
         };
         let streams = [input.as_fd(), output.as_fd(), if command.merged { output.as_fd() } else { errors.as_fd() }];
         let files = Vec::from_iter(streams.into_iter().chain(shell.lease.as_ref().map(AsFd::as_fd)));
-        let idle = lock(&IDLE).pop().filter(|(_, socket)| wire::send(socket, &order, &files).is_ok());
-        let supervisor = match idle {
-            Some(supervisor) => supervisor,
-            None => {
-                let launched = supervisor::launch().doing("start a process supervisor")?;
-                wire::send(&launched.1, &order, &files).doing("hand a command to its supervisor")?;
-                launched
-            }
-        };
-        Ok((Self { supervisor: Some(supervisor), exit: None }, Pipes { stdin, stdout, stderr }))
+        wire::send(&supervisor.socket, &Request::Run(order), &files)?;
+        let process = Self { supervisor: Some(supervisor), sandbox: None, exit: None, refused: Vec::new() };
+        Ok((process, Pipes { stdin, stdout, stderr }))
     }
 
     /// How the process ended, if it does within `patience`.
     pub fn wait(&mut self, patience: Duration) -> Result<Option<Exit>> {
-        if let Some((_, socket)) = &self.supervisor
+        if let Some(Supervisor { socket, .. }) = &self.supervisor
             && ready(&mut [PollFd::new(socket, PollFlags::IN)], patience)?
         {
-            self.exit = Some(wire::receive(socket).doing("hear from a command's supervisor, which was killed")?.0);
-            lock(&IDLE).extend(self.supervisor.take());
+            let (exit, refused) = wire::receive(socket).doing("hear from a command's supervisor, which was killed")?.0;
+            self.exit = Some(exit);
+            match self.sandbox.take() {
+                Some((instance, policy)) => {
+                    lock(&instance.idle).extend(self.supervisor.take());
+                    self.refused = instance.finish(&policy, refused).doing("keep what a command downloaded")?;
+                }
+                None => lock(&IDLE).extend(self.supervisor.take().filter(|supervisor| !supervisor.is_confined)),
+            }
         }
         Ok(self.exit.clone())
+    }
+
+    /// Ends it, if it still runs. Gives the connections that the sandbox refused it.
+    fn end(&mut self) -> Vec<Refusal> {
+        let refused = self.supervisor.take().and_then(|supervisor| {
+            supervisor.socket.shutdown(Shutdown::Write).ok()?;
+            Some(wire::receive::<(Exit, Vec<Refusal>)>(&supervisor.socket).ok()?.0.1)
+        });
+        match self.sandbox.take() {
+            Some((instance, policy)) => instance.finish(&policy, refused.unwrap_or_default()).unwrap_or_default(),
+            None => std::mem::take(&mut self.refused),
+        }
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Some((mut supervisor, socket)) = self.supervisor.take() {
-            // Hanging up is the order to end everything, exactly as when `pipe` dies.
-            let _ = (socket.shutdown(Shutdown::Write), supervisor.wait());
-        }
+        self.end();
     }
 }
 
@@ -165,6 +228,10 @@ impl Running {
         }
     }
 
+    pub(super) fn end(mut self) -> Vec<Refusal> {
+        self.process.end()
+    }
+
     fn is_idle(&self) -> bool {
         self.listening && self.fed == self.input.len()
     }
@@ -195,7 +262,7 @@ impl Running {
     fn sleep(&self, patience: Duration) -> Result<()> {
         let mut files: Vec<_> = self.outputs.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
         files.extend(self.stdin.iter().filter(|_| !self.is_idle()).map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
-        files.extend(self.process.supervisor.iter().map(|(_, socket)| PollFd::new(socket, PollFlags::IN)));
+        files.extend(self.process.supervisor.iter().map(|supervisor| PollFd::new(&supervisor.socket, PollFlags::IN)));
         ready(&mut files, patience).map(drop)
     }
 }

@@ -10,14 +10,15 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
 
 use super::Exit;
-use super::sandbox::Confiner;
-use super::wire::{self, Order};
+use super::sandbox::{Confined, Confinement, Confiner, Refusal};
+use super::wire::{self, Order, Request};
 
 const ROLE: &str = "PIPE_AS_SUPERVISOR";
 /// How long a command has to tidy up between SIGTERM and SIGKILL.
@@ -47,46 +48,70 @@ fn serve() -> io::Result<()> {
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let mut confiner = Confiner::default();
-    let mut latest = None;
-    while let Ok((order, mut files)) = wire::receive::<Order>(&socket) {
+    let (mut confiner, mut latest) = (None, None);
+    while let Ok((request, mut files)) = wire::receive::<Request>(&socket) {
+        let order = match request {
+            Request::Run(order) => order,
+            Request::Confine(confinement) => {
+                confiner = Some(confine(confinement, &files, &socket)?);
+                continue;
+            }
+        };
         let (reply, lease) = (socket.try_clone()?, files.split_off(files.len().min(3)).pop());
-        match start(order, files, &mut confiner) {
-            Ok(pid) => latest = Some((pid, watch(pid, lease, reply))),
-            Err(cause) => drop(wire::send(&reply, &Exit::NotStarted(cause.to_string()), &[])),
+        match start(order, files, confiner.as_mut()) {
+            Ok(pid) => latest = Some((pid, watch(pid, lease, reply, confiner.as_ref().map(Confiner::refusals)))),
+            Err(cause) => drop(wire::send(&reply, &(Exit::NotStarted(cause.to_string()), [(); 0]), &[])),
         }
     }
-    if let Some((pid, over)) = latest {
+    if let Some((pid, (over, watcher))) = latest {
         end(pid, &over);
+        let _answered = watcher.join();
     }
     Ok(())
 }
 
-fn start(order: Order, files: Vec<OwnedFd>, confiner: &mut Confiner) -> io::Result<Pid> {
+/// A supervisor that fails here ends, and so runs nothing unconfined.
+fn confine(confinement: Confinement, files: &[OwnedFd], socket: &UnixStream) -> io::Result<Confiner> {
+    match Confiner::enter(confinement, files) {
+        Ok((confiner, confined, files)) => {
+            wire::send(socket, &Ok::<_, String>(confined), &Vec::from_iter(files.iter().map(AsFd::as_fd)))?;
+            Ok(confiner)
+        }
+        Err(cause) => wire::send(socket, &Err::<Confined, _>(cause.to_string()), &[]).and(Err(cause)),
+    }
+}
+
+fn start(order: Order, files: Vec<OwnedFd>, confiner: Option<&mut Confiner>) -> io::Result<Pid> {
     let [stdin, stdout, stderr] =
         <[OwnedFd; 3]>::try_from(files).map_err(|_| io::Error::other("too many open files"))?;
     let env = order.env.into_iter().map(|(name, value)| (OsString::from(name), OsString::from(value)));
-    let mut command = Command::new(order.program);
+    let mut command =
+        confiner.as_ref().map_or_else(|| Ok(Command::new(&order.program)), |it| it.command(&order.program))?;
     command.args(order.args).env_clear().envs(env).current_dir(order.dir).process_group(0);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
-    let child = match &order.sandbox {
-        Some(policy) => confiner.spawn(policy, &mut command)?,
+    let child = match confiner {
+        Some(confiner) => confiner.spawn(&mut command)?,
         None => command.spawn()?,
     };
     Ok(Pid::from_child(&child))
 }
 
 /// Reports the command's exit once nothing of it is left. The channel closes when that is done.
-fn watch(pid: Pid, lease: Option<OwnedFd>, reply: UnixStream) -> Receiver<()> {
+fn watch(
+    pid: Pid,
+    lease: Option<OwnedFd>,
+    reply: UnixStream,
+    refusals: Option<impl FnOnce() -> Vec<Refusal> + Send + 'static>,
+) -> (Receiver<()>, JoinHandle<()>) {
     let (done, over) = mpsc::channel();
-    std::thread::spawn(move || {
+    let watcher = std::thread::spawn(move || {
         let exit = wait_for(pid);
         sweep(pid);
         drop((lease, done));
         // `pipe` may be gone, and then nobody is left to tell.
-        drop(wire::send(&reply, &exit, &[]));
+        drop(wire::send(&reply, &(exit, refusals.map(|refusals| refusals()).unwrap_or_default()), &[]));
     });
-    over
+    (over, watcher)
 }
 
 fn wait_for(pid: Pid) -> Exit {

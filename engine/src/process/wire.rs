@@ -1,4 +1,4 @@
-//! What `pipe` and a supervisor say to each other: one order, then one exit, each a length and JSON.
+//! What `pipe` and a supervisor say to each other: a request, then its answer, each a length and JSON.
 
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -13,7 +13,18 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::sandbox::Policy;
+use super::sandbox::Confinement;
+
+/// The most that Linux takes in one message.
+const MOST_FILES: usize = 253;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// Only a supervisor's first request can be this.
+    Confine(Confinement),
+    /// The answer is the exit, and what was refused.
+    Run(Order),
+}
 
 /// Standard input, output and error travel beside it, and then the workspace's lease if there is one.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +33,6 @@ pub struct Order {
     pub args: Vec<OsString>,
     pub env: Vec<(Word, Word)>,
     pub dir: PathBuf,
-    pub sandbox: Option<Policy>,
 }
 
 /// An `OsString` that travels as text where it can, which is many times cheaper than a list of bytes.
@@ -50,7 +60,7 @@ impl From<Word> for OsString {
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, files: &[BorrowedFd<'_>]) -> io::Result<()> {
     let body = serde_json::to_vec(message)?;
     let frame = [&(body.len() as u64).to_le_bytes(), body.as_slice()].concat();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(files));
@@ -62,7 +72,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, files: &[Borrowed
 /// Fails once the other side has gone or hung up.
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 8];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let got = retry_on_intr(|| recvmsg(socket, &mut [IoSliceMut::new(&mut length)], &mut control, RecvFlags::empty()))?;
     let mut files = Vec::new();

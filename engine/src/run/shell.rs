@@ -1,10 +1,13 @@
 //! The shell that a command gets in a workspace.
 
+use std::sync::Arc;
+
 use super::ground::Ground;
 use super::{Scope, containment};
 use crate::cancel::Cancel;
 use crate::process::Shell;
-use crate::secrets::Environment;
+use crate::process::sandbox::{Keep, Layer};
+use crate::secrets::{self, Environment};
 use crate::workspace::{Side, Workspace};
 
 /// Who runs a command, which decides its policy.
@@ -13,7 +16,6 @@ pub enum Role {
     Agent,
     Gate,
     /// A gate on files that no agent has changed. What it downloads is kept for later commands.
-    #[allow(dead_code)]
     Baseline,
     /// `own_manifests` is false where the agent has changed what `setup` installs.
     Setup {
@@ -39,19 +41,59 @@ pub fn build(ground: &Ground, workspace: &Workspace, role: Role, env: &Environme
         cancel: cancel.clone(),
         lease: Some(workspace.lease()),
     };
+    let is_trusted = !ground.recipe.isolated;
+    if is_trusted && role == (Role::Setup { own_manifests: true }) {
+        containment::trust_setup(&ground.harness, &mut shell);
+    }
     shell.env.extend(env.clone());
     shell.set("PWD", workspace.root());
     shell.set("TMPDIR", workspace.tmp());
     if let Some(policy) = &mut shell.sandbox {
         policy.writable.extend([workspace.root().to_owned(), workspace.tmp().to_owned()]);
         policy.readable.extend((role != Role::Agent).then(|| workspace.inputs().to_owned()));
+        if is_trusted && containment::names_scripts_beside(&ground.harness, role) {
+            policy.readable.push(ground.harness.dir.clone());
+        }
+        if matches!(role, Role::Gate | Role::Baseline) {
+            policy.port_lock = policy.workspaces.as_ref().map(|folder| folder.join("ports.lock"));
+        }
+        policy.layer = Some(Arc::new(layer(workspace, role, is_trusted)));
     }
     workspace.adapt(&mut shell);
     shell
 }
 
+/// Only commands that run none of an agent's code leave anything for later runs.
+fn layer(workspace: &Workspace, role: Role, is_trusted: bool) -> Layer {
+    let is_changed = role == Role::Setup { own_manifests: false } || workspace.changed_setup().is_some();
+    let over: &[&str] = if is_changed { &["changed", "own"] } else { &["own"] };
+    let keep = match role {
+        Role::Setup { own_manifests } if is_trusted && own_manifests => Keep::Home,
+        Role::Setup { .. } => Keep::HomeAfresh,
+        Role::Baseline if is_trusted => Keep::Caches,
+        Role::Baseline | Role::Gate | Role::Agent => Keep::Nothing,
+    };
+    Layer::new(workspace.tmp().with_file_name("sandbox"), workspace.tmp().to_owned(), over, keep)
+}
+
 impl Scope<'_> {
-    pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<&'static str> {
-        self.session.ground.policy.as_ref().and(containment::hint(output)).inspect(|hint| self.warn(hint))
+    /// Shows and gives what the `output` of a command that failed tells of the sandbox, or of a withheld variable.
+    pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<String> {
+        let mut hints = Vec::from_iter(secrets::withheld_hint(output, &self.harness().spec.secrets));
+        if let Some(policy) = &self.session.ground.policy {
+            policy.refused_in(output);
+            hints.extend(
+                policy.refusals.all().iter().filter(|it| it.shows_in(output)).map(|it| self.strike(&it.to_string())),
+            );
+        }
+        hints.iter().for_each(|hint| self.warn(hint));
+        (!hints.is_empty()).then(|| hints.join(". "))
+    }
+
+    /// Shows all that the sandbox has refused this run, and gives it after what was `recorded` before a resume.
+    pub(super) fn refusals(&self, recorded: &[String]) -> Vec<String> {
+        let refusals = self.session.ground.policy.iter().flat_map(|policy| policy.refusals.all());
+        let new = refusals.map(|refusal| self.strike(&refusal.to_string())).filter(|said| !recorded.contains(said));
+        recorded.iter().cloned().chain(new.inspect(|said| self.warn(said))).collect()
     }
 }
