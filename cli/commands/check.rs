@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use console::style;
-use pipe_engine::harness::spec::SandboxMode;
 use pipe_engine::harness::{self, Harness, Overrides};
 use pipe_engine::process::{Shell, sandbox};
 use pipe_engine::run::Order;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Context, Result, gate, text};
+use pipe_engine::{Context, Result, gate, run, secrets, text};
 use serde_json::json;
 
 use crate::app::App;
@@ -53,9 +52,9 @@ impl Check {
         let mut shell = Shell::trusted(&harness.dir);
         harness.spec.env.iter().for_each(|(name, value)| shell.set(name, value));
         let mut problems: BTreeSet<String> = harness.agents().flat_map(|agent| agent.problems(&shell)).collect();
-        problems.extend(
-            sandbox::unavailable().filter(|_| harness.spec.workspace.sandbox != SandboxMode::Off).map(String::from),
-        );
+        let is_sandboxed = run::is_sandboxed(&harness).map_err(|error| problems.insert(error.to_string()));
+        let sandbox = sandbox::enforcement().ok().filter(|_| is_sandboxed == Ok(true));
+        let withheld = secrets::withheld(&harness.spec.secrets);
         problems.iter().for_each(|problem| app.screen.warn(problem));
         if self.run {
             return try_baseline(app, harness, &problems);
@@ -67,11 +66,14 @@ impl Check {
         let logins: Vec<String> = harness.logins().into_iter().map(|login| login.name).collect();
         app.result(
             "harness",
-            &json!({"blocks": blocks, "logins": logins, "harness": effective, "warnings": warnings}),
+            &json!({"blocks": blocks, "logins": logins, "sandbox": sandbox, "withheld": withheld,
+                "harness": effective, "warnings": warnings}),
             || {
                 let on = if blocks.is_empty() { "none".to_owned() } else { blocks.join(", ") };
                 let billing: String = harness.billing().iter().map(|line| format!("# {line}\n")).collect();
-                text::printable(&format!("# The harness is valid. Blocks on: {on}\n{billing}{yaml}")).into_owned()
+                let contained = sandbox::describe(sandbox, &withheld);
+                text::printable(&format!("# The harness is valid. Blocks on: {on}\n{contained}{billing}{yaml}"))
+                    .into_owned()
             },
         );
         Ok(exit::OK)

@@ -134,11 +134,12 @@ impl Show {
     }
 
     fn text(&self, app: &App, record: &Record, detail: &Detail) -> Result<String> {
-        let Report { blocks, sandboxed, .. } = &detail.run.report;
+        let Report { blocks, sandboxed, refused, .. } = &detail.run.report;
         let blocks = if blocks.is_empty() { "none".to_owned() } else { text::headline(&blocks.join(", "), 400) };
         let contained = if *sandboxed { "in the sandbox" } else { "with no sandbox" };
         let mut lines = vec![verdict::describe(&detail.run.report)];
         lines.push(format!("  started {}, {contained}; blocks: {blocks}", detail.run.started.local()));
+        lines.extend(refused.iter().map(|refusal| format!("  {}", text::headline(refusal, 600))));
         lines
             .extend(detail.fingerprint.iter().map(|fingerprint| format!("  fingerprint of what waits: {fingerprint}")));
         let trimmed =

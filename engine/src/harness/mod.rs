@@ -5,6 +5,7 @@ mod check;
 mod document;
 mod files;
 pub mod lock;
+mod network;
 mod origin;
 mod overrides;
 mod places;

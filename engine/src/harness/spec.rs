@@ -71,7 +71,8 @@ pub struct WorkspaceSpec {
     /// The agent may change these, though they are checks or protected, as with `--allow`.
     pub allow: Vec<String>,
     pub sandbox: SandboxMode,
-    /// What commands may read inside the `from` folder itself.
+    pub network: super::network::Network,
+    /// Files, folders and Unix sockets that commands may read or connect to, though the sandbox closes them.
     pub readable: Vec<String>,
     /// What commands may write beyond the workspace and their TMPDIR.
     pub writable: Vec<String>,
@@ -87,6 +88,7 @@ impl Default for WorkspaceSpec {
             protect: None,
             allow: Vec::new(),
             sandbox: SandboxMode::Auto,
+            network: Default::default(),
             readable: Vec::new(),
             writable: Vec::new(),
         }
@@ -96,9 +98,9 @@ impl Default for WorkspaceSpec {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxMode {
-    /// Warn and go on where there is no sandbox.
+    /// Use the best sandbox that works, and refuse to run where none does.
     Auto,
-    /// Refuse to run without one.
+    /// The same as `auto`.
     Required,
     Off,
 }

@@ -134,6 +134,9 @@ pub struct Report {
     pub title: String,
     pub started: String,
     pub sandboxed: bool,
+    /// What the sandbox refused its commands, each with the key that allows it.
+    #[serde(default)]
+    pub refused: Vec<String>,
     /// Whether `--apply` put the artifact in the user's tree; `None` where it was not tried.
     pub applied: Option<bool>,
     /// The commit that it started from; `None` outside git.

@@ -206,8 +206,7 @@ impl Scope<'_> {
     ) -> Check {
         let printed = [&done.stderr, &done.stdout].map(|printed| text::plain(printed).trim_end().to_owned());
         if cause.is_some() {
-            remarks
-                .extend(printed.iter().find_map(|printed| self.hint_at_sandbox(printed)).map(|hint| hint.to_string()));
+            remarks.extend(printed.iter().find_map(|printed| self.hint_at_sandbox(printed)));
         }
         let remarks = remarks.into_iter().filter(|remark| !remark.is_empty()).map(|remark| format!("[{remark}]"));
         let output =

@@ -33,7 +33,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use bench::Bench;
-pub use containment::environment;
+pub use containment::{environment, is_sandboxed};
 pub use control::{Pending, Watch};
 pub use examine::Examination;
 pub use runner::Runner;

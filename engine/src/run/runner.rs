@@ -16,13 +16,12 @@ use super::{Bench, Order, Outcome, Scope, containment, prompt};
 use crate::blobs::Hash;
 use crate::cancel::Cancel;
 use crate::error::{Error, Halt, Result};
-use crate::harness::spec::SandboxMode;
 use crate::harness::{Fault, Harness, Registry};
+use crate::lock;
 use crate::progress::{Activity, Progress};
 use crate::record::{InUse, Record, StoredRun, Terms};
 use crate::tasks::Task;
 use crate::workspace::{self, Applied, Base, Pool, Tree};
-use crate::{lock, process};
 
 /// It sees the project's files as they were when it first looked, or last applied something. Clones share all.
 #[derive(Clone)]
@@ -108,10 +107,7 @@ impl Runner {
 
     /// Finds what would stop any of these tasks, before anything is spent.
     pub fn vet<'a>(&self, harness: &Harness, tasks: impl IntoIterator<Item = &'a Task>) -> Result<()> {
-        if !containment::is_sandboxed(harness)? && harness.spec.workspace.sandbox == SandboxMode::Auto {
-            let reason = process::sandbox::unavailable().unwrap_or_default();
-            self.warn(&format!("commands run with all your rights, because {reason}"));
-        }
+        containment::is_sandboxed(harness)?;
         let unsaid = harness.billing().into_iter().filter(|line| lock(&self.0.warned).insert(line.clone()));
         unsaid.for_each(|line| self.progress().show("", "", Activity::Note(&line)));
         let mut bases = BTreeSet::new();

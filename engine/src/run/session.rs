@@ -217,6 +217,7 @@ impl Session {
             warnings: trail.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
             output: trail.answer.as_ref().map(|answer| self.ground.secrets.strike(&answer.reply).into_owned()),
             sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
+            refused: scope.refusals(&self.run.report.refused),
             ..self.run.report.clone()
         };
         Ok(StoredRun { ended: Some(Moment::now()), artifact, report, ..self.run.clone() })
@@ -296,6 +297,7 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         title: text::headline(&ground.secrets.strike(&order.task.signal), 200),
         started: started.timestamp().to_string(),
         sandboxed: ground.policy.is_some(),
+        refused: Vec::new(),
         applied: None,
         base: order.base.as_ref().map(|base| base.commit.clone()),
     }

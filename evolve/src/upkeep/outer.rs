@@ -146,6 +146,7 @@ impl Account<'_> {
             title: text::headline(&self.question, 200),
             started: started.timestamp().to_string(),
             sandboxed: trial.is_some_and(|trial| trial.report.sandboxed),
+            refused: Vec::new(),
             applied: None,
             base: None,
         };
