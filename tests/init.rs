@@ -128,47 +128,112 @@ fn instruction_files_are_given_once_each() {
     );
 }
 
+/// The one gate's command, and `workspace`.
+#[track_caller]
+fn written(files: Files<'_>, programs: &[&str]) -> (String, Value) {
+    let harness = &init(&folder(files, programs), "")["harness"];
+    let [gate] = &harness["blocks"]["gates"]["g2"].as_array().unwrap()[..] else { panic!("{harness}") };
+    assert!(gate["junit"].is_null(), "{gate}");
+    (gate["run"].as_str().unwrap().to_owned(), harness["workspace"].clone())
+}
+
 #[test]
-fn each_kind_of_project_gets_its_test_command_report_and_setup() {
+fn each_kind_of_project_gets_its_test_command_and_setup() {
     let (function, case) = (("tests/test_a.py", "def test_a(): pass"), ("tests/test_a.py", "import unittest"));
     let vitest = (
         "package.json",
         "\u{feff}{\"scripts\": {\"test\": \"tsc && vitest run\"},\r\n\"devDependencies\": {\"vitest\": \"3\"}}",
     );
-    let report = Some("junit.xml");
-    let cases: [(Files<'_>, &str, Option<&str>, Option<&str>); 15] = [
-        (&[function], "python3 -m pytest -q --junitxml=junit.xml", report, None),
-        (&[function, ("uv.lock", "")], ".venv/bin/python -m pytest", report, Some("uv sync --all-extras")),
-        (&[function, ("uv.lock", ""), (".venv/pyvenv.cfg", "")], ".venv/bin/python -m pytest", report, None),
-        (&[case], "python3 -m unittest discover -s tests", None, None),
-        (&[("tests/test it's.py", ""), ("test_b.py", "assert 1")], "python3 test_b.py", None, None),
-        (&[("Cargo.toml", "[workspace]")], "cargo test --workspace", None, None),
-        (&[vitest, ("package-lock.json", "")], "npm test -- --reporter=default", report, Some("npm ci")),
-        (&[vitest, ("pnpm-lock.yaml", ""), ("node_modules/x", "")], "pnpm test --reporter=default", report, None),
-        (&[("package.json", r#"{"scripts": {"test": "jest"}}"#)], "npm test", None, None),
-        (
-            &[("package.json", r#"{"scripts": {"test": "node --test t/"}}"#)],
-            "node --test --test-reporter",
-            report,
-            None,
-        ),
-        (&[("go.mod", ""), ("Makefile", "test:")], "go test ./...", None, None),
-        (&[("package.json", "{"), ("Makefile", "test := 1\r\nlint check: all\r\n")], "make check", None, None),
-        (&[("pom.xml", ""), ("mvnw", "")], "./mvnw -B -q test", None, None),
-        (&[("a: b/pytest.ini", "")], "cd './a: b' && python3 -m pytest", Some("a: b/junit.xml"), None),
+    let cases: [(Files<'_>, &str, Option<&str>); 12] = [
+        (&[function], "python3 -m pytest -q", None),
+        (&[case], "python3 -m unittest discover -s tests", None),
+        (&[("tests/test it's.py", ""), ("test_b.py", "assert 1")], "python3 test_b.py", None),
+        (&[("Cargo.toml", "[workspace]"), ("src/lib.rs", "")], "cargo test --workspace", None),
+        (&[vitest, ("package-lock.json", "")], "npm test", Some("npm ci")),
+        (&[vitest, ("pnpm-lock.yaml", ""), ("node_modules/x", "")], "pnpm test", None),
+        (&[("package.json", r#"{"scripts": {"test": "node --test t/"}}"#)], "npm test", None),
+        (&[("go.mod", ""), ("Makefile", "test:")], "go test ./...", None),
+        (&[("package.json", "{"), ("Makefile", "test := 1\r\nlint check: all\r\n")], "make check", None),
+        (&[("pom.xml", ""), ("mvnw", "")], "./mvnw -B -q test", None),
+        (&[("a: b/pytest.ini", "")], "cd './a: b' && python3 -m pytest -q", None),
         (
             &[("tests/test_a.sh", ""), ("tests/test_b.sh", "")],
-            "for script in tests/test_a.sh tests/test_b.sh",
-            None,
+            "for script in tests/test_a.sh tests/test_b.sh; do sh \"$script\" || exit; done",
             None,
         ),
     ];
-    for (files, start, junit, setup) in cases {
-        let harness = &init(&folder(files, &[]), "")["harness"];
-        let [gate] = &harness["blocks"]["gates"]["g2"].as_array().unwrap()[..] else { panic!("{harness}") };
-        assert!(gate["run"].as_str().unwrap().starts_with(start), "{gate} for {files:?}");
-        assert_eq!((gate["junit"].as_str(), harness["workspace"]["setup"].as_str()), (junit, setup), "{files:?}");
+    for (files, command, setup) in cases {
+        let (run, workspace) = written(files, &["cargo-nextest", "gotestsum"]);
+        assert_eq!((&*run, workspace["setup"].as_str()), (command, setup), "{files:?}");
     }
+}
+
+#[test]
+fn a_project_that_is_set_up_for_nextest_has_its_doctests_run_too() {
+    let files = [("Cargo.toml", ""), ("src/lib.rs", ""), (".config/nextest.toml", "")];
+    let g2 = &init(&folder(&files, &["cargo-nextest"]), "")["harness"]["blocks"]["gates"]["g2"];
+    assert_eq!([&g2[0]["run"], &g2[1]["run"]], ["cargo nextest run", "cargo test --doc"]);
+}
+
+#[test]
+fn a_python_project_with_no_environment_gets_one_with_what_its_tests_need() {
+    let (pip, test) = ("python3 -m venv .venv && .venv/bin/pip install -q", ("tests/test_a.py", "def test_a(): pass"));
+    let extra = "[project]\nname = 'a'\noptional-dependencies.tests = ['pytest', 'freezegun']";
+    let group = "[project]\nname = 'a'\n[dependency-groups]\ndev = ['ruff']\ntest = ['pytest']";
+    let poetry = "[tool.poetry.group.dev.dependencies]\npytest = '^7.2'\nPyYAML = '*'\nSphinx = '4'";
+    let cases: [(Files<'_>, &[&str], String); 7] = [
+        (&[("pyproject.toml", extra)], &[], format!("{pip} -e '.[tests]'")),
+        (&[("pyproject.toml", group), ("uv.lock", "")], &["uv"], "uv sync --group test".into()),
+        (
+            &[("pyproject.toml", group), ("uv.lock", "")],
+            &[],
+            format!("{pip} 'pip>=25.1' && .venv/bin/pip install -q --group test -e ."),
+        ),
+        (&[("pyproject.toml", poetry), ("poetry.lock", "")], &[], format!("{pip} -e . PyYAML 'pytest>=7.2,<8'")),
+        (
+            &[("setup.py", "setup(name='a', extras_require={'test': ['mock']})")],
+            &[],
+            format!("{pip} -e '.[test]' pytest"),
+        ),
+        (&[("requirements.txt", "# pinned\r\nsix==1\r\n")], &[], format!("{pip} -r requirements.txt pytest")),
+        (&[], &[], format!("{pip} pytest")),
+    ];
+    for (files, programs, setup) in cases {
+        let (run, workspace) = written(&[files, &[test]].concat(), &[programs, &["python3"]].concat());
+        assert_eq!((&*run, workspace["setup"].as_str()), (".venv/bin/python -m pytest -q", Some(&*setup)), "{files:?}");
+    }
+}
+
+#[test]
+fn a_python_environment_is_used_if_it_has_all_that_the_tests_need() {
+    let project = "[project]\nname = 'a'\ndependencies = ['Zope.Event>=1', 'colorama; os_name == \"nt\"']\n\
+                   [tool.setuptools_scm]\nversion_file = 'a/_version.py'";
+    let files = [
+        ("pyproject.toml", project),
+        ("a/_version.py", ""),
+        ("tests/test_a.py", "def test_a(): pass"),
+        ("venv/pyvenv.cfg", ""),
+        ("venv/lib/python3.11/site-packages/pytest-9.0.dist-info/RECORD", ""),
+        ("venv/lib/python3.11/site-packages/zope_event-5.dist-info/RECORD", ""),
+    ];
+    let (run, workspace) = written(&files, &[]);
+    assert_eq!((&*run, &workspace["keep"]), ("venv/bin/python -m pytest -q", &json!(["a/_version.py"])));
+    assert!(workspace["setup"].is_null());
+    assert!(written(&files[..5], &[]).1["setup"].is_string());
+}
+
+#[test]
+fn tests_that_read_an_absent_submodule_are_left_out_and_named() {
+    let files = [
+        (".gitmodules", "[submodule \"x\"]\n\tpath = tests/samples\n"),
+        ("tests/test_a.py", "def test_a(): pass"),
+        ("tests/test_b.py", "def test_b(): open('samples/b')"),
+        ("tests/samples/b", ""),
+    ];
+    assert_eq!(written(&files, &[]).0, "python3 -m pytest -q");
+    assert_eq!(written(&files[..3], &[]).0, "python3 -m pytest -q --ignore=tests/test_b.py");
+    let said = folder(&files[..3], &[]).pipe(&["init"]).exits(0);
+    assert!(said.err.contains("git submodule update --init") && said.out.contains("pipe check --run"), "{said:?}");
 }
 
 #[test]
@@ -187,13 +252,14 @@ fn run_with(project: &Project, agent: &str) -> Value {
 fn what_it_writes_verifies_a_fix() {
     let project = Project::new();
     project.pipe(&["init"]).exits(0);
-    let run = run_with(&project, FIX);
+    let agent = ["--set", "agent.kind=command", "--set", &format!("agent.run={FIX}")];
+    let run = project.run(&agent, 0);
     assert_eq!((&run["status"], &run["failed_before"]), (&json!("verified"), &json!(true)));
 }
 
 #[test]
 #[ignore = "needs node and npm"]
-fn its_report_catches_code_that_exits_before_the_tests() {
+fn what_it_writes_catches_code_that_exits_before_the_tests() {
     let project = Project::empty();
     let test =
         "const add = require('./add'); require('node:test')('sums', () => require('assert').equal(add(2, 3), 5));";

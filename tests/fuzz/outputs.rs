@@ -1,6 +1,7 @@
 //! What other programs print.
 
-use pipe_engine::criteria::{self, judge, junit};
+use pipe_engine::criteria::results::{self, KnownFailures, junit};
+use pipe_engine::criteria::{self, judge};
 use pipe_engine::text;
 use pipe_evolve::mining::log;
 use pipe_report::trace::{self, Format, Stream, Trace};
@@ -18,9 +19,9 @@ pub const JUNIT: Target = Target {
         ])
     },
     check: |input| {
-        if let Ok(report) = junit::parse(&text::decode(input)) {
-            assert_eq!(report.judge(Some(&report.ran)), report.judge(None));
-            assert!(report.judge(None).is_err() || !report.ran.is_empty());
+        if let Ok(report) = junit::parse(&text::decode(input), junit::Dialect::Any) {
+            let same = results::compare(Some(&report), &report, &KnownFailures::default());
+            assert!(same.lost.is_empty() && same.fixed.is_empty() && same.new.is_empty());
         }
     },
 };
@@ -29,10 +30,11 @@ pub const VERDICTS: Target = Target {
     samples: || texts(&["It holds.\n\n**PASS**\n", "UNSURE.", "took 1,234.5 ms, or -.5e-3; nan"]),
     check: |input| {
         let printed = String::from_utf8_lossy(input);
-        assert!(judge::ruling(&printed) != Some(judge::Ruling::Pass) || printed.contains("PASS"));
+        assert_eq!(judge::ruling(&format!("{printed}\nnot PASS")), None);
+        assert!(!results::cause(&printed).contains('\n'));
         assert_eq!(judge::ruling(&format!("{printed}\nFAIL\r\n")), Some(judge::Ruling::Fail));
         assert!(criteria::last_number(&printed).is_none_or(f64::is_finite));
-        assert_eq!(criteria::last_number(&format!("{printed} -1.5")), Some(-1.5));
+        assert_eq!(criteria::last_number(&format!("{printed}\n-1.5")), Some(-1.5));
     },
 };
 

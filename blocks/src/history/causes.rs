@@ -35,7 +35,7 @@ impl fmt::Display for Trend {
     }
 }
 
-/// Failures that differ at most in their numbers, paths and quoted names.
+/// Failures of one check and one test, whose messages differ at most in their numbers, paths and quoted names.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Cause {
     /// The same for as long as the cause recurs.
@@ -47,7 +47,7 @@ pub struct Cause {
     pub example: String,
     /// The runs that met it, oldest first.
     pub runs: Vec<String>,
-    /// How many of those were verified in the end.
+    /// How many of those went on to mend it, and were verified.
     pub mended: usize,
     /// The share of runs that met it, in the earlier and in the later half.
     pub earlier: f64,
@@ -63,31 +63,32 @@ impl Cause {
     }
 }
 
+/// A cause's latest failure, and for each run that met it whether the run mended it.
+type Group = (Failure, BTreeMap<usize, bool>);
+
 /// The causes of the failures in `runs`, which may be in any order, the commonest first.
 pub fn causes(record: &Record, runs: &[StoredRun]) -> Result<Vec<Cause>> {
     let counts = |run: &&StoredRun| run.report.status.is_final() && run.report.status != Status::Skipped;
     let mut runs: Vec<&StoredRun> = runs.iter().filter(counts).collect();
     runs.sort_by_key(|run| run.started);
-    let mut groups: BTreeMap<String, (Failure, Vec<usize>)> = BTreeMap::new();
+    let mut groups: BTreeMap<String, Group> = BTreeMap::new();
     for (place, run) in runs.iter().enumerate() {
         for failure in failures::of(record, run)?.into_iter().chain(ending(run)) {
-            let failure = Failure { output: failures::telling_line(&failure.output), ..failure };
-            let id = Hash::of_json(&(failure.origin, &failure.name, shape(&failure.output))).short();
+            let id = Hash::of_json(&(failure.origin, &failure.name, shape(&failure.cause))).short();
             let mut places = groups.remove(&id).map(|(_, places)| places).unwrap_or_default();
-            places.extend((places.last() != Some(&place)).then_some(place));
+            *places.entry(place).or_insert(true) &= failure.is_mended_in(run);
             groups.insert(id, (failure, places));
         }
     }
-    let cause = |(id, (failure, places)): (String, (Failure, Vec<usize>))| {
-        let (earlier, later, trend) = trend(&places, runs.len());
-        let met = || places.iter().map(|place| &runs[*place].report);
+    let cause = |(id, (failure, places)): (String, Group)| {
+        let (earlier, later, trend) = trend(&Vec::from_iter(places.keys().copied()), runs.len());
         Cause {
             id: format!("{id:.6}"),
             origin: failure.origin,
             check: Some(failure.name).filter(|name| !name.is_empty()),
-            example: failure.output,
-            runs: met().map(|report| report.id.clone()).collect(),
-            mended: met().filter(|report| report.status == Status::Verified).count(),
+            example: failure.cause,
+            runs: places.keys().map(|place| runs[*place].report.id.clone()).collect(),
+            mended: places.values().filter(|is_mended| **is_mended).count(),
             earlier,
             later,
             trend,
@@ -110,11 +111,13 @@ fn ending(run: &StoredRun) -> Option<Failure> {
     }
 }
 
+/// A test's name stays whole, but for its parameters.
 fn shape(line: &str) -> String {
     static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\B'[^']*'|"[^"]*"|`[^`]*`|\S*/\S+|-?\b0x[0-9a-f]+|-?\d+(\.\d+)?"#).expect("a valid pattern")
+        Regex::new(r#"(\S+::[^\s\[]*[^\s\[:])|\[.*?\]| \([^()]*\)|\B'[^']*'|"[^"]*"|`[^`]*`|\S*/\S+|-?\b0x[0-9a-f]+|-?\b\d+(\.\d+)?"#)
+            .expect("a valid pattern")
     });
-    PARTICULARS.replace_all(&line.to_lowercase(), "_").into_owned()
+    PARTICULARS.replace_all(&line.to_lowercase(), "$1").into_owned()
 }
 
 /// The shares of the earlier and the later half of `runs` that are among `places`, and what they suggest.
@@ -140,6 +143,14 @@ mod tests {
     fn particulars_do_not_split_a_cause() {
         assert_eq!(shape("KeyError: 'a' in /tmp/x.py, line 3"), shape("KeyError: 'bb' in src/y.py, line -41.5"));
         assert_ne!(shape("KeyError: 'a'"), shape("TypeError: 'a'"));
+    }
+
+    #[test]
+    fn the_failing_test_is_part_of_a_cause() {
+        let cause = shape("tests/a.py::test_utf8[1]: assert 1 == 2");
+        assert_eq!(cause, shape("tests/a.py::test_utf8[x y] (failed before too): assert -3 == 4 (and 2 more)"));
+        assert_ne!(cause, shape("tests/a.py::test_utf16[1]: assert 1 == 2"));
+        assert_ne!(cause, shape("tests/a.py::test_utf8[1]: KeyError: 2"));
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! A run's failures, as far as an agent may be told of them.
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
 
+use pipe_engine::Result;
+use pipe_engine::blobs::Hash;
+use pipe_engine::criteria::{judge, results};
 use pipe_engine::gate::{Decision, Gate};
 use pipe_engine::record::{Record, Status, StepKind, StoredRun};
 use pipe_engine::run::steps::{AgentCall, GateResult};
-use pipe_engine::{Result, text};
-use regex::Regex;
+use pipe_engine::workspace::Patch;
 use serde::Serialize;
 
 /// Who found a failure.
@@ -41,41 +43,66 @@ pub struct Failure {
     pub origin: Origin,
     pub name: String,
     pub output: String,
+    /// One line: the failing test and its message, where there is one.
+    pub cause: String,
+    /// The fingerprint of the work that failed, where it was the work that did.
+    pub work: Option<Hash>,
 }
 
 impl Failure {
     pub fn unnamed(origin: Origin, output: String) -> Self {
-        Self { origin, name: String::new(), output }
+        Self { origin, name: String::new(), cause: telling_line(&output), output, work: None }
+    }
+
+    /// Whether the run's last work is other than the one that failed. The same work can pass by luck, or once the
+    /// machine is mended.
+    pub fn is_mended_in(&self, run: &StoredRun) -> bool {
+        run.report.status == Status::Verified && self.work.is_some_and(|work| work != last_work(run))
     }
 }
 
-/// In order. The final check is never among them.
+/// The patch or, where there is none, the reply.
+fn fingerprint(patch: &Patch, reply: &str) -> Hash {
+    if patch.is_empty() { Hash::of(reply.trim().as_bytes()) } else { Hash::of_json(patch) }
+}
+
+pub fn last_work(run: &StoredRun) -> Hash {
+    fingerprint(&run.artifact, run.report.output.as_deref().unwrap_or_default())
+}
+
+/// In order. The final check is never among them, nor is an error: a check, a judge or an agent that could not run.
 pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
     let (mut failures, report) = (Vec::new(), &run.report);
-    if report.status == Status::Skipped {
+    if matches!(report.status, Status::Skipped | Status::Error) {
         return Ok(failures);
     }
+    let (mut works, mut latest) = (HashMap::new(), None);
     for step in record.steps(&report.id)? {
         match step.kind {
             StepKind::Gate => {
-                let GateResult { gate, checks, .. } = step.body()?;
-                let origin = match gate {
-                    Gate::G1 => Origin::G1,
-                    Gate::G2 => Origin::G2,
+                let GateResult { gate, checks, candidate, .. } = step.body()?;
+                let (origin, work) = match gate {
+                    Gate::G1 => (Origin::G1, None),
+                    Gate::G2 => (Origin::G2, works.get(&candidate).copied()),
                     Gate::Admit | Gate::Final | Gate::G3 => continue,
                 };
-                // What a judge was unsure of is for a person's decision to settle.
+                // What no program could tell is for a person's decision to settle.
                 let failed = checks.into_iter().filter(|check| !check.passed);
-                let failed = failed.filter(|check| !check.unsure || report.status != Status::Verified);
-                failures.extend(failed.map(|check| Failure { origin, name: check.name, output: check.output }));
+                for check in failed.filter(|check| !check.unsure || report.status != Status::Verified) {
+                    let cause = check.cause.unwrap_or_else(|| telling_line(&check.output));
+                    failures.push(Failure { origin, name: check.name, output: check.output, cause, work });
+                }
             }
-            StepKind::Call if step.attempt.is_some() && !step.body["failure"].is_null() => {
-                let AgentCall { failure, cut_off, .. } = step.body()?;
+            StepKind::Call if step.attempt.is_some() => {
+                let AgentCall { failure, cut_off, patch, output, candidate, .. } = step.body()?;
+                latest = Some(fingerprint(&patch, &output));
+                works.extend(latest.map(|work| (candidate, work)));
                 failures.extend(failure.filter(|_| !cut_off).map(|failure| Failure::unnamed(Origin::Agent, failure)));
             }
             StepKind::Decision => {
                 let Decision { approved, reason, .. } = step.body()?;
-                failures.extend(reason.filter(|_| !approved).map(|reason| Failure::unnamed(Origin::Person, reason)));
+                let rejection = |reason| Failure { work: latest, ..Failure::unnamed(Origin::Person, reason) };
+                failures.extend(reason.filter(|_| !approved).map(rejection));
             }
             _ => {}
         }
@@ -83,29 +110,17 @@ pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
     Ok(failures)
 }
 
-/// The line of an output that best says what went wrong.
+/// The names of the checks that the run was held to.
+pub fn check_names(record: &Record, run: &StoredRun) -> Result<Vec<String>> {
+    let gates = record.steps(&run.report.id)?.into_iter().filter(|step| step.kind == StepKind::Gate);
+    let results = gates.map(|step| step.body()).collect::<Result<Vec<GateResult>>>()?;
+    Ok(results.into_iter().flat_map(|result| result.checks).map(|check| check.name).collect())
+}
+
+/// The line of a check's output, or of feedback on it, that best says what went wrong.
 pub fn telling_line(output: &str) -> String {
-    static SIGNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [
-            r"(?i)^(E\s+)?[\w.]*(error|exception)(\s?\[\w+\])?:|^assertion.*failed|^E\s+(assert|failed:)",
-            // A runner's line for one failed test: pytest, Cargo, Go, TAP, and Jest or Node.
-            r"^FAILED \w|^test \S+ \.\.\. FAILED|^--- FAIL: |^not ok |^[●✕✖] ",
-            r"(?i)error|exception|assert|panic|fail|expected",
-        ]
-        .map(|sign| Regex::new(sign).expect("a valid pattern"))
-    });
-    // These end every failure of their runner alike, so they would make all of them one cause.
-    static GENERAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[=_!]{3,} [A-Z]+ [=_!]{3,}$|^error: (\w+ )?(test|run|target|doctest)s? (run )?failed|^failures:$")
-            .expect("a valid pattern")
-    });
-    let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| line.contains(char::is_alphabetic)).collect();
-    // A judge's last line is only its ruling.
-    let is_aside = |line: &str| pipe_engine::gate::is_remark(line) || matches!(line, "FAIL" | "UNSURE");
-    let said =
-        || lines.iter().filter(|line| !is_aside(line) && !line.ends_with("` failed:") && !GENERAL.is_match(line));
-    let telling = SIGNS.iter().find_map(|sign| said().find(|line| sign.is_match(line)));
-    text::headline(telling.or_else(|| said().next_back()).or(lines.last()).unwrap_or(&""), 160)
+    let is_said = |line: &&str| !line.ends_with("` failed:") && judge::ruling(line).is_none();
+    results::cause(&Vec::from_iter(output.lines().filter(is_said)).join("\n"))
 }
 
 #[cfg(test)]
@@ -116,14 +131,12 @@ mod tests {
     fn the_telling_line_is_the_error_and_not_its_summary() {
         for (output, line) in [
             ("Traceback:\n  assert add(2, 3) == 5\nAssertionError: sum\n[the command exited 1]", "AssertionError: sum"),
-            ("Compiling\nerror[E0425]: no `x`\nerror: could not compile", "error[E0425]: no `x`"),
-            ("==== FAILURES ====\n>   assert add(2, 3) == 5\nE   assert -1 == 5\n1 failed", "E assert -1 == 5"),
+            ("==== FAILURES ====\n>   assert add(2, 3) == 5\nE   assert -1 == 5\n1 failed", "assert -1 == 5"),
             ("==== FAILURES ====\nFAILED test_add.py::test_sum\n1 failed", "FAILED test_add.py::test_sum"),
             ("test sum ... FAILED\nfailures:\nerror: test failed, to rerun pass `--lib`", "test sum ... FAILED"),
             ("ok 1 - reports an error\nnot ok 2 - sums\n# fail 1", "not ok 2 - sums"),
             ("`tests` failed:\nwrong rows\n[the command exited 1]", "wrong rows"),
-            ("[the command exited 1]", "[the command exited 1]"),
-            ("", ""),
+            ("It names no source.\nVerdict: UNSURE", "It names no source."),
         ] {
             assert_eq!(telling_line(output), line);
         }

@@ -7,6 +7,7 @@ mod proposals;
 
 use std::sync::Arc;
 
+use pipe_engine::blobs::Hash;
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
 use pipe_engine::harness::{Fault, Harness, Site, settings};
 use pipe_engine::memory::{self, Draft, Recalled, Version};
@@ -61,11 +62,33 @@ struct Case {
     signal: String,
     failures: Vec<String>,
     mend: Option<String>,
+    /// The fingerprints of the work that failed.
+    works: Vec<Hash>,
+    /// The checks that it failed, which a later harness may have dropped.
+    criteria: Vec<String>,
+    /// Whether the starting files failed too.
+    failed_before: Option<bool>,
 }
 
 impl Case {
     fn of(version: &Version) -> Self {
         Self::deserialize(&version.data).unwrap_or_default()
+    }
+
+    /// What a verified run shows of the failures.
+    fn ending(&self, record: &Record, run: &StoredRun) -> Result<String> {
+        let criteria = failures::check_names(record, run)?;
+        if self.works.contains(&failures::last_work(run)) {
+            return Ok("The same work passed later, so the cause lay elsewhere.".into());
+        } else if self.works.is_empty()
+            || self.criteria.iter().any(|name| !criteria.contains(name))
+            || self.failed_before == Some(true) && run.report.failed_before == Some(false)
+        {
+            return Ok("It passed later, but nothing shows that a change of the agent's was why.".into());
+        }
+        let diff = crate::wiki::changes(&run.artifact, record)?;
+        let mend = if diff.is_empty() { run.report.output.as_deref().unwrap_or_default() } else { &diff };
+        Ok(format!("This mended it:\n{}", quoted(mend)))
     }
 
     fn story(&self) -> String {
@@ -86,15 +109,22 @@ fn quoted(words: &str) -> String {
 /// A run that failed opens a case. One that is verified closes its own, or that of an earlier run of its signal.
 fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>> {
     let (report, key) = (&run.report, memory::lineage(&Task::from_signal(&*task.signal)).concat());
-    let mut failures: Vec<String> = Vec::new();
+    let signal = text::headline(&task.signal, 200);
+    let mut case = Case { signal, failed_before: report.failed_before, ..Case::default() };
     for failure in failures::of(record, run)?.iter().rev() {
-        let told =
-            format!("{}:\n{}", failure.origin.told(&failure.name), quoted(&workspace::relative_paths(&failure.output)));
-        failures.extend((!failures.contains(&told) && failures.len() < FAILURES_A_CASE).then_some(told));
+        let [cause, output] = [&failure.cause, &failure.output].map(|words| workspace::relative_paths(words));
+        let mut words = quoted(&output);
+        if !words.contains(&*cause) {
+            words = format!("{}\n{words}", quoted(&cause));
+        }
+        let told = format!("{}:\n{words}", failure.origin.told(&failure.name));
+        case.works.extend(failure.work);
+        if !case.failures.contains(&told) && case.failures.len() < FAILURES_A_CASE {
+            case.failures.insert(0, told);
+            case.criteria.extend((failure.origin == Origin::G2).then(|| failure.name.clone()));
+        }
     }
-    failures.reverse();
-    let (mut case, verified) =
-        (Case { signal: text::headline(&task.signal, 200), failures, mend: None }, report.status == Status::Verified);
+    let verified = report.status == Status::Verified;
     let mut lineage = Default::default();
     if case.failures.is_empty() {
         let open = record.memory().get(NAME, &key)?.filter(|earlier| verified && Case::of(earlier).mend.is_none());
@@ -102,9 +132,7 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
         (case, lineage) = (Case::of(&open), open.lineage);
     }
     if verified {
-        let diff = crate::wiki::changes(&run.artifact, record)?;
-        let mend = if diff.is_empty() { report.output.as_deref().unwrap_or_default() } else { &diff };
-        case.mend = Some(format!("This mended it:\n{}", quoted(mend)));
+        case.mend = Some(case.ending(record, run)?);
     }
     let cue = format!("{}\n{}", text::excerpt(&task.signal, 2000), bare(&case.failures));
     Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.story()) }))

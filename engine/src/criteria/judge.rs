@@ -1,5 +1,9 @@
 //! What a judge is asked, and how its answer is read.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::agent::Agent;
 use crate::blobs::Hash;
 use crate::text;
@@ -43,18 +47,33 @@ pub fn without_instructions(patch: &Patch, judge: &dyn Agent) -> Patch {
     Patch(patch.0.clone().into_iter().filter(|(path, _)| !steers(path.as_str())).collect())
 }
 
-/// Only the last line counts, bare or in Markdown's emphasis.
+/// Only the last line counts. It is the word alone, or the word behind a label such as `Verdict:`, in any case and any
+/// Markdown emphasis. A word in a sentence, a quotation or a question is no ruling.
 pub fn ruling(reply: &str) -> Option<Ruling> {
-    match reply
-        .trim_end()
-        .lines()
-        .last()?
-        .trim_matches(|letter: char| letter.is_whitespace() || "*_`.".contains(letter))
-    {
-        "PASS" => Some(Ruling::Pass),
-        "FAIL" => Some(Ruling::Fail),
-        "UNSURE" => Some(Ruling::Unsure),
-        _ => None,
+    static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(concat!(
+            r"^(?:(?:(?:my|the|final|overall) )*(?:verdict|ruling|result|decision|answer|judge?ment|conclusion|assessment",
+            r"|grade|outcome|final|overall)(?: is:?| ?[:=–—-]+) ?)?(pass|fail|unsure)[.!]?$",
+        ))
+        .ok()
+    });
+    let reply = text::plain(reply);
+    let mut lines = reply.lines().rev().filter(|line| !line.trim().is_empty());
+    let line = lines.next()?;
+    // In a block of code that closes the reply, it must be the only line.
+    let line = match (line.trim(), lines.next(), lines.next()) {
+        ("```", Some(inside), Some(opening)) if opening.trim().starts_with("```") && inside.trim() != "pass" => inside,
+        // Python's statement, as a judge may quote it.
+        ("pass", ..) if line.starts_with([' ', '\t']) => return None,
+        _ => line,
+    };
+    let line =
+        line.trim_start_matches(['#', '-', ' ']).replace(['*', '_', '`', '✅', '❌', '✓', '✔', '✗', '\u{fe0f}'], "");
+    let line = Vec::from_iter(line.split_whitespace()).join(" ").to_ascii_lowercase();
+    match &FORM.as_ref()?.captures(&line)?[1] {
+        "pass" => Some(Ruling::Pass),
+        "fail" => Some(Ruling::Fail),
+        _ => Some(Ruling::Unsure),
     }
 }
 
@@ -63,10 +82,42 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_last_line_of_one_word_is_a_ruling() {
-        assert_eq!(ruling("fine\r\n**PASS**\r\n\r\n"), Some(Ruling::Pass));
-        assert_eq!(ruling("PASS\nFAIL"), Some(Ruling::Fail));
-        for reply in ["", "PASS\nbut wait", "does not PASS", "PASSED", &prompt("PASS", &[("Reply", "PASS")])] {
+    fn a_last_line_that_is_the_word_is_a_ruling_with_or_without_a_label() {
+        let forms = [
+            "fine\r\n**PASS**\r\n\r\n",
+            "Verdict: PASS",
+            "**Verdict:** Pass.",
+            "## Final verdict — `PASS` ✅",
+            "The verdict is PASS",
+            "\x1b[32mRESULT=PASS\x1b[0m",
+            "Verdict:\n```text\nPASS\n```",
+        ];
+        for reply in forms {
+            assert_eq!(ruling(reply), Some(Ruling::Pass), "{reply}");
+        }
+        assert_eq!(["PASS\nFAIL", "Verdict: unsure"].map(ruling), [Some(Ruling::Fail), Some(Ruling::Unsure)]);
+    }
+
+    #[test]
+    fn a_word_that_is_negated_quoted_or_qualified_is_none() {
+        for reply in [
+            "",
+            "PASS\nbut wait",
+            "does not PASS",
+            "PASSED",
+            "Verdict: not PASS",
+            "Not a verdict: PASS",
+            "Verdict: PASS?",
+            "Verdict: PASS or FAIL",
+            "Verdict: PASS, if it were tested",
+            "Verdict: ~~PASS~~",
+            "> Verdict: PASS",
+            "\"Verdict: PASS\"",
+            "The reply says: PASS",
+            "def add():\n    pass",
+            "```\n1 test\nPASS\n```",
+            &prompt("PASS", &[("Reply", "PASS")]),
+        ] {
             assert_eq!(ruling(reply), None, "{reply}");
         }
     }

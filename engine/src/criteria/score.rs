@@ -5,14 +5,48 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Better;
+use crate::text;
 
-/// The last number in `text`. Commas between groups of three digits belong to it.
 pub fn last_number(text: &str) -> Option<f64> {
+    score_in(text).ok()
+}
+
+/// The last number in `text`, or why there is none.
+pub fn score_in(text: &str) -> Result<f64, String> {
     static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(?i)\b(?:nan|inf(?:inity)?)\b|(?:\B-)?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]+)?").ok()
+        Regex::new(r"(?i)\b(?:nan|inf(?:inity)?)\b|(?:\B-)?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:e[-+]?[0-9]+)?").ok()
     });
-    let number = NUMBER.as_ref()?.find_iter(text).last()?.as_str().replace(',', "");
-    number.parse().ok().filter(|number: &f64| number.is_finite())
+    let text = text::plain(text).replace('\u{2212}', "-");
+    let found = NUMBER.as_ref().and_then(|number| number.find_iter(&text).last());
+    let found = found.ok_or("the command printed no number")?;
+    let (printed, before) = (found.as_str(), &text[..found.start()]);
+    // In JSON, as in `[3,75]`, a comma parts two numbers.
+    let is_listed = before.ends_with(['[', '(']) && printed.contains(',');
+    let number = with_decimal_point(printed).filter(|_| !is_listed).and_then(|number| number.parse::<f64>().ok());
+    match number {
+        Some(number) if number.is_finite() => Ok(number),
+        Some(_) => Err(format!("the command's last number is {printed}, which is no score")),
+        None => Err(format!(
+            "the command's last number, {}, can be read in several ways; print the score alone, as in 1234.5",
+            text::headline(printed, 40)
+        )),
+    }
+}
+
+/// Commas between groups of three digits part thousands, and one other comma is a decimal comma.
+fn with_decimal_point(printed: &str) -> Option<String> {
+    let (digits, exponent) = printed.split_at(printed.find(['e', 'E']).unwrap_or(printed.len()));
+    let is_grouped = |whole: &str, mark: char| {
+        let mut groups = whole.trim_start_matches('-').split(mark);
+        let is_sound = groups.next().is_some_and(|first| first.len() <= 3 && !first.starts_with('0'));
+        !whole.contains(mark) || is_sound && groups.all(|group| group.len() == 3)
+    };
+    [('.', ','), (',', '.')].into_iter().find_map(|(point, mark)| {
+        let (whole, fraction) = digits.split_once(point).unwrap_or((digits, ""));
+        let fraction = if fraction.is_empty() { String::new() } else { format!(".{fraction}") };
+        let is_sound = is_grouped(whole, mark) && !fraction.get(1..).unwrap_or("").contains(['.', ',']);
+        is_sound.then(|| format!("{}{fraction}{exponent}", whole.replace(mark, "")))
+    })
 }
 
 impl Better {
@@ -45,12 +79,22 @@ mod tests {
             ("run-7", 7.0),
             ("1,234.5 ops", 1234.5),
             ("is 4.", 4.0),
-            ("1,2", 2.0),
+            ("1,234,567", 1_234_567.0),
+            ("\x1b[1;32m0.9\x1b[0m", 0.9),
+            ("accuracy 0,75", 0.75),
+            ("-0,750", -0.75),
+            ("1234,567", 1234.567),
+            ("1.234,5", 1234.5),
+            ("1,5e3", 1500.0),
+            ("\u{2212}2", -2.0),
         ];
         for (text, number) in cases {
             assert_eq!(last_number(text), Some(number), "{text}");
         }
         assert_eq!(["none", "epoch 3 loss nan", "1e999"].map(last_number), [None; 3]);
+        for unclear in ["1,2,3", "0.5,0.75", "[3,75]", "v1.2.3"] {
+            assert!(score_in(unclear).unwrap_err().contains("several ways"), "{unclear}");
+        }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A plan as a harness file for a person to read and edit.
 
 use pipe_engine::text;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::plan::{Plan, SEED};
 
@@ -34,13 +34,15 @@ fn scalar(text: &str) -> String {
 
 fn workspace(plan: &Plan) -> Vec<String> {
     let steps: Vec<&str> = plan.suites.iter().filter_map(|suite| suite.setup.as_deref()).collect();
-    if steps.is_empty() {
-        return Vec::new();
+    let kept: Vec<&String> = plan.suites.iter().flat_map(|suite| &suite.keep).collect();
+    let setup = (!steps.is_empty()).then(|| format!("  setup: {}", scalar(&steps.join(" && "))));
+    let keep = (!kept.is_empty()).then(|| line(&format!("  keep: {}", json!(kept)), "built files that the tests need"));
+    let remark = if setup.is_some() { "`setup` runs once in each new workspace" } else { "" };
+    let mut lines = Vec::from_iter(setup.into_iter().chain(keep));
+    if !lines.is_empty() {
+        lines.insert(0, line("workspace:", remark));
     }
-    vec![
-        line("workspace:", "`setup` runs once in each new workspace"),
-        format!("  setup: {}", scalar(&steps.join(" && "))),
-    ]
+    lines
 }
 
 fn pace(plan: &Plan) -> Vec<String> {
@@ -82,8 +84,7 @@ fn gates(plan: &Plan) -> Vec<String> {
         criteria.push(format!("      - run: {}", scalar(&suite.run)));
         criteria
             .extend((!suite.run.starts_with(&suite.plain)).then(|| format!("        name: {}", scalar(&suite.plain))));
-        let report =
-            |path| line(&format!("        junit: {}", scalar(path)), "each test that ran before must run again");
+        let report = |path| line(&format!("        junit: {}", scalar(path)), "where `pipe` reads each test's result");
         criteria.extend(suite.junit.as_deref().map(report));
     }
     criteria.extend(plan.judges_sources.then(|| format!("      - judge: {}", scalar(SOURCES))));

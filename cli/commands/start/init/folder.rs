@@ -59,6 +59,15 @@ impl Folder {
         self.root.join(path).exists()
     }
 
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// Whether the folder has nothing in it, or is missing.
+    pub fn is_empty(&self, path: &str) -> bool {
+        self.root.join(path).read_dir().into_iter().flatten().next().is_none()
+    }
+
     pub fn has_folder(&self, path: &str) -> bool {
         self.root.join(path).is_dir()
     }

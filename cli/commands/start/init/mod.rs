@@ -70,8 +70,12 @@ fn account(app: &App, plan: &Plan, blocks: &[String]) -> String {
     let name = app.file.file_name().unwrap_or_default().to_string_lossy();
     let mut lines = vec![format!("Wrote {name}. Blocks on: {}.\n", blocks.join(", "))];
     lines.extend(plan.reasons.iter().map(|(choice, why)| format!("  {choice}\n      {why}")));
+    let check = (!plan.suites.is_empty()).then(|| "check --run".to_owned());
     let suite = plan.suites.first().filter(|_| plan.has_history);
     let mine = suite.map(|suite| format!("tasks mine --test {} > tasks.jsonl", terminal::quoted(&suite.plain)));
-    lines.push(format!("\n{}", app.next(["run \"what you want done\"".to_owned()].into_iter().chain(mine))));
+    lines.push(format!(
+        "\n{}",
+        app.next(check.into_iter().chain(["run \"what you want done\"".to_owned()]).chain(mine))
+    ));
     text::printable(&lines.join("\n")).into_owned()
 }

@@ -103,14 +103,14 @@ impl Plan {
 
     fn find_tests(&mut self, folder: &Folder) {
         for suite in suites::find(folder) {
-            let report = if suite.junit.is_some() { "; its JUnit report shows that every test ran" } else { "" };
-            self.because(format!("G2: {}", suite.plain), format!("found {}{report}", suite.sign));
+            self.because(format!("G2: {}", suite.plain), format!("found {}", suite.sign));
             if let Some(setup) = &suite.setup {
                 self.because(format!("setup: {setup}"), "the dependencies are not installed in this folder");
             }
             self.warnings.extend(
                 suite.missing.iter().map(|it| format!("the tests need `{it}`, which was not found; install it")),
             );
+            self.warnings.extend(suite.warning.clone());
             self.suites.push(suite);
         }
     }

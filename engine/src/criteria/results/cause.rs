@@ -46,7 +46,7 @@ pub fn cause(output: &str) -> String {
         Some(index) => all[index].to_owned(),
         None => all.iter().find(|line| gate::is_remark(line)).or(all.last()).copied().unwrap_or_default().to_owned(),
     };
-    text::headline(line.strip_prefix("E ").unwrap_or(&line), super::MESSAGE_WIDTH)
+    super::one_line(line.strip_prefix("E ").unwrap_or(&line))
 }
 
 #[cfg(test)]

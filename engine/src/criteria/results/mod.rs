@@ -114,8 +114,7 @@ impl TestResults {
         };
         for test in &mut self.tests {
             test.name = text::printable(&relative(&text::plain(&test.name)).replace('\n', " ")).into_owned();
-            test.message =
-                test.message.take().map(|message| text::headline(&relative(&text::plain(&message)), MESSAGE_WIDTH));
+            test.message = test.message.take().map(|message| one_line(&relative(&text::plain(&message))));
         }
         self
     }
@@ -146,6 +145,15 @@ fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Obse
     let finished = reporters.shell.watch_check(command, limit, &mut |bytes| stream.push(bytes))?;
     let parts = [gather::gather(reporters.folder(), stream, &finished), java.and_then(|java| java.read(&finished))];
     Ok(Observed { finished, results: TestResults::join(parts.into_iter().flatten()), report_fault: None })
+}
+
+/// A cut falls between words, so that it leaves no half of a secret for redaction to miss.
+fn one_line(message: &str) -> String {
+    let line = text::headline(message, MESSAGE_WIDTH);
+    match line.strip_suffix('…').filter(|_| line.chars().count() == MESSAGE_WIDTH) {
+        Some(cut) => format!("{} …", cut.rsplit_once(' ').unwrap_or_default().0),
+        None => line,
+    }
 }
 
 /// What a Rust test that printed `lines` panicked with.

@@ -1,4 +1,4 @@
-//! JavaScript: the package's `test` script, and the flags that make its runner write a report.
+//! JavaScript: the package's `test` script.
 
 use serde_json::Value;
 
@@ -33,42 +33,13 @@ pub fn suite(folder: &Folder) -> Option<Suite> {
     };
     let setup = install.filter(|_| !folder.has("node_modules")).map(String::from);
     let suite = Suite { setup, ..Suite::new("package.json", &command) }.needing(folder, manager);
-    let stands_alone = !script.contains(['&', '|', ';']) && package["scripts"].get("pretest").is_none();
-    Some(match script.strip_prefix("node --test").filter(|rest| rest.is_empty() || rest.starts_with(' ')) {
-        Some(rest) if stands_alone && !rest.contains("reporter") => suite.reporting(node_test(rest)),
-        _ => match report_flags(script, lists.iter().any(|list| list.get("jest-junit").is_some())) {
-            Some(flags) => suite.reporting(format!("{command}{} {flags}", if manager == "npm" { " --" } else { "" })),
-            None => suite,
-        },
-    })
+    let flags = format!("--reporter=junit --reporter-outfile={REPORT}");
+    Some(if script == "bun test" { suite.reporting(format!("bun test {flags}")) } else { suite })
 }
 
 /// Tests for Node's own runner, with no package around them.
 pub fn loose(folder: &Folder) -> Option<Suite> {
     let is_test = |path: &&str| [".js", ".mjs", ".cjs"].iter().any(|it| path.ends_with(it)) && path.contains("test");
     let sign = folder.files().filter(is_test).find(|path| folder.text(path).contains("node:test"))?;
-    Some(Suite::of_program(folder, sign, "node --test").reporting(node_test("")))
-}
-
-/// Node takes its flags only ahead of the files, where a package manager cannot put them.
-fn node_test(rest: &str) -> String {
-    let report = |kind, place| format!("--test-reporter={kind} --test-reporter-destination={place}");
-    format!("node --test {} {}{rest}", report("spec", "stdout"), report("junit", REPORT))
-}
-
-/// Flags go to the script's last command.
-fn report_flags(script: &str, has_jest_junit: bool) -> Option<String> {
-    let last =
-        script.rsplit("&&").next().filter(|last| !last.contains(['|', ';', '>']) && !last.contains("reporter"))?;
-    let mut words = last.split_whitespace().filter(|word| !word.contains('=') && !matches!(*word, "cross-env" | "npx"));
-    match (words.next()?, words.next()) {
-        ("vitest", _) => Some(format!("--reporter=default --reporter=junit --outputFile.junit={REPORT}")),
-        ("jest", _) if has_jest_junit => Some("--reporters=default --reporters=jest-junit".into()),
-        // Mocha has one reporter at a time, so the agent is shown the failures from the report.
-        ("mocha", _) => Some(format!(
-            "--reporter xunit --reporter-option output={REPORT} || {{ grep -A 15 '<failure' {REPORT}; false; }}"
-        )),
-        ("bun", Some("test")) => Some(format!("--reporter=junit --reporter-outfile={REPORT}")),
-        _ => None,
-    }
+    Some(Suite::of_program(folder, sign, "node --test"))
 }

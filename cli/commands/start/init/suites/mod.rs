@@ -2,11 +2,12 @@
 
 mod javascript;
 mod python;
+mod requirements;
 
 use super::folder::Folder;
 use crate::terminal::quoted;
 
-/// Where runners are told to write their report. What a gate leaves behind is dropped.
+/// Where runners that `pipe` does not know are told to write a report. What a gate leaves behind is dropped.
 const REPORT: &str = "junit.xml";
 /// Parts of a project that get a gate of their own.
 const MOST_PARTS: usize = 4;
@@ -37,6 +38,9 @@ pub struct Suite {
     pub run: String,
     pub junit: Option<String>,
     pub setup: Option<String>,
+    /// Files that git ignores and the tests need.
+    pub keep: Vec<String>,
+    pub warning: Option<String>,
     /// A program that it needs, and PATH lacks.
     pub missing: Option<String>,
 }
@@ -67,7 +71,8 @@ impl Suite {
             run: enter(&self.run),
             junit: self.junit.map(|report| format!("{part}/{report}")),
             setup: self.setup.map(|setup| format!("({})", enter(&setup))),
-            missing: self.missing,
+            keep: self.keep.iter().map(|path| format!("{part}/{path}")).collect(),
+            ..self
         }
     }
 }
@@ -109,35 +114,19 @@ fn rust(folder: &Folder) -> Vec<Suite> {
     let all =
         if manifest.lines().any(|line| line.trim_start().starts_with("[workspace")) { " --workspace" } else { "" };
     let suite = Suite::of_program(folder, "Cargo.toml", &format!("cargo test{all}"));
-    if folder.program("cargo-nextest").is_none() {
+    // `cargo test` runs the doctests too. Tests that are set up for nextest may need a process each.
+    if !folder.has(".config/nextest.toml") || folder.program("cargo-nextest").is_none() {
         return vec![suite];
     }
-    // Only a configuration file turns nextest's report on, and it leaves the examples in documentation to Cargo.
-    let run = format!(
-        "echo 'profile.default.junit.path = \"{REPORT}\"' > \"$TMPDIR/nextest.toml\" && \
-         cargo nextest run{all} --no-fail-fast --tool-config-file \"pipe:$TMPDIR/nextest.toml\""
-    );
     let has_library =
         folder.files().any(|path| path == "src/lib.rs" || !all.is_empty() && path.ends_with("/src/lib.rs"));
     let has_examples = has_library && !manifest.contains("cdylib") && !manifest.contains("staticlib");
     let examples = has_examples.then(|| Suite::new("the library", &format!("cargo test{all} --doc")));
-    [Suite {
-        sign: "Cargo.toml, and nextest to run it".into(),
-        run,
-        junit: Some(format!("target/nextest/default/{REPORT}")),
-        ..suite
-    }]
-    .into_iter()
-    .chain(examples)
-    .collect()
+    [Suite::new(".config/nextest.toml", &format!("cargo nextest run{all}"))].into_iter().chain(examples).collect()
 }
 
 fn go(folder: &Folder) -> Option<Suite> {
-    let suite = Suite::of_program(folder, folder.first(&["go.mod"])?, "go test ./...");
-    Some(match folder.program("gotestsum") {
-        Some(_) => suite.reporting(format!("gotestsum --junitfile {REPORT} -- ./...")),
-        None => suite,
-    })
+    Some(Suite::of_program(folder, folder.first(&["go.mod"])?, "go test ./..."))
 }
 
 fn php(folder: &Folder) -> Option<Suite> {
