@@ -150,6 +150,46 @@ fn history_tells_a_repeated_failure_once_and_by_relative_paths() {
     assert_eq!(told.matches("broken in add.sh").count(), 1, "{told}");
 }
 
+fn run_with_history(project: &Project, agent: &str, criteria: Value, flags: &[&str], code: i32) -> Value {
+    let keys = json!({"blocks": {"history": true, "gates": {"g2": criteria}}, "stages": {"answer": {"attempts": 1}}});
+    project.harness(agent, keys).run(flags, code)
+}
+
+#[test]
+fn history_takes_a_judge_that_could_not_run_for_no_failure() {
+    let project = Project::new();
+    let judge =
+        json!({"judge": "It adds.", "agent": {"kind": "command", "run": "test -e $PROBE/up && echo Verdict: PASS"}});
+    let broken = run_with_history(&project, FIX, json!([{"run": rig::GATE}, judge]), &[], 3);
+    std::fs::write(project.probe.join("up"), "").unwrap();
+    project.pipe(&["resume", id(&broken)]).exits(0);
+    assert!(!preview(&project, "add is wrong").contains("failed before"));
+    assert!(project.pipe(&["failures", "--json"]).exits(0).lines().is_empty());
+}
+
+#[test]
+fn history_claims_a_mend_only_where_the_change_made_it() {
+    let gate = json!([{"run": format!("{} && ! ls $PROBE/down", rig::GATE)}]);
+    let claims_a_mend = |first: &str, between: &dyn Fn(&Project), second: &str, later_gate: &Value| {
+        let project = Project::new();
+        std::fs::write(project.probe.join("down"), "").unwrap();
+        run_with_history(&project, first, gate.clone(), &[], 1);
+        std::fs::remove_file(project.probe.join("down")).unwrap();
+        between(&project);
+        run_with_history(&project, second, later_gate.clone(), &["--allow-green"], 0);
+        let told = preview(&project, "add is wrong");
+        assert!(told.contains("## add is wrong") && !told.contains("No run has mended it"), "{told}");
+        told.contains("This mended it")
+    };
+    assert!(claims_a_mend(FIDDLE, &|_| {}, FIX, &gate));
+    assert!(!claims_a_mend(FIX, &|_| {}, FIX, &gate), "the machine was mended");
+    assert!(
+        !claims_a_mend(FIDDLE, &|project| _ = project.write("add.sh", rig::FIXED), FIDDLE, &gate),
+        "the user mended it"
+    );
+    assert!(!claims_a_mend(FIDDLE, &|_| {}, FIX, &json!([{"run": "grep -q + add.sh"}])), "the check was dropped");
+}
+
 #[test]
 fn history_never_tells_what_a_hidden_check_printed() {
     let project = with_block(FIX, "history", json!(true));

@@ -2,7 +2,6 @@
 
 pub mod assess;
 pub mod judge;
-pub mod junit;
 pub mod missing;
 pub mod results;
 mod score;
@@ -21,7 +20,7 @@ use crate::harness::{Fault, Site};
 use crate::text;
 use crate::time::Span;
 use results::KnownFailures;
-pub use score::last_number;
+pub use score::{last_number, score_in};
 
 /// A criterion has one of `run`, `score`, `matches`, `schema` and `judge`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

@@ -183,9 +183,10 @@ impl Scope<'_> {
     }
 
     fn of_score(&self, criterion: &Criterion, finished: &Finished, better: Better, before: Option<f64>) -> Measured {
-        let score = criteria::last_number(&finished.stdout).filter(|_| finished.exit.succeeded());
+        let read = criteria::score_in(&finished.stdout);
+        let score = read.clone().ok().filter(|_| finished.exit.succeeded());
         let outcome = if finished.exit.succeeded() {
-            better.judge(score, before)
+            read.and_then(|_| better.judge(score, before))
         } else {
             Err(format!("the command {}", finished.exit))
         };
