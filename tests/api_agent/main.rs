@@ -3,6 +3,7 @@
 
 mod failures;
 mod guards;
+mod llama;
 mod mcp;
 mod providers;
 mod replay;

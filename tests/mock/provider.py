@@ -202,7 +202,16 @@ def main() -> None:
     parser.add_argument("--logins", type=Logins, metavar="FOLDER", help="accept only logins, as logins.py renews them")
     parser.add_argument("--like", choices=servers.NAMES, help="behave as this server does")
     given = parser.parse_args()
-    plan = Plan(given.script, given.fault, given.fault_at, given.fault_times, given.retry_after, given.log, given.logins, given.like)
+    plan = Plan(
+        given.script,
+        given.fault,
+        given.fault_at,
+        given.fault_times,
+        given.retry_after,
+        given.log,
+        given.logins,
+        given.like,
+    )
     server = Server(plan, given.port)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(f"http://127.0.0.1:{server.server_port}", flush=True)

@@ -172,7 +172,12 @@ for fault, code, kind, message in [
     ERRORS[fault] = (code, (kind, message), (kind, message), (kind, message))
 FAILED_RESPONSE = {
     "type": "response.failed",
-    "response": {"id": "r", "model": "m", "status": "failed", "error": {"code": "insufficient_quota", "message": NO_QUOTA}},
+    "response": {
+        "id": "r",
+        "model": "m",
+        "status": "failed",
+        "error": {"code": "insufficient_quota", "message": NO_QUOTA},
+    },
 }
 
 

@@ -22,6 +22,7 @@ const SUMMARISE: &str = "Below is the log of your work on a task. It is about to
 /// The rest is room for the next reply and its results.
 const FULL_PERCENT: usize = 80;
 const BYTES_A_TOKEN: usize = 4;
+const SHORTEST_NOTES: usize = 300;
 
 pub struct Conversation<'a> {
     call: &'a Call<'a>,
@@ -55,12 +56,30 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// Asks for the next step. A reply to a request that the server cut short is none.
+    /// Asks for the next step, with a conversation that is made smaller until it fits or only the prompt is left.
     pub fn ask(&mut self, model: &Model<'_>) -> Result<Outcome, Failure> {
         self.fit(model)?;
         if self.is_nearly_full() {
             self.compact(model)?;
         }
+        loop {
+            let reason = match self.ask_once(model)? {
+                Outcome::Overflow(reason) if !self.turns.is_empty() || self.notes.len() > SHORTEST_NOTES => reason,
+                outcome => return Ok(outcome),
+            };
+            self.call.report(Event::Notice { text: reason });
+            if self.turns.is_empty() {
+                // Digits and some scripts take several times the tokens that were reckoned with.
+                self.notes = text::excerpt(&self.notes, self.notes.len() / 3).into_owned();
+                self.counted = None;
+            } else {
+                self.compact(model)?;
+            }
+        }
+    }
+
+    /// A reply to a request that the server cut short is none.
+    fn ask_once(&mut self, model: &Model<'_>) -> Result<Outcome, Failure> {
         let outcome = model.ask(self.request())?;
         let window = self.fit(model)?;
         let Outcome::Reply(reply) = &outcome else { return Ok(outcome) };
@@ -144,12 +163,8 @@ impl<'a> Conversation<'a> {
         self.tokens() >= self.window / 100 * FULL_PERCENT && turns >= self.window / 10
     }
 
-    pub fn can_compact(&self) -> bool {
-        !self.turns.is_empty()
-    }
-
     /// Replaces the turns by the model's own notes on them, and the latest step as it was. The prompt stays whole.
-    pub fn compact(&mut self, model: &Model<'_>) -> Result<(), Failure> {
+    fn compact(&mut self, model: &Model<'_>) -> Result<(), Failure> {
         let before = self.tokens();
         // After an overflow the conversation's size is the better guess at the window's.
         let room = before.min(self.window) * BYTES_A_TOKEN;

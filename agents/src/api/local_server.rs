@@ -1,5 +1,5 @@
-//! The context of a server that the user runs. Ollama's is 4,096 tokens unless told otherwise, and past that it drops
-//! the oldest messages, the task first, with no error.
+//! What a server that the user runs leaves out of a request, with no error. Ollama drops the oldest messages, the task
+//! first, past its context of 4,096 tokens or so. llama.cpp drops the tools where the model's template has no place for them.
 
 use std::time::Duration;
 
@@ -30,9 +30,10 @@ impl Window {
     }
 
     pub async fn ask_ollama(client: &reqwest::Client, base: &Url, model: &str) -> Self {
-        let Ok(url) = base.join("../api/ps") else { return Self::Untold };
-        let answer = async { client.get(url).timeout(PATIENCE).send().await?.json::<Value>().await };
-        let Some(running) = answer.await.ok().filter(|answer| answer["models"].is_array()) else { return Self::Untold };
+        let running = page(client, base, "../api/ps").await;
+        if !running["models"].is_array() {
+            return Self::Untold;
+        }
         let is_it = |loaded: &&Value| [model, &format!("{model}:latest")].contains(&loaded.text("name"));
         match running.list("models").iter().find(is_it).map(|loaded| loaded.count("context_length")) {
             None => Self::Unasked,
@@ -54,6 +55,16 @@ impl Window {
             }
         }
     }
+}
+
+pub async fn drops_tools(client: &reqwest::Client, base: &Url) -> bool {
+    page(client, base, "../props").await["chat_template_caps"]["supports_tools"] == false
+}
+
+/// Null where the server has no such page.
+async fn page(client: &reqwest::Client, base: &Url, path: &str) -> Value {
+    let Ok(url) = base.join(path) else { return Value::Null };
+    async { client.get(url).timeout(PATIENCE).send().await?.json().await }.await.unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -55,13 +55,13 @@ impl Agent for ApiAgent {
         let mut stumbled = false;
 
         for step in replayed..self.settings.max_steps as usize {
-            let mut reply = match conversation.ask(&model)? {
+            let outcome = conversation.ask(&model)?;
+            let has_called = matches!(&outcome, Outcome::Reply(reply) if reply.content.contains_tool_call());
+            if step == 0 && self.settings.tools && !has_called {
+                model.check_tools()?;
+            }
+            let mut reply = match outcome {
                 Outcome::Reply(reply) => reply,
-                Outcome::Overflow(reason) if conversation.can_compact() => {
-                    call.report(Event::Notice { text: reason });
-                    conversation.compact(&model)?;
-                    continue;
-                }
                 Outcome::Overflow(reason) if step == 0 => return Err(bad_prompt(&reason)),
                 Outcome::Unusable(reason) if self.settings.tools && !stumbled => {
                     conversation.tell(&format!("That did not work: {reason}. Go on, in smaller steps."));

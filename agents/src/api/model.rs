@@ -15,7 +15,7 @@ use url::{Position, Url};
 
 use super::ApiAgent;
 use super::extras::{self, Extras};
-use super::local_server::{ALWAYS_FITS, Window};
+use super::local_server::{self, ALWAYS_FITS, Window};
 use super::protocol::{self, Protocol};
 use super::trouble::{Kind, Trouble};
 use super::waiter::Waiter;
@@ -96,6 +96,20 @@ impl<'a> Model<'a> {
             self.window.set(self.waiter.wait(Window::ask_ollama(&self.http, &self.base, model))?);
         }
         Ok(self.window.get())
+    }
+
+    /// For a model that has called no tool: fails if its server never showed it any.
+    pub fn check_tools(&self) -> Result<(), Failure> {
+        if self.window.get() == Window::Enforced
+            || !self.waiter.wait(local_server::drops_tools(&self.http, &self.base))?
+        {
+            return Ok(());
+        }
+        Err(Failure::Hard(format!(
+            "{} leaves the tools out, as the model's chat template has no place for them: serve a model or a template \
+             that has, or set the agent's `tools: false`",
+            self.host()
+        )))
     }
 
     pub fn ask(&self, mut request: ChatRequest) -> Result<Outcome, Failure> {
