@@ -47,7 +47,10 @@ fn batches_and_the_users_own_cli_share_one_renewal(agent: &str, own_arguments: &
         let outcomes: Vec<_> = runs.iter().map(|run| json!([run["status"], run["attempts"]])).collect();
         assert_eq!(outcomes, vec![json!(["verified", 1]); 4], "batch {batch}: {runs:#?}");
         assert!(user.0.noted("said").concat().contains("All done."), "batch {batch}: {:#?}", user.0.noted("said"));
-        assert_eq!(user.requests().matches("/oauth/token").count(), 1, "batch {batch}");
+        // Codex has no lock, so the user's own may ask too, and be refused.
+        let renewals = user.requests().matches("/oauth/token").count();
+        assert!((1..=if agent == "codex" { 2 } else { 1 }).contains(&renewals), "batch {batch}: {renewals}");
+        println!("{agent}, batch {batch}: {renewals} asked to renew");
         assert!(user.0.read(file).contains(&format!("refresh-token-1-{agent}")), "batch {batch}");
     }
 }

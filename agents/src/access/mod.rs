@@ -47,12 +47,15 @@ const CERTIFICATES: [&str; 6] = [
     "SSL_CERT_FILE",
 ];
 
-/// What any agent gets: the well-known providers, and each address of a model that its environment names.
+/// What any agent gets: the well-known providers, and each address of a model that its environment names. The
+/// base URL of anything else is a service of the user's, and may hold its password.
 pub fn common(user: &User) -> Access {
     static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?x) (BASE_?URL|API_BASE|TOKEN_URL_OVERRIDE)$ | ^AWS_ENDPOINT_URL_(BEDROCK|STS|SSO)
-            | ^(AZURE_OPENAI|CODE_ASSIST)_ENDPOINT$",
+            r"(?x) (^|_) (AI|ANTHROPIC|CEREBRAS|CHATGPT|CLAUDE|CODEX|COHERE|DASHSCOPE|DEEPSEEK|FIREWORKS|GEMINI|GROQ|LITELLM
+                |LLM|LM_STUDIO|MISTRAL|MODEL|MOONSHOT|OLLAMA|OPENAI|OPENROUTER|QWEN|TOGETHER|VERTEX|VLLM|XAI)
+                _ (\w+_)? (BASE_?URL|API_BASE|TOKEN_URL_OVERRIDE)$
+            | ^AWS_ENDPOINT_URL_(BEDROCK|STS|SSO) | ^(AZURE_API_BASE|AZURE_OPENAI_ENDPOINT|CODE_ASSIST_ENDPOINT)$",
         )
     });
     let settings = user.variables(user.env.keys().flat_map(|name| name.to_str()).filter(|name| ADDRESS.is_match(name)));
@@ -170,6 +173,16 @@ pub fn reaching(hosts: impl IntoIterator<Item = impl Into<String>>) -> Access {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_base_urls_of_models_are_handed_over() {
+        let of_models = ["ANTHROPIC_BEDROCK_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "LLM_BASE_URL", "OPENAI_API_BASE"];
+        let others = ["APP_BASE_URL", "DATABASE_URL", "MODEL_DATABASE_URL", "SUPABASE_URL"];
+        let env = of_models.iter().chain(&others).map(|name| (name.into(), format!("https://{name}").into())).collect();
+        let access = common(&User { env, project: None });
+        assert_eq!(Vec::from_iter(access.settings.into_keys()), of_models);
+        assert_eq!(access.hosts.len(), PROVIDERS.len() + of_models.len());
+    }
 
     #[test]
     fn an_address_opens_its_own_host_and_port_and_no_more() {

@@ -9,7 +9,7 @@ use pipe_engine::agent::{Event, Failure};
 use serde_json::Value;
 
 use super::accounts::claude as account;
-use super::private::{Folder, Lock, Renewal, Store};
+use super::private::{Folder, Lock, Store};
 use super::session::{Dialect, Fields, Story, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -54,7 +54,7 @@ pub const PRESET: Preset = Preset {
         installed: &["plugins/cache", "plugins/marketplaces"],
         logins: &[Store {
             file: ".credentials.json",
-            renewal: Renewal::AtStart(&[Lock::Folder(".oauth_refresh.lock"), Lock::BesideFolder]),
+            renewal_locks: &[Lock::Folder(".oauth_refresh.lock"), Lock::BesideFolder],
             write_locks: &[Lock::Folder(".storage-write.lock")],
         }],
         login_variable: Some("CLAUDE_SECURESTORAGE_CONFIG_DIR"),

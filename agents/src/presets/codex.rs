@@ -7,7 +7,7 @@ use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use serde_json::{Value, json};
 
 use super::accounts::codex as account;
-use super::private::{Folder, Lock, Renewal, Store};
+use super::private::{Folder, Lock, Store};
 use super::session::{Dialect, Fields, Story, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -37,12 +37,13 @@ pub const PRESET: Preset = Preset {
         logins: &[
             Store {
                 file: "auth.json",
-                renewal: Renewal::Gated("auth.lock"),
-                write_locks: &[Lock::File("auth.json.lock")],
+                // Its own locks cover only the write, so its processes race to renew.
+                renewal_locks: &[Lock::File("pipe-login.lock")],
+                write_locks: &[Lock::File("auth.lock"), Lock::File("auth.json.lock")],
             },
             Store {
                 file: ".credentials.json",
-                renewal: Renewal::AtStart(&[Lock::File("mcp-oauth-locks/pipe.lock")]),
+                renewal_locks: &[Lock::File("mcp-oauth-locks/pipe.lock")],
                 write_locks: &[Lock::File("mcp-oauth-locks/file-store.lock")],
             },
         ],

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::accounts::gemini as account;
-use super::private::{Folder, Lock, Renewal, Store};
+use super::private::{Folder, Lock, Store};
 use super::session::{Dialect, Fields, Story, pattern, trouble};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
@@ -37,16 +37,8 @@ pub const PRESET: Preset = Preset {
         copied: &["*.json", "*.md", ".env", "acknowledgments", "agents", "commands", "policies", "skills"],
         installed: &["extensions", "tmp/bin"],
         logins: &[
-            Store {
-                file: "oauth_creds.json",
-                renewal: Renewal::AtStart(&[Lock::File("pipe-login.lock")]),
-                write_locks: &[],
-            },
-            Store {
-                file: "mcp-oauth-tokens.json",
-                renewal: Renewal::AtStart(&[Lock::File("pipe-mcp.lock")]),
-                write_locks: &[],
-            },
+            Store { file: "oauth_creds.json", renewal_locks: &[Lock::File("pipe-login.lock")], write_locks: &[] },
+            Store { file: "mcp-oauth-tokens.json", renewal_locks: &[Lock::File("pipe-mcp.lock")], write_locks: &[] },
         ],
         ..Folder::EMPTY
     }],

@@ -7,7 +7,7 @@ use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use serde_json::Value;
 
 use super::accounts::opencode as account;
-use super::private::{Folder, Lock, Renewal, Store};
+use super::private::{Folder, Lock, Store};
 use super::session::{Dialect, Fields, Story, trouble};
 use super::{Launch, Preset};
 use crate::prices::Tokens;
@@ -42,16 +42,8 @@ pub const PRESET: Preset = Preset {
             default: ".local/share",
             copied: &["*.json"],
             logins: &[
-                Store {
-                    file: "auth.json",
-                    renewal: Renewal::AtStart(&[Lock::File("pipe-login.lock")]),
-                    write_locks: &[],
-                },
-                Store {
-                    file: "mcp-auth.json",
-                    renewal: Renewal::AtStart(&[Lock::File("pipe-mcp.lock")]),
-                    write_locks: &[],
-                },
+                Store { file: "auth.json", renewal_locks: &[Lock::File("pipe-login.lock")], write_locks: &[] },
+                Store { file: "mcp-auth.json", renewal_locks: &[Lock::File("pipe-mcp.lock")], write_locks: &[] },
             ],
             ..XDG
         },

@@ -65,7 +65,7 @@ pub fn try_take(locks: &[Lock], folder: &Path) -> Option<Vec<Held>> {
     locks.iter().filter_map(|lock| lock.try_take(folder).ok()).collect()
 }
 
-pub fn open(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     File::options().append(true).create(true).mode(0o600).open(path)
 }

@@ -1,8 +1,8 @@
 //! A login that calls share with each other and with the user's own CLI.
 //!
 //! A refresh token works once, so there is one store: the user's file. An agent cannot be let into its folder, where it
-//! could plant a hook. It works on a copy, and `pipe` holds the CLI's own lock on the user's file whenever that copy is
-//! renewed, until the new tokens are back.
+//! could plant a hook. It works on a copy. A token that could end during a call is renewed as that begins, by one call
+//! alone, while `pipe` holds the CLI's own lock on the user's file until the new tokens are back.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -26,8 +26,6 @@ const LAST_MINUTES: Duration = Duration::from_secs(6 * 60);
 const LONGEST_CALL: Duration = Duration::from_secs(45 * 60);
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(50);
-/// Time for a process that waits on a lock to take it.
-const GATE_OPEN: Duration = Duration::from_millis(5);
 
 /// Access tokens that a CLI was free to renew and did not, as that of a server which is no longer used.
 static UNUSED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -35,24 +33,16 @@ static UNUSED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// A file of logins, and how its CLI guards it.
 pub struct Store {
     pub file: &'static str,
-    pub renewal: Renewal,
+    /// Held through a renewal. For a CLI that has none, `pipe`'s own.
+    pub renewal_locks: &'static [Lock],
     /// Held around each write.
     pub write_locks: &'static [Lock],
-}
-
-pub enum Renewal {
-    /// A token that could end during a call is renewed as the call begins, under these locks. For a CLI that has none,
-    /// they are `pipe`'s own.
-    AtStart(&'static [Lock]),
-    /// The CLI waits for `flock` on this file before it renews. `pipe` holds the copy's, but while it has the user's.
-    Gated(&'static str),
 }
 
 impl Store {
     /// What its CLI makes in order to lock it.
     pub fn lock_paths(&self, folder: &Path) -> Vec<PathBuf> {
-        let renewal = if let Renewal::AtStart(locks) = self.renewal { locks } else { &[] };
-        renewal.iter().chain(self.write_locks).map(|lock| lock.path(folder)).collect()
+        self.renewal_locks.iter().chain(self.write_locks).map(|lock| lock.path(folder)).collect()
     }
 }
 
@@ -68,7 +58,6 @@ pub struct Login {
     due: Vec<String>,
     /// The user's locks, and since when.
     held: Option<(Vec<Held>, Instant)>,
-    gate: Option<File>,
     /// Whether another process has renewed it since the call began.
     pub renewed_elsewhere: bool,
 }
@@ -84,24 +73,15 @@ impl Login {
         let Ok(folder) = folder.canonicalize() else { return Ok(None) };
         let Some(given) = read_own(&folder, store) else { return Ok(None) };
         let opened = File::open(private).at("open", private)?;
-        let (due, held, gate) = Default::default();
-        let mut login = Self { store, folder, private: opened, given, due, held, gate, renewed_elsewhere: false };
-        let copy = match store.renewal {
-            Renewal::AtStart(locks) => login.await_turn(locks, call)?,
-            Renewal::Gated(name) => {
-                if tokens::can_renew(&login.given) {
-                    let gate = locks::open(&private.join(name)).and_then(|gate| gate.lock().map(|()| gate));
-                    login.gate = Some(gate.at("lock", &private.join(name))?);
-                }
-                login.given.clone()
-            }
-        };
+        let (due, held) = Default::default();
+        let mut login = Self { store, folder, private: opened, given, due, held, renewed_elsewhere: false };
+        let copy = login.await_turn(call)?;
         login.write_copy(&copy).at("copy the login to", private)?;
         Ok(Some(login))
     }
 
     /// Waits until no token is due, or this call is the one to renew it. Gives the copy, in which those have expired.
-    fn await_turn(&mut self, locks: &[Lock], call: &Call<'_>) -> Result<Value, Failure> {
+    fn await_turn(&mut self, call: &Call<'_>) -> Result<Value, Failure> {
         let (began, within) = (Instant::now(), call.limit.min(LONGEST_CALL) + LAST_MINUTES);
         loop {
             self.given = read_own(&self.folder, self.store).unwrap_or(self.given.take());
@@ -112,7 +92,7 @@ impl Login {
                 self.held.take_if(|_| self.due.is_empty());
                 return Ok(copy);
             }
-            if !self.hold(locks) {
+            if !self.hold() {
                 if began.elapsed() > 2 * LONGEST_HOLD {
                     let reason = format!("another process is still renewing the login in {}", self.folder.display());
                     return Err(Failure::Passing { reason, retry_after: None });
@@ -122,9 +102,9 @@ impl Login {
         }
     }
 
-    fn hold(&mut self, locks: &[Lock]) -> bool {
+    fn hold(&mut self) -> bool {
         if self.held.is_none() {
-            self.held = locks::try_take(locks, &self.folder).map(|held| (held, Instant::now()));
+            self.held = locks::try_take(self.store.renewal_locks, &self.folder).map(|held| (held, Instant::now()));
         }
         self.held.is_some()
     }
@@ -132,12 +112,9 @@ impl Login {
     /// Passes new tokens both ways, and takes or lets go of the user's locks. `started` says that the model has answered.
     pub fn tend(&mut self, started: bool) -> io::Result<()> {
         let overdue = self.held.as_ref().is_some_and(|(_, since)| since.elapsed() > LONGEST_HOLD);
-        // Asked before the copy is read, so that the tokens of a renewal that has ended are in it.
-        let renewing = match self.store.renewal {
-            Renewal::Gated(name) => self.open_gate(name)?,
-            // As after a refusal, it may renew at any time. Its lock is then followed as closely as can be.
-            Renewal::AtStart(locks) => self.has_private_lock() && self.hold(locks),
-        };
+        // After a refusal it may renew at any time, and its lock is then followed as closely as can be. This is asked
+        // before the copy is read, so that the tokens of a renewal that has ended are in it.
+        let renewing = self.has_private_lock() == Some(true) && self.hold();
         self.share()?;
         let current = tokens::access_tokens(&self.given);
         self.due.retain(|token| current.contains(token));
@@ -149,27 +126,15 @@ impl Login {
         self.held.iter().flat_map(|(held, _)| held).try_for_each(Held::keep_fresh)
     }
 
-    /// Lets a waiting CLI renew, with the user's lock held and the latest tokens in its copy. Tells whether it does.
-    fn open_gate(&mut self, name: &'static str) -> io::Result<bool> {
-        if self.gate.is_some() && self.held.is_none() && self.hold(&[Lock::File(name)]) {
-            self.share()?;
-            self.gate.iter().try_for_each(File::unlock)?;
-            std::thread::sleep(GATE_OPEN);
-        }
-        Ok(self.gate.as_ref().is_some_and(|gate| gate.try_lock().is_err()))
-    }
-
-    fn has_private_lock(&self) -> bool {
-        let Renewal::AtStart([Lock::Folder(name), ..]) = self.store.renewal else { return false };
-        statat(&self.private, *name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    /// Whether the CLI has taken the lock of its copy. `None` for one that has no such lock.
+    fn has_private_lock(&self) -> Option<bool> {
+        let [Lock::Folder(name), ..] = self.store.renewal_locks else { return None };
+        Some(statat(&self.private, *name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
     }
 
     /// Whether ending the CLI now could lose tokens that are on their way.
     pub fn is_renewing(&self) -> bool {
-        match self.store.renewal {
-            Renewal::AtStart([Lock::Folder(_), ..]) => self.has_private_lock(),
-            _ => self.held.is_some(),
-        }
+        self.has_private_lock().unwrap_or(!self.due.is_empty())
     }
 
     fn share(&mut self) -> io::Result<()> {

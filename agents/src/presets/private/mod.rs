@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use self::copy::Copier;
 pub use self::lock::Lock;
 use self::login::Login;
-pub use self::login::{Renewal, Store};
+pub use self::login::Store;
 use crate::access::{merged, read_settings, read_text};
 
 /// A folder in which a CLI keeps its configuration, and how to point it at another.

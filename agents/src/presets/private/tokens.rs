@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
 use pipe_engine::secrets::Secrets;
 use serde_json::{Map, Value};
 
@@ -64,8 +67,25 @@ fn grants(login: &Value) -> BTreeMap<String, Grant> {
     found
 }
 
-pub fn can_renew(login: &Value) -> bool {
-    grants(login).values().any(|grant| token(grant, &REFRESH).is_some())
+/// The claims of a token that is a JWT.
+fn claims(token: &str) -> Option<Value> {
+    let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+    claims.is_object().then_some(claims)
+}
+
+fn has_expired(token: &str) -> bool {
+    claims(token).and_then(|claims| claims["exp"].as_i64()).is_some_and(|end| end < Timestamp::now().as_second())
+}
+
+/// Puts a time in the past, if it lies `within` the future. Tells whether it did lie there.
+fn backdate(time: &mut Value, within: Duration) -> bool {
+    let (now, Some(end)) = (Timestamp::now().as_second(), time.as_f64()) else { return false };
+    let unit = if end < MILLISECONDS_FROM { 1 } else { 1000 };
+    let is_due = end / unit as f64 <= now as f64 + within.as_secs_f64();
+    if is_due {
+        *time = ((now - 60) * unit).min(end as i64).into();
+    }
+    is_due
 }
 
 pub fn access_tokens(login: &Value) -> Vec<String> {
@@ -75,15 +95,26 @@ pub fn access_tokens(login: &Value) -> Vec<String> {
 /// Marks as expired each grant that can be renewed and ends `within` a time, unless its access token is to be `left`.
 /// Gives their access tokens.
 pub fn expire(login: &mut Value, within: Duration, left: &[String]) -> Vec<String> {
-    let (now, mut due) = (jiff::Timestamp::now().as_second(), Vec::new());
+    let mut due = Vec::new();
     visit(login, "", &mut |_, grant| {
         let [Some(access), Some(_)] = tokens(grant).map(|token| token.map(String::from)) else { return };
-        let Some((_, expiry)) = grant.iter_mut().find(|(key, _)| is_one_of(key, &EXPIRY)) else { return };
-        let Some(time) = expiry.as_f64().filter(|_| !left.contains(&access)) else { return };
-        let unit = if time < MILLISECONDS_FROM { 1 } else { 1000 };
-        if time / unit as f64 <= now as f64 + within.as_secs_f64() {
-            *expiry = ((now - 60) * unit).min(time as i64).into();
-            due.push(access);
+        if left.contains(&access) {
+            return;
+        }
+        if let Some((_, end)) = grant.iter_mut().find(|(key, _)| is_one_of(key, &EXPIRY)) {
+            return due.extend(backdate(end, within).then_some(access));
+        }
+        // Codex reads the time from the token itself, and renews before it would send one that has expired.
+        let (Some(mut claims), [head, _, signature]) = (claims(&access), &Vec::from_iter(access.split('.'))[..]) else {
+            return;
+        };
+        if backdate(&mut claims["exp"], within) {
+            let expired = format!("{head}.{}.{signature}", URL_SAFE_NO_PAD.encode(claims.to_string()));
+            grant
+                .iter_mut()
+                .filter(|(key, _)| is_one_of(key, &ACCESS))
+                .for_each(|(_, token)| *token = expired.as_str().into());
+            due.push(access.clone());
         }
     });
     due
@@ -96,7 +127,9 @@ pub fn with_renewed(own: &Value, given: &Value, copy: &Value) -> Value {
     visit(&mut merged, "", &mut |place, own| {
         let (Some(given), Some(new)) = (given.get(place), renewed.get(place)) else { return };
         let loses_one = tokens(given).iter().zip(tokens(new)).any(|(old, new)| old.is_some() && new.is_none());
-        if loses_one || tokens(new) == tokens(given) || !(is_blank(own) || tokens(own) == tokens(given)) {
+        // What `expire` wrote is no renewal.
+        let is_old = token(new, &REFRESH) == token(given, &REFRESH) && token(new, &ACCESS).is_some_and(has_expired);
+        if loses_one || is_old || tokens(new) == tokens(given) || !(is_blank(own) || tokens(own) == tokens(given)) {
             return;
         }
         for (key, value) in own.iter_mut() {
@@ -158,6 +191,17 @@ mod tests {
         let mut half = login(2);
         half["oauth"]["refreshToken"] = "".into();
         assert_eq!(with_renewed(&login(1), &login(1), &half), login(1));
+    }
+
+    #[test]
+    fn a_token_that_holds_its_own_time_is_made_to_look_expired_and_never_goes_back_so() {
+        let claims = json!({"exp": Timestamp::now().as_second() + 600}).to_string();
+        let own = json!({"access_token": format!("a.{}.c", URL_SAFE_NO_PAD.encode(claims)), "refresh_token": "r"});
+        let mut copy = own.clone();
+        assert!(expire(&mut copy, Duration::from_secs(300), &[]).is_empty() && copy == own);
+        assert_eq!(expire(&mut copy, Duration::from_secs(900), &[]), access_tokens(&own));
+        assert!(has_expired(&access_tokens(&copy)[0]));
+        assert_eq!(with_renewed(&own, &own, &copy), own);
     }
 
     #[test]

@@ -106,7 +106,8 @@ impl Follower<'_> {
                 }
                 Output::Deadline => {
                     self.look_aside();
-                    next_tick = Instant::now() + TICK;
+                    // The user's own CLI may be waiting for the new tokens.
+                    next_tick = Instant::now() + if self.private.is_renewing() { TICK / 10 } else { TICK };
                 }
             }
             if self.watch.is_over(&self.listener.story)? {
