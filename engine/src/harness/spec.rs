@@ -182,9 +182,9 @@ pub struct Limits {
     pub gate: Span,
     /// A run's working time.
     pub run: Span,
-    /// How long a run may wait for a provider that has named a time to come back.
+    /// How long a run may wait for its provider in all.
     pub wait: Span,
-    /// US dollars a run.
+    /// US dollars a run. The default does not count calls under a subscription.
     pub cost: f64,
     /// Tokens a run.
     pub tokens: u64,
