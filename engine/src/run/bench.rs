@@ -96,7 +96,7 @@ impl Bench {
         if patch.is_empty() || self.is_cold() {
             self.keep_caches()?;
         }
-        done.stdout = self.ground.secrets.strike(&done.stdout).into_owned();
+        done.stdout = self.ground.secrets.strike(&text::plain(&done.stdout)).into_owned();
         Ok(done)
     }
 
@@ -159,7 +159,7 @@ impl Bench {
         let withheld = || secrets::withheld_hint(&done.stdout, &self.ground.harness.spec.secrets);
         let hint = done.blocked_by().map(ToString::to_string).or_else(withheld);
         let hint = hint.map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
-        let output = self.ground.secrets.strike(&done.stdout);
+        let output = self.ground.secrets.strike(&text::plain(&done.stdout)).into_owned();
         let said = format!("{what} {}:\n{}{hint}", done.exit, text::excerpt(output.trim_end(), 4000));
         // No attempt can mend a package manager that is not there.
         if is_implied && done.exit == Exit::Code(127) {

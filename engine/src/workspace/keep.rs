@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 
 use super::adapt::{ENVIRONMENTS, is_environment};
-use super::conventions::is_reserved;
 use super::disk;
 use super::globs::Selection;
 use super::mirror::Mirror;
@@ -41,10 +40,10 @@ impl Kept {
             environments.retain(|name| is_environment(&from.join(name)));
         }
         usual.retain(is_untracked);
-        let (searches, paths) = (!named.is_empty(), named.with_paths(usual));
+        let (searches, paths, left_out) = (!named.is_empty(), named.with_paths(usual), recipe.left_out(from));
         let is_kept = |path: &str| {
             (paths.covers(path) || paths.lies_below(path))
-                && !path.split('/').any(is_reserved)
+                && !left_out.covers(path)
                 && !environments.iter().any(|name| name == path)
         };
         let mut found = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::conventions::{is_litter, is_reserved};
+use super::conventions::is_litter;
 use super::disk::{self, Stamp};
 use super::ignores::Ignores;
 use super::slot::Workspace;
@@ -113,11 +113,11 @@ impl Workspace {
                 "{path} lies outside your sparse checkout, so the workspace lacks it: add it with `git sparse-checkout add`"
             )));
         }
-        let ignores = Ignores::new(start, Some(from), blobs)?;
+        let (ignores, withheld) = (Ignores::new(start, Some(from), blobs)?, self.recipe.left_out(from));
         let is_left_out = |path: &str, stamp: &Stamp| {
             let name = file_name(path);
-            let is_tools = is_reserved(name) || is_litter(name) || self.caches.covers(path);
-            !start.contains(path) && !is_tools && (is_env_file(name) || ignores.hides(path, stamp.is_folder()))
+            let cannot_be_kept = withheld.covers(path) || is_litter(name) || self.caches.covers(path);
+            !start.contains(path) && !cannot_be_kept && (is_env_file(name) || ignores.hides(path, stamp.is_folder()))
         };
         let found = disk::walk(from, |path, _| start.contains(path))?.found;
         let mut left_out = found.iter().filter(|(path, stamp)| is_left_out(path, stamp) && is_lacking(path));

@@ -1,7 +1,7 @@
 //! Leasing workspaces. Putting a used one right costs far less than making a new one.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::Regex;
@@ -11,6 +11,7 @@ use super::caches::{BaselineCopy, Shelf};
 use super::disk;
 use super::keep::Kept;
 use super::slot::{Memory, Side, Workspace};
+use super::snapshot::LeftOut;
 use super::storage::{self, Lease};
 use super::template::Templates;
 use super::tree::Tree;
@@ -33,9 +34,18 @@ pub struct Recipe {
     pub project: PathBuf,
     /// No cache is carried in from an earlier run or out to a later one, as in a rebuild.
     pub isolated: bool,
+    /// Paths that no workspace holds, whatever `keep` says, such as the tasks file.
+    pub withheld: Vec<PathBuf>,
     pub base: Option<Base>,
     /// The user's own files, where the starting files hold an agent's work, as a sub-pipe's can.
     pub users_files: Option<Tree>,
+}
+
+impl Recipe {
+    /// What `keep` cannot bring from `from`.
+    pub(super) fn left_out(&self, from: &Path) -> LeftOut {
+        LeftOut::new(from, self.withheld.iter().map(PathBuf::as_path))
+    }
 }
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@
 //! slots/KEY-N/     a workspace, leased by a lock on its `lock`
 //! templates/KEY/   the `.git` of a starting tree, held by a shared lock on its `lock`
 //! stats/FOLDER     the index of a project's last snapshot
+//! downloads/       what package managers fetched
 //! trash/           what is being removed
 //! ```
 
@@ -20,6 +21,7 @@ pub(super) const SLOTS: &str = "slots";
 pub(super) const TEMPLATES: &str = "templates";
 const STATS: &str = "stats";
 const TRASH: &str = "trash";
+const DOWNLOADS: &str = "downloads";
 
 /// Where workspaces live: `PIPE_CACHE_DIR`, or `pipe` in the user's cache folder.
 pub fn cache_dir() -> Result<PathBuf> {
@@ -35,7 +37,8 @@ pub fn cache_dir() -> Result<PathBuf> {
     let advice = |cause| format!("{cause}; set PIPE_CACHE_DIR to a folder that you can write");
     let folder = created.map_err(advice).at("create", &folder)?;
     // The user may have named a folder that has other uses, and that one stays as it is.
-    let (inside, own) = (disk::children(&folder)?, [SLOTS, TEMPLATES, STATS, TRASH].map(|name| folder.join(name)));
+    let (inside, own) =
+        (disk::children(&folder)?, [SLOTS, TEMPLATES, STATS, TRASH, DOWNLOADS].map(|name| folder.join(name)));
     let is_own = named("PIPE_CACHE_DIR").is_none() || inside.iter().all(|path| own.contains(path));
     own.iter().chain(is_own.then_some(&folder)).for_each(|folder| disk::make_private(folder));
     Ok(folder)

@@ -130,11 +130,12 @@ fn the_projects_packages_are_copied_with_their_links_turned_to_the_workspace() {
 #[test]
 fn keep_adds_its_patterns_to_the_default_and_takes_nothing_else_that_is_ignored() {
     let scratch = Scratch::new();
-    sh(&scratch.project, "mkdir -p src data/big; touch src/a.so src/a.o data/big/x data/other");
+    sh(&scratch.project, "mkdir -p src data/big; touch src/a.so src/a.o data/big/x data/big/tasks data/other");
     sh(&scratch.project, "mkdir node_modules; touch node_modules/x src/_version.py src/local.py");
     let manifest = "[tool.hatch]\nbuild.hooks.vcs.version-file = 'src/_version.py'";
     let start = scratch.tree(&[("src/a.c", ""), ("pyproject.toml", manifest)]);
-    let recipe = Recipe { keep: Some(vec!["*.so".into(), "data/big".into()]), ..scratch.recipe() };
+    let withheld = vec![scratch.project.join("data/big/tasks")];
+    let recipe = Recipe { keep: Some(vec!["*.so".into(), "data/big".into()]), withheld, ..scratch.recipe() };
     let mut workspace = scratch.lease(&recipe, &start);
     scratch.turn(&mut workspace, &start, Side::Gate, "");
     assert_eq!(
