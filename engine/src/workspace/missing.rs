@@ -35,6 +35,8 @@ const NO_MODULE: [&str; 7] = [
     "failed to resolve",
     "cannot load such file",
 ];
+/// How they say that they go on without it.
+const HARMLESS: [&str; 7] = ["warn", "info", "skip", "ignoring", "continuing", "using default", "falling back"];
 const MOST_MENTIONS: usize = 500;
 
 /// A word of a complaint that may be a path.
@@ -51,7 +53,9 @@ impl Mention {
         for line in output.lines() {
             let lower = line.to_ascii_lowercase();
             let is_module = NO_MODULE.iter().any(|words| lower.contains(words));
-            if !is_module && !NO_FILE.iter().any(|words| lower.contains(words)) {
+            let opens_a_word = |(place, _): (usize, _)| place == 0 || lower[..place].ends_with([' ', '[', ':']);
+            let is_harmless = || HARMLESS.iter().any(|words| lower.match_indices(words).any(opens_a_word));
+            if !is_module && !NO_FILE.iter().any(|words| lower.contains(words)) || is_harmless() {
                 continue;
             }
             for word in line.split(|letter: char| letter.is_whitespace() || "()[]{}<>,;:=".contains(letter)) {
