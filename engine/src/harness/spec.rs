@@ -60,11 +60,11 @@ pub struct Spec {
 pub struct WorkspaceSpec {
     /// The folder whose files an agent starts with, or `none`.
     pub from: String,
-    /// Runs once for each new workspace.
+    /// Installs dependencies: once for each new workspace, and again where a manifest changes.
     pub setup: Option<String>,
-    /// Ignored paths that gates see as `setup` left them or, with no `setup`, as the project has them.
+    /// More of the project's ignored paths that agents and gates find, beside all that `setup` made.
     pub keep: Option<Vec<String>>,
-    /// Ignored paths that carry over between runs, for speed.
+    /// Build caches. Gates find them as the baseline left them.
     pub cache: Option<Vec<String>>,
     /// Every change to these is discarded. With this key, the agent may change the tests that it does not name.
     pub protect: Option<Vec<String>>,

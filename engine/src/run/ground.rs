@@ -80,6 +80,7 @@ impl Ground {
                 cache: workspace.cache.clone(),
                 project: harness.dir.clone(),
                 isolated: rebuilds,
+                withheld: order.closed.clone(),
                 base: order.base.clone(),
                 users_files: runner.users_files(order, &start)?,
             },
