@@ -96,6 +96,7 @@ pub fn secrets_in<'a>(name: &str, value: &'a str, is_named: bool) -> Vec<&'a str
     }
     let mut parts: Vec<&str> = shapes::find(value).into_iter().map(|(secret, _)| &value[secret]).collect();
     parts.extend(settings(value).filter(|(naming, value)| is_secret(*naming, value)).map(|(_, value)| value));
+    parts.extend(bare_login(name, value).and_then(|login| login.secret(value)).map(|secret| &value[secret]));
     // Where an address has no secret part, its own digits make it none.
     let is_whole = match value.split_once("://") {
         Some((_, rest)) => {
@@ -154,12 +155,21 @@ fn logins(text: &str) -> impl Iterator<Item = (usize, Login)> {
     })
 }
 
+/// The login of an address with no scheme, as curl takes a proxy and Go a MySQL server. An image's `name:tag@digest`
+/// looks the same, so the name has to say that it is an address.
+fn bare_login(name: &str, value: &str) -> Option<Login> {
+    let is_address = ["URL", "URI", "DSN", "PROXY"].iter().any(|ending| name.to_ascii_uppercase().ends_with(ending));
+    let login = Login::at(value).filter(|_| (is_address || value.contains("@tcp(")) && !value.contains("://"));
+    login.filter(|login| login.password.is_some())
+}
+
 /// A password that is a word is a password still, so more is withheld than is redacted.
 fn is_credential(name: &str, value: &str) -> bool {
     let has_password = || settings(value).any(|(naming, _)| naming == Naming::Sure) || logins(value).next().is_some();
     naming(name) >= Naming::Likely
         || HANDLES.iter().any(|handle| name.contains(handle))
         || !holds_paths(name) && has_password()
+        || bare_login(name, value).is_some()
         || !secrets_in(name, value, false).is_empty()
 }
 

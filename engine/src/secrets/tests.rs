@@ -74,6 +74,7 @@ fn a_secret_inside_a_value_is_found_by_itself_in_each_form() {
     let holders = [
         "postgres://app:SECRET@db/app",
         "redis://:SECRET@cache:6379",
+        "app:SECRET@tcp(db:3306)/app",
         "https://SECRET@git.example.com/a.git",
         "jdbc:mysql://db/app?user=me&password=SECRET",
         "Server=db;Uid=me;Pwd=SECRET;",
@@ -111,6 +112,7 @@ fn credentials_are_withheld_by_name_and_by_value() {
         ("DB", "host=db password=word"),
         ("HARMLESS", &format!("ghp_{RANDOM}")),
         ("BW_SESSION", RANDOM),
+        ("http_proxy", "me:word@proxy:3128"),
         ("ALERT_WEBHOOK_URL", &format!("https://chat.example.com/hooks/{RANDOM}")),
     ];
     for (name, value) in withheld {
@@ -127,6 +129,7 @@ fn credentials_are_withheld_by_name_and_by_value() {
         ("GIT_AUTHOR_EMAIL", "me@example.com"),
         ("LS_COLORS", "*.key=01;35:*.token=01"),
         ("COMPAT", "1"),
+        ("IMAGE", "python:3.12@sha256:ab12"),
         ("DATABASE_URL", "postgres://app@db/app"),
         ("REMOTE", "ssh://git@example.com/a.git"),
         ("npm_config_registry", "http://localhost:4873/@scope/"),
