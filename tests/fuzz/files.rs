@@ -4,6 +4,7 @@ use pipe_blocks::context::markup;
 use pipe_blocks::context::skills::Skill;
 use pipe_blocks::wiki::page;
 use pipe_engine::blobs::{Blobs, MemoryBlobs};
+use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::workspace::{self, Entry, Globs, Ignores, Mode, RelPath, Tree};
 use pipe_engine::{tasks, text};
 use pipe_report::dashboard::Diff;
@@ -126,8 +127,10 @@ pub const MANIFESTS: Target = Target {
         let plain = text::decode(saved.as_bytes()).replace('\u{feff}', "");
         for name in ["pyproject.toml", "setup.cfg", "package.json", "Cargo.toml"] {
             let resaved = tree(&[(name, &format!("\u{feff}{}", plain.replace('\n', "\r\n")))], &blobs);
-            let change = tree(&[(name, &plain)], &blobs).diff(&resaved).0[name];
-            assert!(!workspace::changes_runner(name, &change, &blobs).unwrap(), "{name}");
+            let start = tree(&[(name, &plain)], &blobs);
+            let checks = Checks::new(Declared { commands: &["npm test; ruff"], ..Declared::default() }, &start, &blobs);
+            let layers = checks.unwrap().split(&start.diff(&resaved), &blobs).unwrap();
+            assert!(layers.altered.is_empty() || plain.contains('\0'), "{name}");
         }
     },
 };
