@@ -142,8 +142,12 @@ fn several_runners_in_one_command_add_up_and_other_commands_have_no_results() {
         ("Makefile", "test:\n\tpytest -q\n\tsh more.sh\n"),
         ("more.sh", "node --test > out.txt 2>&1; pytest -q"),
     ]);
-    suite.run("make test").shows(&["+test_a.py::test_a", "+b.test.js::b", "+test_a.py::test_a"]).complete(true);
-    let others = "python3 -c 'import unittest' && node -e 0 && pytest --version && pytest --collect-only && mocha -V";
+    suite
+        .run("! false && test \"$(make test)\"")
+        .shows(&["+test_a.py::test_a", "+b.test.js::b", "+test_a.py::test_a"])
+        .complete(true);
+    let others =
+        "python3 -c 'import unittest' && node -e 0 && pytest -VV && pytest -h && pytest --collect-only && mocha -V";
     assert!(suite.run_unchanged(others).results.is_none());
     assert_eq!(
         suite

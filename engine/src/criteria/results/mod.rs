@@ -124,10 +124,26 @@ impl TestResults {
 pub fn run(shell: &Shell, line: &str, junit: Option<&str>, limit: Duration) -> Result<Observed, Halt> {
     let mut observed = match junit {
         Some(pattern) => run_for_report(shell, line, pattern, limit)?,
+        None if !may_start_a_runner(line) => Observed {
+            finished: shell.run_check(Command::shell(line).merged(), limit)?,
+            results: None,
+            report_fault: None,
+        },
         None => run_with_reporters(shell, line, limit)?,
     };
     observed.results = observed.results.map(|results| results.tidy(shell));
     Ok(observed)
+}
+
+/// Writing the reporters takes a good part of the time that one of these programs does.
+fn may_start_a_runner(line: &str) -> bool {
+    const START_NOTHING: [&str; 16] = [
+        "[", "cat", "cd", "cmp", "cut", "diff", "echo", "exit", "false", "grep", "head", "ls", "tail", "test", "true",
+        "wc",
+    ];
+    super::shell::invocations(line).iter().any(|invocation| {
+        invocation.words.iter().find(|word| *word != "!").is_some_and(|program| !START_NOTHING.contains(&&**program))
+    })
 }
 
 fn run_for_report(shell: &Shell, line: &str, pattern: &str, limit: Duration) -> Result<Observed, Halt> {

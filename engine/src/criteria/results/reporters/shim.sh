@@ -18,13 +18,13 @@ relay() {
     log=${log:-$(mktemp "$here/$kind.XXXXXX")}
     unset PIPE_TEST_RESULTS
     { "$real" "$@"; echo "$end$?"; } | while IFS= read -r line; do
-        printf '%s\n' "$line" >&3
+        printf '%s\n' "$line" >&8
         case $quiet$line in
         *"$end"[0-9] | *"$end"[0-9][0-9] | *"$end"[0-9][0-9][0-9]) printf %s "${line%"$end"*}"; exit "${line##*"$end"}" ;;
         "quiet:test "*" ... ok" | "quiet:test "*" ... ignored"*) ;;
         *) printf '%s\n' "$line" ;;
         esac
-    done 3>>"$log"
+    done 8>>"$log"
 }
 
 # Sets `command` and `action` to the first two arguments that are no options.
@@ -53,13 +53,13 @@ cargo_test() {
         esac
     done
     [ -n "$quiet" ] || { relay cargo "$@"; exit; }
-    { { relay cargo "$@" 2>&1 >&4; echo "$end$?"; } | while IFS= read -r line; do
+    { { relay cargo "$@" 2>&1 >&9 9>&-; echo "$end$?"; } | while IFS= read -r line; do
         case $line in
         *"$end"[0-9]*) exit "${line##*"$end"}" ;;
         "   Compiling "* | "    Finished "* | "     Running "* | "   Doc-tests "*) ;;
         *) printf '%s\n' "$line" >&2 ;;
         esac
-    done; } 4>&1
+    done; } 9>&1
 }
 
 # A tool's settings rank below the project's own, so where that names a report, the report is fetched from there.

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(__file__)
 VARIABLE = "PIPE_TEST_RESULTS"
+# The options with which pytest runs no test.
+PYTEST_LISTINGS = ("cacheshow", "collectonly", "help", "markers", "setuponly", "showfixtures", "version")
 
 
 class Log:
@@ -55,6 +57,10 @@ class Log:
         self.write(is_complete=is_complete)
         announce(os.environ)
 
+    def discard(self) -> None:
+        os.remove(self.path)
+        announce(os.environ)
+
 
 def announce(env: Any) -> None:
     paths = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
@@ -72,7 +78,6 @@ def describe(error: BaseException) -> str:
 class PytestPlugin:
     def __init__(self, log: Log, config: Any) -> None:
         self.log, self.config = log, config
-        self.session: Any = None
         self.finished = 0
         self.is_complete = False
 
@@ -89,9 +94,6 @@ class PytestPlugin:
         # A doctest has neither.
         rest = errors[-1] if errors else text[max(text.find("Expected"), 0) :][:1000]
         return str(crash.message).partition("\n")[0] if crash else rest
-
-    def pytest_sessionstart(self, session: Any) -> None:
-        self.session = session
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
@@ -115,8 +117,6 @@ class PytestPlugin:
         self.is_complete = exitstatus in passed_failed_or_empty and self.finished >= session.testscollected
 
     def pytest_unconfigure(self) -> None:
-        if self.session is None or self.config.option.collectonly:
-            os.remove(self.log.path)
         self.log.close(self.is_complete)
 
 
@@ -125,15 +125,19 @@ def watch_pytest(module: Any) -> None:
 
     def parse_with_plugin(config: Any, *args: Any, **keys: Any) -> Any:
         log = Log.open()
-        if log:
-            config.pluginmanager.register(PytestPlugin(log, config), "pipe-test-results")
-        try:
+        if not log:
             return parse(config, *args, **keys)
+        try:
+            parse(config, *args, **keys)
         except module.ConftestImportFailure as error:
-            if log:
-                log.synthetic("", "conftest.py", "failed", describe(error.__cause__ or error))
-                log.close(False)
+            log.synthetic("", "conftest.py", "failed", describe(error.__cause__ or error))
+            log.close(False)
             raise
+        if any(getattr(config.option, name, None) for name in PYTEST_LISTINGS):
+            log.discard()
+        else:
+            config.pluginmanager.register(PytestPlugin(log, config), "pipe-test-results")
+        return None
 
     module.Config.parse = parse_with_plugin
 
@@ -203,8 +207,7 @@ def watch_unittest(module: Any) -> None:
                 log.synthetic("", "import", "failed", describe(error))
             raise
         if log:
-            os.remove(log.path)
-            log.close(True)
+            log.discard()
 
     module.TextTestRunner.run, module.TestProgram.parseArgs = run_with_log, load_with_log
 
