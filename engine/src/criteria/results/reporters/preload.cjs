@@ -7,11 +7,12 @@ const { EventEmitter } = require('events');
 const Module = require('module');
 const path = require('path');
 // Taken now, since tests replace such functions with mocks.
-const { openSync, readdirSync, realpathSync, writeSync } = require('fs');
+const { openSync, readdirSync, realpathSync, unlinkSync, writeSync } = require('fs');
 const { stringify } = JSON;
 
 const VARIABLE = 'PIPE_TEST_RESULTS';
 const script = process.argv[1] || '';
+const logPath = path.join(__dirname, `${Date.now()}000000-${process.pid}.jsonl`);
 let log;
 let stopWatchingLoads = () => {};
 
@@ -24,11 +25,17 @@ function claim(atExit) {
   if (others) process.env.NODE_OPTIONS = others;
   else delete process.env.NODE_OPTIONS;
   try {
-    log = openSync(path.join(__dirname, `${Date.now()}000000-${process.pid}.jsonl`), 'a');
+    log = openSync(logPath, 'a');
   } catch {
     return false;
   }
-  process.on('exit', (code) => write({ is_complete: atExit(code) }));
+  process.on('exit', (code) => {
+    try {
+      write({ is_complete: atExit(code) });
+    } catch {
+      // An error here would change the exit code.
+    }
+  });
   return true;
 }
 
@@ -177,23 +184,24 @@ function watchVitest(dist) {
     return ['pass', 'fail', 'skip', 'todo'].includes(state || task.mode);
   };
   const reportAll = () => {
+    if (!vitest) return unlinkSync(logPath);
     const areDone = vitest.state.getFiles().map((file) => reportTask(file.filepath, [], file));
     const [unhandled] = vitest.state.getUnhandledErrors();
     if (unhandled) reportSynthetic('', [], 'outside a test', 'failed', unhandled);
     return areDone.every(Boolean) && !(vitest.config.bail && process.exitCode);
   };
-  const watch = (chunk) => {
-    for (const { prototype } of Object.values(chunk).filter((value) => typeof value === 'function')) {
-      if (!(prototype && 'runFiles' in prototype && 'report' in prototype)) continue;
-      precede(prototype, 'runFiles', function () {
-        if (claim(reportAll)) vitest = this;
-      });
-    }
+  const load = (...names) => import(require('url').pathToFileURL(path.join(dist, ...names)));
+  const watch = async (chunk) => {
+    const prototypes = Object.values(chunk).map((value) => (typeof value === 'function' && value.prototype) || {});
+    const own = prototypes.find((prototype) => 'runFiles' in prototype && 'report' in prototype);
+    // Older versions export no such class, but hand its instance to the sequencer.
+    precede(own || (await load('node.js')).BaseSequencer.prototype, own ? 'runFiles' : 'sort', function () {
+      vitest = vitest || (own ? this : this.ctx);
+    });
   };
   for (const folder of readdirSync(dist).filter((name) => name === 'chunks' || name === 'vendor')) {
-    for (const name of readdirSync(path.join(dist, folder)).filter((name) => name.startsWith('cli-api.'))) {
-      import(require('url').pathToFileURL(path.join(dist, folder, name))).then(watch, () => {});
-    }
+    const chunk = readdirSync(path.join(dist, folder)).find((name) => name.startsWith('cli-api.'));
+    if (chunk && claim(reportAll)) load(folder, chunk).then(watch).catch(() => {});
   }
 }
 
