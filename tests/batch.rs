@@ -48,7 +48,11 @@ fn the_baseline_runs_once_for_each_starting_tree() {
     );
     project.tasks(numbered(4).chain([json!({"signal": "fix", "files": {"extra": "x"}})]));
     batch(&project, &["-j", "3"], 0);
-    assert_eq!(project.noted("gates").iter().filter(|attempt| *attempt == "0").count(), 2);
+    assert_eq!(
+        project.noted("gates").iter().filter(|attempt| *attempt == "0").count(),
+        2 * 2,
+        "each failure is repeated once"
+    );
 }
 
 #[test]
@@ -65,7 +69,10 @@ fn a_task_starts_from_its_base_and_an_unknown_one_stops_the_batch_before_it_star
 #[test]
 fn with_apply_each_task_finds_the_last_ones_changes() {
     let project = Project::new();
-    project.harness("echo $PIPE_TASK_ID >> log", json!({"blocks": {"gates": {"g2": [{"run": "test -s log"}]}}}));
+    project.harness(
+        "echo $PIPE_TASK_ID >> log",
+        json!({"blocks": {"gates": {"g2": [{"run": "grep -q $PIPE_TASK_ID log"}]}}}),
+    );
     batch(project.tasks(numbered(3)), &["--apply", "-j", "2"], 0);
     assert_eq!(project.read("log"), "t0\nt1\nt2\n");
 }
@@ -125,10 +132,10 @@ fn the_summary_gives_the_pass_rate_with_its_interval_the_times_and_the_cost() {
 }
 
 #[test]
-fn a_green_baseline_is_pointed_out_only_for_tasks_without_a_check() {
+fn a_green_baseline_verifies_only_tasks_with_a_check() {
     let project = Project::new();
     project.harness(FIX, json!({"blocks": {"gates": {"g2": [{"run": "true"}]}}}));
     project.tasks([json!({"signal": "fix", "check": GATE}), json!({"signal": "fix too"})]);
-    let said = project.pipe(&["run", "--tasks", "tasks.jsonl"]).exits(0).out;
-    assert!(said.contains("2 verified") && said.contains("In 1 of the verified"), "{said}");
+    let said = project.pipe(&["run", "--tasks", "tasks.jsonl"]).exits(5).out;
+    assert!(said.contains("1 verified, 1 unverified") && said.contains("the task's check passes"), "{said}");
 }

@@ -40,7 +40,9 @@ fn mine(project: &Project, test: &str, flags: &[&str]) -> Ran {
 fn status(project: &Project, task: &Value, gate: &str, agent: &str) -> Value {
     let keys = json!({"stages": {"answer": {"attempts": 1}}, "blocks": {"gates": {"g2": [{"run": gate}]}}});
     project.harness(agent, keys).tasks([task.clone()]);
-    project.pipe(&["run", "--tasks", "tasks.jsonl", "--json"]).one()["status"].clone()
+    let run = project.pipe(&["run", "--tasks", "tasks.jsonl", "--json"]).one();
+    let run = if run["status"] == "waiting" { project.pipe(&["approve", "last", "--json"]).one() } else { run };
+    run["status"].clone()
 }
 
 fn signals(ran: &Ran) -> Vec<Value> {

@@ -180,7 +180,7 @@ fn replaying_its_signals_makes_an_artifact_disposable() {
     let agent = format!("grep -q 'tune to 0.37' && echo 0.37 > tuning.txt; {FIX}");
     let project = project(&agent, three_artifacts(), &[]);
     project.write("tuning.txt", "0.1\n");
-    project.pipe(&["run", "tune to 0.37", "--apply"]).exits(0);
+    project.pipe(&["run", "tune to 0.37", "--apply", "--allow-green"]).exits(0);
     assert_eq!(project.pipe(&["phoenix", "--dry-run", "--json"]).exits(0).lines()[0]["replays"], 3);
     assert_eq!(verdicts(&test(&project, "1", 0))["tuning"], "disposable");
 }

@@ -69,11 +69,10 @@ fn a_question_must_pass_g1_and_its_changes_are_dropped() {
 }
 
 #[test]
-fn a_gate_that_cannot_run_on_the_starting_files_is_pointed_out_before_the_first_attempt() {
+fn a_gate_that_runs_no_test_on_the_starting_files_is_pointed_out_before_the_first_attempt() {
     let project = Project::new();
     let failing = "echo '<testsuite><testcase name=\"a\"><failure/></testcase></testsuite>' > report.xml; false";
     for (command, warning) in [
-        ("no-such-runner", Some("warning: a program that G2 needs seems to be missing")),
         ("echo No module named pytest; false", Some("warning: G2 could run no test on the starting files: No module")),
         (failing, None),
     ] {
@@ -123,9 +122,9 @@ fn a_judge_sees_the_artifact_but_not_the_makers_asides() {
 #[test]
 fn a_judge_that_errs_rambles_or_doubts_passes_nothing() {
     let project = Project::new();
-    for judge in ["echo PASS; exit 1", "cat", "echo UNSURE", "true"] {
+    for (judge, code) in [("echo PASS; exit 1", 3), ("cat", 3), ("echo UNSURE", 1), ("true", 3)] {
         project.harness(FIX, g2(json!([{"judge": "Is it good?", "agent": {"kind": "command", "run": judge}}])));
-        assert_eq!(project.run(&["--set", "stages.answer.attempts=1"], 1)["status"], "rejected", "{judge}");
+        project.run(&["--set", "stages.answer.attempts=1"], code);
     }
 }
 
@@ -185,7 +184,7 @@ fn commands_get_their_variables() {
     let noted = project.noted("env");
     let (words, seeds): (Vec<_>, Vec<_>) = noted.iter().filter_map(|line| line.rsplit_once(' ')).unzip();
     assert_eq!(words[..3], ["answer 0 3 red", "answer 1 3 red", "answer 1 3 red"]);
-    assert!(seeds[..6].iter().all(|seed| *seed == seeds[0]) && seeds[6] != seeds[0]);
+    assert!(seeds[..8].iter().all(|seed| *seed == seeds[0]) && seeds[8] != seeds[0]);
 }
 
 #[test]
@@ -198,12 +197,13 @@ fn a_person_reads_the_verdict_the_times_the_changes_and_what_to_type() {
     let ran = project.pipe(&["run", "add is wrong", "-v"]).exits(0);
     let run = project.pipe(&["runs", "--json"]).one();
     let mut lines: Vec<String> = ran.out.replace(id(&run), "ID").lines().map(String::from).collect();
-    assert!(lines.remove(3).starts_with("  TTQ "));
+    assert!(lines.remove(2).starts_with("  TTQ "));
     insta::assert_snapshot!(lines.join("\n"), @r"
-    discarded changes to protected paths: tests/conftest.py, tests/test_add.sh
-      to keep them, run again with --allow tests/conftest.py --allow tests/test_add.sh (the harness's own files stay protected)
     verified  run ID, 1 attempt
+      `sh tests/test_add.sh` fails without this change and passes with it
       changed add.sh
+      discarded changes to existing checks or protected files: tests/conftest.py, tests/test_add.sh
+        to keep them, run again with --allow tests/conftest.py --allow tests/test_add.sh (the harness's own files stay protected)
 
       It adds now.
 

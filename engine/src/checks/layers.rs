@@ -94,7 +94,7 @@ impl Checks {
                 Role::Settings => splitter.altered(change)?,
                 Role::Source => splitter.source(name, change)?,
             };
-            layers.edits_allowed_tests |= matches!(role, Role::AllowedTest | Role::Allowed) && change.before.is_some();
+            layers.edits_allowed_tests |= change.before.is_some() && (role == Role::AllowedTest || self.allows(name));
             layers.add(path, change, versions);
         }
         let crowded_out = links::drop_crowded_out(&mut layers.whole, &self.start);

@@ -20,13 +20,15 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
+use manifests::Manifest;
+
 pub use layers::{Alteration, Layers};
 pub use reach::{Reach, is_named_like_a_check};
 
 use crate::blobs::Blobs;
 use crate::criteria::scripts::{Script, scripts};
 use crate::error::{Error, Result};
-use crate::workspace::conventions::{configures_runner, is_test, runner_module, tests_among};
+use crate::workspace::conventions::{configures_runner, is_test, linter_of, runner_module, tests_among};
 use crate::workspace::tree::ancestors;
 use crate::workspace::{Entry, Globs, Mode, Patch, RelPath, Tree};
 
@@ -129,8 +131,15 @@ impl Checks {
     fn role(&self, path: &str) -> Role {
         let is_reached = ancestors(path).chain([path]).any(|path| self.reach.files.contains(path));
         let is_listed = self.protect.as_ref().map(|(_, globs)| globs.matches(path));
-        let is_free = self.allows(path) || is_listed == Some(false) && !is_reached && !self.is_reached_settings(path);
         let shadows_runner = || runner_module(path).is_some_and(|module| !self.start.contains(module));
+        let is_conventional = || {
+            let is_settings =
+                configures_runner(path) || linter_of(path).is_some() || Manifest::is_one(path, &self.reach);
+            is_test(path) || is_settings || shadows_runner()
+        };
+        // `protect` takes the place of the conventions for files, but not of what a gate runs.
+        let is_unlisted = is_listed == Some(false) && !is_reached && !self.is_reached_settings(path);
+        let is_free = self.allows(path) || is_unlisted && is_conventional();
         match () {
             () if self.is_own(path) => Role::Frozen,
             () if self.output.as_ref().is_some_and(|output| output.as_str() == path) => Role::Allowed,

@@ -19,6 +19,7 @@ use crate::harness::spec::AgentSpec;
 use crate::harness::{Fault, Site};
 use crate::text;
 use crate::time::Span;
+use crate::workspace::RelPath;
 use results::KnownFailures;
 pub use score::{last_number, score_in};
 
@@ -109,11 +110,9 @@ impl Criterion {
         let label = if kind == "run" { text.clone() } else { format!("{kind} {text}") };
         let test = match kind {
             "run" => {
-                spec.junit
-                    .as_deref()
-                    .map(results::report_glob)
-                    .transpose()
-                    .map_err(|cause| Fault::at("junit", cause))?;
+                let check =
+                    |pattern: &String| RelPath::new(pattern).and_then(|_| results::report_glob(pattern).map(drop));
+                spec.junit.iter().try_for_each(check).map_err(|cause| Fault::at("junit", cause))?;
                 let known_failures =
                     KnownFailures::new(&spec.known_failures).map_err(|cause| Fault::at("known_failures", cause))?;
                 Test::Run { command: text, junit: spec.junit.clone(), known_failures }

@@ -207,6 +207,13 @@ impl Scope<'_> {
                 self.require_ability_to_run(&measured)?;
             }
             self.restore_tracked()?;
+            // The agent may be meant to mend that, so the run goes on.
+            if matches!(criterion.test, Test::Run { junit: Some(_), .. }) && measured.results.is_none() {
+                self.warn(&format!(
+                    "G2 could run no test on the starting files: {}",
+                    self.strike(measured.check.cause())
+                ));
+            }
             match measured.failure {
                 Some(FailureKind::EndedEarly) => measured.pass_on_exit_code(),
                 Some(FailureKind::NoTests) => drop(baseline.untested.insert(criterion.name.clone())),

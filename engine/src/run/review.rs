@@ -78,8 +78,10 @@ impl<'a> Scope<'a> {
             let left_out = layers.edited.into_iter().filter(|_| !is_whole).collect();
             return Ok(Check { left_out, ..measured.check });
         }
+        let mut source = source.clone();
+        source.0.retain(|path, _| !self.task().hidden.contains_key(path));
         let shortcut =
-            if measured.has_passed_every_test() { None } else { checks.shortcut(source, command, self.record())? };
+            if measured.has_passed_every_test() { None } else { checks.shortcut(&source, command, self.record())? };
         Ok(match shortcut {
             Some((path, line)) => Found::Shortcut { path, line }.into_check(measured.check, false),
             None => Check { verifies: true, shows: Some("the task's check passes".into()), ..measured.check },
