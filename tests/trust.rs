@@ -83,7 +83,7 @@ fn an_agent_that_commits_and_plants_hooks_still_gives_its_patch_and_runs_nothing
         once(json!([{"run": format!("git status; {GATE}")}])),
     );
     let run = project.run(&[], 0);
-    assert_eq!((run["output"].as_str().unwrap().trim(), &run["changed"]), ("1", &json!(["add.sh"])));
+    assert_eq!((run["output"].as_str().unwrap().trim(), &run["changed"]), ("2", &json!(["add.sh"])));
     assert!(project.noted("hook").is_empty());
 }
 
@@ -94,7 +94,7 @@ fn with_a_report_an_early_exit_or_a_vanished_test_does_not_pass() {
     project.write("runner.sh", runner).write("cases.sh", "CASES='one two'");
     let forged = "echo \"<testsuite><testcase name='one'/><testcase name='two'/></testsuite>\" > report.xml";
     for (agent, code) in [
-        ("echo \"CASES='one two three'\" > cases.sh", 0),
+        ("echo \"CASES='one two three'\" > cases.sh", 5),
         ("echo CASES=one > cases.sh", 1),
         (&format!("echo exit 0 > cases.sh; {forged}"), 1),
     ] {

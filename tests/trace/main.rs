@@ -106,14 +106,14 @@ fn explain_finds_the_one_part_that_matters_and_says_first_what_it_costs() {
     let estimate = project.trace(&["explain", "last", "--dry-run"]);
     assert_eq!(
         (&estimate["replays"], &estimate["cost_usd"], project.noted("calls").len()),
-        (&json!(20), &json!(10.0), 1)
+        (&json!(25), &json!(12.5), 1)
     );
 
     let ran = project.pipe(&["trace", "explain", "last", "-j", "2", "--json"]).exits(0);
     let found = ran.one();
-    assert!(ran.err.starts_with("This takes 20 replays") && ran.err.contains("$10.00"), "{}", ran.err);
-    assert_eq!((&found["control"]["verified"], &found["cost_usd"]), (&json!(5), &json!(10.0)));
+    assert!(ran.err.starts_with("This takes 25 replays") && ran.err.contains("$12.50"), "{}", ran.err);
+    assert_eq!((&found["control"]["verified"], &found["cost_usd"]), (&json!(5), &json!(12.5)));
     assert_eq!(found["parts"][0]["title"], "Task: Use the magic word.");
-    assert_eq!(column(&found["parts"], "verified"), json!([0, 5, 5]));
-    assert_eq!(column(&found["parts"], "verdict"), json!(["helps", "unknown", "unknown"]));
+    assert_eq!(column(&found["parts"], "verified"), json!([0, 5, 5, 5]));
+    assert_eq!(column(&found["parts"], "verdict"), json!(["helps", "unknown", "unknown", "unknown"]));
 }

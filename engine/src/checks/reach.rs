@@ -142,12 +142,14 @@ impl Walk<'_> {
         self.find(word, place).into_iter().filter(|path| self.start.get(path).is_some()).collect()
     }
 
-    /// Notes a program and follows it, unless it is the program under test: one whose output another command judges.
+    /// Notes a program and follows it, unless it is the program under test: one that a script imports, or whose
+    /// output another command judges.
     fn run(&mut self, word: &str, invocation: &Invocation, is_sourced: bool, place: &Place) -> Result<()> {
         let is_in_test = place.script.as_deref().is_some_and(is_test);
-        let is_judged = invocation.is_substituted || is_in_test && (invocation.is_redirected || is_sourced);
+        let is_judged = invocation.is_substituted || is_in_test && invocation.is_redirected;
+        let is_imported = is_sourced && place.script.is_some();
         for path in self.find_files(word, place) {
-            if !is_judged || is_named_like_a_check(&path) {
+            if !(is_judged || is_imported && !is_helper(&path)) || is_named_like_a_check(&path) {
                 self.script(path, place)?;
             }
         }
@@ -346,6 +348,11 @@ pub fn is_shell(path: &str, text: &str) -> bool {
         Some(line) => line.split([' ', '/']).any(|word| is_among("sh bash dash zsh ksh bats", word.trim())),
         None => file_name(path).rsplit_once('.').is_none_or(|(_, ending)| is_among("sh bash zsh bats", ending)),
     }
+}
+
+/// Whether a shell library serves other scripts, by its name or its folder.
+fn is_helper(path: &str) -> bool {
+    path.split(['/', '.', '_', '-']).any(|word| is_among("scripts tools hack common helper helpers", word))
 }
 
 pub fn is_named_like_a_check(path: &str) -> bool {

@@ -15,7 +15,7 @@ const BUILT_IN: &str = "test [ [[ cd echo printf true false : exit export set un
 
 /// The first program of a line, where the shell has to find it on PATH.
 pub fn first_program(line: &str) -> Option<String> {
-    let word = invocations(line).into_iter().next()?.words.into_iter().next()?;
+    let word = invocations(line).into_iter().find(|invocation| !invocation.is_substituted)?.words.into_iter().next()?;
     let is_plain = !word.contains(['=', '/', '$']) && !is_among(BUILT_IN, &word) && !line.contains("()");
     is_plain.then_some(word)
 }
@@ -93,6 +93,6 @@ mod tests {
     #[test]
     fn a_word_that_the_shell_knows_is_not_looked_for() {
         assert_eq!(first_program("pytest -q && x").as_deref(), Some("pytest"));
-        assert_eq!(["test -s a", "A=1 x", "./x", "f() { :; }; f", ""].map(first_program), [const { None }; 5]);
+        assert_eq!(["echo $((6 * 7))", "A=1 x", "./x", "f() { :; }; f", ""].map(first_program), [const { None }; 5]);
     }
 }

@@ -133,7 +133,7 @@ fn a_models_answer_counts_only_where_it_fits_the_trace() {
         adopt(&reply, &trace, &inspect(&trace))
     };
     let taken = answer(&[(1, 1), (2, 3)], 0.5, 1).unwrap();
-    assert_eq!((taken.by, taken.failure_step, taken.episodes[0].name.as_str()), ("model", Some(1), "a\u{fffd}"));
+    assert_eq!((taken.by, taken.failure_step, taken.episodes[0].name.as_str()), ("model", Some(1), "a"));
     for spans in [&[][..], &[(1, 2)], &[(1, 2), (2, 3)], &[(1, 1), (3, 3)], &[(1, 4)], &[(0, 3)], &[(1, -1)]] {
         assert!(answer(spans, 0.5, 1).is_err(), "{spans:?}");
     }
