@@ -1,21 +1,19 @@
 #!/bin/sh
 # Tests the sandbox's guards, and real package managers inside it: with namespaces and with them forbidden, as this
 # user and as an ordinary one. `install` only installs the tools. Needs Linux with user namespaces, util-linux,
-# iproute2, curl, Python 3, Node and a JDK.
+# iproute2, procps, curl, Python 3, Node with Corepack, and a JDK.
 set -eu
 cd "$(dirname "$0")/.."
 . .ci/tools
 
 python="poetry==2.5.3 pre-commit==4.7.0"
-pnpm=pnpm@10.34.10
 
 fetch() {
     python3 -m venv "$tools"
     # shellcheck disable=SC2086 # one word a package
     "$tools/bin/pip" install --quiet $python
-    npm install --prefix "$tools" --ignore-scripts --no-audit --no-fund "$pnpm"
 }
-install_once sandbox "$python $pnpm"
+install_once sandbox "$python"
 # For uv, Go and Gradle.
 sh .ci/runners.sh install
 [ "${1:-}" != install ] || exit 0

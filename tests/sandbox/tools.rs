@@ -1,11 +1,12 @@
 //! Real package managers install and test a small project in the default sandbox, with an empty HOME and a used one.
 //! They use the public registries, but for Go and Gradle, which get a mirror of the test's own.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::rig::{FIX, GATE, Project};
+use crate::rig::{FIX, GATE, Project, until};
 use crate::server::Server;
 
 const PYPROJECT: &str = "[project]\nname = 'calc'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['six==1.16.0']\n\
@@ -17,12 +18,11 @@ fn project() -> Project {
         std::env::var_os("PIPE_TEST_TOOLS").expect("PIPE_TEST_TOOLS names what .ci/sandbox.sh installed"),
     );
     let mut project = Project::new();
-    let own = ["sandbox/bin", "sandbox/node_modules/.bin", "runners/bin", "runners/conda/bin"]
-        .map(|bin| tools.join(bin).display().to_string());
+    let own = ["sandbox/bin", "runners/bin", "runners/conda/bin"].map(|bin| tools.join(bin).display().to_string());
     project.set("PATH", format!("{}:{}", own.join(":"), project.env["PATH"].display()));
     project.set("RUSTUP_HOME", std::env::home_dir().unwrap().join(".rustup")).set("UV_PYTHON_DOWNLOADS", "never");
     // However this machine reaches the registries, so does the user.
-    let words = ["PROXY", "CERT", "CA_BUNDLE", "INDEX", "REGISTRY", "RUSTUP_", "PYENV_"];
+    let words = ["PROXY", "CERT", "CA_BUNDLE", "INDEX", "REGISTRY", "RUSTUP_", "PYENV_", "COREPACK_"];
     for (name, value) in
         std::env::vars().filter(|(name, _)| words.iter().any(|word| name.to_uppercase().contains(word)))
     {
@@ -34,9 +34,10 @@ fn project() -> Project {
 }
 
 /// Every file under `folder` but `pipe`'s own, with when it changed.
-fn listing(project: &Project, folder: &Path) -> Vec<u8> {
+fn listing(project: &Project, folder: &Path) -> BTreeSet<String> {
     let prune = ["-name", "pipe", "-prune", "-o", "-type", "f", "-printf", "%p %C@\n"];
-    project.command("find").arg(folder).args(prune).output().unwrap().stdout
+    let found = project.command("find").arg(folder).args(prune).output().unwrap().stdout;
+    String::from_utf8_lossy(&found).lines().map(String::from).collect()
 }
 
 /// Once with an empty HOME, and again after the user has run the same there.
@@ -54,6 +55,10 @@ fn passes(project: &Project, setup: Option<&str>, test: &str) {
                 .unwrap();
             assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
         }
+        // Gradle's daemon outlives the user's own build by a moment.
+        until("the user's tools to end", || {
+            !project.command("pgrep").arg("-f").arg(&home).output().unwrap().status.success()
+        });
         let (before, ran) = (listing(project, &home), project.pipe(&["run", "x", "--json"]));
         assert_eq!(
             (ran.code, &ran.one()["refused"]),
@@ -61,7 +66,7 @@ fn passes(project: &Project, setup: Option<&str>, test: &str) {
             "used: {is_used}\n{}",
             project.pipe(&["show", "last"]).out
         );
-        assert!(listing(project, &home) == before, "the user's files have changed");
+        assert_eq!(Vec::from_iter(listing(project, &home).symmetric_difference(&before)), [""; 0]);
     }
 }
 
@@ -108,7 +113,7 @@ fn npm_and_npx() {
 fn pnpm_with_a_pinned_version() {
     let package =
         json!({"packageManager": "pnpm@10.18.0", "dependencies": {"is-number": "7.0.0"}, "scripts": {"test": NUMBER}});
-    passes(project().write("package.json", package.to_string()), Some("pnpm install"), "pnpm test");
+    passes(project().write("package.json", package.to_string()), Some("corepack pnpm install"), "corepack pnpm test");
 }
 
 #[test]

@@ -74,10 +74,8 @@ impl Instance {
         let (instance, LayerSpec { folder, kept, .. }) = (take()?, &layer.spec);
         if instance.linked_home.is_some() && own.is_empty() {
             let top = kept.iter().find(|kept| kept.is_dir()).or(kept.last()).ok_or(io::ErrorKind::InvalidInput)?;
-            *lock(&layer.home) = Some(LinkedHome::lay(folder, top, &instance.confinement.rules, &policy.defaults)?);
-            for entry in instance.short_tmp.iter().filter(|tmp| *tmp != SHORT_TMP).flat_map(fs::read_dir).flatten() {
-                disk::remove(&entry?.path())?;
-            }
+            let (tmp, rules) = (instance.short_tmp.clone().filter(|tmp| tmp != SHORT_TMP), &instance.confinement.rules);
+            *lock(&layer.home) = Some(LinkedHome::lay(folder, tmp, top, rules, &policy.defaults)?);
         }
         own.push(instance.clone());
         Ok(instance)

@@ -60,9 +60,9 @@ impl Layer {
         let LayerSpec { folder, kept, keep, .. } = &self.spec;
         let (instances, mut home) = (std::mem::take(&mut *lock(&self.instances)), lock(&self.home).take());
         for instance in instances {
-            match (home.take(), &instance.scratch, kept.first().filter(|_| *keep != Keep::Nothing)) {
+            match (home.take(), &instance.scratch, kept.first()) {
                 (Some(home), _, Some(kept)) => home.save(kept, *keep, instance.defaults())?,
-                (None, Some(scratch), Some(kept)) if scratch.is_written() => {
+                (None, Some(scratch), Some(kept)) if *keep != Keep::Nothing && scratch.is_written() => {
                     // No overlay may outlast a change of its layers.
                     Instance::forget(folder);
                     scratch.save(kept, *keep, instance.defaults())?;

@@ -16,6 +16,8 @@ pub struct LinkedHome {
     folder: PathBuf,
     /// What stands for the user's files in it.
     planted: Vec<PathBuf>,
+    /// The commands' TMPDIR, where that is not the workspace's own.
+    tmp: Option<PathBuf>,
     /// When it was laid out.
     since: Option<(i64, i64)>,
 }
@@ -26,14 +28,21 @@ impl LinkedHome {
     }
 
     /// Drops what earlier commands wrote, so that it holds the `kept` layer and the links.
-    pub fn lay(layers: &Path, kept: &Path, rules: &Rules, defaults: &Defaults) -> io::Result<Self> {
+    pub fn lay(
+        layers: &Path,
+        tmp: Option<PathBuf>,
+        kept: &Path,
+        rules: &Rules,
+        defaults: &Defaults,
+    ) -> io::Result<Self> {
         let folder = Self::folder(layers);
         let mark = folder.with_extension("laid");
         let before = disk::stamp(&mark);
         fs::create_dir_all(kept)?;
         disk::sync(kept, &folder, &|file| Some(changed(file)) >= before)?;
         disk::remove(&mark).and_then(|()| fs::write(&mark, ""))?;
-        let mut home = Self { folder, planted: Vec::new(), since: disk::stamp(&mark) };
+        let mut home = Self { folder, planted: Vec::new(), tmp, since: disk::stamp(&mark) };
+        home.empty_tmp()?;
         defaults.private.iter().try_for_each(|root| home.fill(root, root, rules, defaults)).map(|()| home)
     }
 
@@ -42,8 +51,15 @@ impl LinkedHome {
         if disk::stamp(&self.folder.with_extension("laid")) != self.since {
             return Ok(());
         }
-        disk::remove_from(&self.folder, &self.planted)?;
+        self.empty_tmp()?;
+        if keep != Keep::Nothing {
+            disk::remove_from(&self.folder, &self.planted)?;
+        }
         disk::save(&self.folder, kept, defaults, keep, |place, saved| disk::sync(place, saved, &|_| false))
+    }
+
+    fn empty_tmp(&self) -> io::Result<()> {
+        self.tmp.iter().flat_map(fs::read_dir).flatten().try_for_each(|entry| disk::remove(&entry?.path()))
     }
 
     fn fill(&mut self, root: &Path, folder: &Path, rules: &Rules, defaults: &Defaults) -> io::Result<()> {

@@ -65,6 +65,7 @@ pub struct Plan<'a> {
     kept: &'a [PathBuf],
     /// The machine's own mounts, which an overlay would not show. `None` where there are no overlays.
     mounted: Option<Vec<PathBuf>>,
+    overlays: usize,
     pub mounts: Vec<Mount>,
     /// What was put in `scratch`, other than folders.
     pub planted: Vec<PathBuf>,
@@ -82,7 +83,7 @@ impl<'a> Plan<'a> {
     ) -> io::Result<Self> {
         let mounted = overlays.then(mount_points);
         let (mounts, planted, folders) = Default::default();
-        let mut plan = Self { rules, defaults, private, scratch, kept, mounted, mounts, planted, folders };
+        let mut plan = Self { rules, defaults, private, scratch, kept, mounted, overlays: 0, mounts, planted, folders };
         fs::create_dir_all(scratch)?;
         plan.descend(Path::new("/"), Within::Real)?;
         Ok(plan)
@@ -192,9 +193,9 @@ impl<'a> Plan<'a> {
         if is_whole && (is_shown || path != root && self.marks_in(path).is_empty()) {
             let (place, planted) = (self.mounts.len(), self.planted.len());
             self.descend(path, Within::Overlay(root))?;
-            let work = self.scratch.join(format!("work{}", self.folders.len()));
+            let work = self.scratch.join(format!("work{}", self.overlays));
             fs::create_dir(&work)?;
-            self.folders.insert(work.clone());
+            self.overlays += 1;
             let lower = kept.into_iter().chain(is_shown.then(|| path.to_owned())).collect();
             let source = Source::Overlay { lower, upper, work, hides: self.planted.len() > planted };
             self.mounts.insert(place, Mount { at: path.to_owned(), source });

@@ -107,6 +107,7 @@ const STORES: &[&str] = &[
     ".config/JetBrains",
     ".cache/JetBrains",
     // History.
+    ".git",
     ".viminfo",
     ".lesshst",
     ".wget-hsts",

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::cleaning::Cleaning;
 use super::{credentials, folder};
 use crate::process::sandbox::Defaults;
-use crate::secrets::Environment;
+use crate::secrets::{Environment, is_env_file};
 
 /// Where systems keep the homes of their users.
 const HOMES: [&str; 2] = ["/home", "/Users"];
@@ -186,9 +186,15 @@ pub fn survey(env: &Environment, project: &[PathBuf], cleaning: Cleaning) -> Def
         }
     }
     defaults.shared.retain(|path| path.canonicalize().is_ok_and(|real| is_apart(&real)));
+    // A folder on a search path can be another project.
+    let in_tools =
+        tools.iter().filter(|tool| homes.iter().any(|home| tool.starts_with(home))).flat_map(|it| entries(it));
+    defaults.hidden.extend(in_tools.filter(|file| is_env_file(name_of(file)) && file.is_file()));
     defaults.shared.extend(tools);
-    defaults.hidden.extend(homes.iter().cloned().chain(SYSTEM_SECRETS.map(PathBuf::from)));
-    defaults.hidden.extend(entries(Path::new("/etc/ssh")).filter(|file| name_of(file).ends_with("_key")));
+    let host_keys = entries(Path::new("/etc/ssh")).filter(|file| name_of(file).ends_with("_key"));
+    let system = SYSTEM_SECRETS.map(PathBuf::from).into_iter().chain(host_keys);
+    defaults.hidden.extend(system.filter(|path| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()));
+    defaults.hidden.extend(homes.iter().cloned());
     defaults.caches = caches(&real);
     defaults
 }

@@ -19,8 +19,8 @@ use self::guard::Guard;
 pub(super) use self::guard::is_of_a_service;
 use super::{Confined, Confinement, Namespaces, Network, Refusal};
 
-/// Landlock's rules name the files that exist when they are made, so they are reused only briefly.
-const FRESH: Duration = Duration::from_secs(1);
+/// Landlock's rules name the files that exist when they are made, and take thousands of system calls to make.
+const FRESH: Duration = Duration::from_secs(5);
 /// What root keeps, as installers and test suites expect: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID
 /// and NET_BIND_SERVICE.
 const CAPABILITIES: u32 = 0b100_1111_1011;
