@@ -39,11 +39,12 @@ fn a_harness_in_a_subfolder_closes_the_repositorys_history() {
 }
 
 #[test]
-fn a_stopped_command_gets_a_hint_and_the_named_key_lets_it_through() {
+fn a_baseline_that_the_sandbox_stops_is_an_error_and_the_named_key_lets_it_through() {
     let project = Project::new();
     project.write(".gitignore", "data/\n").write("data/table", "x");
-    project.harness(FIX, json!({"stages": {"answer": {"attempts": 1}}, "blocks": {"gates": {"g2": [{"run": "cat $PIPE_HARNESS_DIR/data/table"}]}}}));
-    assert!(project.pipe(&["run", "x"]).exits(1).err.contains("workspace.readable"));
+    project.harness(FIX, json!({"stages": {"answer": {"attempts": 1}}, "blocks": {"gates": {"g2": [{"run": format!("cat $PIPE_HARNESS_DIR/data/table && {GATE}")}]}}}));
+    let stopped = project.run(&[], 3);
+    assert!(stopped["attempts"] == 0 && stopped["reason"].to_string().contains("workspace.readable"), "{stopped}");
     project.run(&["--set", "workspace.readable=[data]"], 0);
     assert_eq!(project.run(&["--set", "workspace.sandbox=off"], 0)["sandboxed"], false);
 }

@@ -103,7 +103,7 @@ impl Guard {
                 (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => sys::tie_to_loopback(&socket)?,
                 // Programs need one to list the interfaces. This works although it reports that there is no connection.
                 (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {
-                    drop(rustix::net::shutdown(&socket, rustix::net::Shutdown::Write))
+                    let _not_connected = rustix::net::shutdown(&socket, rustix::net::Shutdown::Write);
                 }
                 _ => return Err(errno(libc::EPROTONOSUPPORT)),
             }
