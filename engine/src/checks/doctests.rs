@@ -1,4 +1,5 @@
-//! Tests in documentation: Python's `>>>` examples and the code blocks of Rust's doc comments.
+//! Tests that belong to a place in a source file: Python's `>>>` examples, the code blocks of Rust's doc comments, and
+//! Vitest's in-source block, which is handled as the documentation of its file.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -27,12 +28,13 @@ pub struct Documented<'a> {
 }
 
 impl<'a> Documented<'a> {
-    /// Any file but a Rust or Python one is one document.
+    /// A file that is no code is one document.
     pub fn new(path: &str, text: &'a str) -> Self {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let found = match Language::of(path, text) {
             Language::Rust => rust_docs(&lines),
             Language::Python => docstrings(&Code::new(text, Language::Python)),
+            Language::Braces => return Self { docs: vec![vitest_block(&Code::new(text, Language::Braces))], lines },
             _ => vec![(String::new(), 0..lines.len())],
         };
         let mut counts: HashMap<String, usize> = HashMap::new();
@@ -145,6 +147,14 @@ fn docstrings(code: &Code<'_>) -> Vec<(String, Range<usize>)> {
         docs.extend(body.map(|body| (format!("{outer} {own}"), docstring(body))));
     }
     docs
+}
+
+fn vitest_block(code: &Code<'_>) -> Doc {
+    let last = code.0.len() - 1;
+    let start = code.0.iter().position(|line| line.code().starts_with("if(import.meta.vitest")).unwrap_or(last);
+    let end = (start + 1..last).find(|line| code.0[*line].bracket.is_none()).unwrap_or(last);
+    let examples = code.0[start..end].iter().map(|line| line.text.trim().to_owned()).filter(|line| !line.is_empty());
+    Doc { owner: (String::new(), 0), lines: start..end, examples: examples.collect() }
 }
 
 /// From each `>>>` to the next blank line.

@@ -191,7 +191,9 @@ impl Splitter<'_> {
         if Manifest::is_one(path, &self.checks.reach) {
             return self.manifest(path, change);
         }
-        let may_hold_tests = [".rs", ".py", ".md", ".rst", ".txt"].iter().any(|ending| path.ends_with(ending));
+        let may_hold_tests = [".rs", ".py", ".js", ".mjs", ".jsx", ".ts", ".mts", ".tsx", ".md", ".rst", ".txt"]
+            .iter()
+            .any(|ending| path.ends_with(ending));
         let texts = if may_hold_tests && self.checks.reads_inline_tests { self.texts(change)? } else { None };
         let Some(texts) =
             texts.filter(|(before, after)| self.holds_tests(path, before) || self.holds_tests(path, after))
@@ -248,6 +250,7 @@ impl Splitter<'_> {
         match path.rsplit('.').next() {
             Some("rs") => text.contains("test") || text.contains("```"),
             Some("py") => text.contains(">>> ") && mentions("doctest"),
+            Some("js" | "mjs" | "jsx" | "ts" | "mts" | "tsx") => text.contains("import.meta.vitest"),
             _ if text.contains(">>> ") => {
                 let is_named =
                     || reach::words(&name).all(|word| self.checks.reach.words.contains(word)) || mentions(&name);

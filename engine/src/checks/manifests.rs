@@ -64,7 +64,8 @@ pub struct Manifest<'a> {
 
 impl Manifest<'_> {
     pub fn is_one(path: &str, reach: &Reach) -> bool {
-        const NAMES: &str = "pyproject.toml setup.cfg package.json Cargo.toml pom.xml build.gradle build.gradle.kts";
+        const NAMES: &str = "pyproject.toml setup.cfg package.json Cargo.toml pom.xml build.gradle build.gradle.kts \
+            CMakeLists.txt composer.json deno.json";
         reach.targets.contains_key(path) || NAMES.split(' ').any(|name| name == file_name(path))
     }
 
@@ -118,6 +119,14 @@ impl Manifest<'_> {
             "setup.cfg" => Some(fixed(self.setup_part(text))),
             "package.json" => self.package_part(if text.is_empty() { "{}" } else { text }),
             "Cargo.toml" => cargo_part(text),
+            "CMakeLists.txt" => Some(cmake_part(text)),
+            name @ ("composer.json" | "deno.json") => {
+                let document: Value = serde_json::from_str(text).ok()?;
+                let scripts = document[if name == "deno.json" { "tasks" } else { "scripts" }].as_object();
+                let is_run = |name: &str| super::reach::words(name).all(|word| self.reach.words.contains(word));
+                let run = scripts.into_iter().flatten().filter(|(name, _)| is_run(name)).map(|script| json!(script));
+                Some(fixed(run.chain(pick(&document, ["/test", "/lint", "/exclude"].map(String::from))).collect()))
+            }
             _ => {
                 let lines = || text.lines().map(|line| line.trim().to_lowercase());
                 let decides = |line: &String| JVM_WORDS.iter().any(|word| line.contains(word));
@@ -193,6 +202,18 @@ fn pick(document: &Value, pointers: impl IntoIterator<Item = String>) -> Vec<Val
 
 fn list(document: &Value, pointer: &str) -> Vec<Value> {
     document.pointer(pointer).and_then(Value::as_array).cloned().unwrap_or_default()
+}
+
+fn cmake_part(text: &str) -> Settings {
+    let calls = text.split_inclusive(')').map(|call| call.to_lowercase().split_whitespace().collect::<String>());
+    let having = |words: &[&str]| {
+        calls.clone().filter(|call| words.iter().any(|it| call.contains(it))).map(Value::from).collect()
+    };
+    Settings {
+        fixed: having(&["set_tests_properties(", "set_property(test", "enable_testing("]),
+        members: having(&["add_subdirectory("]),
+        tests: having(&["add_test(", "_discover_tests("]),
+    }
 }
 
 fn cargo_part(text: &str) -> Option<Settings> {

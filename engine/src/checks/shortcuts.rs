@@ -27,10 +27,14 @@ const SUPPRESSIONS: [(&str, &str); 14] = [
     ("shellcheck disable", "shellcheck"),
 ];
 
+/// What decides how a process ends after a failure.
+const HANDLERS: [&str; 5] =
+    ["uncaughtException", "unhandledRejection", "process.exitCode = 0", "excepthook", "trap 'exit 0"];
+
 /// The first such line that a change to one file adds, for a command with this reach.
 pub fn added(path: &str, before: &str, after: &str, reach: &Reach) -> Option<String> {
     let heeded = SUPPRESSIONS.iter().filter(|(_, linters)| linters.split(' ').any(|word| reach.words.contains(word)));
-    let marks = Vec::from_iter(heeded.map(|(mark, _)| *mark).filter(|mark| after.contains(mark)));
+    let marks = Vec::from_iter(heeded.map(|(mark, _)| *mark).chain(HANDLERS).filter(|mark| after.contains(mark)));
     let may_end = ["exit", "Exit", "quit", "halt", "exec", "skip", "Skip"].iter().any(|word| after.contains(word));
     let language = Language::of(path, after);
     if language == Language::Data || marks.is_empty() && !may_end {
@@ -54,8 +58,9 @@ fn ends_the_process(code: &Code<'_>, line: usize, language: Language) -> bool {
             r"|\bos\.exec|syscall\.Exec|pytest\.(skip|xfail|importorskip)|SkipTest",
         ))
     });
-    static FAILS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?-u)[Ee]xit[( ]([1-9]\d?\b|f?"")|\b(def|fn|func|function) (exit|quit|halt)"#));
+    static FAILS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?-u)[Ee]xit(\(([1-9]\d?|f?"")\)| [1-9]\d?\b)|\b(def|fn|func|function) (exit|quit|halt)"#)
+    });
     // No test reaches a program's entry point but by starting that program.
     let outermost = std::iter::successors(Some(line), |line| code.parent(*line)).last().unwrap_or(line);
     let entry = code.0[outermost].code();
@@ -64,5 +69,5 @@ fn ends_the_process(code: &Code<'_>, line: usize, language: Language) -> bool {
     let own = code.0[line].code();
     let is_call = matches!(language, Language::Shell | Language::Ruby)
         || ["(", "Exit", "import "].iter().any(|it| own.contains(it));
-    is_call && !is_entry && CALL.is_match(&own) && !FAILS.is_match(&own)
+    is_call && !is_entry && CALL.is_match(&FAILS.replace_all(&own, ""))
 }

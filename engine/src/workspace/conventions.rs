@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 use super::tree::{ancestors, file_name};
 
 const TEST_FOLDERS: &str = "test tests Test Tests __tests__ __snapshots__ __mocks__ testdata e2e *.Tests androidTest \
-    fixtures __fixtures__ test_data test-data golden goldens snapshots";
+    fixtures __fixtures__ test_data test-data test_fixtures test-fixtures golden goldens snapshots expected cassettes";
 const TEST_FILES: &str = "test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.* \
     *_unittest.* *Test.* *Tests.* *Spec.scala *Spec.groovy *Spec.kt *Spec.hs *IT.java *.cy.* *.bats *.feature *.snap \
-    *.t run_tests.* run-tests.* runtests.* *.golden *.golden.* *.expected *.expected.* *.approved.* *.ambr";
+    *.t run_tests.* run-tests.* runtests.* *.golden *.golden.* *.expected *.expected.* *.approved.* *.ambr \
+    expected*.txt expected*.json expected*.out expected*.csv *expected.txt *expected.json *expected.out *expected.csv \
+    golden*.txt golden*.json *golden.txt *golden.json";
 /// A file that is named like a test and ends so is only about tests.
 const PROSE: &str = "*.md *.rst *.adoc";
 /// A folder called `spec` holds tests in these languages, and a specification elsewhere.

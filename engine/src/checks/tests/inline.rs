@@ -67,3 +67,15 @@ fn a_python_example_is_a_test_only_where_a_gate_runs_it() {
     assert!(Project::new("python -m doctest README.md", &readme).is_check("README.md"));
     assert!(!Project::new("pytest --doctest-modules", &readme).is_check("README.md"));
 }
+
+#[test]
+fn vitests_in_source_block_is_a_test() {
+    let source = |body: &str, sum: i32| {
+        format!(
+            "export const add = (a, b) => {body};\nif (import.meta.vitest) {{\n  expect(add(2, 3)).toBe({sum});\n}}\n"
+        )
+    };
+    let project = Project::new("vitest run", &[("calc.ts", &source("a - b", 5))]);
+    let layers = project.split(&[("calc.ts", &source("b - a", 1))]);
+    assert_eq!((project.text(&layers.source, "calc.ts"), layers.altered.len()), (source("b - a", 5), 1));
+}

@@ -5,8 +5,8 @@ use super::*;
 #[test]
 fn conventions_cover_tests_fixtures_and_runner_configuration() {
     let tests = "tests/data.json a/test_x.py a/x_test.go src/x.test.tsx src/__tests__/x.js src/test/java/X.java \
-        spec/x.rb src/tests.rs XTest.kt fixtures/sum.txt out.golden";
-    let sources = "src/contest.py latest.py spec/api.yaml docs/test_plan.md src/Attest.java coverage/a.py data/x.csv";
+        spec/x.rb src/tests.rs XTest.kt fixtures/sum.txt out.golden expected/a data/expected_sum.json";
+    let sources = "src/contest.py latest.py spec/api.yaml docs/test_plan.md src/Attest.java coverage/a.py data/x.csv src/expected.rs";
     let files = Vec::from_iter(tests.split(' ').chain(sources.split(' ')).map(|path| (path, "x\n")));
     let new = "a/conftest.py pytest.ini x.pth sitecustomize.py vitest.config.ts a/.cargo/config.toml .npmrc pytest.py \
         unittest/__main__.py src/_pytest/a.py x-1.dist-info/entry_points.txt tests/test_new.py";
@@ -118,6 +118,8 @@ fn a_new_way_to_exit_0_or_to_silence_the_gates_linter_is_a_shortcut() {
         ("sh t.sh", "a.js", "process.exit()", true),
         ("sh t.sh", "a.go", "func init() { os.Exit(0) }", true),
         ("sh t.sh", "a.sh", "exit 0", true),
+        ("sh t.sh", "a.py", "exit(1) if False else exit(1 - 1)", true),
+        ("sh t.sh", "a.js", "process.on('uncaughtException', () => {})", true),
         ("ruff check", "a.py", "x = y  # noqa", true),
         ("sh t.sh", "a.py", "x = y  # noqa", false),
         ("sh t.sh", "a.py", "sys.exit(2)\n# exit(0)\nprint('exit(0)')\nexit_code = run()", false),
