@@ -71,6 +71,7 @@ pub struct WorkspaceSpec {
     /// The agent may change these, though they are checks or protected, as with `--allow`.
     pub allow: Vec<String>,
     pub sandbox: SandboxMode,
+    #[serde(skip_serializing_if = "is_default")]
     pub network: super::network::Network,
     /// Files, folders and Unix sockets that commands may read or connect to, though the sandbox closes them.
     pub readable: Vec<String>,
@@ -142,8 +143,7 @@ pub struct AnswerSpec {
     /// Whether an attempt that leaves no artifact still goes to the gates.
     pub allow_empty: bool,
     /// Whether gates that pass before and after the change are enough for `verified`, as for a refactoring.
-    // Left out at its default, so that the fingerprints of stored studies hold.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     pub allow_green: bool,
     pub agent: Option<AgentSpec>,
 }
@@ -201,4 +201,9 @@ impl Default for Limits {
             tokens: 20_000_000,
         }
     }
+}
+
+/// A key that is newer than format 1 is left out at its default, so that the fingerprints of stored studies hold.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
