@@ -123,7 +123,16 @@ fn calls(project: &Project) -> Vec<Call> {
             _ => Call { run, candidate, key, files: None },
         }
     };
-    project.noted("steps").iter().map(read).collect()
+    let (mut calls, mut latest) = (Vec::from_iter(project.noted("steps").iter().map(read)), BTreeMap::new());
+    for call in &mut calls {
+        // A gate's step runs a baseline that failed a second time, and that call is a part of the step.
+        let lane = latest.entry((call.run.clone(), call.candidate.clone())).or_insert_with(String::new);
+        if call.files.is_some() && lane.starts_with("g2.") {
+            (call.key, call.files) = (lane.clone(), None);
+        }
+        lane.clone_from(&call.key);
+    }
+    calls
 }
 
 /// The steps that were finished when a fault struck, and how many calls had begun.
@@ -139,13 +148,17 @@ fn steps(project: &Project) -> BTreeSet<String> {
 }
 
 impl Wreck {
-    /// Of the calls since `earlier`, only the last in each line of work may lack its step.
+    /// Of the calls since `earlier`, only those of the last step in each line of work may lack their step.
+    /// The baseline runs before the question, and its step comes after.
     pub fn of(project: &Project, earlier: Option<&Self>) -> Self {
         let calls = calls(project);
         let mut wreck = Self { steps: steps(project), calls: calls.len(), cut_a_call: false };
         let mut lanes = BTreeMap::new();
         for call in &calls[earlier.map_or(0, |earlier| earlier.calls)..] {
-            if let Some(previous) = lanes.insert((&call.run, &call.candidate), call) {
+            if let Some(previous) = lanes.insert((&call.run, &call.candidate), call)
+                && !(previous.key == call.key && call.key.starts_with("g2."))
+                && !(previous.files.is_some() && call.key.starts_with("question."))
+            {
                 assert!(wreck.has_finished(previous), "{previous:?} was lost, though {call:?} came after it");
             }
         }
