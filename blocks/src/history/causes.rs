@@ -8,7 +8,7 @@ use pipe_engine::Result;
 use pipe_engine::blobs::Hash;
 use pipe_engine::gate::Gate;
 use pipe_engine::record::{Record, Status, StoredRun};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::Serialize;
 
 use super::failures::{self, Failure, Origin};
@@ -47,7 +47,7 @@ pub struct Cause {
     pub example: String,
     /// The runs that met it, oldest first.
     pub runs: Vec<String>,
-    /// How many of those went on to mend it, and were verified.
+    /// How many of those were verified in the end, and not with the very work that a check had failed.
     pub mended: usize,
     /// The share of runs that met it, in the earlier and in the later half.
     pub earlier: f64,
@@ -111,13 +111,17 @@ fn ending(run: &StoredRun) -> Option<Failure> {
     }
 }
 
-/// A test's name stays whole, but for its parameters.
+/// A test's name stays whole, but for its parameters. Causes' ids are made of this, and dismissals are stored by id.
 fn shape(line: &str) -> String {
     static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(\S+::[^\s\[]*[^\s\[:])|\[.*?\]| \([^()]*\)|\B'[^']*'|"[^"]*"|`[^`]*`|\S*/\S+|-?\b0x[0-9a-f]+|-?\b\d+(\.\d+)?"#)
-            .expect("a valid pattern")
+        Regex::new(concat!(
+            r"(^\S+::[^\s\[]*[^\s\[:])(?:\[.*?\])?|() \((?:and \d+ more|failed before too)\)",
+            r#"|\B'[^']*'|"[^"]*"|`[^`]*`|\S*/\S+|-?\b0x[0-9a-f]+|-?\d+(?:\.\d+)?"#,
+        ))
+        .expect("a valid pattern")
     });
-    PARTICULARS.replace_all(&line.to_lowercase(), "$1").into_owned()
+    let kept = |found: &Captures<'_>| found.get(1).or(found.get(2)).map_or("_", |kept| kept.as_str()).to_owned();
+    PARTICULARS.replace_all(&line.to_lowercase(), kept).into_owned()
 }
 
 /// The shares of the earlier and the later half of `runs` that are among `places`, and what they suggest.

@@ -54,10 +54,9 @@ impl Failure {
         Self { origin, name: String::new(), cause: telling_line(&output), output, work: None }
     }
 
-    /// Whether the run's last work is other than the one that failed. The same work can pass by luck, or once the
-    /// machine is mended.
+    /// Work that a check has failed can pass later by luck, or once the machine is mended. That is no mend.
     pub fn is_mended_in(&self, run: &StoredRun) -> bool {
-        run.report.status == Status::Verified && self.work.is_some_and(|work| work != last_work(run))
+        run.report.status == Status::Verified && (self.origin != Origin::G2 || self.work != Some(last_work(run)))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::process::Shell;
 pub use scripts::Scripts;
 
 /// Set while a runner that starts should report.
-const VARIABLE: &str = "PIPE_TEST_RESULTS";
+const VARIABLE: &str = "_PIPE_TEST_RESULTS";
 const PYTHON_PROGRAMS: [&str; 11] =
     ["python", "python3", "pytest", "py.test", "coverage", "tox", "uv", "poetry", "pdm", "hatch", "pipenv"];
 
@@ -102,7 +102,10 @@ mod tests {
 
     #[test]
     fn only_an_assignment_of_the_python_path_is_extended() {
-        assert_eq!(with_python_path("cd a && X=1 PYTHONPATH=src t"), "cd a && X=1 PYTHONPATH=$PIPE_TEST_RESULTS:src t");
+        assert_eq!(
+            with_python_path("cd a && X=1 PYTHONPATH=src t"),
+            "cd a && X=1 PYTHONPATH=$_PIPE_TEST_RESULTS:src t"
+        );
         for line in ["grep PYTHONPATH=src Makefile", "PYTHONPATH= pytest"] {
             assert_eq!(with_python_path(line), line);
         }

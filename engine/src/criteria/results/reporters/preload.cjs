@@ -10,7 +10,7 @@ const path = require('path');
 const { openSync, readdirSync, realpathSync, unlinkSync, writeSync } = require('fs');
 const { stringify } = JSON;
 
-const VARIABLE = 'PIPE_TEST_RESULTS';
+const VARIABLE = '_PIPE_TEST_RESULTS';
 const script = process.argv[1] || '';
 const logPath = path.join(__dirname, `${Date.now()}000000-${process.pid}.jsonl`);
 let log;

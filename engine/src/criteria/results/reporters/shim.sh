@@ -1,6 +1,6 @@
 #!/bin/sh
 # Stands first on PATH under a program's name, so that `pipe` learns each test's result, and runs the real program.
-# Logs go beside its folder. A runner's children get no PIPE_TEST_RESULTS, so runners that tests start do not count.
+# Logs go beside its folder. A runner's children get no _PIPE_TEST_RESULTS, so runners that tests start do not count.
 program=${0##*/}
 bin=${0%/*}
 here=${bin%/*}
@@ -16,7 +16,7 @@ relay() {
     kind=$1
     shift
     log=${log:-$(mktemp "$here/$kind.XXXXXX")}
-    unset PIPE_TEST_RESULTS
+    unset _PIPE_TEST_RESULTS
     { "$real" "$@"; echo "$end$?"; } | while IFS= read -r line; do
         printf '%s\n' "$line" >&8
         case $quiet$line in
@@ -130,7 +130,7 @@ go_package() {
 quiet='' log=''
 [ "$program" != pipe-go-test ] || go_package "$@"
 [ -n "$real" ] || { echo "$program: not found" >&2; exit 127; }
-[ -n "${PIPE_TEST_RESULTS-}" ] || exec "$real" "$@"
+[ -n "${_PIPE_TEST_RESULTS-}" ] || exec "$real" "$@"
 find_command "$@"
 case $program:$command:$action in
 cargo:test:* | cargo:t:*) cargo_test "$@" ;;

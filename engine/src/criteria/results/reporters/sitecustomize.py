@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 HERE = os.path.dirname(__file__)
-VARIABLE = "PIPE_TEST_RESULTS"
+VARIABLE = "_PIPE_TEST_RESULTS"
 # The options with which pytest runs no test.
 PYTEST_LISTINGS = ("cacheshow", "collectonly", "help", "markers", "setuponly", "showfixtures", "version")
 
