@@ -141,7 +141,7 @@ fn overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<OwnedFd> 
     ];
     let mount = sys::new_mount(c"overlay", &options)?;
     // The kernel leaves these with no rights, which would keep their owner from removing the cache.
-    for inner in ["work", "work/incompat", "work/incompat/volatile"] {
+    for inner in ["work", "work/incompat", "work/incompat/volatile", "work/incompat/volatile/dirty"] {
         let _if_there = rustix::fs::chmod(work.join(inner), Mode::RWXU);
     }
     Ok(mount)
