@@ -65,11 +65,15 @@ impl Bench {
         Ok(self.install(&Patch::default())?.err().map(|failure| failure.output))
     }
 
-    /// For after each criterion: puts back the tracked files that it rewrote, and keeps what it built.
-    /// It fails where the workspace or the project has gone meanwhile, as the command's result then means nothing.
-    pub fn restore_tracked(&mut self) -> Result<(), Halt> {
+    /// For after each criterion: where another follows, puts back the tracked files that it rewrote, and keeps what it
+    /// built. It fails where the workspace or the project has gone meanwhile, as the command's result then means nothing.
+    pub fn end_criterion(&mut self, another_follows: bool) -> Result<(), Halt> {
         self.check()?;
-        Ok(self.workspace.iter().try_for_each(|workspace| workspace.restore_tracked(self.runner.record()))?)
+        Ok(self
+            .workspace
+            .iter()
+            .filter(|_| another_follows)
+            .try_for_each(|workspace| workspace.restore_tracked(self.runner.record()))?)
     }
 
     /// For right after the baseline: every later gate in this workspace starts from the build caches that it left.

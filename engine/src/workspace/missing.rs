@@ -37,6 +37,7 @@ const NO_MODULE: [&str; 7] = [
 ];
 /// How they say that they go on without it.
 const HARMLESS: [&str; 7] = ["warn", "info", "skip", "ignoring", "continuing", "using default", "falling back"];
+const UTILITIES: &str = "cat ls grep rm cp mv stat find head tail sed awk chmod";
 const MOST_MENTIONS: usize = 500;
 
 /// A word of a complaint that may be a path.
@@ -50,7 +51,10 @@ struct Mention {
 impl Mention {
     fn all(output: &str) -> Vec<Self> {
         let mut found = Vec::new();
-        for line in output.lines() {
+        // The engine's own remarks come last, in brackets.
+        let last =
+            output.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with('[') && !line.starts_with("make"));
+        for line in output.lines().filter(|line| !is_of_a_utility(line) || Some(*line) == last) {
             let lower = line.to_ascii_lowercase();
             let is_module = NO_MODULE.iter().any(|words| lower.contains(words));
             let opens_a_word = |(place, _): (usize, _)| place == 0 || lower[..place].ends_with([' ', '[', ':']);
@@ -90,6 +94,11 @@ impl Mention {
             names.any(|path| self.means(path))
         })
     }
+}
+
+/// A script goes on after such a complaint, so that is the cause of its failure only where nothing follows.
+fn is_of_a_utility(line: &str) -> bool {
+    line.split_once(": ").is_some_and(|(program, _)| UTILITIES.split(' ').any(|name| name == program))
 }
 
 fn ends_in(path: &str, end: &str) -> bool {

@@ -96,7 +96,10 @@ impl Scan<'_> {
                 patch.0.insert(RelPath::new(&file.path).doing("name a changed file")?, change);
             }
         }
-        let Some(from) = &self.workspace.from else { return Ok(Ok(patch)) };
+        // With no base, git is missing, refuses the folder or has no commit there.
+        let Some((from, _)) = self.workspace.from.as_ref().zip(self.workspace.recipe.base.as_ref()) else {
+            return Ok(Ok(patch));
+        };
         Ok(filters::check_out(from, self.start, &mut patch, blobs)?.map(|converted| {
             self.notes.extend(ignored::note("converted as git's line ends and filters would on a commit", &converted));
             patch

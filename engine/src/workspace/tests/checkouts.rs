@@ -163,6 +163,8 @@ fn a_file_that_a_command_missed_is_named_with_its_remedy_and_no_other_is() {
         ("ImportError: cannot import name '_fast' from 'pkg'", Some("`workspace.keep`")),
         ("Error: Cannot find module '../other/util'", Some("sparse-checkout add")),
         ("cat: vendor/l: No such file or directory", Some("git submodule update")),
+        ("cat: .env: No such file or directory\nthe sum is wrong", None),
+        ("cat: .env: No such file or directory\n[the command exited with code 1]", Some("has .env,")),
         ("[WARN] .env not found", None),
         ("no such file: .env, using defaults", None),
         ("reading .env and data/big.csv", None),
