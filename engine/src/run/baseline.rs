@@ -201,12 +201,12 @@ impl Scope<'_> {
         let shell =
             self.gate_shell(&Review { gate: Gate::G2, attempt: 0, question: "", text: "", patch: &nothing }, &nothing)?;
         self.say(Activity::Doing(&format!("baseline: G2 on the starting files{label}")));
-        for criterion in criteria {
+        for (number, criterion) in (1..).zip(criteria) {
             let mut measured = self.measure(criterion, &shell, self.timeout(criterion).0, Against::Nothing)?;
             if label.is_empty() {
                 self.require_ability_to_run(&measured)?;
             }
-            self.restore_tracked()?;
+            self.end_criterion(number < criteria.len())?;
             // The agent may be meant to mend that, so the run goes on.
             if matches!(criterion.test, Test::Run { junit: Some(_), .. }) && measured.results.is_none() {
                 self.warn(&format!(

@@ -90,17 +90,17 @@ impl Scope<'_> {
             return Ok(vec![Measured { has_run: false, ..Measured::new(check) }]);
         }
         let shell = self.gate_shell(review, files)?;
-        let run = |criterion: &&Criterion| {
+        let run = |(number, criterion): (usize, &&Criterion)| {
             self.say(Activity::Doing(&format!("{}: {}{label}", review.gate, self.strike(&criterion.name))));
             let measured = self.measure(criterion, &shell, self.time_for(self.timeout(criterion))?, against)?;
-            self.restore_tracked()?;
+            self.end_criterion(number < criteria.len())?;
             if !measured.check.passed {
                 // One that the run's own limit cut short says nothing about the artifact.
                 self.check_time()?;
             }
             Ok(measured)
         };
-        criteria.iter().map(run).collect()
+        (1..).zip(criteria).map(run).collect()
     }
 
     /// Lays the starting files and `files`, and the inputs that criteria are given.

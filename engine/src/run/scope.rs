@@ -215,9 +215,9 @@ impl<'a> Scope<'a> {
         lock(&self.bench).try_setup()
     }
 
-    /// Undoes what a criterion did to tracked files.
-    pub(super) fn restore_tracked(&self) -> Result<(), Halt> {
-        self.clock.waiting(|| lock(&self.bench).restore_tracked())
+    /// Undoes what a criterion did to tracked files, where another follows.
+    pub(super) fn end_criterion(&self, another_follows: bool) -> Result<(), Halt> {
+        self.clock.waiting(|| lock(&self.bench).end_criterion(another_follows))
     }
 
     pub(super) fn keep_caches(&self) -> Result<(), Halt> {
