@@ -12,11 +12,6 @@ use crate::rig::{FIXED, Project, id};
 /// Names the folder to make, for a new format.
 const KEEP: &str = "KEEP_FIXTURE_AS";
 const READINGS: &str = "readings.jsonl";
-/// Figures that a release worked out wrongly from what it had stored: the format, the command, where, and the right value.
-const CORRECTED: [(u32, &str, &str, i64); 1] = [
-    // A person rejected a patch and then approved the same one, which mended nothing.
-    (1, "failures", "/lines/1/mended", 0),
-];
 
 fn database(project: &Project) -> rusqlite::Connection {
     rusqlite::Connection::open(project.dir.join(".pipe/record.db")).unwrap()
@@ -107,11 +102,8 @@ fn all_that_was_stored_reads_as_it_did() {
     for format in formats() {
         let project = open(format);
         for line in std::fs::read_to_string(fixture(format).join(READINGS)).unwrap().lines() {
-            let mut reading: Value = serde_json::from_str(line).unwrap();
+            let reading: Value = serde_json::from_str(line).unwrap();
             let call: Vec<String> = serde_json::from_value(reading["call"].clone()).unwrap();
-            for (.., place, right) in CORRECTED.iter().filter(|it| it.0 == format && it.1 == call[0]) {
-                *reading.pointer_mut(place).unwrap() = json!(right);
-            }
             assert_eq!(first_difference("", &reading["lines"], &read(&project, &call)), None, "{call:?}");
         }
         for run in column(&project, "SELECT id FROM runs") {
