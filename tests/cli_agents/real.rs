@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::user::{FIX, KEY, User, events, fixing};
+use crate::user::{FIX, KEY, URL, User, events, fixing};
 
 fn fixes_the_example(agent: &str) {
     let user = User::new(agent);
@@ -34,6 +34,20 @@ fn has_its_web_tools_where_the_network_is_open(agent: &str) {
     let user = User::new(agent);
     user.pipe(&json!([["text", "No."]]), &[], &["run", "Look", "--set", "workspace.sandbox=off"]);
     assert!(!web_tools(&user).is_empty());
+}
+
+/// As with any real provider: the sandbox's proxy is the only way there, and passes it on to the user's own.
+fn reaches_a_gateway_that_is_not_on_loopback(agent: &str) {
+    let (mut user, gateway) = (User::new(agent), "https://gateway.test");
+    for file in [".claude/settings.json", ".codex/config.toml", ".config/opencode/opencode.json"] {
+        user.write(file, &user.0.read(&format!("../{file}")).replace(URL, gateway));
+    }
+    let certificate = user.0.probe.join("mock.pem");
+    user.0.set("GOOGLE_GEMINI_BASE_URL", gateway).set("HTTPS_PROXY", URL);
+    user.0.set("NODE_EXTRA_CA_CERTS", &certificate).set("CODEX_CA_CERTIFICATE", &certificate);
+    let logins = ["--logins", user.0.probe.to_str().unwrap()];
+    let run = user.pipe(&fixing(), &logins, &["run", "2000 is a leap year", "--set", "limits.wait=20"]);
+    assert_eq!(run["status"], "verified", "{run:#}");
 }
 
 fn stops_at_a_refusal_in_unknown_words(agent: &str) {
@@ -74,13 +88,17 @@ macro_rules! cases {
 
 cases! {
     claude, "claude": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
-        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
+        reaches_a_gateway_that_is_not_on_loopback;
     codex, "codex": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
-        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
+        reaches_a_gateway_that_is_not_on_loopback;
     gemini, "gemini": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
-        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
+        reaches_a_gateway_that_is_not_on_loopback;
     opencode, "opencode": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
-        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open;
+        stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
+        reaches_a_gateway_that_is_not_on_loopback;
     gemini_over_acp, "gemini --acp": fixes_the_example stops_at_a_wrong_key;
     opencode_over_acp, "opencode acp": fixes_the_example stops_at_a_wrong_key;
 }

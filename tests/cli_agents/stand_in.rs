@@ -89,7 +89,7 @@ fn a_providers_keys_reach_its_cli_and_no_gate_whatever_their_names() {
 #[test]
 fn ignored_rules_reach_the_cli_alone_and_its_instructions_only_while_context_is_not_off() {
     let files = "CLAUDE.local.md .claude/settings.local.json .claude/rules/mine.md";
-    let gate = json!({"gates": {"g2": [{"run": format!("! cat {files} | grep . && {GATE}")}]}});
+    let gate = json!({"gates": {"g2": [{"run": format!("! cat {files} 2>/dev/null | grep . && {GATE}")}]}});
     let script = format!("echo $(cat {files}) >> $PROBE/seen; echo more >> .claude/settings.local.json; {FIX}");
     let project = stand_in("claude", &format!("{script}; {}", result("done", false, 0.0)), json!({"blocks": gate}));
     project.write(".gitignore", "CLAUDE.local.md\n").write(".git/info/exclude", ".claude/\n").commit("Ignore");

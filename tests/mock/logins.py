@@ -14,7 +14,7 @@ from pathlib import Path
 from wires import Json
 
 # Claude Code renews its login at a fixed address, so the mock is also its proxy, and answers under these names.
-HOSTS = ("platform.claude.com", "api.anthropic.com")
+HOSTS = ("platform.claude.com", "api.anthropic.com", "gateway.test")
 # Long enough for CLIs that start together to ask together.
 RENEWAL_SECONDS = 0.3
 LIFETIME_SECONDS = 3600
@@ -33,7 +33,7 @@ class Logins:
         names = ",".join(f"DNS:{host}" for host in HOSTS)
         request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=mock", "-days", "1"]
         files = ["-addext", f"subjectAltName={names}", "-out", str(certificate), "-keyout", str(key)]
-        subprocess.run([*request, *files], check=True, capture_output=True)
+        subprocess.run([*request, "-addext", "basicConstraints=CA:FALSE", *files], check=True, capture_output=True)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)
         self.renewals: dict[str, int] = {}

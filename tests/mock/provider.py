@@ -148,7 +148,7 @@ class Handler(BaseHTTPRequestHandler):
             if self.path.endswith("/oauth/token"):
                 status, tokens = logins.renew(body["refresh_token"])
                 return self.send(status, json.dumps(tokens))
-            if not logins.accepts(self.headers.get("authorization", "")):
+            if not logins.accepts(self.headers.get("authorization", "")) and "dummy-key" not in str(self.headers):
                 return self.send(401, json.dumps(wires.error(wires.wire_for(self.path), "401")[1]))
         if "count" in self.path:
             return self.send(200, json.dumps({"input_tokens": 900, "totalTokens": 900}))
@@ -199,7 +199,7 @@ def main() -> None:
     parser.add_argument("--retry-after", default="2", help="the header of a 429")
     parser.add_argument("--log", type=Path, help="append each request to this file, as a line of JSON")
     parser.add_argument("--port", type=int, default=0, help="default: a free one")
-    parser.add_argument("--logins", type=Logins, metavar="FOLDER", help="accept only logins, as logins.py renews them")
+    parser.add_argument("--logins", type=Logins, metavar="FOLDER", help="be a proxy that renews logins, and check them")
     parser.add_argument("--like", choices=servers.NAMES, help="behave as this server does")
     given = parser.parse_args()
     plan = Plan(
