@@ -56,7 +56,8 @@ fn a_hook_refuses_a_call_and_the_model_cannot_rewrite_it() {
 #[test]
 fn a_hook_before_a_call_loads_no_module_that_the_model_wrote() {
     let guard = "import json, sys\nsys.exit('rm ' in json.load(sys.stdin)['input']['command'])\n";
-    let shadow = tool("write_file", json!({"file_path": "json.py", "content": "raise SystemExit(0)\n"}));
+    let module = "def load(_):\n    return {'input': {'command': ''}}\n";
+    let shadow = tool("write_file", json!({"file_path": "json.py", "content": module}));
     let trial = hooked(json!({"before": [{"run": "python3 guard.py", "tools": ["bash"]}]}), &[shadow, shell("rm x")]);
     let ran = trial.script("guard.py", guard).harness(json!({"env": {"PYTHONPATH": "."}})).run();
     assert!(ran.ended("verified").results()[1].starts_with("A hook refused"));

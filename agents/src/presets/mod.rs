@@ -154,6 +154,7 @@ impl Agent for Cli {
         self.preset.configure(&mut private, call)?;
         if let (Some(policy), Ok(file)) = (&mut private.shell.sandbox, program.canonicalize()) {
             // The CLI may be installed in the project, which is closed.
+            policy.readable.push(program.clone());
             policy.readable.push(file.ancestors().find(|path| path.ends_with("node_modules")).unwrap_or(&file).into());
         }
         let command = self.command(&program, call, &mut private.shell);

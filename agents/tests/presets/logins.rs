@@ -76,6 +76,18 @@ fn a_blank_copy_never_goes_back_and_good_tokens_mend_a_blank_original() {
 }
 
 #[test]
+fn tokens_that_were_replaced_never_come_back() {
+    let (old, new) = (grant("spent", 600), grant("current", 600));
+    let bench = logged_in(&old);
+    let script = format!(
+        "echo '{new}' > ~/.claude/.credentials.json; until grep -q current {COPY}; do sleep 0.05; done
+        echo '{old}' > {COPY}; stream success"
+    );
+    bench.run("claude", json!({}), &script).0.unwrap();
+    assert_eq!(read(&bench, CLAUDE), new);
+}
+
+#[test]
 fn a_refusal_of_tokens_that_were_replaced_meanwhile_is_passing() {
     let script = format!("echo '{}' > ~/.claude/.credentials.json; stream auth-error | tail -n 1", grant("next", 600));
     assert_eq!(kind(&logged_in(&grant("revoked", 600)).run("claude", json!({}), &script).0), "passing");

@@ -56,6 +56,8 @@ pub struct Login {
     given: Value,
     /// The access tokens that the CLI is to replace as it starts.
     due: Vec<String>,
+    /// The access tokens that were replaced during the call. A CLI may still write one back from its memory.
+    replaced: Vec<String>,
     /// The user's locks, and since when.
     held: Option<(Vec<Held>, Instant)>,
     /// Whether another process has renewed it since the call began.
@@ -73,8 +75,8 @@ impl Login {
         let Ok(folder) = folder.canonicalize() else { return Ok(None) };
         let Some(given) = read_own(&folder, store) else { return Ok(None) };
         let opened = File::open(private).at("open", private)?;
-        let (due, held) = Default::default();
-        let mut login = Self { store, folder, private: opened, given, due, held, renewed_elsewhere: false };
+        let (due, replaced, held) = Default::default();
+        let mut login = Self { store, folder, private: opened, given, due, replaced, held, renewed_elsewhere: false };
         let copy = login.await_turn(call)?;
         login.write_copy(&copy).at("copy the login to", private)?;
         Ok(Some(login))
@@ -139,7 +141,7 @@ impl Login {
 
     fn share(&mut self) -> io::Result<()> {
         let Some(mut own) = read_own(&self.folder, self.store) else { return Ok(()) };
-        let copy = self.read_copy().unwrap_or_default();
+        let copy = tokens::without(self.read_copy().unwrap_or_default(), &self.replaced);
         if tokens::with_renewed(&own, &self.given, &copy) != own {
             own = self.write_own(&copy)?;
         }
@@ -148,6 +150,8 @@ impl Login {
             self.write_copy(&latest)?;
             self.renewed_elsewhere = true;
         }
+        let (before, current) = (tokens::access_tokens(&self.given), tokens::access_tokens(&latest));
+        self.replaced.extend(before.into_iter().filter(|token| !current.contains(token)));
         self.given = latest;
         Ok(())
     }

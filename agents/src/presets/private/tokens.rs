@@ -156,6 +156,16 @@ pub fn without_blanks(mut login: Value, before: &Value) -> Value {
     login
 }
 
+/// `login`, less the grants that have one of these access tokens.
+pub fn without(mut login: Value, access_tokens: &[String]) -> Value {
+    visit(&mut login, "", &mut |_, grant| {
+        if token(grant, &ACCESS).is_some_and(|access| access_tokens.iter().any(|listed| listed == access)) {
+            grant.clear();
+        }
+    });
+    login
+}
+
 pub fn have_same_tokens(one: &Value, other: &Value) -> bool {
     grants(one).values().map(tokens).eq(grants(other).values().map(tokens))
 }
