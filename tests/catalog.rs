@@ -186,8 +186,9 @@ fn a_seeded_sample_of_the_512_compositions_runs_with_off_meaning_off() {
 #[test]
 fn the_engine_names_no_block() {
     let is_code = |path: &&PathBuf| !path.iter().rev().take(2).any(|part| part == "tests" || part == "tests.rs");
-    // These run inside test runners, whose own words they use.
-    let is_code = |path: &&PathBuf| is_code(path) && !path.iter().any(|part| part == "reporters");
+    // Reporters use the words of test runners, and the sandbox closes a shell's history.
+    let is_code =
+        |path: &&PathBuf| is_code(path) && !path.iter().any(|part| part == "reporters" || part == "credentials.rs");
     let files = files_in("engine/src");
     assert!(files.iter().filter(is_code).count() > 50);
     for path in files.iter().filter(is_code) {
