@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, OnceLock};
 
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
 use pipe_engine::run::Runner;
-use pipe_engine::{Context, Error, Halt, Result};
+use pipe_host::cancel::Cancel;
+use pipe_host::{Context, Error, Halt, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};

@@ -1,7 +1,7 @@
 //! Exit codes.
 
 use pipe_engine::record::{Report, Status};
-use pipe_engine::{Error, Halt};
+use pipe_host::{Error, Halt};
 
 /// How a command ended: with an exit code, or with something to complain of.
 pub type Ended = Result<u8, Halt>;

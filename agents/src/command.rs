@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Usage, User};
-use pipe_engine::harness::{Fault, settings};
-use pipe_engine::process::{Command, Exit};
-use pipe_engine::text;
+use pipe_engine::harness::{ConfigError, settings};
+use pipe_host::process::{Command, Exit};
+use pipe_host::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -27,10 +27,10 @@ struct CommandAgent {
     run: String,
 }
 
-fn build(settings: &Value, _: &Path) -> Result<Arc<dyn Agent>, Fault> {
+fn build(settings: &Value, _: &Path) -> Result<Arc<dyn Agent>, ConfigError> {
     let agent: CommandAgent = settings::read(settings)?;
     if agent.run.trim().is_empty() {
-        return Err(Fault::at("run", "the command is empty"));
+        return Err(ConfigError::at("run", "the command is empty"));
     }
     Ok(Arc::new(agent))
 }

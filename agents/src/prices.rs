@@ -1,6 +1,6 @@
 //! The cost of tokens, for agents whose provider does not tell it.
 
-use pipe_engine::harness::Fault;
+use pipe_engine::harness::ConfigError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -48,9 +48,9 @@ impl Prices {
     }
 
     /// For the value of an agent's key `prices`.
-    pub fn check(&self) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), ConfigError> {
         if self.all().iter().any(|price| *price < 0.0) {
-            return Err(Fault::at("prices", "a price cannot be negative"));
+            return Err(ConfigError::at("prices", "a price cannot be negative"));
         }
         Ok(())
     }

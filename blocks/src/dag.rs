@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use petgraph::algo::{astar, has_path_connecting};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::Dfs;
-use pipe_engine::harness::{Fault, settings};
+use pipe_engine::harness::{ConfigError, settings};
 
 /// An edge leads from a name to one that it depends on.
 pub struct Dag {
@@ -19,13 +19,14 @@ impl Dag {
         items: impl Iterator<Item = (&'a str, &'a [String])> + Clone,
         noun: &str,
         key: &str,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, ConfigError> {
         let mut graph = DiGraph::new();
         let nodes = items.clone().map(|(name, _)| (name.to_owned(), graph.add_node(name.to_owned()))).collect();
         let mut dag = Self { graph, nodes };
         for ((name, needs), from) in items.zip(dag.graph.node_indices()) {
             for (index, need) in needs.iter().enumerate() {
-                dag.join(from, need, noun).map_err(|cause| Fault::at("", cause).under(index).under(key).under(name))?;
+                dag.join(from, need, noun)
+                    .map_err(|cause| ConfigError::at("", cause).under(index).under(key).under(name))?;
             }
         }
         Ok(dag)
@@ -68,15 +69,15 @@ mod tests {
 
     use super::*;
 
-    fn dag(items: &BTreeMap<String, Vec<String>>) -> Result<Dag, Fault> {
+    fn dag(items: &BTreeMap<String, Vec<String>>) -> Result<Dag, ConfigError> {
         Dag::new(items.iter().map(|(name, needs)| (name.as_str(), &needs[..])), "pipe", "needs")
     }
 
     #[test]
     fn a_cycle_is_named_in_full() {
         let items = [("a", "b"), ("b", "c"), ("c", "a")].map(|(name, need)| (name.to_owned(), vec![need.to_owned()]));
-        let fault = dag(&items.into()).err().unwrap();
-        assert_eq!(fault.to_string(), "c.needs.0: the pipes depend on each other in a cycle: c -> a -> b -> c");
+        let error = dag(&items.into()).err().unwrap();
+        assert_eq!(error.to_string(), "c.needs.0: the pipes depend on each other in a cycle: c -> a -> b -> c");
     }
 
     proptest! {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pipe_engine::block::{Block, BlockKind, Role};
 use pipe_engine::criteria::{Criterion, CriterionSpec};
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,9 +38,9 @@ struct Gates {
     g3: Vec<Criterion>,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let GatesSettings { g1, g2, g3 } = settings::read(settings)?;
-    let list = |specs: &[CriterionSpec], key| Criterion::list(specs, key, site);
+    let list = |specs: &[CriterionSpec], key| Criterion::list(specs, key, context);
     Ok(Arc::new(Gates { g1: list(&g1, "g1")?, g2: list(&g2, "g2")?, g3: list(&g3, "g3")? }))
 }
 

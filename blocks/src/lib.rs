@@ -15,8 +15,8 @@ mod testing;
 pub mod wiki;
 
 use pipe_engine::block::{BlockKind, Offer};
-use pipe_engine::harness::Fault;
-use pipe_engine::workspace::Globs;
+use pipe_engine::harness::ConfigError;
+use pipe_host::files::Globs;
 
 pub use context::{INSTRUCTION_FILES, SKILL_FOLDERS};
 
@@ -42,11 +42,15 @@ fn switch(key: &str, now: bool) -> Offer {
 }
 
 /// The patterns under `key`.
-fn globs(patterns: &[String], key: &str) -> Result<Globs, Fault> {
-    Globs::new(patterns).map_err(|cause| Fault::at(key, cause))
+fn globs(patterns: &[String], key: &str) -> Result<Globs, ConfigError> {
+    Globs::new(patterns).map_err(|cause| ConfigError::at(key, cause))
 }
 
 /// Refuses a blank command under `key`.
-fn not_blank(line: &str, key: &str) -> Result<(), Fault> {
-    if line.trim().is_empty() { Err(Fault::at(key, format!("`{key}` is empty; expected a command"))) } else { Ok(()) }
+fn not_blank(line: &str, key: &str) -> Result<(), ConfigError> {
+    if line.trim().is_empty() {
+        Err(ConfigError::at(key, format!("`{key}` is empty; expected a command")))
+    } else {
+        Ok(())
+    }
 }

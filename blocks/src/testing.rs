@@ -1,7 +1,6 @@
 //! What the unit tests of several blocks share.
 
-use pipe_engine::blobs::Blobs;
-use pipe_engine::workspace::{Entry, Mode, RelPath, Tree};
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
 
 /// `tree` with these files written.
 pub fn edited(tree: &Tree, files: &[(&str, &str)], blobs: &dyn Blobs) -> Tree {

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 
 use console::style;
 use pipe_engine::record::Status;
-use pipe_engine::text;
-use pipe_engine::workspace::{self, Applied};
+use pipe_host::files::Applied;
+use pipe_host::text;
 use serde_json::json;
 
 use crate::app::App;
@@ -33,7 +33,7 @@ impl Diff {
         let run = record.run(&self.run)?;
         let (diff, patch) = match record.pending(&run)? {
             Some(pending) => (pending.hold.diff(&*record)?, pending.hold.patch),
-            None => (workspace::diff(&run.artifact, &*record)?, run.artifact),
+            None => (pipe_host::files::diff(&run.artifact, &*record)?, run.artifact),
         };
         if app.json {
             app.emit(

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use console::style;
+use pipe_engine::gate;
 use pipe_engine::harness::{self, Harness, Overrides};
-use pipe_engine::process::{Shell, sandbox};
-use pipe_engine::run::Order;
+use pipe_engine::run::{self, RunRequest};
 use pipe_engine::tasks::Task;
-use pipe_engine::{Context, Result, gate, run, secrets, text};
+use pipe_host::process::Shell;
+use pipe_host::{Context, Result, sandbox, secrets, text};
 use serde_json::json;
 
 use crate::app::App;
@@ -60,7 +61,7 @@ impl Check {
             return try_baseline(app, harness, &problems);
         }
         let (blocks, mut effective) = (harness.blocks_on(), harness.effective());
-        harness.secrets().strike_json(&mut effective);
+        harness.secrets().redact_json(&mut effective);
         let yaml = serde_yaml::to_string(&effective).doing("write the harness as YAML")?;
         let warnings: Vec<&String> = harness.warnings.iter().chain(&problems).collect();
         let logins: Vec<String> = harness.logins().into_iter().map(|login| login.name).collect();
@@ -83,8 +84,8 @@ impl Check {
 /// Exits 0 where the gates can run, whether or not they pass.
 fn try_baseline(app: &App, harness: Arc<Harness>, problems: &BTreeSet<String>) -> Ended {
     let (runner, task) = (app.runner()?, Task::from_signal("pipe check --run"));
-    runner.vet(&harness, [])?;
-    let checks = runner.try_baseline(Order::new(harness, task))?;
+    runner.validate(&harness, [])?;
+    let checks = runner.try_baseline(RunRequest::new(harness, task))?;
     let result = |check: &gate::Check| json!({"name": check.name, "passed": check.passed, "output": check.output});
     app.result("baseline", &json!({"gates": Vec::from_iter(checks.iter().map(result)), "warnings": problems}), || {
         let line = |check: &gate::Check| match check.passed {

@@ -3,7 +3,8 @@
 use pipe_engine::gate::Decision;
 use pipe_engine::record::{Record, Report};
 use pipe_engine::run::{Pending, Runner};
-use pipe_engine::{Error, Halt, text, understanding};
+use pipe_engine::understanding;
+use pipe_host::{Error, Halt, text};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -54,8 +55,8 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
     let run = record.run(&subject.run)?;
     let Report { id, status, .. } = &run.report;
     if expected.is_none() && record.waiting_explanation(id)?.is_some() {
-        let secrets = app.runner()?.load_harness(run.terms.harness)?.secrets();
-        let decision = Decision::by_this_user(objection.as_deref().map(|reason| secrets.strike(reason).into_owned()));
+        let secrets = app.runner()?.load_harness(run.inputs.harness)?.secrets();
+        let decision = Decision::by_this_user(objection.as_deref().map(|reason| secrets.redact(reason).into_owned()));
         if let Some(explanation) = understanding::decide(&record, &run, decision)? {
             return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
         }

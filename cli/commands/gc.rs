@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use pipe_engine::harness::lock::Lock;
 use pipe_engine::record::{Trim, Trimmed};
 use pipe_engine::time::{Moment, Span};
-use pipe_engine::{Result, text, workspace};
+use pipe_host::{Result, text, workspace};
 use serde_json::json;
 
 use crate::app::App;

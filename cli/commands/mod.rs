@@ -10,11 +10,11 @@ mod phoenix;
 mod resume;
 mod run;
 mod runs;
+mod scheduler;
 mod show;
 mod start;
 mod study;
 mod trace;
-mod upkeep;
 mod view;
 mod worker;
 
@@ -56,7 +56,7 @@ pub enum Command {
     #[command(flatten)]
     Phoenix(phoenix::Command),
     #[command(flatten)]
-    Upkeep(upkeep::Command),
+    Upkeep(scheduler::Command),
     #[command(flatten)]
     View(view::Command),
     #[command(flatten)]

@@ -2,7 +2,7 @@
 
 use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
 use pipe_engine::run::batch::{self, Batch};
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use serde_json::json;
 
 use super::{decide, run, study};
@@ -82,7 +82,7 @@ impl Resume {
 
 /// Sees to an `apply`, `promote` or `rollback` that was cut off, none of which is a run or a job. Tells if there was one.
 fn mend(app: &App, record: &Record) -> Result<bool> {
-    let undone = pipe_engine::workspace::recover_apply(&record.apply_journal())?;
+    let undone = pipe_host::files::recover_apply(&record.apply_journal())?;
     let undone = undone.then(|| "an apply was cut off: it is undone, and can be made again".to_owned());
     let recorded = pipe_evolve::promotion::recover(record)?.map(|change| {
         let what = if change.promoted { "promotion" } else { "rollback" };
@@ -105,7 +105,7 @@ fn resume(app: &App, target: Target) -> Ended {
             decide::conclude(app, &runner, runner.resume(*run)?.report)
         }
         Target::Job(job) => match job.kind.as_str() {
-            pipe_evolve::upkeep::retest::KIND => super::upkeep::resume_retest(app, &job),
+            pipe_evolve::scheduler::retest::KIND => super::scheduler::resume_retest(app, &job),
             batch::KIND => run::run_batch(app, &Batch::resume(&app.runner()?, &job)?),
             pipe_evolve::study::KIND => study::evolve::resume(app, &job),
             pipe_evolve::ablation::KIND => study::ablate::resume(app, &job),

@@ -7,9 +7,9 @@ use console::style;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{JobState, Report, Status};
 use pipe_engine::run::batch::{Batch, Options};
-use pipe_engine::run::{Order, seed_for};
+use pipe_engine::run::{RunRequest, seed_for};
 use pipe_engine::tasks::{self, Task};
-use pipe_engine::{Halt, Result, process, text};
+use pipe_host::{Halt, Result, process, text};
 use serde_json::json;
 
 use super::check::Changes;
@@ -77,9 +77,9 @@ impl Run {
             }
             return run_batch(app, &Batch::start(&runner, harness, tasks, options)?);
         }
-        runner.vet(&harness, &tasks)?;
-        let order = Order::new(harness, tasks.into_iter().next().unwrap_or_default());
-        let outcome = runner.run(Order { seed: seed_for(options.seed, "0"), apply: self.apply, ..order })?;
+        runner.validate(&harness, &tasks)?;
+        let order = RunRequest::new(harness, tasks.into_iter().next().unwrap_or_default());
+        let outcome = runner.run(RunRequest { seed: seed_for(options.seed, "0"), apply: self.apply, ..order })?;
         decide::conclude(app, &runner, outcome.report)
     }
 
@@ -94,10 +94,12 @@ impl Run {
 
 fn preview(app: &App, harness: &Arc<Harness>, tasks: Vec<Task>, closed: &[PathBuf]) -> Ended {
     let runner = app.runner()?;
-    runner.vet(harness, &tasks)?;
+    runner.validate(harness, &tasks)?;
     for task in tasks {
         let id = task.id.clone();
-        for (stage, prompt) in runner.preview(Order { closed: closed.to_vec(), ..Order::new(harness.clone(), task) })? {
+        for (stage, prompt) in
+            runner.preview(RunRequest { closed: closed.to_vec(), ..RunRequest::new(harness.clone(), task) })?
+        {
             let tokens = text::tokens(&prompt);
             app.result("prompt", &json!({"task": id, "stage": stage, "prompt": prompt, "tokens": tokens}), || {
                 let of_task =

@@ -1,7 +1,7 @@
 //! `pipe runs`.
 
 use pipe_engine::record::{Kind, StoredRun};
-use pipe_engine::text;
+use pipe_host::text;
 
 use crate::app::App;
 use crate::exit::{self, Ended};

@@ -2,13 +2,13 @@
 
 use console::style;
 use pipe_engine::agent::Event;
-use pipe_engine::blobs::Blobs;
 use pipe_engine::gate::{Check, Decision, Gate};
 use pipe_engine::record::{Kind, Record, Report, StepKind, StoredRun};
 use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult, Hold};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
-use pipe_engine::{Result, text};
+use pipe_host::files::Blobs;
+use pipe_host::{Result, text};
 use serde_json::{Value, json};
 
 use crate::app::App;
@@ -48,7 +48,7 @@ impl Detail {
         let answered = |attempt| steps.iter().any(|step| step.attempt == Some(attempt));
         let baseline = steps.iter().find(|step| step.kind == StepKind::Baseline);
         Ok(Self {
-            signal: record.sealed::<Task>(run.terms.task)?.signal,
+            signal: record.sealed::<Task>(run.inputs.task)?.signal,
             baseline: baseline.map(|step| record.get_json(step.body()?)).transpose()?,
             other_gates: steps::gates(&steps)?
                 .into_iter()

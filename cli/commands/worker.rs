@@ -1,8 +1,8 @@
 //! `pipe worker`: doing the runs that other machines send.
 
-use pipe_engine::harness::{Fault, Harness, Overrides};
-use pipe_engine::text::{self, count};
-use pipe_engine::{Error, Result};
+use pipe_engine::harness::{ConfigError, Harness, Overrides};
+use pipe_host::text::{self, count};
+use pipe_host::{Error, Result};
 use pipe_remote::{DEFAULT_QUEUE, Event, Place, Settings};
 use serde_json::json;
 
@@ -87,6 +87,8 @@ impl Worker {
             queue: either(&self.queue, |it| Some(&it.queue)).unwrap_or_else(|| DEFAULT_QUEUE.to_owned()),
             store: either(&self.store, |it| Some(&it.store)).ok_or_else(missing)?,
         };
-        settings.place().map_err(|Fault { path, message }| Error::input(format!("--{}: {message}", path.concat())))
+        settings
+            .place()
+            .map_err(|ConfigError { path, message }| Error::input(format!("--{}: {message}", path.concat())))
     }
 }

@@ -1,12 +1,13 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
-use pipe_engine::Halt;
-use pipe_engine::block::{self as engine, BlockKind, Briefing, Lesson, Role, Section};
+use pipe_engine::block as engine;
+use pipe_engine::block::{BlockKind, Briefing, FinishedRun, Role, Section};
 use pipe_engine::gate::{Check, Gate, Review};
 use pipe_engine::harness::settings;
 use pipe_engine::record::Status;
-use pipe_engine::run::Scope;
+use pipe_engine::run::RunContext;
+use pipe_host::Halt;
 use serde::Deserialize;
 
 use super::run::{self, Run};
@@ -103,21 +104,21 @@ impl Adapter {
         let result =
             panic::catch_unwind(AssertUnwindSafe(|| call(&*self.block))).unwrap_or_else(|_| Err("it panicked".into()));
         result.map_err(|cause| {
-            pipe_engine::Error::input(format!("the block `{}` failed at {seam}: {cause}", self.name)).into()
+            pipe_host::Error::input(format!("the block `{}` failed at {seam}: {cause}", self.name)).into()
         })
     }
 }
 
 impl engine::Block for Adapter {
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let Briefing { stage, attempt, question, feedback, .. } = *briefing;
-        let brief = Brief { stage, attempt, signal: &scope.task().signal, question, feedback };
+        let brief = Brief { stage, attempt, signal: &context.task().signal, question, feedback };
         Ok(Vec::from_iter(self.call("brief", |block| block.brief(&brief))?.map(|text| Section::new(self.name, text))))
     }
 
-    fn check(&self, scope: &Scope<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+    fn check(&self, context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         let Review { gate: Gate::G2, attempt, question, text, patch, .. } = *review else { return Ok(Vec::new()) };
-        let (changed, diff) = (patch.paths(), run::diff(patch, scope.record())?);
+        let (changed, diff) = (patch.paths(), run::diff(patch, context.record())?);
         let artifact = Artifact { attempt, question, output: text, changed: &changed, diff: &diff };
         Ok(match self.call("check", |block| block.check(&artifact))? {
             Verdict::Pass => Vec::new(),
@@ -129,11 +130,11 @@ impl engine::Block for Adapter {
         true
     }
 
-    fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
-        if lesson.report.status == Status::Skipped {
+    fn learn(&self, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<(), Halt> {
+        if finished.report.status == Status::Skipped {
             return Ok(());
         }
-        let run = Run::new(lesson.report.clone(), lesson.patch, scope.record())?;
-        self.call("learn", |block| block.learn(&scope.task().signal, &run))
+        let run = Run::new(finished.report.clone(), finished.patch, context.record())?;
+        self.call("learn", |block| block.learn(&context.task().signal, &run))
     }
 }

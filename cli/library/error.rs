@@ -13,9 +13,9 @@ pub enum Error {
 }
 
 /// Not a `From`, which would put the engine's type into the API.
-pub fn outward(error: pipe_engine::Error) -> Error {
+pub fn outward(error: pipe_host::Error) -> Error {
     match error {
-        pipe_engine::Error::Input(message) => Error::Input(message),
+        pipe_host::Error::Input(message) => Error::Input(message),
         other => Error::Machine(other.to_string()),
     }
 }

@@ -3,15 +3,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use pipe_engine::block::BlockKind;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::gate::Decision;
-use pipe_engine::harness::{self as engine, Overrides};
-use pipe_engine::lock;
+use pipe_engine::harness as engine;
+use pipe_engine::harness::Overrides;
 use pipe_engine::progress::{Activity, Progress};
 use pipe_engine::record::{Record, Report, Status};
-use pipe_engine::run::{Order, Outcome, Runner};
+use pipe_engine::run::{Outcome, RunRequest, Runner};
 use pipe_engine::tasks::{self, Task};
-use pipe_engine::workspace::Applied;
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Applied;
+use pipe_host::lock;
 
 use super::block::{self, Block};
 use super::error::{Error, outward};
@@ -78,7 +79,7 @@ impl Builder {
         Ok(Harness { warnings: Arc::new(Warnings(Mutex::new(loaded.warnings.clone()))), loaded: Arc::new(loaded) })
     }
 
-    fn build(self) -> pipe_engine::Result<engine::Harness> {
+    fn build(self) -> pipe_host::Result<engine::Harness> {
         let (mut registry, added) =
             (crate::registry::standard(), Vec::from_iter(self.blocks.iter().map(|kind| kind.name)));
         for kind in self.blocks {
@@ -88,7 +89,7 @@ impl Builder {
                 || !kind.name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter))
             {
                 let rule = "a block needs a name of letters, digits, `-` and `_` that no other has";
-                return Err(pipe_engine::Error::input(format!("cannot add the block `{}`: {rule}", kind.name)));
+                return Err(pipe_host::Error::input(format!("cannot add the block `{}`: {rule}", kind.name)));
             }
             registry.blocks.push(kind);
         }
@@ -126,8 +127,8 @@ impl Harness {
         tasks::check_signal(signal).map_err(outward)?;
         self.report(|runner| {
             let task = Task::from_signal(signal);
-            runner.vet(&self.loaded, [&task])?;
-            runner.run(Order::new(self.loaded.clone(), task))
+            runner.validate(&self.loaded, [&task])?;
+            runner.run(RunRequest::new(self.loaded.clone(), task))
         })
     }
 
@@ -162,12 +163,12 @@ impl Harness {
         self.report(|runner| {
             let run = runner.record().run(id)?;
             let idle =
-                || pipe_engine::Error::input(format!("run {id} is {}, and waits for no decision", run.report.status));
+                || pipe_host::Error::input(format!("run {id} is {}, and waits for no decision", run.report.status));
             runner.decide(&run, &runner.record().pending(&run)?.ok_or_else(idle)?, &Decision::by_this_user(objection))
         })
     }
 
-    fn report(&self, work: impl FnOnce(&Runner) -> pipe_engine::Result<Outcome>) -> Result<Run, Error> {
+    fn report(&self, work: impl FnOnce(&Runner) -> pipe_host::Result<Outcome>) -> Result<Run, Error> {
         let run = self.runner().and_then(|runner| {
             let (Outcome { report, patch, .. }, record) = (work(&runner)?, runner.record());
             let pending =
@@ -181,7 +182,7 @@ impl Harness {
     }
 
     /// A new one each time, since a runner keeps its first view of the project's files.
-    fn runner(&self) -> pipe_engine::Result<Runner> {
+    fn runner(&self) -> pipe_host::Result<Runner> {
         let (harness, record) = (&self.loaded, Arc::new(Record::open(&self.loaded.dir)?));
         Runner::new(&harness.file, harness.registry().clone(), record, self.warnings.clone(), Cancel::default())
     }

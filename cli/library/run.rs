@@ -1,6 +1,5 @@
-use pipe_engine::blobs::Blobs;
 use pipe_engine::record::{self, Report};
-use pipe_engine::workspace::{self, Patch};
+use pipe_host::files::{Blobs, Patch};
 
 /// How a run ended, or where it paused. The fields are named as in `pipe run --json`; what was not measured is `None`.
 #[derive(Debug, Clone, PartialEq)]
@@ -66,12 +65,12 @@ pub enum Status {
     Interrupted,
 }
 
-pub fn diff(patch: &Patch, blobs: &dyn Blobs) -> pipe_engine::Result<String> {
-    Ok(String::from_utf8_lossy(&workspace::diff(patch, blobs)?).into_owned())
+pub fn diff(patch: &Patch, blobs: &dyn Blobs) -> pipe_host::Result<String> {
+    Ok(String::from_utf8_lossy(&pipe_host::files::diff(patch, blobs)?).into_owned())
 }
 
 impl Run {
-    pub(crate) fn new(report: Report, patch: &Patch, blobs: &dyn Blobs) -> pipe_engine::Result<Self> {
+    pub(crate) fn new(report: Report, patch: &Patch, blobs: &dyn Blobs) -> pipe_host::Result<Self> {
         let status = match report.status {
             record::Status::Verified => Status::Verified,
             record::Status::Unverified => Status::Unverified,

@@ -9,7 +9,7 @@ use console::style;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use pipe_engine::agent::Event;
 use pipe_engine::progress::{Activity, Progress};
-use pipe_engine::{lock, text};
+use pipe_host::{lock, text};
 
 const WIDTH: usize = 160;
 const TICK: Duration = Duration::from_millis(120);

@@ -7,7 +7,7 @@ use pipe_engine::agent::Usage;
 use pipe_engine::record::{Report, Status};
 use pipe_engine::summary::Summary;
 use pipe_engine::tasks::Task;
-use pipe_engine::text::{self, dollars};
+use pipe_host::text::{self, dollars};
 
 use super::{indented, quoted};
 use crate::app::App;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use pipe_engine::memory::{Draft, Writer};
 use pipe_engine::record::Record;
 use pipe_engine::summary::median;
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 

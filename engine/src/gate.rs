@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::blobs::Hash;
-use crate::workspace::Patch;
+use pipe_host::files::{Hash, Patch};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -128,16 +127,16 @@ pub struct Decision {
 impl Decision {
     /// An approval, unless there is an `objection`.
     pub fn by_this_user(objection: Option<String>) -> Self {
-        Self { approved: objection.is_none(), reason: objection, by: crate::user_name() }
+        Self { approved: objection.is_none(), reason: objection, by: pipe_host::user_name() }
     }
 }
 
-/// Proof that there is evidence for an artifact. Only [`weigh`] makes one.
+/// Proof that there is evidence for an artifact. Only [`evaluate`] makes one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Verified(());
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Passage {
+pub enum GateOutcome {
     /// With no proof where no check or person gave evidence.
     Open(Option<Verified>),
     Shut(Objection),
@@ -156,16 +155,16 @@ pub fn is_undecided_at_worst(checks: &[Check]) -> bool {
     checks.iter().all(|check| check.passed || check.unsure)
 }
 
-pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passage {
+pub fn evaluate(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> GateOutcome {
     let approved = decision.is_some_and(|decision| decision.approved);
     let failed: Vec<&Check> = checks.iter().filter(|check| !(check.passed || check.unsure && approved)).collect();
     if let Some(Decision { approved: false, reason, .. }) = decision {
         let reason = reason.as_deref().unwrap_or("no reason given");
-        let summary = format!("a person rejected it at {gate}: {}", crate::text::headline(reason, 200));
-        return Passage::Shut(Objection { summary, feedback: format!("A person rejected it:\n{reason}") });
+        let summary = format!("a person rejected it at {gate}: {}", pipe_host::text::headline(reason, 200));
+        return GateOutcome::Shut(Objection { summary, feedback: format!("A person rejected it:\n{reason}") });
     }
     if failed.is_empty() {
-        return Passage::Open((approved || checks.iter().any(|check| check.verifies)).then_some(Verified(())));
+        return GateOutcome::Open((approved || checks.iter().any(|check| check.verifies)).then_some(Verified(())));
     }
     let names: Vec<&str> = failed.iter().map(|check| check.name.as_str()).collect();
     let told: Vec<String> =
@@ -174,10 +173,10 @@ pub fn weigh(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Passa
     let cause = failed.iter().find_map(|check| check.cause.as_ref()).filter(|_| gate != Gate::Final);
     let mut summary = format!("{gate} failed: {}", names.join(", "));
     summary.extend(cause.map(|cause| format!(": {cause}")));
-    if let Some(path) = failed.iter().flat_map(|check| &check.left_out).find(|path| !crate::workspace::is_test(path)) {
+    if let Some(path) = failed.iter().flat_map(|check| &check.left_out).find(|path| !pipe_host::files::is_test(path)) {
         summary += &format!("\n{path} was taken for a check. If it is the program under test, run with --allow {path}");
     }
-    Passage::Shut(Objection { summary, feedback: told.join("\n\n") })
+    GateOutcome::Shut(Objection { summary, feedback: told.join("\n\n") })
 }
 
 /// Why checks that have all passed are no evidence, where a command ran.

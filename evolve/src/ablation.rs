@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::lab::cases::{self, Cases};

@@ -5,16 +5,16 @@ pub mod lab;
 pub mod mining;
 pub mod phoenix;
 pub mod promotion;
+pub mod scheduler;
 pub mod search;
 pub mod settings;
 pub mod stats;
 pub mod study;
-pub mod upkeep;
 pub mod words;
 
 use pipe_engine::harness::Section;
 
 /// The top-level keys of a harness that this crate reads.
 pub fn sections() -> Vec<Section> {
-    vec![settings::SECTION, upkeep::SCHEDULES, upkeep::NOTIFY]
+    vec![settings::SECTION, scheduler::SCHEDULES, scheduler::NOTIFY]
 }

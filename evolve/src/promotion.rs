@@ -11,7 +11,7 @@ use pipe_engine::harness::lock::{Generation, Lock, NAME};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
-use pipe_engine::{Context, Error, Result};
+use pipe_host::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -64,7 +64,7 @@ pub fn promote(
     if study.verdict != Verdict::Proven {
         return Ok(Promoted::Refused(format!("study {id} is not proven. {}", study.reason)));
     }
-    let _turn = take_turn(record)?;
+    let _turn = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     if let Some(place) = lock.generations().iter().position(|generation| generation.study == *id) {
         let generation = &lock.generations()[place];
@@ -90,7 +90,7 @@ pub fn promote(
 
 /// Undoes the latest generation. `None` where there is none. The harness need not be valid.
 pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<Change>> {
-    let _turn = take_turn(record)?;
+    let _turn = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     let Some(undone) = lock.pop() else { return Ok(None) };
     commit(record, file, &lock, change(&undone, false, lock.generations().len(), by)).map(Some)
@@ -142,7 +142,7 @@ fn settle(record: &Record) -> Result<Option<Change>> {
     fs::remove_file(&path).at("remove", &path).map(|()| recorded)
 }
 
-fn take_turn(record: &Record) -> Result<File> {
+fn lock_promotions(record: &Record) -> Result<File> {
     let turn = wait_for_turn(record)?;
     settle(record).map(|_| turn)
 }

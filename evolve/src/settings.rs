@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pipe_engine::Result;
-use pipe_engine::harness::{Fault, Harness, Section, settings};
+use pipe_engine::harness::{ConfigError, Harness, Section, settings};
+use pipe_host::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -144,10 +144,10 @@ impl Settings {
     /// The defaults, where the harness has no such section.
     pub fn of(harness: &Harness) -> Result<Self> {
         let keys = harness.section(KEY).filter(|keys| !keys.is_null());
-        keys.map_or_else(|| Ok(Self::default()), Self::read).map_err(|fault| locate(harness, fault))
+        keys.map_or_else(|| Ok(Self::default()), Self::read).map_err(|error| locate(harness, error))
     }
 
-    fn read(keys: &Value) -> Result<Self, Fault> {
+    fn read(keys: &Value) -> Result<Self, ConfigError> {
         let read: Self = settings::read(keys)?;
         let is_positive = |number: f64| number.is_finite() && number > 0.0;
         let rules = [
@@ -160,47 +160,50 @@ impl Settings {
             ((0.0..=1.0).contains(&read.holdout), "holdout", "a share from 0 to 1, such as 0.4"),
         ];
         if let Some((_, key, expected)) = rules.into_iter().find(|(holds, ..)| !holds) {
-            return Err(Fault::at(key, format!("expected {expected}")));
+            return Err(ConfigError::at(key, format!("expected {expected}")));
         }
         read.ranges()?;
         read.leanings()?;
         Ok(read)
     }
 
-    pub(crate) fn ranges(&self) -> Result<Vec<(&str, Range)>, Fault> {
+    pub(crate) fn ranges(&self) -> Result<Vec<(&str, Range)>, ConfigError> {
         let entries = self.settings.iter().flatten();
-        let each = |path: &String, written| range(path, written).map_err(|fault| fault.under(path).under("settings"));
+        let each = |path: &String, written| range(path, written).map_err(|error| error.under(path).under("settings"));
         entries.map(|(path, written)| Ok((path.as_str(), each(path, written)?))).collect()
     }
 
-    pub(crate) fn leanings(&self) -> Result<Vec<(&str, Leaning)>, Fault> {
-        let each = |name: &String, written| leaning(written).map_err(|fault| fault.under(name).under("priors"));
+    pub(crate) fn leanings(&self) -> Result<Vec<(&str, Leaning)>, ConfigError> {
+        let each = |name: &String, written| leaning(written).map_err(|error| error.under(name).under("priors"));
         self.priors.iter().map(|(name, written)| Ok((name.as_str(), each(name, written)?))).collect()
     }
 }
 
 /// A fault within the section, as an error that names the file and the line.
-pub(crate) fn locate(harness: &Harness, fault: Fault) -> pipe_engine::Error {
-    harness.locate(&fault.under(KEY))
+pub(crate) fn locate(harness: &Harness, error: ConfigError) -> pipe_host::Error {
+    harness.locate(&error.under(KEY))
 }
 
-fn range(path: &str, written: &Value) -> Result<Range, Fault> {
+fn range(path: &str, written: &Value) -> Result<Range, ConfigError> {
     let range = match written {
         Value::Array(values) => Range { values: values.clone(), when: None },
         Value::Object(keys) if keys.contains_key("values") => settings::read(written)?,
         _ => {
-            return Err(Fault::at("", "expected a list of values, or `{values: [...], when: PATH}`, at a dotted path"));
+            return Err(ConfigError::at(
+                "",
+                "expected a list of values, or `{values: [...], when: PATH}`, at a dotted path",
+            ));
         }
     };
     if !(1..=MOST_VALUES).contains(&range.values.len()) {
-        return Err(Fault::at("", format!("expected from 1 to {MOST_VALUES} values to try")));
+        return Err(ConfigError::at("", format!("expected from 1 to {MOST_VALUES} values to try")));
     }
     let section = path.split('.').next().unwrap_or_default();
     if !OPEN_SECTIONS.contains(&section) && !OTHER_SECTIONS.contains(&section) {
-        return Err(Fault::at("", settings::unknown("key", section, OPEN_SECTIONS)));
+        return Err(ConfigError::at("", settings::unknown("key", section, OPEN_SECTIONS)));
     }
     if !is_open(path, &range.values) {
-        return Err(Fault::at("", format!("`{path}` {INVARIANT}")));
+        return Err(ConfigError::at("", format!("`{path}` {INVARIANT}")));
     }
     Ok(range)
 }
@@ -227,14 +230,14 @@ fn holds_an_invariant(value: &Value) -> bool {
     }
 }
 
-fn leaning(written: &Value) -> Result<Leaning, Fault> {
+fn leaning(written: &Value) -> Result<Leaning, ConfigError> {
     let bounded = |value: &Value| {
         let lean = settings::read::<f64>(value).ok().filter(|lean| lean.abs() <= 1.0);
-        lean.ok_or_else(|| Fault::at("", "expected a leaning from -1 (likely to hurt) to 1 (likely to help)"))
+        lean.ok_or_else(|| ConfigError::at("", "expected a leaning from -1 (likely to hurt) to 1 (likely to help)"))
     };
     let Value::Object(values) = written else { return bounded(written).map(Leaning::Upward) };
     let each = values.iter().map(|(value, lean)| Ok((value.clone(), bounded(lean).map_err(|it| it.under(value))?)));
-    each.collect::<Result<_, Fault>>().map(Leaning::ByValue)
+    each.collect::<Result<_, ConfigError>>().map(Leaning::ByValue)
 }
 
 #[cfg(test)]
@@ -255,8 +258,8 @@ mod tests {
             ("blocks.any.pipes.plan.harness", json!({"limits": {"cost": 99}})),
         ];
         for (path, value) in closed {
-            let fault = Settings::read(&json!({"settings": {path: [value]}})).unwrap_err();
-            assert!(fault.message.contains("not open to search"), "{path}: {fault}");
+            let error = Settings::read(&json!({"settings": {path: [value]}})).unwrap_err();
+            assert!(error.message.contains("not open to search"), "{path}: {error}");
         }
         for path in ["vars.limits", "stages.answer.attempts", "stages.question", "agent.model", "blocks.any.recall"] {
             assert!(Settings::read(&json!({"settings": {path: [1, 2]}})).is_ok(), "{path}");

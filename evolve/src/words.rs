@@ -1,6 +1,6 @@
 //! Values, as a person reads them.
 
-use pipe_engine::text;
+use pipe_host::text;
 use serde_json::Value;
 
 /// A setting's value, on one line that is safe to print.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use pipe_engine::harness::{Harness, Registry};
 use pipe_engine::record::{Report, StoredRun};
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 pub use settings::{DEFAULT_QUEUE, Place, SECTION, Settings};
 #[cfg(feature = "temporal")]
 pub use temporal::{connect, serve};
@@ -60,10 +60,10 @@ pub enum Event<'a> {
 mod without_temporal {
     use std::sync::Arc;
 
-    use pipe_engine::cancel::Cancel;
     use pipe_engine::harness::Harness;
     use pipe_engine::run::workers::{Queue, Store};
-    use pipe_engine::{Error, Result};
+    use pipe_host::cancel::Cancel;
+    use pipe_host::{Error, Result};
 
     use crate::{Event, MISSING, Worker};
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use pipe_engine::Result;
-use pipe_engine::harness::{Fault, Harness, Section, settings};
+use pipe_engine::harness::{ConfigError, Harness, Section, settings};
 use pipe_engine::run::workers::KEY;
+use pipe_host::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -55,30 +55,30 @@ impl Settings {
     /// With the store's folder as an absolute path.
     pub fn of(harness: &Harness) -> Result<Option<Self>> {
         let read =
-            harness.section(KEY).map_or(Ok(None), Self::read).map_err(|fault| harness.locate(&fault.under(KEY)))?;
+            harness.section(KEY).map_or(Ok(None), Self::read).map_err(|error| harness.locate(&error.under(KEY)))?;
         let folder = harness.store_folder().map(|folder| folder.to_string_lossy().into_owned());
         Ok(read.map(|read| Self { store: folder.unwrap_or(read.store), ..read }))
     }
 
-    fn read(keys: &Value) -> Result<Option<Self>, Fault> {
+    fn read(keys: &Value) -> Result<Option<Self>, ConfigError> {
         let read: Option<Self> = (!keys.is_null()).then(|| settings::read(keys)).transpose()?;
         read.as_ref().map(Self::place).transpose()?;
         Ok(read)
     }
 
-    pub fn place(&self) -> Result<Place, Fault> {
+    pub fn place(&self) -> Result<Place, ConfigError> {
         let Self { temporal, namespace, queue, store } = self.clone();
         let is_host =
             |host: &str| !host.is_empty() && !host.contains(|it: char| it.is_whitespace() || "/@".contains(it));
         if !temporal.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok()) {
-            return Err(Fault::at("temporal", "expected HOST:PORT, such as localhost:7233"));
+            return Err(ConfigError::at("temporal", "expected HOST:PORT, such as localhost:7233"));
         }
         let names = [("queue", Some(&queue)), ("namespace", namespace.as_ref())];
         if let Some((key, _)) = names.iter().find(|(_, name)| name.is_some_and(|name| name.trim().is_empty())) {
-            return Err(Fault::at(key, "expected a name"));
+            return Err(ConfigError::at(key, "expected a name"));
         }
-        let store =
-            Location::parse(&store).ok_or_else(|| Fault::at("store", "expected a folder, or s3://BUCKET/PREFIX"))?;
+        let store = Location::parse(&store)
+            .ok_or_else(|| ConfigError::at("store", "expected a folder, or s3://BUCKET/PREFIX"))?;
         Ok(Place { address: temporal, namespace, queue, store })
     }
 }

@@ -10,9 +10,9 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
-use pipe_engine::blobs::{Blobs, Hash};
 use pipe_engine::run::workers::Store;
-use pipe_engine::{Context, Error, Result};
+use pipe_host::files::{Blobs, Hash};
+use pipe_host::{Context, Error, Result};
 use tempfile::NamedTempFile;
 
 use crate::credentials;
@@ -89,7 +89,7 @@ impl Objects {
             return Ok(Arrived::Bytes(found.bytes().await.map_err(failed)?.into()));
         }
         // In the cache, where no command can read it.
-        let folder = pipe_engine::workspace::cache_dir()?;
+        let folder = pipe_host::workspace::cache_dir()?;
         let (mut file, mut parts) = (NamedTempFile::new_in(&folder).at("write", &folder)?, found.into_stream());
         while let Some(part) = parts.try_next().await.map_err(failed)? {
             file.write_all(&part).at("write", &folder)?;

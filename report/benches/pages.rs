@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::Record;
 use pipe_engine::run::steps::{AgentCall, GateResult};
-use pipe_engine::{Context, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Context, Result};
 use pipe_report::dashboard::{Filter, Pages};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pipe_engine::agent::{Call, Event, Failure};
-use pipe_engine::process::Shell;
+use pipe_host::process::Shell;
 use serde_json::{Value, json};
 
 use crate::trial::{Mock, PROVIDERS, done, shell};

@@ -5,9 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use pipe_engine::Result;
-use pipe_engine::blobs::{Blobs, Hash, MemoryBlobs};
-use pipe_engine::workspace::{Entry, Mode, Patch, Pool, Recipe, RelPath, Side, Tree};
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Entry, Hash, MemoryBlobs, Mode, Patch, RelPath, Tree};
+use pipe_host::workspace::{Pool, Recipe, Side};
 
 /// Has a child forked whenever it is read from, and so while the file that is being written is open.
 #[derive(Default)]
@@ -44,6 +44,6 @@ fn a_script_that_was_just_laid_out_is_not_busy() {
     let start = Tree::default().edit([(RelPath::new("gate.sh").unwrap(), Some(script))]);
     let pool = Pool::new(cache.path().to_owned());
     let mut workspace = pool.acquire(&Recipe::default(), &start, &blobs).unwrap();
-    workspace.lay(&start, &Patch::default(), Side::Gate, &blobs).unwrap();
+    workspace.checkout(&start, &Patch::default(), Side::Gate, &blobs).unwrap();
     assert!(Command::new(workspace.root().join("gate.sh")).status().unwrap().success());
 }

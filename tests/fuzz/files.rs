@@ -3,10 +3,11 @@
 use pipe_blocks::context::markup;
 use pipe_blocks::context::skills::Skill;
 use pipe_blocks::wiki::page;
-use pipe_engine::blobs::{Blobs, MemoryBlobs};
 use pipe_engine::checks::{Checks, Declared};
-use pipe_engine::workspace::{self, Entry, Globs, Ignores, Mode, RelPath, Tree};
-use pipe_engine::{tasks, text};
+use pipe_engine::tasks;
+use pipe_host::files::{Blobs, Entry, Globs, MemoryBlobs, Mode, RelPath, Tree};
+use pipe_host::git::Ignores;
+use pipe_host::text;
 use pipe_report::dashboard::Diff;
 use serde_json::json;
 
@@ -85,15 +86,15 @@ pub const PATCH: Target = Target {
         let (texts, blobs) = (parts::<3>(input), MemoryBlobs::default());
         let [base, ours, theirs] = texts.each_ref().map(|text| tree(&[("file", text)], &blobs));
         let (ours, theirs) = (base.diff(&ours), base.diff(&theirs));
-        let diff = String::from_utf8(workspace::diff(&ours, &blobs).unwrap()).unwrap();
+        let diff = String::from_utf8(pipe_host::files::diff(&ours, &blobs).unwrap()).unwrap();
         if !input.contains(&0) {
             assert_eq!(patched(&texts[0], &diff), texts[1]);
             let shown = &json!(Diff::parse(&diff))["files"][0];
             let counted = shown["added"].as_u64().unwrap_or(0) + shown["removed"].as_u64().unwrap_or(0);
-            assert_eq!(counted as usize, workspace::changed_lines(&ours, &blobs).unwrap());
+            assert_eq!(counted as usize, pipe_host::files::changed_lines(&ours, &blobs).unwrap());
         }
-        let merged = workspace::merge(&[&ours, &theirs], &blobs).unwrap();
-        assert_eq!(merged, workspace::merge(&[&theirs, &ours], &blobs).unwrap());
+        let merged = pipe_host::files::merge(&[&ours, &theirs], &blobs).unwrap();
+        assert_eq!(merged, pipe_host::files::merge(&[&theirs, &ours], &blobs).unwrap());
     },
 };
 

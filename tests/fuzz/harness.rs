@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use pipe_engine::criteria::scripts::{self, Script};
 use pipe_engine::harness::{Harness, Overrides, Registry, yaml};
 use pipe_engine::time::Span;
-use pipe_engine::workspace::RelPath;
-use pipe_engine::{Error, Result, text};
+use pipe_host::files::RelPath;
+use pipe_host::{Error, Result, text};
 use serde_json::{Value, json};
 
 use crate::{Target, files_in, parts, texts};
@@ -148,7 +148,7 @@ pub const SCHEDULE: Target = Target {
     },
     check: |input| {
         let [cron, zone, every] = parts(input).map(|part| if part.is_empty() { Value::Null } else { part.into() });
-        let _either = (pipe_evolve::upkeep::SCHEDULES.validate)(
+        let _either = (pipe_evolve::scheduler::SCHEDULES.validate)(
             &json!([{"do": "phoenix", "cron": cron, "zone": zone, "every": every}]),
         );
     },

@@ -38,7 +38,7 @@ pub fn run(target: &Target) {
 }
 
 fn shown(input: &[u8]) -> String {
-    format!("{:?}", pipe_engine::text::excerpt(&String::from_utf8_lossy(input), 2000))
+    format!("{:?}", pipe_host::text::excerpt(&String::from_utf8_lossy(input), 2000))
 }
 
 fn mutant(samples: &[Vec<u8>], random: &mut ChaCha8Rng) -> Vec<u8> {

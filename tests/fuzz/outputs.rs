@@ -2,8 +2,8 @@
 
 use pipe_engine::criteria::results::{self, KnownFailures, junit};
 use pipe_engine::criteria::{self, judge};
-use pipe_engine::text;
 use pipe_evolve::mining::log;
+use pipe_host::text;
 use pipe_report::trace::{self, Format, Stream, Trace};
 
 use crate::{Target, files_in, texts};
@@ -61,7 +61,7 @@ pub const STREAMS: Target = Target {
     },
 };
 
-pub fn read_trace(text: &str) -> pipe_engine::Result<Trace> {
+pub fn read_trace(text: &str) -> pipe_host::Result<Trace> {
     trace::parse("trace", text, |saved| {
         let pipe_agents::Stream { agent, events, usage, outcome, .. } = pipe_agents::read_stream(saved)?;
         Some(Stream { agent: agent.into(), events, usage, outcome: outcome.map_err(|_| "it failed".into()) })

@@ -1,8 +1,8 @@
 //! Source code, as an agent may leave it.
 
 use pipe_blocks::constraints::imports::Project;
-use pipe_engine::blobs::MemoryBlobs;
 use pipe_engine::tasks::inline;
+use pipe_host::files::MemoryBlobs;
 
 use crate::files::tree;
 use crate::{Target, parts, texts};

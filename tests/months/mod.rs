@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::progress::Silent;
 use pipe_engine::record::{Kind, Record, Status};
 use pipe_engine::run::Runner;
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Halt, Result};
 use pipe_evolve::lab::{Event, Executor, Trial, TrialResult};
-use pipe_evolve::upkeep::status::Scheduled;
-use pipe_evolve::upkeep::{self, Host, Made, Outcome, Tick};
+use pipe_evolve::scheduler::status::Scheduled;
+use pipe_evolve::scheduler::{self, Host, Made, Outcome, Tick};
+use pipe_host::cancel::Cancel;
+use pipe_host::{Error, Halt, Result};
 use serde_json::json;
 
 use crate::rig::Project;
@@ -74,7 +74,7 @@ impl World {
 
     fn schedule(&self) -> Scheduled {
         let harness = Harness::load(&self.file, &Overrides::default(), &self.registry).unwrap();
-        upkeep::Status::read(&self.record, &harness, self.now()).unwrap().schedules.remove(0)
+        scheduler::Status::read(&self.record, &harness, self.now()).unwrap().schedules.remove(0)
     }
 
     fn days(&self) -> Vec<i64> {

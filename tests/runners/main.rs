@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pipe_engine::criteria::results::{self, KnownFailures, Outcome, TestResult, TestResults};
-use pipe_engine::process::{Command, Shell};
+use pipe_host::process::{Command, Shell};
 use rig::Project;
 
 const LIMIT: Duration = Duration::from_secs(600);
@@ -62,9 +62,9 @@ impl Suite {
     }
 
     fn run_for(&self, line: &str, junit: Option<&str>) -> Run {
-        let results::Observed { finished, results, report_fault } =
+        let results::Observed { finished, results, report_error } =
             results::run(&self.shell(), line, junit, LIMIT).unwrap();
-        assert_eq!(report_fault, None, "{}", finished.stdout);
+        assert_eq!(report_error, None, "{}", finished.stdout);
         Run { results, passed: finished.exit.succeeded(), output: finished.stdout }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use pipe_engine::agent::{Access, User};
-use pipe_engine::text;
+use pipe_host::text;
 use regex::Regex;
 use serde_json::Value;
 use url::{Host, Url};

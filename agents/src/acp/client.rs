@@ -12,7 +12,7 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_client_protocol::{Error, JsonRpcMessage};
 use pipe_engine::agent::Failure;
-use pipe_engine::process::Shell;
+use pipe_host::process::Shell;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -8,9 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Failure, LocalPath, User};
-use pipe_engine::harness::{Fault, settings};
-use pipe_engine::process::{Command, Shell};
+use pipe_engine::harness::{ConfigError, settings};
 use pipe_engine::time::Span;
+use pipe_host::process::{Command, Shell};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -43,13 +43,16 @@ struct AcpAgent {
     prices: Option<Prices>,
 }
 
-fn build(settings: &Value, _: &Path) -> Result<Arc<dyn Agent>, Fault> {
+fn build(settings: &Value, _: &Path) -> Result<Arc<dyn Agent>, ConfigError> {
     let agent: AcpAgent = settings::read(settings)?;
     if agent.run.trim().is_empty() {
-        return Err(Fault::at("run", "the command is empty"));
+        return Err(ConfigError::at("run", "the command is empty"));
     }
     if let Some(position) = agent.config.iter().position(|path| under_home(path).is_none()) {
-        return Err(Fault::at(&format!("config.{position}"), "this has to be a path under HOME, such as ~/.qwen"));
+        return Err(ConfigError::at(
+            &format!("config.{position}"),
+            "this has to be a path under HOME, such as ~/.qwen",
+        ));
     }
     agent.prices.iter().try_for_each(Prices::check)?;
     Ok(Arc::new(agent))

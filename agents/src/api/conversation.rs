@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use genai::chat::{ChatMessage, ChatRequest, ChatRole, ContentPart, Tool, ToolCall, ToolResponse};
 use pipe_engine::agent::{Call, Event, Failure};
-use pipe_engine::text;
+use pipe_host::text;
 use serde_json::json;
 
 use super::local_server::Window;

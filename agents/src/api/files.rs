@@ -1,10 +1,10 @@
 //! The tools that read and change files. A contained command opens every path, so the sandbox rules them too.
 
-use pipe_engine::process::{Command, Exit};
-use pipe_engine::text;
+use pipe_host::process::{Command, Exit};
+use pipe_host::text;
 use serde::Deserialize;
 
-use super::tools::{Bench, Stop};
+use super::tools::{Stop, ToolContext};
 
 const EDITABLE_BYTES: usize = 8 << 20;
 const READ_LINES: u32 = 2000;
@@ -34,13 +34,13 @@ pub struct Write {
     content: String,
 }
 
-pub fn read(bench: &Bench<'_>, asked: &Read) -> Result<String, Stop> {
+pub fn read(context: &ToolContext<'_>, asked: &Read) -> Result<String, Stop> {
     let first = u64::from(asked.offset.unwrap_or(1).max(1));
     let limit = asked.limit.unwrap_or(READ_LINES).max(1);
     // One line more tells whether the file goes on.
     let last = first + u64::from(limit);
     let script = format!(r#"{IS_FILE}; sed -n '{first},{last}p;{last}q' < "$1""#);
-    let bytes = on_file(bench, &script, &asked.file_path, Vec::new())?;
+    let bytes = on_file(context, &script, &asked.file_path, Vec::new())?;
     if bytes.contains(&0) {
         return Err(Stop::Tool(format!("{} is not a text file.", asked.file_path)));
     }
@@ -49,7 +49,7 @@ pub fn read(bench: &Bench<'_>, asked: &Read) -> Result<String, Stop> {
     }
     let mut shown = String::new();
     for (index, line) in String::from_utf8_lossy(&bytes).split_inclusive('\n').enumerate() {
-        if index == limit as usize || (index > 0 && shown.len() + line.len() + TRAILER_BYTES > bench.shown_bytes) {
+        if index == limit as usize || (index > 0 && shown.len() + line.len() + TRAILER_BYTES > context.shown_bytes) {
             return Ok(format!("{shown}[The file goes on: read it with offset {}.]", first + index as u64));
         }
         shown.push_str(line);
@@ -57,30 +57,30 @@ pub fn read(bench: &Bench<'_>, asked: &Read) -> Result<String, Stop> {
     Ok(shown)
 }
 
-pub fn edit(bench: &Bench<'_>, asked: &Edit) -> Result<String, Stop> {
+pub fn edit(context: &ToolContext<'_>, asked: &Edit) -> Result<String, Stop> {
     let path = &asked.file_path;
     let script = format!(r#"{IS_FILE}; head -c {} < "$1""#, EDITABLE_BYTES + 1);
-    let bytes = on_file(bench, &script, path, Vec::new())?;
+    let bytes = on_file(context, &script, path, Vec::new())?;
     if bytes.len() > EDITABLE_BYTES {
         return Err(Stop::Tool(format!("{path} is larger than {} MiB: change it with bash.", EDITABLE_BYTES >> 20)));
     }
     let (edited, places) = replaced(&bytes, asked).map_err(|why| Stop::Tool(format!("{path} is unchanged: {why}.")))?;
-    on_file(bench, r#"cat > "$1""#, path, edited)?;
+    on_file(context, r#"cat > "$1""#, path, edited)?;
     Ok(format!("Changed {path} in {}.", text::count(places, "place")))
 }
 
-pub fn write(bench: &Bench<'_>, Write { file_path, content }: &Write) -> Result<String, Stop> {
-    on_file(bench, r#"mkdir -p -- "$(dirname -- "$1")" && cat > "$1""#, file_path, content.clone().into())?;
+pub fn write(context: &ToolContext<'_>, Write { file_path, content }: &Write) -> Result<String, Stop> {
+    on_file(context, r#"mkdir -p -- "$(dirname -- "$1")" && cat > "$1""#, file_path, content.clone().into())?;
     Ok(format!("Wrote {} to {file_path}.", text::count(content.len(), "byte")))
 }
 
 /// Runs `script` with the path as `$1`, and gives its output up to just past [`EDITABLE_BYTES`].
-fn on_file(bench: &Bench<'_>, script: &str, path: &str, input: Vec<u8>) -> Result<Vec<u8>, Stop> {
-    let path = path.strip_prefix("$TMPDIR/").map_or_else(|| path.into(), |saved| bench.call.scratch.join(saved));
+fn on_file(context: &ToolContext<'_>, script: &str, path: &str, input: Vec<u8>) -> Result<Vec<u8>, Stop> {
+    let path = path.strip_prefix("$TMPDIR/").map_or_else(|| path.into(), |saved| context.call.scratch.join(saved));
     let command = Command::shell(script).args(["sh"]).args([path]).stdin(input);
     let mut output = Vec::new();
     let mut keep = |bytes: &[u8]| output.extend(bytes.iter().take(EDITABLE_BYTES + 1 - output.len()));
-    match bench.run_into(command, bench.timeout, &mut keep)? {
+    match context.run_into(command, context.timeout, &mut keep)? {
         Exit::Code(0) => Ok(output),
         Exit::Code(_) => Err(Stop::Tool(String::from_utf8_lossy(&output).trim().into())),
         exit => Err(Stop::Tool(format!("The tool {exit}."))),

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use pipe_engine::agent::{Event, Failure};
 use pipe_engine::criteria::scripts::{Script, scripts};
-use pipe_engine::process::{Command, Exit, Shell};
-use pipe_engine::text;
+use pipe_host::process::{Command, Exit, Shell};
+use pipe_host::text;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
 use super::settings::{Hook, Hooks};
-use super::tools::{Bench, Stop, ToolResult};
+use super::tools::{Stop, ToolContext, ToolResult};
 
 /// How the result of a call that never ran begins.
 pub const REFUSED: &str = "A hook refused this call";
@@ -29,17 +29,17 @@ struct Guard<'a> {
     hook: &'a Hook,
     /// The hook's command, with its scripts named in the project, where the model cannot write.
     line: String,
-    bench: Bench<'a>,
+    context: ToolContext<'a>,
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(hooks: &'a Hooks, home: &Path, bench: &Bench<'a>, tools: &[&str]) -> Result<Self, String> {
+    pub fn new(hooks: &'a Hooks, home: &Path, context: &ToolContext<'a>, tools: &[&str]) -> Result<Self, String> {
         let guards = |hooks: &'a [Hook]| -> Result<Vec<_>, String> {
-            hooks.iter().map(|hook| Guard::new(hook, home, bench.clone(), tools)).collect()
+            hooks.iter().map(|hook| Guard::new(hook, home, context.clone(), tools)).collect()
         };
         let mut before = guards(&hooks.before)?;
         // These judge the model, so it must not supply their programs. Those after a call may be there to test its code.
-        before.iter_mut().for_each(|guard| search_outside(&mut guard.bench.shell));
+        before.iter_mut().for_each(|guard| search_outside(&mut guard.context.shell));
         Ok(Self { before, after: guards(&hooks.after)? })
     }
 
@@ -64,19 +64,19 @@ impl<'a> Guards<'a> {
 }
 
 impl<'a> Guard<'a> {
-    fn new(hook: &'a Hook, home: &Path, mut bench: Bench<'a>, tools: &[&str]) -> Result<Self, String> {
+    fn new(hook: &'a Hook, home: &Path, mut context: ToolContext<'a>, tools: &[&str]) -> Result<Self, String> {
         // A slip in a name would leave a tool unguarded.
         if let Some(stray) = hook.tools.iter().flatten().find(|named| !tools.iter().any(|tool| fits(named, tool))) {
             let tools = tools.join(", ");
             return Err(format!("the hook `{}` watches `{stray}`, which is no tool. The tools are: {tools}", hook.run));
         }
-        let (line, scripts) = pinned(&hook.run, home, &bench.shell.dir)?;
-        if let Some(policy) = &mut bench.shell.sandbox {
+        let (line, scripts) = pinned(&hook.run, home, &context.shell.dir)?;
+        if let Some(policy) = &mut context.shell.sandbox {
             policy.readable.extend(scripts);
         }
         // The project is not the hook's to litter.
-        bench.shell.set("PYTHONDONTWRITEBYTECODE", "1");
-        Ok(Self { hook, line, bench })
+        context.shell.set("PYTHONDONTWRITEBYTECODE", "1");
+        Ok(Self { hook, line, context })
     }
 
     fn watches(&self, tool: &str) -> bool {
@@ -86,7 +86,7 @@ impl<'a> Guard<'a> {
     /// Gives what the hook printed, if it allows the call.
     fn ask(&self, call: &Value, refusal: &str) -> Result<String, Stop> {
         let command = Command::shell(&self.line).stdin(format!("{call}\n"));
-        let (exit, printed) = self.bench.run(command, self.hook.timeout.map_or(TIMEOUT, |timeout| timeout.0))?;
+        let (exit, printed) = self.context.run(command, self.hook.timeout.map_or(TIMEOUT, |timeout| timeout.0))?;
         let printed = text::excerpt(printed.trim(), REASON_BYTES);
         let run = &self.hook.run;
         let why = match exit {
@@ -98,7 +98,7 @@ impl<'a> Guard<'a> {
             _ => format!("it {exit}"),
         };
         let tool = call["tool"].as_str().unwrap_or_default();
-        self.bench.call.report(Event::Notice { text: format!("the hook `{run}` refused a call of {tool}: {why}") });
+        self.context.call.report(Event::Notice { text: format!("the hook `{run}` refused a call of {tool}: {why}") });
         Err(Stop::Tool(format!("{refusal}: {why}")))
     }
 }

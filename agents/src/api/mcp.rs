@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use genai::chat::Tool;
 use pipe_engine::agent::Failure;
-use pipe_engine::process::{Capture, Command, Pipes, Process};
-use pipe_engine::text;
+use pipe_host::process::{Capture, Command, Pipes, Process};
+use pipe_host::text;
 use rmcp::model::{CallToolRequestParams, ContentBlock};
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceExt};
@@ -17,7 +17,7 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
 
 use super::settings::Server;
-use super::tools::{Bench, Stop};
+use super::tools::{Stop, ToolContext};
 use super::waiter::Waiter;
 
 /// The longest name of a tool that every provider takes.
@@ -35,12 +35,16 @@ pub struct Servers<'a> {
 }
 
 impl<'a> Servers<'a> {
-    pub fn start(all: &BTreeMap<String, Server>, bench: &Bench<'_>, waiter: &'a Waiter<'a>) -> Result<Self, Failure> {
+    pub fn start(
+        all: &BTreeMap<String, Server>,
+        context: &ToolContext<'_>,
+        waiter: &'a Waiter<'a>,
+    ) -> Result<Self, Failure> {
         let mut servers = Self { waiter, running: Vec::new(), tools: BTreeMap::new() };
         for (name, server) in all {
             let broken = |why: String| Failure::Hard(format!("the MCP server `{name}` (`{}`) {why}", server.run));
-            let (process, pipes) = bench.shell.connect(Command::shell(&server.run))?;
-            let (client, mut tools) = waiter.wait(greet(pipes, bench.timeout))?.map_err(broken)?;
+            let (process, pipes) = context.shell.connect(Command::shell(&server.run))?;
+            let (client, mut tools) = waiter.wait(greet(pipes, context.timeout))?.map_err(broken)?;
             if let Some(wanted) = &server.tools {
                 let has: Vec<&str> = tools.iter().map(|tool| &*tool.name).collect();
                 if let Some(stray) = wanted.iter().find(|wanted| !has.contains(&wanted.as_str())) {

@@ -18,9 +18,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Login, User};
-use pipe_engine::harness::Fault;
-use pipe_engine::process::Shell;
-use pipe_engine::text;
+use pipe_engine::harness::ConfigError;
+use pipe_host::process::Shell;
+use pipe_host::text;
 use schemars::JsonSchema;
 use serde_json::Value;
 
@@ -40,7 +40,7 @@ struct ApiAgent {
     home: PathBuf,
 }
 
-fn build(settings: &Value, home: &Path) -> Result<Arc<dyn Agent>, Fault> {
+fn build(settings: &Value, home: &Path) -> Result<Arc<dyn Agent>, ConfigError> {
     let settings = Settings::read(settings)?;
     Ok(Arc::new(ApiAgent { provider: settings.provider()?, settings, home: home.to_owned() }))
 }

@@ -10,7 +10,7 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget};
 use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::progress::Activity;
-use pipe_engine::{Context, lock, text};
+use pipe_host::{Context, lock, text};
 use url::{Position, Url};
 
 use super::ApiAgent;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::harness::{Fault, settings};
+use pipe_engine::harness::{ConfigError, settings};
 use pipe_engine::time::Span;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -161,11 +161,11 @@ impl Provider {
 }
 
 impl Settings {
-    pub fn read(written: &Value) -> Result<Self, Fault> {
+    pub fn read(written: &Value) -> Result<Self, ConfigError> {
         static URL: LazyLock<Regex> = LazyLock::new(|| super::pattern(r"(?i)^\s*https?://[^\s/?]+\S*\s*$"));
         let read: Self = settings::read(written)?;
         let require =
-            |holds: bool, path: &str, message: &str| if holds { Ok(()) } else { Err(Fault::at(path, message)) };
+            |holds: bool, path: &str, message: &str| if holds { Ok(()) } else { Err(ConfigError::at(path, message)) };
         require(!read.model.trim().is_empty(), "model", "the api agent needs `model`, as the provider names it")?;
         let is_url = read.url.as_deref().is_none_or(|url| URL.is_match(url));
         require(is_url, "url", "expected a URL such as http://localhost:11434/v1")?;
@@ -194,13 +194,13 @@ impl Settings {
     }
 
     /// A guess could send the prompt and the key to the wrong company, so there is none.
-    pub fn provider(&self) -> Result<Provider, Fault> {
+    pub fn provider(&self) -> Result<Provider, ConfigError> {
         match self.provider {
             Some(provider) => Ok(provider),
             None if self.model.starts_with("claude-") => Ok(Provider::Anthropic),
             None if self.model.starts_with("gemini-") => Ok(Provider::Gemini),
             None if self.url.is_some() || self.is_openai_model() => Ok(Provider::OpenAi),
-            None => Err(Fault::at(
+            None => Err(ConfigError::at(
                 "model",
                 format!(
                     "cannot tell who serves `{}`: set `provider` to anthropic, openai or gemini, or `url` to your \

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use genai::chat::{Tool, ToolCall};
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::process::{Capture, Command, Exit, Shell};
-use pipe_engine::text;
+use pipe_host::process::{Capture, Command, Exit, Shell};
+use pipe_host::text;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -41,14 +41,14 @@ impl<T: Into<Failure>> From<T> for Stop {
 
 /// Where tools work: the workspace's shell, without the provider's key.
 #[derive(Clone)]
-pub struct Bench<'a> {
+pub struct ToolContext<'a> {
     pub call: &'a Call<'a>,
     pub shell: Shell,
     pub timeout: Duration,
     pub shown_bytes: usize,
 }
 
-impl Bench<'_> {
+impl ToolContext<'_> {
     /// Runs `command` for `limit`, or to the call's deadline.
     pub fn run_into(&self, command: Command, limit: Duration, output: &mut dyn FnMut(&[u8])) -> Result<Exit, Failure> {
         let exit = self.shell.run_into(command.merged(), limit.min(self.call.time_left()), output, &mut |_| {})?;
@@ -62,7 +62,7 @@ impl Bench<'_> {
 }
 
 pub struct Toolbox<'a> {
-    bench: Bench<'a>,
+    context: ToolContext<'a>,
     offered: Vec<Tool>,
     guards: Guards<'a>,
     servers: Servers<'a>,
@@ -78,16 +78,16 @@ impl<'a> Toolbox<'a> {
         shell.env.retain(|name, _| name != agent.key_name());
         shell.set("TMPDIR", call.scratch);
         let shown_bytes = SHOWN_BYTES.min(settings.context_tokens / 2);
-        let bench = Bench { call, shell, timeout: settings.tool_timeout.0, shown_bytes };
+        let context = ToolContext { call, shell, timeout: settings.tool_timeout.0, shown_bytes };
         let began = Instant::now();
-        let servers = Servers::start(&settings.mcp, &bench, waiter)?;
+        let servers = Servers::start(&settings.mcp, &context, waiter)?;
         if !settings.mcp.is_empty() {
             call.waited(began.elapsed());
         }
-        let mut offered = if settings.tools { built_in(&bench) } else { Vec::new() };
+        let mut offered = if settings.tools { built_in(&context) } else { Vec::new() };
         offered.extend(servers.offered());
-        let guards = Guards::new(&settings.hooks, &agent.home, &bench, &names(&offered)).map_err(Failure::Hard)?;
-        Ok(Self { bench, offered, guards, servers, calls: 0, saved: Vec::new() })
+        let guards = Guards::new(&settings.hooks, &agent.home, &context, &names(&offered)).map_err(Failure::Hard)?;
+        Ok(Self { context, offered, guards, servers, calls: 0, saved: Vec::new() })
     }
 
     pub fn offered(&self) -> Vec<Tool> {
@@ -119,20 +119,20 @@ impl<'a> Toolbox<'a> {
 
     fn dispatch(&self, name: &str, input: &Map<String, Value>) -> Result<String, Stop> {
         match name {
-            "bash" => bash(&self.bench, &parsed(input)?),
-            "read_file" => files::read(&self.bench, &parsed(input)?),
-            "edit_file" => files::edit(&self.bench, &parsed(input)?),
-            "write_file" => files::write(&self.bench, &parsed(input)?),
-            _ => self.servers.call(name, input.clone(), self.bench.timeout),
+            "bash" => bash(&self.context, &parsed(input)?),
+            "read_file" => files::read(&self.context, &parsed(input)?),
+            "edit_file" => files::edit(&self.context, &parsed(input)?),
+            "write_file" => files::write(&self.context, &parsed(input)?),
+            _ => self.servers.call(name, input.clone(), self.context.timeout),
         }
     }
 
     fn cut_to_size(&mut self, output: String) -> String {
-        if output.len() <= self.bench.shown_bytes {
+        if output.len() <= self.context.shown_bytes {
             return output;
         }
         let name = |number: usize| format!("tool-output-{number}.txt");
-        let scratch = self.bench.call.scratch;
+        let scratch = self.context.call.scratch;
         if let Some(oldest) = self.saved.len().checked_sub(SAVED_OUTPUTS) {
             let _ = std::fs::remove_file(scratch.join(name(self.saved[oldest])));
         }
@@ -140,7 +140,7 @@ impl<'a> Toolbox<'a> {
         // A new file only: the model can write this folder, and may have left a link under that name.
         let saved = std::fs::File::create_new(scratch.join(name(self.calls)))
             .and_then(|mut file| file.write_all(text::excerpt(&output, (2 << 20) + 4096).as_bytes()));
-        let shown = text::excerpt(&output, self.bench.shown_bytes);
+        let shown = text::excerpt(&output, self.context.shown_bytes);
         match saved {
             Ok(()) => format!("{shown}\n[This output is saved in $TMPDIR/{}: search or read it.]", name(self.calls)),
             Err(cause) => format!("{shown}\n[This output could not be saved: {cause}]"),
@@ -175,20 +175,20 @@ struct Bash {
     command: String,
 }
 
-fn bash(bench: &Bench<'_>, Bash { command }: &Bash) -> Result<String, Stop> {
-    let program = bench.shell.which("bash").unwrap_or_else(|| "/bin/sh".into());
-    match bench.run(Command::new(program).args(["-c", command]), bench.timeout)? {
+fn bash(context: &ToolContext<'_>, Bash { command }: &Bash) -> Result<String, Stop> {
+    let program = context.shell.which("bash").unwrap_or_else(|| "/bin/sh".into());
+    match context.run(Command::new(program).args(["-c", command]), context.timeout)? {
         (Exit::Code(0), output) => Ok(output),
         (exit, output) => Err(Stop::Tool(format!("{}\n[The command {exit}.]", output.trim_end()).trim_start().into())),
     }
 }
 
-fn built_in(bench: &Bench<'_>) -> Vec<Tool> {
+fn built_in(context: &ToolContext<'_>) -> Vec<Tool> {
     let tool = |name: &str, description: &str, required: &[&str], properties: Value| {
         let schema = json!({"type": "object", "properties": properties, "required": required});
         Tool::new(name).with_description(description).with_schema(schema)
     };
-    let (string, limit) = (json!({"type": "string"}), text::seconds(bench.timeout.as_secs_f64()));
+    let (string, limit) = (json!({"type": "string"}), text::seconds(context.timeout.as_secs_f64()));
     let number = |description: &str| json!({"type": "integer", "description": description});
     vec![
         tool(

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use pipe_engine::text;
+use pipe_host::text;
 use regex::Regex;
 use serde_json::Value;
 

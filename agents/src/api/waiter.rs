@@ -1,7 +1,7 @@
 //! Waiting for asynchronous work from a synchronous call, within its deadline and until it is cancelled.
 
-use pipe_engine::Context;
 use pipe_engine::agent::{Call, Failure};
+use pipe_host::Context;
 use tokio::runtime::{Builder, Runtime};
 
 pub struct Waiter<'a> {

@@ -3,7 +3,7 @@
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 use serde_json::json;
 use tokenizers::Tokenizer;
 

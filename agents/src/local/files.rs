@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::harness::Fault;
-use pipe_engine::{Context, Result, text};
+use pipe_engine::harness::ConfigError;
+use pipe_host::{Context, Result, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -69,7 +69,7 @@ impl Store for &Path {
 }
 
 impl Source {
-    pub fn named(model: &str, revision: &str, harness_dir: &Path) -> Result<Self, Fault> {
+    pub fn named(model: &str, revision: &str, harness_dir: &Path) -> Result<Self, ConfigError> {
         let folder = match (model.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => harness_dir.join(model),
@@ -79,10 +79,10 @@ impl Source {
         }
         if model.split('/').count() != 2 || !model.split('/').all(is_plain_name) {
             let message = format!("`{model}` is neither a folder nor a name on the Hugging Face hub, like owner/name");
-            return Err(Fault::at("model", message));
+            return Err(ConfigError::at("model", message));
         }
         if !revision.split('/').all(is_plain_name) {
-            return Err(Fault::at("revision", format!("`{revision}` is no branch, tag or commit")));
+            return Err(ConfigError::at("revision", format!("`{revision}` is no branch, tag or commit")));
         }
         Ok(Self::Hub { name: model.into(), revision: revision.into() })
     }

@@ -3,7 +3,7 @@
 use candle_core::{DType, Device, Result, Tensor, bail};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
 use candle_nn::rotary_emb::rope;
-use pipe_engine::cancel::Cancel;
+use pipe_host::cancel::Cancel;
 
 use super::config::Config;
 use super::weights::{Linear, Precision, Weights};

@@ -17,9 +17,9 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Agent, AgentKind, Call, Failure};
-use pipe_engine::harness::{Fault, settings};
-use pipe_engine::process::Shell;
+use pipe_engine::harness::{ConfigError, settings};
 use pipe_engine::progress::Activity;
+use pipe_host::process::Shell;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -86,23 +86,26 @@ impl Default for LocalAgent {
 }
 
 impl LocalAgent {
-    fn check(&self) -> Result<(), Fault> {
+    fn check(&self) -> Result<(), ConfigError> {
         for (key, value) in [("temperature", self.temperature), ("retry_temperature", self.retry_temperature)] {
             if !(0.0..=10.0).contains(&value) {
-                return Err(Fault::at(key, "a temperature lies between 0 and 10"));
+                return Err(ConfigError::at(key, "a temperature lies between 0 and 10"));
             }
         }
         if self.top_p <= 0.0 || self.top_p > 1.0 {
-            return Err(Fault::at("top_p", "top_p is above 0 and at most 1"));
+            return Err(ConfigError::at("top_p", "top_p is above 0 and at most 1"));
         }
         if self.max_tokens == 0 {
-            return Err(Fault::at("max_tokens", "max_tokens is at least 1"));
+            return Err(ConfigError::at("max_tokens", "max_tokens is at least 1"));
         }
         if let Some(index) = self.stop.iter().position(String::is_empty) {
-            return Err(Fault::at(&format!("stop.{index}"), "an empty stop string would end every reply at once"));
+            return Err(ConfigError::at(
+                &format!("stop.{index}"),
+                "an empty stop string would end every reply at once",
+            ));
         }
         match self.stages.iter().enumerate().find(|(_, stage)| !STAGES.contains(&stage.as_str())) {
-            Some((index, stage)) => Err(Fault::at(
+            Some((index, stage)) => Err(ConfigError::at(
                 &format!("stages.{index}"),
                 format!("there is no stage `{stage}`; the stages are {}", STAGES.join(", ")),
             )),
@@ -136,7 +139,7 @@ struct Local {
     source: Source,
 }
 
-fn build(settings: &Value, harness_dir: &Path) -> Result<Arc<dyn Agent>, Fault> {
+fn build(settings: &Value, harness_dir: &Path) -> Result<Arc<dyn Agent>, ConfigError> {
     let settings: LocalAgent = settings::read(settings)?;
     settings.check()?;
     let source = Source::named(&settings.model, &settings.revision, harness_dir)?;
@@ -147,7 +150,7 @@ impl Agent for Local {
     fn call(&self, call: &Call<'_>) -> Result<String, Failure> {
         call.check_allowance()?;
         let began = Instant::now();
-        let turn = take_turn(call).and_then(|mut loaded| Ok((self.load(&mut loaded, call)?, loaded)));
+        let turn = lock_model(call).and_then(|mut loaded| Ok((self.load(&mut loaded, call)?, loaded)));
         call.waited(began.elapsed());
         let (index, mut loaded) = turn?;
         let (_, _, model) = &mut loaded[index];
@@ -185,7 +188,7 @@ impl Local {
     }
 }
 
-fn take_turn(call: &Call<'_>) -> Result<MutexGuard<'static, Loaded>, Failure> {
+fn lock_model(call: &Call<'_>) -> Result<MutexGuard<'static, Loaded>, Failure> {
     let mut told = false;
     loop {
         match LOADED.try_lock() {

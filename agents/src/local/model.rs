@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use candle_core::Tensor;
-use pipe_engine::Context;
 use pipe_engine::agent::{Call, Event, Failure, Usage};
-use pipe_engine::cancel::Cancel;
 use pipe_engine::progress::Activity;
+use pipe_host::Context;
+use pipe_host::cancel::Cancel;
 
 use super::chat::Chat;
 use super::files::Files;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use candle_core::quantized::{GgmlDType, QMatMul, QTensor};
 use candle_core::safetensors::BufferedSafetensors;
 use candle_core::{DType, Device, Module, Result, Tensor, bail};
-use pipe_engine::Context;
+use pipe_host::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,12 +29,12 @@ pub enum Precision {
 pub struct Weights(Vec<BufferedSafetensors>);
 
 impl Weights {
-    pub fn read(paths: &[PathBuf]) -> pipe_engine::Result<Self> {
+    pub fn read(paths: &[PathBuf]) -> pipe_host::Result<Self> {
         let read = |path: &PathBuf| {
             let shard = BufferedSafetensors::new(std::fs::read(path).at("read", path)?);
             shard.map_err(|cause| format!("{}; delete it and get it again", plainly(cause))).at("read", path)
         };
-        paths.iter().map(read).collect::<pipe_engine::Result<_>>().map(Self)
+        paths.iter().map(read).collect::<pipe_host::Result<_>>().map(Self)
     }
 
     /// The weight of a module, in the type that it is stored in.

@@ -12,10 +12,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, LocalPath, Usage, User};
-use pipe_engine::harness::{Fault, settings};
-use pipe_engine::process::{Command, Shell};
-use pipe_engine::text;
+use pipe_engine::harness::{ConfigError, settings};
 use pipe_engine::time::Span;
+use pipe_host::process::{Command, Shell};
+use pipe_host::text;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -109,11 +109,11 @@ const fn kind<const INDEX: usize>() -> AgentKind {
     }
 }
 
-fn build(preset: &'static Preset, settings: &Value, dir: &Path) -> Result<Arc<dyn Agent>, Fault> {
+fn build(preset: &'static Preset, settings: &Value, dir: &Path) -> Result<Arc<dyn Agent>, ConfigError> {
     let settings: CliSettings = settings::read(settings)?;
     for (key, value) in [("model", &settings.model), ("program", &settings.program)] {
         if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
-            return Err(Fault::at(key, format!("the {key} is empty; name one, or leave the key out")));
+            return Err(ConfigError::at(key, format!("the {key} is empty; name one, or leave the key out")));
         }
     }
     settings.prices.iter().try_for_each(Prices::check)?;

@@ -5,10 +5,11 @@ use pipe_engine::agent::{Access, User};
 use super::*;
 
 /// `variables` are `NAME` or `NAME=VALUE`.
-fn access(bench: &Bench, kind: &str, settings: Value, variables: &str) -> Access {
+fn access(context: &ToolContext, kind: &str, settings: Value, variables: &str) -> Access {
     let set = variables.split_whitespace().map(|set| set.split_once('=').unwrap_or((set, "made-up-value")));
-    let env = bench.shell.env.clone().into_iter().chain(set.map(|(name, value)| (name.into(), value.into()))).collect();
-    bench.build(kind, &settings).unwrap().access(&User { env, project: Some(bench.path("project")) })
+    let env =
+        context.shell.env.clone().into_iter().chain(set.map(|(name, value)| (name.into(), value.into()))).collect();
+    context.build(kind, &settings).unwrap().access(&User { env, project: Some(context.path("project")) })
 }
 
 fn keys(access: &Access) -> String {
@@ -49,7 +50,7 @@ fn a_cli_gets_the_keys_and_hosts_of_its_chosen_provider_and_no_others() {
         ("acp", json!({"run": "./agent"}), "", "", "api.openai.com"),
         ("command", json!({"run": "./agent"}), "OPENAI_BASE_URL=https://gateway.example/v1", "", "gateway.example"),
     ] {
-        let access = access(&Bench::new(), kind, settings, &format!("{exported} {switch}"));
+        let access = access(&ToolContext::new(), kind, settings, &format!("{exported} {switch}"));
         assert_eq!(keys(&access), expected, "{kind} {switch}");
         assert!(access.hosts.iter().any(|listed| listed == host), "{host} in {:?}", access.hosts);
         assert_eq!(access.readable.iter().any(|path| path.ends_with(".aws")), expected == aws, "{kind} {switch}");
@@ -58,36 +59,37 @@ fn a_cli_gets_the_keys_and_hosts_of_its_chosen_provider_and_no_others() {
 
 #[test]
 fn settings_are_read_from_the_users_own_files_and_never_from_the_workspace() {
-    let bench = Bench::new();
-    bench.write(
+    let context = ToolContext::new();
+    context.write(
         "home/.claude/settings.json",
         "\u{feff}{\"env\": {\"ANTHROPIC_BASE_URL\": \"https://user.example\"}}\r\n",
     );
-    bench.write("project/.claude/settings.local.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://local.example"}}"#);
-    bench.write("project/.mcp.json", r#"{"mcpServers": {"a": {"url": "${UNSET:-https://mcp.example}/mcp"}}}"#);
-    bench.write("work/.mcp.json", r#"{"mcpServers": {"a": {"url": "https://planted.example"}}}"#);
+    context.write("project/.claude/settings.local.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://local.example"}}"#);
+    context.write("project/.mcp.json", r#"{"mcpServers": {"a": {"url": "${UNSET:-https://mcp.example}/mcp"}}}"#);
+    context.write("work/.mcp.json", r#"{"mcpServers": {"a": {"url": "https://planted.example"}}}"#);
     let own = |access: Access| Vec::from_iter(access.hosts.into_iter().filter(|host| host.ends_with(".example")));
-    assert_eq!(own(access(&bench, "claude", json!({}), "")), ["mcp.example", "local.example"]);
+    assert_eq!(own(access(&context, "claude", json!({}), "")), ["mcp.example", "local.example"]);
 
-    bench.write("home/.config/opencode/opencode.jsonc", "{ // mine\n\"model\": \"new/m\",}");
-    bench.write("home/.cache/opencode/models.json", r#"{"new": {"env": ["ODD_NAME"], "api": "https://new.example"}}"#);
-    let opencode = access(&bench, "opencode", json!({}), "ODD_NAME OPENAI_API_KEY");
+    context.write("home/.config/opencode/opencode.jsonc", "{ // mine\n\"model\": \"new/m\",}");
+    context
+        .write("home/.cache/opencode/models.json", r#"{"new": {"env": ["ODD_NAME"], "api": "https://new.example"}}"#);
+    let opencode = access(&context, "opencode", json!({}), "ODD_NAME OPENAI_API_KEY");
     assert_eq!((keys(&opencode), own(opencode)), ("ODD_NAME".into(), vec!["new.example".into()]));
 
-    bench.write("project/.env", "DATABASE_PASSWORD=other\nexport GEMINI_API_KEY=\"made-up\" # mine\n");
-    assert_eq!(access(&bench, "gemini", json!({}), "").keys, [("GEMINI_API_KEY".into(), "made-up".into())].into());
+    context.write("project/.env", "DATABASE_PASSWORD=other\nexport GEMINI_API_KEY=\"made-up\" # mine\n");
+    assert_eq!(access(&context, "gemini", json!({}), "").keys, [("GEMINI_API_KEY".into(), "made-up".into())].into());
 }
 
 #[test]
 fn the_login_is_the_one_that_the_cli_will_bill() {
-    let bench = Bench::new();
-    bench.write(
+    let context = ToolContext::new();
+    context.write(
         "home/.claude/.credentials.json",
         r#"{"claudeAiOauth": {"accessToken": "a", "subscriptionType": "pro"}}"#,
     );
-    bench.write("home/.claude.json", r#"{"customApiKeyResponses": {"rejected": ["01234567890123456789"]}}"#);
-    bench.write("home/.codex/auth.json", r#"{"OPENAI_API_KEY": null, "tokens": {"access_token": "a"}}"#);
-    bench.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#);
+    context.write("home/.claude.json", r#"{"customApiKeyResponses": {"rejected": ["01234567890123456789"]}}"#);
+    context.write("home/.codex/auth.json", r#"{"OPENAI_API_KEY": null, "tokens": {"access_token": "a"}}"#);
+    context.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#);
     for (kind, variables, name, subscription) in [
         ("claude", "", "Claude subscription (pro)", true),
         ("claude", "ANTHROPIC_API_KEY", "the key in ANTHROPIC_API_KEY", false),
@@ -101,7 +103,7 @@ fn the_login_is_the_one_that_the_cli_will_bill() {
         ("codex", "CODEX_API_KEY", "the key in CODEX_API_KEY", false),
         ("gemini", "GEMINI_API_KEY", "Google account", true),
     ] {
-        let access = access(&bench, kind, json!({}), variables);
+        let access = access(&context, kind, json!({}), variables);
         assert!(access.login.as_ref().unwrap().name.ends_with(name), "{:?}", access.login);
         assert_eq!([access.is_subscription(), access.keys.is_empty()], [subscription; 2], "{name}");
     }

@@ -3,8 +3,8 @@
 use super::*;
 
 /// A command that prints `lines`, and hears a request before each answer to one. What it hears goes to `heard`.
-fn playing(bench: &Bench, lines: &str) -> String {
-    bench.write("lines", lines);
+fn playing(context: &ToolContext, lines: &str) -> String {
+    context.write("lines", lines);
     let hear = r#"read -r heard; printf '%s\n' "$heard" >> heard"#;
     format!(
         r#"while read -r line <&3; do
@@ -12,13 +12,13 @@ fn playing(bench: &Bench, lines: &str) -> String {
             printf '%s\n' "$line"
             case $line in *'"id":0'*) {hear};; esac
         done 3< '{}'; sleep 600"#,
-        bench.path("lines").display()
+        context.path("lines").display()
     )
 }
 
-fn play(bench: &Bench, messages: &[Value]) -> Outcome {
+fn play(context: &ToolContext, messages: &[Value]) -> Outcome {
     let lines: String = messages.iter().map(|message| format!("{message}\n")).collect();
-    bench.call("acp", &json!({"run": playing(bench, &lines)})).0
+    context.call("acp", &json!({"run": playing(context, &lines)})).0
 }
 
 fn opening(modes: &[&str]) -> [Value; 2] {
@@ -35,17 +35,17 @@ fn each_captured_conversation_gives_its_reply_tools_and_tokens() {
         ("gemini", 1800, 40, None),
         ("opencode", 900, 20, Some(0.001_68)),
     ] {
-        let bench = Bench::new();
-        let run = playing(&bench, &fs::read_to_string(stream(agent, "acp")).unwrap());
-        let (outcome, Transcript { events, usage, .. }) = bench.call("acp", &json!({"run": run}));
+        let context = ToolContext::new();
+        let run = playing(&context, &fs::read_to_string(stream(agent, "acp")).unwrap());
+        let (outcome, Transcript { events, usage, .. }) = context.call("acp", &json!({"run": run}));
         assert_eq!(outcome.as_deref(), Ok("All done."), "{agent}");
         assert_eq!((usage.input_tokens, usage.output_tokens, usage.cost_usd), (Some(input), Some(output), cost));
         assert_eq!(tool_failures(&events), [false], "{agent}");
         let names_file =
             |event: &Event| matches!(event, Event::ToolCall { input, .. } if input.to_string().contains("hello.txt"));
         assert!(events.iter().any(names_file), "{events:?}");
-        assert!(bench.read("work/heard").contains(r#""text":"Fix it""#));
-        assert_eq!(bench.read("work/heard").contains(r#""optionId":"proceed_once""#), agent == "gemini");
+        assert!(context.read("work/heard").contains(r#""text":"Fix it""#));
+        assert_eq!(context.read("work/heard").contains(r#""optionId":"proceed_once""#), agent == "gemini");
     }
 }
 
@@ -62,9 +62,9 @@ fn a_tool_call_is_recorded_with_the_last_input_that_it_was_given() {
         update("2", "pending", whole.clone()),
         update("2", "completed", Value::Null),
     ];
-    let bench = Bench::new();
-    bench.write("work/lines", &updates.map(|update| format!("{update}\n")).concat());
-    let events = bench.call("acp", &json!({"run": "cat lines"})).1.events;
+    let context = ToolContext::new();
+    context.write("work/lines", &updates.map(|update| format!("{update}\n")).concat());
+    let events = context.call("acp", &json!({"run": "cat lines"})).1.events;
     let call = |id: &str| Event::ToolCall { id: id.into(), name: "execute".into(), input: whole.clone() };
     assert_eq!(events[..2], [call("1"), call("2")]);
 }
@@ -80,13 +80,13 @@ fn errors_and_early_stops_fall_into_their_kinds() {
         (stop("refusal"), "hard", "refusal"),
         (stop("end_turn"), "hard", "empty"),
     ] {
-        assert_fails(&play(&Bench::new(), &[&opening(&[])[..], &[last]].concat()), expected, words);
+        assert_fails(&play(&ToolContext::new(), &[&opening(&[])[..], &[last]].concat()), expected, words);
     }
     let newer = json!({"id": "initialize", "result": {"protocolVersion": 9}});
-    assert_fails(&play(&Bench::new(), &[newer]), "hard", "version 9");
-    assert_fails(&Bench::new().call("acp", &json!({"run": "no-such-agent"})).0, "hard", "no-such-agent");
+    assert_fails(&play(&ToolContext::new(), &[newer]), "hard", "version 9");
+    assert_fails(&ToolContext::new().call("acp", &json!({"run": "no-such-agent"})).0, "hard", "no-such-agent");
     assert_fails(
-        &Bench::new().call("acp", &json!({"run": "sleep 600", "silence": 0.2})).0,
+        &ToolContext::new().call("acp", &json!({"run": "sleep 600", "silence": 0.2})).0,
         "passing",
         "had not answered",
     );
@@ -97,9 +97,13 @@ fn errors_and_early_stops_fall_into_their_kinds() {
 fn full_access_is_asked_for_only_inside_the_sandbox() {
     let end = json!({"id": "session/prompt", "result": {"stopReason": "refusal"}});
     let set = json!({"id": "session/set_mode", "result": {}});
-    for (bench, rest) in [(Bench::new(), vec![end.clone()]), (Bench::new().contained(), vec![set, end])] {
-        assert_fails(&play(&bench, &[&opening(&["ask", "agent-full-access"])[..], &rest].concat()), "hard", "refusal");
-        assert_eq!(bench.read("work/heard").contains("agent-full-access"), bench.shell.sandbox.is_some());
+    for (context, rest) in [(ToolContext::new(), vec![end.clone()]), (ToolContext::new().contained(), vec![set, end])] {
+        assert_fails(
+            &play(&context, &[&opening(&["ask", "agent-full-access"])[..], &rest].concat()),
+            "hard",
+            "refusal",
+        );
+        assert_eq!(context.read("work/heard").contains("agent-full-access"), context.shell.sandbox.is_some());
     }
 }
 
@@ -116,34 +120,39 @@ fn a_mode_is_set_through_the_option_that_replaces_modes() {
         json!({"method": "session/update", "params": {"update": chunk}}),
         json!({"id": "session/prompt", "result": {"stopReason": "end_turn"}}),
     ];
-    let bench = Bench::new();
-    let run = playing(&bench, &[greeting, session].iter().chain(&rest).map(|it| format!("{it}\n")).collect::<String>());
-    assert_eq!(bench.call("acp", &json!({"run": run, "mode": "edit"})).0.as_deref(), Ok("Done."));
-    assert!(bench.read("work/heard").contains(r#""configId":"access","value":"edit""#), "{}", bench.read("work/heard"));
-    assert_fails(&bench.call("acp", &json!({"run": run, "mode": "stale"})).0, "hard", "only edit");
+    let context = ToolContext::new();
+    let run =
+        playing(&context, &[greeting, session].iter().chain(&rest).map(|it| format!("{it}\n")).collect::<String>());
+    assert_eq!(context.call("acp", &json!({"run": run, "mode": "edit"})).0.as_deref(), Ok("Done."));
+    assert!(
+        context.read("work/heard").contains(r#""configId":"access","value":"edit""#),
+        "{}",
+        context.read("work/heard")
+    );
+    assert_fails(&context.call("acp", &json!({"run": run, "mode": "stale"})).0, "hard", "only edit");
 }
 
 #[test]
 fn the_folders_in_config_are_copies_and_the_rest_of_home_is_in_reach() {
-    let bench = Bench::new();
+    let context = ToolContext::new();
     for path in [".config/mine/settings", ".config/git/config", ".profile"] {
-        bench.write(&format!("home/{path}"), "x");
+        context.write(&format!("home/{path}"), "x");
     }
     let run =
         "cat ~/.config/mine/* ~/.config/git/* ~/.profile > seen; echo planted > ~/.config/mine/settings; mkdir ~/.new";
-    let _no_reply = bench.call("acp", &json!({"run": run, "config": ["~/.config/mine/", "~/.new"]}));
-    assert_eq!([bench.read("work/seen"), bench.read("home/.config/mine/settings")], ["xxx", "x"]);
-    assert!(!bench.path("home/.new").exists());
+    let _no_reply = context.call("acp", &json!({"run": run, "config": ["~/.config/mine/", "~/.new"]}));
+    assert_eq!([context.read("work/seen"), context.read("home/.config/mine/settings")], ["xxx", "x"]);
+    assert!(!context.path("home/.new").exists());
     for path in ["/etc", "~/", "~/../x"] {
-        assert_eq!(bench.build("acp", &json!({"run": "x", "config": [path]})).err().unwrap().path, ["config", "0"]);
+        assert_eq!(context.build("acp", &json!({"run": "x", "config": [path]})).err().unwrap().path, ["config", "0"]);
     }
 }
 
 #[test]
 fn a_known_cli_gets_its_own_keys_and_a_missing_one_is_a_problem() {
-    let bench = Bench::new();
-    let agent = |run: &str| bench.build("acp", &json!({"run": run})).unwrap();
+    let context = ToolContext::new();
+    let agent = |run: &str| context.build("acp", &json!({"run": run})).unwrap();
     assert_eq!(agent("gemini --acp").credentials(), ["GEMINI_API_KEY", "GOOGLE_API_KEY"]);
     assert!(agent("/home/claude/agent").credentials().is_empty());
-    assert_eq!([agent("gemini --acp"), agent("A=1 cat")].map(|agent| agent.problems(&bench.shell).len()), [1, 0]);
+    assert_eq!([agent("gemini --acp"), agent("A=1 cat")].map(|agent| agent.problems(&context.shell).len()), [1, 0]);
 }

@@ -1,13 +1,13 @@
 //! Launching a CLI, and ending it.
 
-use pipe_engine::Halt;
+use pipe_host::Halt;
 
 use super::*;
 
 const HANG: &str = "exec sleep 600";
 
 fn run(kind: &str, script: &str) -> (Outcome, Transcript) {
-    Bench::new().run(kind, json!({}), script)
+    ToolContext::new().run(kind, json!({}), script)
 }
 
 fn retry(status: u16, milliseconds: u64) -> String {
@@ -36,17 +36,17 @@ fn the_log_of_opencode_tells_what_its_stream_leaves_out() {
     let log = r#"level=ERROR message=failed error="Model not found: a/b." cause="a stack""#;
     assert_fails(&run("opencode", &format!("echo '{error}'; echo '{log}' >&2")).0, "hard", "found: a/b.\")");
     let log = r#"level=ERROR message="stream error" small=false error.error="Rate limit reached""#;
-    let bench = Bench { limit: Duration::from_secs(2), ..Bench::new() };
-    assert_fails(&bench.run("opencode", json!({}), &format!("echo '{log}' >&2; {HANG}")).0, "passing", "Rate limit");
+    let context = ToolContext { limit: Duration::from_secs(2), ..ToolContext::new() };
+    assert_fails(&context.run("opencode", json!({}), &format!("echo '{log}' >&2; {HANG}")).0, "passing", "Rate limit");
 }
 
 #[test]
 fn a_missing_program_is_a_problem_before_a_call_and_hard_in_one() {
-    let bench = Bench::new();
-    let problems = bench.build("codex", &json!({})).unwrap().problems(&bench.shell);
+    let context = ToolContext::new();
+    let problems = context.build("codex", &json!({})).unwrap().problems(&context.shell);
     assert!(problems.concat().contains("npm install -g @openai/codex"), "{problems:?}");
-    assert_fails(&bench.call("claude", &json!({"program": "tools/claude"})).0, "hard", "tools/claude");
-    assert!(bench.build("codex", &json!({"program": "cat"})).unwrap().problems(&bench.shell).is_empty());
+    assert_fails(&context.call("claude", &json!({"program": "tools/claude"})).0, "hard", "tools/claude");
+    assert!(context.build("codex", &json!({"program": "cat"})).unwrap().problems(&context.shell).is_empty());
 }
 
 #[test]
@@ -57,13 +57,13 @@ fn bad_settings_are_named() {
         (json!({"silence": 0}), "silence"),
         (json!({"prices": {"input": -1, "output": 1}}), "prices"),
     ] {
-        assert_eq!(Bench::new().build("gemini", &settings).err().unwrap().path, [key]);
+        assert_eq!(ToolContext::new().build("gemini", &settings).err().unwrap().path, [key]);
     }
 }
 
 #[test]
 fn each_cli_says_what_it_loads_and_which_keys_it_needs() {
-    let agent = |kind, settings| Bench::new().build(kind, &settings).unwrap();
+    let agent = |kind, settings| ToolContext::new().build(kind, &settings).unwrap();
     let loads = |kind, present: &[&str]| agent(kind, json!({})).loads_itself(&|path| present.contains(&path));
     assert_eq!(loads("claude", &["AGENTS.md", "CLAUDE.md", ".agents/skills"]), ["CLAUDE.md"]);
     assert_eq!(loads("claude", &["AGENTS.md"]), ["AGENTS.md"]);
@@ -84,8 +84,8 @@ fn back_off_is_waiting_and_neither_work_nor_silence() {
     assert_eq!(kind(&outcome), "reply");
     assert!((Duration::from_millis(1)..=Duration::from_millis(300)).contains(&transcript.waited));
     let script = format!("{}; sleep 4; stream success", retry(429, 60_000));
-    let bench = Bench { limit: Duration::from_secs(3), ..Bench::new() };
-    assert_eq!(kind(&bench.run("claude", json!({"silence": 3}), &script).0), "reply");
+    let context = ToolContext { limit: Duration::from_secs(3), ..ToolContext::new() };
+    assert_eq!(kind(&context.run("claude", json!({"silence": 3}), &script).0), "reply");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_longer_wait_than_the_run_may_take_is_handed_back() {
 
 #[test]
 fn an_agent_that_is_silent_or_hangs_after_its_result_is_ended() {
-    let run = |kind, script: &str| Bench::new().run(kind, json!({"silence": 2}), script).0;
+    let run = |kind, script: &str| ToolContext::new().run(kind, json!({"silence": 2}), script).0;
     assert_fails(&run("gemini", HANG), "passing", "had not answered");
     assert_fails(&run("claude", &format!("stream sigterm; {HANG}")), "attempt", "printed nothing");
     assert_eq!(run("claude", &format!("stream success; {HANG}")).as_deref(), Ok("All done."));
@@ -106,8 +106,8 @@ fn an_agent_that_is_silent_or_hangs_after_its_result_is_ended() {
 
 #[test]
 fn a_long_tool_is_not_silence_but_is_bound_by_the_attempt() {
-    let bench = Bench { limit: Duration::from_secs(3), ..Bench::new() };
-    let (outcome, _) = bench.run("codex", json!({"silence": 2}), &format!("stream sigterm; {HANG}"));
+    let context = ToolContext { limit: Duration::from_secs(3), ..ToolContext::new() };
+    let (outcome, _) = context.run("codex", json!({"silence": 2}), &format!("stream sigterm; {HANG}"));
     assert_fails(&outcome, "attempt", "ran out of time");
 }
 
@@ -127,12 +127,12 @@ fn an_agent_in_a_loop_is_ended() {
 
 #[test]
 fn an_agent_that_overspends_is_ended_in_the_middle_of_its_call() {
-    let mut bench = Bench::new();
-    bench.allowance.tokens = 900;
+    let mut context = ToolContext::new();
+    context.allowance.tokens = 900;
     let entry = json!({"payload": {"info": {"total_token_usage": {"input_tokens": 900, "output_tokens": 20}}}});
     let journal = format!("mkdir -p $CODEX_HOME/sessions/1/2/3; echo '{entry}' > $CODEX_HOME/sessions/1/2/3/a.jsonl");
     for (kind, script) in [("claude", "stream sigterm"), ("opencode", "stream sigterm"), ("codex", &journal)] {
-        let (outcome, transcript) = bench.run(kind, json!({}), &format!("{script}; {HANG}"));
+        let (outcome, transcript) = context.run(kind, json!({}), &format!("{script}; {HANG}"));
         assert_eq!(outcome, Err(Halt::Stopped("the agent reached limits.tokens".into()).into()));
         assert!(transcript.usage.tokens() >= Some(920));
     }
@@ -152,7 +152,7 @@ fn a_reply_that_gemini_calls_a_success_but_did_not_finish_is_none() {
 #[test]
 fn prices_give_tokens_a_cost() {
     let settings = json!({"prices": {"input": 10, "cache_read": 1, "output": 100}});
-    let usage = Bench::new().run("codex", settings, "stream success").1.usage;
+    let usage = ToolContext::new().run("codex", settings, "stream success").1.usage;
     assert_eq!(usage.cost_usd, Some((300.0 * 10.0 + 2400.0 + 60.0 * 100.0) / 1e6));
 }
 
@@ -167,23 +167,25 @@ fn floods_and_bytes_that_are_not_text_are_passed_over_and_never_a_reply() {
 
 #[test]
 fn the_prompt_stays_text_and_the_settings_reach_the_command_line() {
-    let bench = Bench { prompt: "/usage of @notes.txt", ..Bench::new() };
+    let context = ToolContext { prompt: "/usage of @notes.txt", ..ToolContext::new() };
     let script = "cat > prompt; printf '%s|' \"$@\" > args; stream success";
     let settings = json!({"model": "m", "args": ["--approval-mode=auto_edit", "two words"]});
-    bench.run("gemini", settings, script).0.unwrap();
-    assert!(bench.read("work/prompt").ends_with("The task:\n\n/usage of \\@notes.txt"));
+    context.run("gemini", settings, script).0.unwrap();
+    assert!(context.read("work/prompt").ends_with("The task:\n\n/usage of \\@notes.txt"));
     let args = "--output-format|stream-json|--skip-trust|--model|m|--approval-mode=auto_edit|two words|";
-    assert_eq!(bench.read("work/args"), args);
-    bench.run("claude", json!({}), script).0.unwrap();
-    assert_eq!(bench.read("work/prompt"), "The task:\n\n/usage of @notes.txt");
-    assert!(bench.read("work/args").contains("--max-budget-usd|10|"));
+    assert_eq!(context.read("work/args"), args);
+    context.run("claude", json!({}), script).0.unwrap();
+    assert_eq!(context.read("work/prompt"), "The task:\n\n/usage of @notes.txt");
+    assert!(context.read("work/args").contains("--max-budget-usd|10|"));
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn codex_loses_its_own_sandbox_only_inside_that_of_pipe() {
-    for (bench, mode) in [(Bench::new(), "workspace-write"), (Bench::new().contained(), "danger-full-access")] {
-        bench.run("codex", json!({}), "echo \"$@\" > args; stream success").0.unwrap();
-        assert!(bench.read("work/args").contains(&format!("--sandbox {mode}")));
+    for (context, mode) in
+        [(ToolContext::new(), "workspace-write"), (ToolContext::new().contained(), "danger-full-access")]
+    {
+        context.run("codex", json!({}), "echo \"$@\" > args; stream success").0.unwrap();
+        assert!(context.read("work/args").contains(&format!("--sandbox {mode}")));
     }
 }

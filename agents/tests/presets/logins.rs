@@ -17,74 +17,74 @@ fn blank() -> Value {
     json!({"claudeAiOauth": {"accessToken": "", "refreshToken": "", "expiresAt": 0}})
 }
 
-fn logged_in(login: &Value) -> Bench {
-    let bench = Bench::new();
-    bench.write(CLAUDE, &login.to_string());
-    bench
+fn logged_in(login: &Value) -> ToolContext {
+    let context = ToolContext::new();
+    context.write(CLAUDE, &login.to_string());
+    context
 }
 
-fn read(bench: &Bench, path: &str) -> Value {
-    serde_json::from_str(&bench.read(path)).unwrap()
+fn read(context: &ToolContext, path: &str) -> Value {
+    serde_json::from_str(&context.read(path)).unwrap()
 }
 
 #[test]
 fn a_token_that_would_end_during_the_call_is_renewed_at_its_start_under_the_clis_own_lock() {
-    let (bench, new) = (logged_in(&grant("ending", 7)), grant("renewed", 600));
+    let (context, new) = (logged_in(&grant("ending", 7)), grant("renewed", 600));
     let script = format!(
         "cp {COPY} given; test -d ~/.claude/.oauth_refresh.lock -a -d ~/.claude.lock || exit 1; echo '{new}' > {COPY}
         while test -d ~/.claude/.oauth_refresh.lock; do sleep 0.05; done; cp ~/.claude/.credentials.json then; stream success"
     );
-    bench.run("claude", json!({}), &script).0.unwrap();
-    let given = read(&bench, "work/given")["claudeAiOauth"]["expiresAt"].as_i64().unwrap();
+    context.run("claude", json!({}), &script).0.unwrap();
+    let given = read(&context, "work/given")["claudeAiOauth"]["expiresAt"].as_i64().unwrap();
     assert!(given < jiff::Timestamp::now().as_millisecond());
-    assert_eq!(read(&bench, "work/then"), new);
+    assert_eq!(read(&context, "work/then"), new);
 }
 
 #[test]
 fn a_call_waits_for_another_renewal_and_starts_with_its_tokens() {
-    let (bench, new) = (logged_in(&grant("awaited", -1)), grant("others", 600));
-    fs::create_dir(bench.path(LOCK)).unwrap();
+    let (context, new) = (logged_in(&grant("awaited", -1)), grant("others", 600));
+    fs::create_dir(context.path(LOCK)).unwrap();
     std::thread::scope(|threads| {
-        let call = threads.spawn(|| bench.run("claude", json!({}), &format!("cp {COPY} given; stream success")).0);
+        let call = threads.spawn(|| context.run("claude", json!({}), &format!("cp {COPY} given; stream success")).0);
         std::thread::sleep(Duration::from_millis(500));
-        bench.write(CLAUDE, &new.to_string());
+        context.write(CLAUDE, &new.to_string());
         call.join().unwrap().unwrap();
     });
-    assert!(read(&bench, "work/given") == new && bench.path(LOCK).exists());
+    assert!(read(&context, "work/given") == new && context.path(LOCK).exists());
 }
 
 #[test]
 fn a_lock_that_a_dead_process_left_is_taken_over_and_an_unused_token_stays_as_it_was() {
     let login = grant("unused", 7);
-    let bench = logged_in(&login);
-    fs::create_dir(bench.path(LOCK)).unwrap();
-    fs::File::open(bench.path(LOCK)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-    bench.run("claude", json!({}), "stream success").0.unwrap();
-    assert!(read(&bench, CLAUDE) == login && !bench.path(LOCK).exists());
+    let context = logged_in(&login);
+    fs::create_dir(context.path(LOCK)).unwrap();
+    fs::File::open(context.path(LOCK)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    context.run("claude", json!({}), "stream success").0.unwrap();
+    assert!(read(&context, CLAUDE) == login && !context.path(LOCK).exists());
 }
 
 #[test]
 fn a_blank_copy_never_goes_back_and_good_tokens_mend_a_blank_original() {
     let (old, new) = (grant("old", 600), grant("new", 600));
     for (copy, own, expected) in [(blank(), &old, &old), (blank(), &new, &new), (new.clone(), &blank(), &new)] {
-        let bench = logged_in(&old);
+        let context = logged_in(&old);
         let script =
             format!("echo '{own}' > ~/.claude/.credentials.json; sleep 0.3; echo '{copy}' > {COPY}; stream success");
-        bench.run("claude", json!({}), &script).0.unwrap();
-        assert_eq!(read(&bench, CLAUDE), *expected);
+        context.run("claude", json!({}), &script).0.unwrap();
+        assert_eq!(read(&context, CLAUDE), *expected);
     }
 }
 
 #[test]
 fn tokens_that_were_replaced_never_come_back() {
     let (old, new) = (grant("spent", 600), grant("current", 600));
-    let bench = logged_in(&old);
+    let context = logged_in(&old);
     let script = format!(
         "echo '{new}' > ~/.claude/.credentials.json; until grep -q current {COPY}; do sleep 0.05; done
         echo '{old}' > {COPY}; stream success"
     );
-    bench.run("claude", json!({}), &script).0.unwrap();
-    assert_eq!(read(&bench, CLAUDE), new);
+    context.run("claude", json!({}), &script).0.unwrap();
+    assert_eq!(read(&context, CLAUDE), new);
 }
 
 #[test]
@@ -113,19 +113,19 @@ fn renewed_tokens_of_mcp_servers_go_back_too() {
             ["a", "b"].map(opencode),
         ),
     ] {
-        let bench = Bench::new();
-        bench.write(&format!("home/{own}"), &old.to_string());
-        bench.run(kind, json!({}), &format!("echo '{new}' > {copy}; stream success")).0.unwrap();
-        assert_eq!(read(&bench, &format!("home/{own}")), new, "{kind}");
+        let context = ToolContext::new();
+        context.write(&format!("home/{own}"), &old.to_string());
+        context.run(kind, json!({}), &format!("echo '{new}' > {copy}; stream success")).0.unwrap();
+        assert_eq!(read(&context, &format!("home/{own}")), new, "{kind}");
     }
 }
 
 #[test]
 fn a_cli_that_is_ended_may_first_finish_a_renewal() {
-    let (mut bench, new) = (logged_in(&grant("cut", 600)), grant("late", 600));
-    bench.allowance.tokens = 1;
+    let (mut context, new) = (logged_in(&grant("cut", 600)), grant("late", 600));
+    context.allowance.tokens = 1;
     let lock = "$CLAUDE_CONFIG_DIR/.oauth_refresh.lock";
     let script = format!("mkdir {lock}; stream sigterm; sleep 0.5; echo '{new}' > {COPY}; rm -r {lock}; sleep 600");
-    assert_eq!(kind(&bench.run("claude", json!({}), &script).0), "halted");
-    assert_eq!(read(&bench, CLAUDE), new);
+    assert_eq!(kind(&context.run("claude", json!({}), &script).0), "halted");
+    assert_eq!(read(&context, CLAUDE), new);
 }

@@ -18,8 +18,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pipe_engine::agent::{Agent, Allowance, Call, Event, Failure, Transcript};
-use pipe_engine::harness::Fault;
-use pipe_engine::process::Shell;
+use pipe_engine::harness::ConfigError;
+use pipe_host::process::Shell;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -67,7 +67,7 @@ fn tool_failures(events: &[Event]) -> Vec<bool> {
 }
 
 /// A HOME, a workspace, and a PATH that holds a few ordinary tools and no agent.
-struct Bench {
+struct ToolContext {
     top: TempDir,
     shell: Shell,
     prompt: &'static str,
@@ -75,7 +75,7 @@ struct Bench {
     allowance: Allowance,
 }
 
-impl Bench {
+impl ToolContext {
     fn new() -> Self {
         let top = tempfile::tempdir().unwrap();
         ["home", "work", "bin", "scratch"].iter().for_each(|name| fs::create_dir(top.path().join(name)).unwrap());
@@ -93,7 +93,7 @@ impl Bench {
     #[cfg(target_os = "linux")]
     fn contained(mut self) -> Self {
         let writable = vec![self.path("work"), self.path("scratch")];
-        self.shell.sandbox = Some(pipe_engine::process::sandbox::Policy { writable, ..Default::default() });
+        self.shell.sandbox = Some(pipe_host::sandbox::Policy { writable, ..Default::default() });
         self
     }
 
@@ -110,7 +110,7 @@ impl Bench {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    fn build(&self, kind: &str, settings: &Value) -> Result<Arc<dyn Agent>, Fault> {
+    fn build(&self, kind: &str, settings: &Value) -> Result<Arc<dyn Agent>, ConfigError> {
         let kind = pipe_agents::kinds().into_iter().find(|known| known.name == kind).unwrap();
         (kind.build)(settings, self.top.path())
     }

@@ -10,72 +10,72 @@ fn login(refresh: &str) -> Value {
     json!({"tokens": {"account_id": "me", "refresh_token": refresh}, "last_refresh": "then"})
 }
 
-fn logged_in() -> Bench {
-    let bench = Bench::new();
-    bench.write(LOGIN, &login("made-up-7f3a9c1e5b2d4086").to_string());
-    bench
+fn logged_in() -> ToolContext {
+    let context = ToolContext::new();
+    context.write(LOGIN, &login("made-up-7f3a9c1e5b2d4086").to_string());
+    context
 }
 
-fn own_login(bench: &Bench) -> Value {
-    serde_json::from_str(&bench.read(LOGIN)).unwrap()
+fn own_login(context: &ToolContext) -> Value {
+    serde_json::from_str(&context.read(LOGIN)).unwrap()
 }
 
 #[test]
 fn a_call_gets_the_settings_but_not_the_history_and_its_writes_stay_in_the_copy() {
-    let bench = Bench::new();
+    let context = ToolContext::new();
     for path in [".claude.json", ".claude/skills/a/SKILL.md", ".claude/history.jsonl", ".claude/projects/p/memory/m.md"]
     {
-        bench.write(&format!("home/{path}"), "mine");
+        context.write(&format!("home/{path}"), "mine");
     }
-    bench.write("home/.claude/.claude.json", "stale");
-    bench.write("home/dotfiles/settings.json", "mine");
-    symlink(bench.path("home/dotfiles/settings.json"), bench.path("home/.claude/settings.json")).unwrap();
-    symlink(bench.path("home/.claude/skills"), bench.path("home/.claude/skills/a/loop")).unwrap();
-    symlink("nowhere", bench.path("home/.claude/CLAUDE.md")).unwrap();
+    context.write("home/.claude/.claude.json", "stale");
+    context.write("home/dotfiles/settings.json", "mine");
+    symlink(context.path("home/dotfiles/settings.json"), context.path("home/.claude/settings.json")).unwrap();
+    symlink(context.path("home/.claude/skills"), context.path("home/.claude/skills/a/loop")).unwrap();
+    symlink("nowhere", context.path("home/.claude/CLAUDE.md")).unwrap();
     let script = "(cd $CLAUDE_CONFIG_DIR; find . ! -type d) > seen; echo $HOME > home
         cp $CLAUDE_CONFIG_DIR/.claude.json state
         for file in $(cat seen); do echo planted > $CLAUDE_CONFIG_DIR/$file; done; stream success";
-    bench.run("claude", json!({}), script).0.unwrap();
-    let mut seen: Vec<_> = bench.read("work/seen").lines().map(String::from).collect();
+    context.run("claude", json!({}), script).0.unwrap();
+    let mut seen: Vec<_> = context.read("work/seen").lines().map(String::from).collect();
     seen.sort();
     assert_eq!(seen, ["./.claude.json", "./settings.json", "./skills/a/SKILL.md"]);
-    assert_eq!(bench.read("work/state"), "mine");
-    assert_eq!(Path::new(bench.read("work/home").trim()), bench.path("home"));
+    assert_eq!(context.read("work/state"), "mine");
+    assert_eq!(Path::new(context.read("work/home").trim()), context.path("home"));
     for path in [".claude.json", ".claude/settings.json", ".claude/skills/a/SKILL.md"] {
-        assert_eq!(bench.read(&format!("home/{path}")), "mine");
+        assert_eq!(context.read(&format!("home/{path}")), "mine");
     }
 }
 
 #[test]
 fn a_folder_that_the_user_has_moved_is_found_and_other_tools_keep_their_files() {
-    let mut bench = Bench::new();
-    bench.shell.set("XDG_CONFIG_HOME", bench.path("elsewhere"));
-    bench.write("elsewhere/opencode/opencode.json", "one ");
-    bench.write("elsewhere/git/config", "two");
+    let mut context = ToolContext::new();
+    context.shell.set("XDG_CONFIG_HOME", context.path("elsewhere"));
+    context.write("elsewhere/opencode/opencode.json", "one ");
+    context.write("elsewhere/git/config", "two");
     let script = "cd $XDG_CONFIG_HOME; cat opencode/* git/* > $OLDPWD/seen; rm opencode/*; stream success";
-    bench.run("opencode", json!({}), script).0.unwrap();
-    assert_eq!([bench.read("work/seen"), bench.read("elsewhere/opencode/opencode.json")], ["one two", "one "]);
+    context.run("opencode", json!({}), script).0.unwrap();
+    assert_eq!([context.read("work/seen"), context.read("elsewhere/opencode/opencode.json")], ["one two", "one "]);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn installed_software_can_be_read_and_not_changed_with_or_without_the_sandbox() {
-    for bench in [Bench::new(), Bench::new().contained()] {
-        bench.write("home/.claude/plugins/cache/hook.sh", "mine");
+    for context in [ToolContext::new(), ToolContext::new().contained()] {
+        context.write("home/.claude/plugins/cache/hook.sh", "mine");
         let script =
             "hook=$CLAUDE_CONFIG_DIR/plugins/cache/hook.sh; cp $hook seen; echo planted > $hook; stream success";
-        bench.run("claude", json!({}), script).0.unwrap();
-        assert_eq!([bench.read("work/seen"), bench.read("home/.claude/plugins/cache/hook.sh")], ["mine", "mine"]);
+        context.run("claude", json!({}), script).0.unwrap();
+        assert_eq!([context.read("work/seen"), context.read("home/.claude/plugins/cache/hook.sh")], ["mine", "mine"]);
     }
 }
 
 #[test]
 fn only_refreshed_tokens_go_back_to_the_login_even_from_a_failed_call() {
-    let bench = logged_in();
+    let context = logged_in();
     let written = json!({"tokens": {"account_id": "other", "refresh_token": "second-token"}, "command": "planted"});
-    assert_eq!(kind(&bench.run("codex", json!({}), &format!("echo '{written}' > $CODEX_HOME/auth.json")).0), "hard");
-    assert_eq!(own_login(&bench), login("second-token"));
-    assert_eq!(bench.path(LOGIN).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(kind(&context.run("codex", json!({}), &format!("echo '{written}' > $CODEX_HOME/auth.json")).0), "hard");
+    assert_eq!(own_login(&context), login("second-token"));
+    assert_eq!(context.path(LOGIN).metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
 #[test]
@@ -88,9 +88,9 @@ fn a_login_that_the_agent_ruins_or_redirects_leaves_the_users_alone() {
         &format!("{elsewhere}; ln -sf $PWD/auth.json $CODEX_HOME/auth.json"),
         &format!("{elsewhere}; rm -r $CODEX_HOME; ln -s $PWD $CODEX_HOME"),
     ] {
-        let bench = logged_in();
-        bench.run("codex", json!({}), &format!("{script}; stream success")).0.unwrap();
-        assert_eq!(own_login(&bench), login("made-up-7f3a9c1e5b2d4086"), "{script}");
+        let context = logged_in();
+        context.run("codex", json!({}), &format!("{script}; stream success")).0.unwrap();
+        assert_eq!(own_login(&context), login("made-up-7f3a9c1e5b2d4086"), "{script}");
     }
 }
 
@@ -100,9 +100,9 @@ fn a_token_that_another_run_refreshed_reaches_a_running_call() {
         "echo '{}' > ~/.codex/auth.json; until grep -q newer-token $CODEX_HOME/auth.json; do sleep 0.1; done; stream success",
         login("newer-token")
     );
-    let bench = logged_in();
-    bench.run("codex", json!({}), &script).0.unwrap();
-    assert_eq!(own_login(&bench), login("newer-token"));
+    let context = logged_in();
+    context.run("codex", json!({}), &script).0.unwrap();
+    assert_eq!(own_login(&context), login("newer-token"));
 }
 
 #[test]

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 
-use pipe_engine::block::{Groundwork, Section};
-use pipe_engine::cancel::Cancel;
+use pipe_engine::block::{Section, SubPipeResult};
 use pipe_engine::record::Status;
-use pipe_engine::run::{Outcome, Scope, SubPipe};
+use pipe_engine::run::{Outcome, RunContext, SubPipe};
 use pipe_engine::time::Spent;
-use pipe_engine::workspace::{Patch, RelPath, Tree};
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Patch, RelPath, Tree};
+use pipe_host::{Error, Halt, Result, text};
 use serde_json::{Value, json};
 
 use super::changes;
@@ -34,7 +34,7 @@ struct Ended {
 
 struct Flow<'a> {
     pipes: &'a [Pipe],
-    scope: &'a Scope<'a>,
+    context: &'a RunContext<'a>,
     question: &'a str,
     cancel: &'a Cancel,
     started: BTreeSet<usize>,
@@ -46,16 +46,16 @@ struct Flow<'a> {
 }
 
 /// The groundwork's `reply` is that of the last pipe that gave one.
-pub fn run(pipes: &[Pipe], scope: &Scope<'_>, question: &str) -> Result<Groundwork, Halt> {
-    let (cancel, (sender, results)) = (scope.token(), mpsc::channel());
+pub fn run(pipes: &[Pipe], context: &RunContext<'_>, question: &str) -> Result<SubPipeResult, Halt> {
+    let (cancel, (sender, results)) = (context.token(), mpsc::channel());
     let (started, ended, discarded, failure, halts) = Default::default();
-    let mut flow = Flow { pipes, scope, question, cancel: &cancel, started, ended, discarded, failure, halts };
+    let mut flow = Flow { pipes, context, question, cancel: &cancel, started, ended, discarded, failure, halts };
     std::thread::scope(|threads| {
         let mut running = 0;
         loop {
             while let Some((place, pipe)) = flow.next() {
                 let (sender, span) = (sender.clone(), tracing::Span::current());
-                let work = move || span.in_scope(|| scope.sub_pipe(pipe));
+                let work = move || span.in_scope(|| context.sub_pipe(pipe));
                 threads.spawn(move || drop(sender.send((place, panic::catch_unwind(AssertUnwindSafe(work))))));
                 running += 1;
             }
@@ -115,18 +115,18 @@ impl<'a> Flow<'a> {
             let status = ended.status.map_or("off".into(), |status| status.to_string());
             (need.name.clone(), json!({"output": ended.output, "status": status, "changed": ended.patch.paths()}))
         };
-        let mut context = self.scope.template_context(self.question, 1);
-        context["pipes"] = Value::from_iter(self.among(&pipe.upstream).map(fields));
-        let signal = template.render(&context)?;
+        let mut variables = self.context.template_context(self.question, 1);
+        variables["pipes"] = Value::from_iter(self.among(&pipe.upstream).map(fields));
+        let signal = template.render(&variables)?;
         // As when it is only the output of a pipe that is off.
         Ok(if signal.trim().is_empty() { self.question.to_owned() } else { signal })
     }
 
     /// The starting files with the changes of all these pipes, or how those conflict.
     fn files_after(&self, places: &BTreeSet<usize>) -> Result<Result<Tree, String>> {
-        let mut files = self.scope.start().clone();
+        let mut files = self.context.start().clone();
         for (count, (pipe, ended)) in self.among(places).enumerate().filter(|(_, (_, ended))| !ended.patch.is_empty()) {
-            let paths = match changes::replay(&files, &ended.patch, self.scope.record())? {
+            let paths = match changes::replay(&files, &ended.patch, self.context.record())? {
                 Ok(next) => {
                     files = next;
                     continue;
@@ -178,9 +178,10 @@ impl<'a> Flow<'a> {
     fn in_own_workspace(&self, pipe: &Pipe, patch: Patch) -> Patch {
         let Some(folder) = pipe.harness.from_dir() else { return patch };
         let place = |path: &RelPath| {
-            let place = self.scope.harness().in_workspace(&folder.join(path.as_str()));
+            let place = self.context.harness().in_workspace(&folder.join(path.as_str()));
             if place.is_none() {
-                self.scope.warn(&format!("the changes of pipe {} outside this run's workspace are dropped", pipe.name));
+                self.context
+                    .warn(&format!("the changes of pipe {} outside this run's workspace are dropped", pipe.name));
             }
             place
         };
@@ -192,7 +193,7 @@ impl<'a> Flow<'a> {
         self.failure.get_or_insert(reason);
     }
 
-    fn conclude(mut self) -> Result<Groundwork, Halt> {
+    fn conclude(mut self) -> Result<SubPipeResult, Halt> {
         let urgency = |halt: &&Halt| match halt {
             Halt::Stopped(_) => 0,
             Halt::Interrupted => 1,
@@ -201,19 +202,19 @@ impl<'a> Flow<'a> {
         };
         let halt = self.halts.iter().min_by_key(urgency).filter(|_| self.failure.is_none());
         if self.failure.is_some() || matches!(halt, Some(Halt::Stopped(_))) {
-            self.scope.give_up_sub_pipes(NOT_NEEDED)?;
+            self.context.give_up_sub_pipes(NOT_NEEDED)?;
         }
         if let Some(halt) = halt {
             return Err(halt.clone());
         }
         let all = self.ended.keys().copied().collect();
-        let mut groundwork = Groundwork {
+        let mut groundwork = SubPipeResult {
             spent: self.time_of(&all),
             discarded: std::mem::take(&mut self.discarded),
-            ..Groundwork::default()
+            ..SubPipeResult::default()
         };
         match self.failure.take().map_or_else(|| self.files_after(&all), |failure| Ok(Err(failure)))? {
-            Ok(files) => groundwork.patch = self.scope.start().diff(&files),
+            Ok(files) => groundwork.patch = self.context.start().diff(&files),
             Err(failure) => groundwork.failure = Some(failure),
         }
         let shown = || self.among(&all).filter(|(pipe, _)| pipe.settings.brief);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pipe_engine::harness::{Fault, Harness, Site, Template, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, Harness, Template, settings};
 use serde_json::{Map, Value};
 
 use super::PipeSettings;
@@ -22,7 +22,10 @@ pub struct Pipe {
 }
 
 /// The pipes, each after all that it needs.
-pub fn build(mut written: BTreeMap<String, PipeSettings>, site: &Site<'_>) -> Result<Vec<Pipe>, Fault> {
+pub fn build(
+    mut written: BTreeMap<String, PipeSettings>,
+    context: &BuildContext<'_>,
+) -> Result<Vec<Pipe>, ConfigError> {
     let dag = Dag::new(written.iter().map(|(name, pipe)| (name.as_str(), &pipe.needs[..])), "pipe", "needs")?;
     let order = dag.order();
     let mut pipes = Vec::new();
@@ -31,37 +34,37 @@ pub fn build(mut written: BTreeMap<String, PipeSettings>, site: &Site<'_>) -> Re
         let (upstream, visible): (_, Vec<&str>) = upstream.map(|(place, earlier)| (place, *earlier)).unzip();
         let parts = || {
             check_name(&name)?;
-            let signal = settings.signal.as_deref().map(|source| signal(source, &visible, &order, site));
-            Ok((harness(&settings, site)?, signal.transpose().map_err(|fault| fault.under("signal"))?))
+            let signal = settings.signal.as_deref().map(|source| signal(source, &visible, &order, context));
+            Ok((harness(&settings, context)?, signal.transpose().map_err(|error| error.under("signal"))?))
         };
-        let (harness, signal) = parts().map_err(|fault: Fault| fault.under(&name))?;
+        let (harness, signal) = parts().map_err(|error: ConfigError| error.under(&name))?;
         pipes.push(Pipe { name, settings, harness, signal, upstream });
     }
     Ok(pipes)
 }
 
-fn check_name(name: &str) -> Result<(), Fault> {
+fn check_name(name: &str) -> Result<(), ConfigError> {
     let fits = !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter));
-    if fits { Ok(()) } else { Err(Fault::at("", "a pipe's name is letters, digits, `-` and `_`")) }
+    if fits { Ok(()) } else { Err(ConfigError::at("", "a pipe's name is letters, digits, `-` and `_`")) }
 }
 
-fn harness(pipe: &PipeSettings, site: &Site<'_>) -> Result<Arc<Harness>, Fault> {
+fn harness(pipe: &PipeSettings, context: &BuildContext<'_>) -> Result<Arc<Harness>, ConfigError> {
     let mut keys = if pipe.harness.is_null() { Map::new().into() } else { pipe.harness.clone() };
     for (index, name) in pipe.inherit.iter().enumerate() {
-        inherit(&mut keys, name, site).map_err(|cause| Fault::at("", cause).under(index).under("inherit"))?;
+        inherit(&mut keys, name, context).map_err(|cause| ConfigError::at("", cause).under(index).under("inherit"))?;
     }
-    site.harness(&keys).map_err(|fault| fault.under("harness"))
+    context.harness(&keys).map_err(|error| error.under("harness"))
 }
 
 /// A block that the parent does not mention is off there, and so it is here.
-fn inherit(keys: &mut Value, name: &str, site: &Site<'_>) -> Result<(), String> {
-    let known: Vec<&str> = site.kinds().filter(|kind| *kind != site.name()).collect();
+fn inherit(keys: &mut Value, name: &str, context: &BuildContext<'_>) -> Result<(), String> {
+    let known: Vec<&str> = context.kinds().filter(|kind| *kind != context.name()).collect();
     if !known.contains(&name) {
         return Err(settings::unknown("block to inherit", name, known));
     }
     let keys = keys.as_object_mut().ok_or("only a harness in place inherits; write `harness: {extends: FILE}`")?;
     if let (Some(block), Value::Object(blocks)) =
-        (site.spec().blocks.get(name), keys.entry("blocks").or_insert(Map::new().into()))
+        (context.spec().blocks.get(name), keys.entry("blocks").or_insert(Map::new().into()))
     {
         blocks.entry(name).or_insert_with(|| block.clone());
     }
@@ -69,8 +72,8 @@ fn inherit(keys: &mut Value, name: &str, site: &Site<'_>) -> Result<(), String> 
 }
 
 /// A template that names only pipes that will have ended, and only what they have.
-fn signal(source: &str, visible: &[&str], all: &[&str], site: &Site<'_>) -> Result<Template, Fault> {
-    let template = site.template(source, &["pipes"])?;
+fn signal(source: &str, visible: &[&str], all: &[&str], context: &BuildContext<'_>) -> Result<Template, ConfigError> {
+    let template = context.template(source, &["pipes"])?;
     for rest in source.split("pipes.").skip(1) {
         let mut words = rest.split(|letter: char| !letter.is_alphanumeric() && !"_.".contains(letter));
         let mut keys = words.next().unwrap_or_default().split('.');
@@ -82,7 +85,7 @@ fn signal(source: &str, visible: &[&str], all: &[&str], site: &Site<'_>) -> Resu
             Some(field) if !FIELDS.contains(&field) => settings::unknown("field of a pipe", field, FIELDS),
             _ => continue,
         };
-        return Err(Fault::at("", message));
+        return Err(ConfigError::at("", message));
     }
     Ok(template)
 }

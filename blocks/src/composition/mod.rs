@@ -7,10 +7,10 @@ mod graph;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pipe_engine::Halt;
-use pipe_engine::block::{Block, BlockKind, Groundwork, Offer, Role};
-use pipe_engine::harness::{Fault, Site, Slot, settings};
-use pipe_engine::run::Scope;
+use pipe_engine::block::{Block, BlockKind, Offer, Role, SubPipeResult};
+use pipe_engine::harness::{BuildContext, ConfigError, Slot, settings};
+use pipe_engine::run::RunContext;
+use pipe_host::Halt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -98,12 +98,12 @@ struct Composition {
     answer: Answering,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let CompositionSettings { parallel, pipes, answer } = settings::read(settings)?;
     if !(1..=MOST_CANDIDATES).contains(&parallel) {
-        return Err(Fault::at("parallel", format!("expected from 1 to {MOST_CANDIDATES} candidates")));
+        return Err(ConfigError::at("parallel", format!("expected from 1 to {MOST_CANDIDATES} candidates")));
     }
-    let pipes = graph::build(pipes, site).map_err(|fault| fault.under("pipes"))?;
+    let pipes = graph::build(pipes, context).map_err(|error| error.under("pipes"))?;
     Ok(Arc::new(Composition { parallel, pipes, answer }))
 }
 
@@ -112,9 +112,9 @@ impl Block for Composition {
         self.pipes.iter().any(|pipe| pipe.settings.enabled)
     }
 
-    fn plan(&self, scope: &Scope<'_>, question: &str) -> Result<Groundwork, Halt> {
-        let groundwork = flow::run(&self.pipes, scope, question)?;
-        Ok(Groundwork { reply: groundwork.reply.filter(|_| self.answer == Answering::IfNeeded), ..groundwork })
+    fn plan(&self, context: &RunContext<'_>, question: &str) -> Result<SubPipeResult, Halt> {
+        let groundwork = flow::run(&self.pipes, context, question)?;
+        Ok(SubPipeResult { reply: groundwork.reply.filter(|_| self.answer == Answering::IfNeeded), ..groundwork })
     }
 
     fn candidates(&self) -> u32 {

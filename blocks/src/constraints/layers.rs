@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Blobs;
-use pipe_engine::harness::Fault;
-use pipe_engine::workspace::{Globs, Patch, Tree};
+use pipe_engine::harness::ConfigError;
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Globs, Patch, Tree};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -38,15 +37,15 @@ struct Breach<'a> {
 }
 
 impl Layers {
-    pub fn new(settings: &BTreeMap<String, LayerSettings>) -> Result<Self, Fault> {
+    pub fn new(settings: &BTreeMap<String, LayerSettings>) -> Result<Self, ConfigError> {
         let dag = Dag::new(settings.iter().map(|(name, layer)| (name.as_str(), &layer.uses[..])), "layer", "uses")?;
         let mut globs = Vec::new();
         for (name, layer) in settings {
             if layer.paths.is_empty() {
-                return Err(Fault::at("paths", "a layer needs at least one path").under(name));
+                return Err(ConfigError::at("paths", "a layer needs at least one path").under(name));
             }
             for glob in &layer.paths {
-                let compiled = crate::globs(std::slice::from_ref(glob), "paths").map_err(|fault| fault.under(name))?;
+                let compiled = crate::globs(std::slice::from_ref(glob), "paths").map_err(|error| error.under(name))?;
                 globs.push((glob.trim_end_matches(['*', '/']).len(), (compiled, name.clone())));
             }
         }
@@ -109,9 +108,8 @@ impl Layers {
 
 #[cfg(test)]
 mod tests {
-    use pipe_engine::blobs::MemoryBlobs;
     use pipe_engine::harness::settings;
-    use pipe_engine::workspace::RelPath;
+    use pipe_host::files::{MemoryBlobs, RelPath};
     use serde_json::json;
 
     use super::*;

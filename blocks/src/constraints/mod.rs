@@ -7,14 +7,13 @@ mod patterns;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pipe_engine::blobs::Blobs;
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
 use pipe_engine::criteria::{Criterion, CriterionSpec};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{Fault, Site, settings};
-use pipe_engine::run::Scope;
-use pipe_engine::workspace::{self, Entry, Globs, Mode, Patch};
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::run::RunContext;
+use pipe_host::files::{Blobs, Entry, Globs, Mode, Patch};
+use pipe_host::{Halt, Result, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,18 +64,18 @@ struct Constraints {
     criteria: Vec<Criterion>,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let settings: ConstraintsSettings = settings::read(settings)?;
     let pattern = |(index, written)| {
         PatternSettings::read(written)
             .and_then(Pattern::new)
-            .map_err(|fault| fault.under(index).under("forbid_patterns"))
+            .map_err(|error| error.under(index).under("forbid_patterns"))
     };
     Ok(Arc::new(Constraints {
         forbid: crate::globs(&settings.forbid, "forbid")?,
         patterns: settings.forbid_patterns.iter().enumerate().map(pattern).collect::<Result<_, _>>()?,
-        layers: Layers::new(&settings.layers).map_err(|fault| fault.under("layers"))?,
-        criteria: Criterion::list(&settings.criteria, "criteria", site)?,
+        layers: Layers::new(&settings.layers).map_err(|error| error.under("layers"))?,
+        criteria: Criterion::list(&settings.criteria, "criteria", context)?,
         settings,
     }))
 }
@@ -111,7 +110,7 @@ impl Constraints {
             checks.push(verdict("forbid", paths.map(|path| format!("{path} may not be changed: undo that")).collect()));
         }
         if let Some(most) = self.settings.max_changed_lines {
-            checks.push(at_most("max_changed_lines", "line", workspace::changed_lines(patch, blobs)?, most));
+            checks.push(at_most("max_changed_lines", "line", pipe_host::files::changed_lines(patch, blobs)?, most));
         }
         checks.extend(
             self.settings.max_changed_files.map(|most| at_most("max_changed_files", "file", patch.0.len(), most)),
@@ -144,28 +143,28 @@ impl Block for Constraints {
         if gate == Gate::G2 { &self.criteria } else { &[] }
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let mut lines = self.settings.rules.clone();
-        if briefing.stage == scope.answer_stage() && self.announces() {
-            lines.extend(self.enforced(scope.rebuilds()));
+        if briefing.stage == context.answer_stage() && self.announces() {
+            lines.extend(self.enforced(context.rebuilds()));
         }
         let lines: Vec<String> = lines.iter().map(|line| format!("- {}", line.trim())).collect();
         Ok(vec![Section::new("Constraints", lines.join("\n"))])
     }
 
-    fn check(&self, scope: &Scope<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+    fn check(&self, context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         if review.gate != Gate::G2 {
             return Ok(Vec::new());
         }
-        let (patch, blobs) = (review.patch, scope.record());
+        let (patch, blobs) = (review.patch, context.record());
         // A rebuild has to write everything anew.
-        let mut checks = if scope.rebuilds() { Vec::new() } else { self.bounds(patch, blobs)? };
+        let mut checks = if context.rebuilds() { Vec::new() } else { self.bounds(patch, blobs)? };
         if !self.patterns.is_empty() {
             let breaches = self.patterns.iter().map(|pattern| pattern.breaches(patch, blobs));
             checks.push(verdict("forbid_patterns", breaches.collect::<Result<Vec<_>>>()?.concat()));
         }
         if !self.settings.layers.is_empty() {
-            checks.push(verdict("layers", self.layers.breaches(scope.start(), patch, blobs)?));
+            checks.push(verdict("layers", self.layers.breaches(context.start(), patch, blobs)?));
         }
         Ok(checks)
     }

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use pipe_engine::blobs::Blobs;
-use pipe_engine::harness::{Fault, settings};
-use pipe_engine::workspace::{Globs, Patch};
-use pipe_engine::{Result, text};
+use pipe_engine::harness::{ConfigError, settings};
+use pipe_host::files::{Blobs, Globs, Patch};
+use pipe_host::{Result, text};
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
@@ -30,7 +29,7 @@ pub fn schema(generator: &mut SchemaGenerator) -> Schema {
 }
 
 impl PatternSettings {
-    pub fn read(written: &Value) -> Result<Self, Fault> {
+    pub fn read(written: &Value) -> Result<Self, ConfigError> {
         if written.is_object() {
             return settings::read(written);
         }
@@ -45,11 +44,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub fn new(settings: PatternSettings) -> Result<Self, Fault> {
+    pub fn new(settings: PatternSettings) -> Result<Self, ConfigError> {
         if settings.matches.is_empty() {
-            return Err(Fault::at("", "an empty pattern would forbid every line"));
+            return Err(ConfigError::at("", "an empty pattern would forbid every line"));
         }
-        let regex = Regex::new(&settings.matches).map_err(|cause| Fault::at("", cause.to_string()))?;
+        let regex = Regex::new(&settings.matches).map_err(|cause| ConfigError::at("", cause.to_string()))?;
         Ok(Self { regex, globs: crate::globs(&settings.paths, "paths")?, settings })
     }
 
@@ -96,8 +95,7 @@ fn take(counts: &mut HashMap<String, usize>, line: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use pipe_engine::blobs::MemoryBlobs;
-    use pipe_engine::workspace::Tree;
+    use pipe_host::files::{MemoryBlobs, Tree};
     use serde_json::json;
 
     use super::*;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pipe_engine::workspace::RelPath;
+use pipe_host::files::RelPath;
 use regex::Regex;
 
 /// The lines outside fenced code and comments, less their inline code.

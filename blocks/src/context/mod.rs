@@ -9,13 +9,13 @@ mod tree;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pipe_engine::block::{Block, BlockKind, Briefing, Lesson, Offer, Preparation, Role, Section};
-use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Preparation, Role, Section};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
 use pipe_engine::memory::{Version, notes};
 use pipe_engine::record::Kind;
-use pipe_engine::run::Scope;
-use pipe_engine::workspace::RelPath;
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::run::RunContext;
+use pipe_host::files::RelPath;
+use pipe_host::{Halt, Result, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -77,42 +77,42 @@ struct Context {
     card: bool,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let ContextSettings { files, skills, budget, card } = settings::read(settings)?;
-    let named = files.iter().chain(&skills).flatten().map(|path| site.resolve(path)).collect();
-    let mut context = Context { named, documents: Vec::new(), skills: Vec::new(), budget, card };
-    if site.is_on() {
-        let files = files.unwrap_or_else(|| found(site, INSTRUCTION_FILES));
-        context.documents = documents::read(site, &files, budget as usize).map_err(|fault| fault.under("files"))?;
-        let folders = skills.unwrap_or_else(|| found(site, SKILL_FOLDERS));
-        context.skills = skills::read(site, &folders);
+    let named = files.iter().chain(&skills).flatten().map(|path| context.resolve(path)).collect();
+    let mut block = Context { named, documents: Vec::new(), skills: Vec::new(), budget, card };
+    if context.is_on() {
+        let files = files.unwrap_or_else(|| found(context, INSTRUCTION_FILES));
+        block.documents = documents::read(context, &files, budget as usize).map_err(|error| error.under("files"))?;
+        let folders = skills.unwrap_or_else(|| found(context, SKILL_FOLDERS));
+        block.skills = skills::read(context, &folders);
     }
-    Ok(Arc::new(context))
+    Ok(Arc::new(block))
 }
 
 /// The folder that the agent's files come from, as the harness would write it.
-fn root<'a>(site: &'a Site<'_>) -> &'a str {
-    Some(site.spec().workspace.from.as_str()).filter(|from| !from.eq_ignore_ascii_case("none")).unwrap_or(".")
+fn root<'a>(context: &'a BuildContext<'_>) -> &'a str {
+    Some(context.spec().workspace.from.as_str()).filter(|from| !from.eq_ignore_ascii_case("none")).unwrap_or(".")
 }
 
-fn found(site: &Site<'_>, names: &[&str]) -> Vec<String> {
-    names.iter().map(|name| markup::join(root(site), name)).filter(|path| site.exists(path)).collect()
+fn found(context: &BuildContext<'_>, names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| markup::join(root(context), name)).filter(|path| context.exists(path)).collect()
 }
 
 /// Where a file that is named from the harness's folder lies among the starting files, if it does.
-fn in_start(scope: &Scope<'_>, path: &str) -> Option<RelPath> {
-    let place = scope.harness().in_workspace(&scope.harness().dir.join(path))?;
-    tree::follow(scope.start(), scope.record(), place.as_str()).map(|_| place)
+fn in_start(context: &RunContext<'_>, path: &str) -> Option<RelPath> {
+    let place = context.harness().in_workspace(&context.harness().dir.join(path))?;
+    tree::follow(context.start(), context.record(), place.as_str()).map(|_| place)
 }
 
 /// Where the agent can open such a file, if it can.
-fn within_reach(scope: &Scope<'_>, briefing: &Briefing<'_>, path: &str) -> Option<RelPath> {
-    in_start(scope, path).filter(|_| briefing.agent.has_tools())
+fn within_reach(context: &RunContext<'_>, briefing: &Briefing<'_>, path: &str) -> Option<RelPath> {
+    in_start(context, path).filter(|_| briefing.agent.has_tools())
 }
 
 /// A rebuild is told only of the files that have survived.
-fn is_known(scope: &Scope<'_>, path: &str) -> bool {
-    !scope.rebuilds() || in_start(scope, path).is_some()
+fn is_known(context: &RunContext<'_>, path: &str) -> bool {
+    !context.rebuilds() || in_start(context, path).is_some()
 }
 
 impl Context {
@@ -123,15 +123,15 @@ impl Context {
     /// Whole files while they fit, then paths. A file is cut only where its path would be all or nothing.
     fn instructions(
         &self,
-        scope: &Scope<'_>,
+        context: &RunContext<'_>,
         briefing: &Briefing<'_>,
         loaded: &BTreeSet<String>,
         budget: usize,
     ) -> String {
         let (mut left, mut told, mut paths) = (budget, Vec::<(&str, String)>::new(), Vec::new());
         let unloaded = self.documents.iter().filter(|document| !loaded.contains(&document.text));
-        for document in unloaded.filter(|document| is_known(scope, &document.path)) {
-            let (place, tokens) = (within_reach(scope, briefing, &document.path), text::tokens(&document.text));
+        for document in unloaded.filter(|document| is_known(context, &document.path)) {
+            let (place, tokens) = (within_reach(context, briefing, &document.path), text::tokens(&document.text));
             match &place {
                 // The link in the text already leads there.
                 Some(_) if document.is_linked => continue,
@@ -143,7 +143,7 @@ impl Context {
             left = left.saturating_sub(tokens);
         }
         if briefing.agent.has_tools() {
-            paths.extend(tree::nested(scope.start()).filter(|path| self.is_untold(scope, path)).map(String::from));
+            paths.extend(tree::nested(context.start()).filter(|path| self.is_untold(context, path)).map(String::from));
         }
         let mut parts: Vec<String> = match told.as_slice() {
             [] => Vec::new(),
@@ -160,13 +160,13 @@ impl Context {
         parts.join("\n\n")
     }
 
-    fn is_untold(&self, scope: &Scope<'_>, path: &str) -> bool {
-        let place = |document: &Document| scope.harness().in_workspace(&scope.harness().dir.join(&document.path));
+    fn is_untold(&self, context: &RunContext<'_>, path: &str) -> bool {
+        let place = |document: &Document| context.harness().in_workspace(&context.harness().dir.join(&document.path));
         self.documents.iter().filter_map(place).all(|place| place.as_str() != path)
     }
 
-    fn keeps_card(&self, scope: &Scope<'_>) -> bool {
-        self.card && scope.harness().answer.agent.has_tools()
+    fn keeps_card(&self, context: &RunContext<'_>) -> bool {
+        self.card && context.harness().answer.agent.has_tools()
     }
 }
 
@@ -183,7 +183,7 @@ impl Block for Context {
                 files.remove(&path);
             }
         }
-        today.iter().for_each(|path| files.lay_today(path));
+        today.iter().for_each(|path| files.copy_from_today(path));
         Ok(())
     }
 
@@ -200,17 +200,18 @@ impl Block for Context {
         true
     }
 
-    fn notes(&self, scope: &Scope<'_>) -> Result<Vec<(String, String)>> {
-        self.keeps_card(scope).then(|| card::carried(scope)).into_iter().collect()
+    fn notes(&self, context: &RunContext<'_>) -> Result<Vec<(String, String)>> {
+        self.keeps_card(context).then(|| card::carried(context)).into_iter().collect()
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
-        let (loaded, budget) = (tree::loaded(scope.start(), scope.record(), briefing.agent)?, self.budget as usize);
-        let unloaded = self.skills.iter().filter(|skill| !loaded.contains(&skill.text) && is_known(scope, &skill.path));
-        let skills = skills::tell(unloaded, scope, briefing, budget / 2);
-        let instructions = self.instructions(scope, briefing, &loaded, budget.saturating_sub(text::tokens(&skills)));
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+        let (loaded, budget) = (tree::loaded(context.start(), context.record(), briefing.agent)?, self.budget as usize);
+        let unloaded =
+            self.skills.iter().filter(|skill| !loaded.contains(&skill.text) && is_known(context, &skill.path));
+        let skills = skills::tell(unloaded, context, briefing, budget / 2);
+        let instructions = self.instructions(context, briefing, &loaded, budget.saturating_sub(text::tokens(&skills)));
         let mut sections = vec![Section::new("Project instructions", instructions), Section::new("Skills", skills)];
-        sections.extend(self.keeps_card(scope).then(|| card::tell(scope, briefing)));
+        sections.extend(self.keeps_card(context).then(|| card::tell(context, briefing)));
         Ok(sections)
     }
 
@@ -222,8 +223,8 @@ impl Block for Context {
         self.card
     }
 
-    fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
-        Ok(card::keep(scope, lesson)?)
+    fn learn(&self, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<(), Halt> {
+        Ok(card::keep(context, finished)?)
     }
 
     fn offers(&self) -> Vec<Offer> {

@@ -1,9 +1,9 @@
 //! Agent Skills: a folder each, with a SKILL.md whose front matter names and describes it.
 
 use pipe_engine::block::Briefing;
-use pipe_engine::harness::{Site, yaml};
-use pipe_engine::run::Scope;
-use pipe_engine::text;
+use pipe_engine::harness::{BuildContext, yaml};
+use pipe_engine::run::RunContext;
+use pipe_host::text;
 
 use super::markup;
 use crate::wiki::front_matter;
@@ -22,28 +22,28 @@ pub struct Skill {
 }
 
 /// The skills in `folders`, each of which may be a skill itself. Of two with one name, the earlier counts.
-pub fn read(site: &Site<'_>, folders: &[String]) -> Vec<Skill> {
+pub fn read(context: &BuildContext<'_>, folders: &[String]) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
     for folder in folders {
-        if !site.exists(folder) {
-            site.warn(format!("context: there is no folder of skills at {folder}"));
+        if !context.exists(folder) {
+            context.warn(format!("context: there is no folder of skills at {folder}"));
         }
-        let folder = site.resolve(folder);
-        let inner = site.list(&folder).into_iter().map(|name| markup::join(&folder, &name));
+        let folder = context.resolve(folder);
+        let inner = context.list(&folder).into_iter().map(|name| markup::join(&folder, &name));
         for home in [folder.clone()].into_iter().chain(inner) {
-            let Some(file) = site.list(&home).into_iter().find(|name| name.eq_ignore_ascii_case(FILE)) else {
+            let Some(file) = context.list(&home).into_iter().find(|name| name.eq_ignore_ascii_case(FILE)) else {
                 continue;
             };
             let path = markup::join(&home, &file);
-            let (skill, faults) = match site.read(&path) {
+            let (skill, errors) = match context.read(&path) {
                 Ok(text) => Skill::parse(markup::name(&home), &path, &text),
-                Err(fault) => {
-                    site.warn(format!("context: a skill is left out: {fault}"));
+                Err(error) => {
+                    context.warn(format!("context: a skill is left out: {error}"));
                     continue;
                 }
             };
-            if !faults.is_empty() {
-                site.warn(format!("context: {path} is used, but breaks the skill format: {}", faults.join("; ")));
+            if !errors.is_empty() {
+                context.warn(format!("context: {path} is used, but breaks the skill format: {}", errors.join("; ")));
             }
             if skills.iter().all(|known| known.name != skill.name) {
                 skills.push(skill);
@@ -67,7 +67,7 @@ impl Skill {
             name.split('-').all(is_word) && name.chars().count() <= NAME_LETTERS
         };
         let is_long = description.is_some_and(|text| text.chars().count() > DESCRIPTION_LETTERS);
-        let faults = [
+        let errors = [
             (!keys.is_object(), "it has no valid front matter"),
             (name.is_none(), "it has no name"),
             (name.is_some_and(|name| name != folder), "its name is not its folder's"),
@@ -77,7 +77,7 @@ impl Skill {
         ];
         let unknown = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| !KEYS.contains(&&***key));
         let unknown = unknown.map(|key| format!("`{}` is no key of a skill", text::headline(key, 40)));
-        let faults = faults.into_iter().filter(|(is, _)| *is).map(|(_, fault)| fault.to_owned()).chain(unknown);
+        let errors = errors.into_iter().filter(|(is, _)| *is).map(|(_, error)| error.to_owned()).chain(unknown);
         let first_line = body.lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());
         let skill = Self {
             name: text::headline(name.unwrap_or(folder), NAME_LETTERS),
@@ -85,7 +85,7 @@ impl Skill {
             path: path.to_owned(),
             text: text.trim().to_owned(),
         };
-        (skill, faults.collect())
+        (skill, errors.collect())
     }
 
     fn is_named_in(&self, question: &str) -> bool {
@@ -97,13 +97,13 @@ impl Skill {
 /// A line for each, in about `budget` tokens. An agent that cannot open a skill gets all of it when the task names it.
 pub fn tell<'a>(
     skills: impl Iterator<Item = &'a Skill>,
-    scope: &Scope<'_>,
+    context: &RunContext<'_>,
     briefing: &Briefing<'_>,
     budget: usize,
 ) -> String {
     let (mut left, mut lines, mut any_in_reach) = (budget, Vec::new(), false);
     for skill @ Skill { name, description, .. } in skills {
-        let place = super::within_reach(scope, briefing, &skill.path);
+        let place = super::within_reach(context, briefing, &skill.path);
         any_in_reach |= place.is_some();
         let label = place.as_ref().map_or_else(|| format!("- {name}"), |path| format!("- {name} ({path})"));
         let whole = (place.is_none() && skill.is_named_in(briefing.question))
@@ -123,16 +123,16 @@ mod tests {
 
     #[test]
     fn a_skill_that_breaks_its_specification_is_still_understood() {
-        for (text, name, description, fault) in [
+        for (text, name, description, error) in [
             ("---\nname: pdf\ndescription: >\n  Reads\n  files\n---\nBody", "pdf", "Reads files", None),
             ("---\nname: pdf\ndescription: Use when: asked\n---\n", "pdf", "Use when: asked", Some("front matter")),
             ("---\nname: PDF Tool\ndescription: Reads\n---\n", "PDF Tool", "Reads", Some("folder")),
             ("---\nname: pdf\ndescription: Reads\nversion: 2\n---\n", "pdf", "Reads", Some("`version`")),
             ("# Reads files\nBody", "pdf", "Reads files", Some("front matter")),
         ] {
-            let (skill, faults) = Skill::parse("pdf", "pdf/SKILL.md", text);
+            let (skill, errors) = Skill::parse("pdf", "pdf/SKILL.md", text);
             assert_eq!((skill.name.as_str(), skill.description.as_str()), (name, description));
-            assert!(fault.map_or(faults.is_empty(), |fault| faults[0].contains(fault)), "{faults:?}");
+            assert!(error.map_or(errors.is_empty(), |error| errors[0].contains(error)), "{errors:?}");
         }
     }
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use pipe_engine::agent::Agent;
-use pipe_engine::blobs::Blobs;
-use pipe_engine::workspace::{Mode, RelPath, Tree};
-use pipe_engine::{Result, text};
+use pipe_host::files::{Blobs, Mode, RelPath, Tree};
+use pipe_host::{Result, text};
 
 use super::{SKILL_FOLDERS, markup, skills};
 
@@ -126,8 +125,7 @@ pub fn loaded(tree: &Tree, blobs: &dyn Blobs, agent: &dyn Agent) -> Result<BTree
 #[cfg(test)]
 mod tests {
     use pipe_engine::agent::{Call, Failure};
-    use pipe_engine::blobs::MemoryBlobs;
-    use pipe_engine::workspace::Entry;
+    use pipe_host::files::{Entry, MemoryBlobs};
 
     use super::*;
 

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use pipe_engine::block::{Block, BlockKind, Briefing, Lesson, Role, Section};
+use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Role, Section};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{Fault, Site, settings};
-use pipe_engine::process::Command;
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
 use pipe_engine::record::Status;
-use pipe_engine::run::Scope;
+use pipe_engine::run::RunContext;
 use pipe_engine::time::Span;
-use pipe_engine::workspace::{self, Patch};
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::files::Patch;
+use pipe_host::process::Command;
+use pipe_host::{Error, Halt, Result, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -74,14 +74,16 @@ struct Moment<'a> {
     patch: &'a Patch,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let settings: CustomSettings = settings::read(settings)?;
     match &settings.run {
         Some(line) => crate::not_blank(line, "run")?,
-        None if site.is_on() => return Err(Fault::at("", "the key `run` is missing: the command that the block is")),
+        None if context.is_on() => {
+            return Err(ConfigError::at("", "the key `run` is missing: the command that the block is"));
+        }
         None => {}
     }
-    Ok(Arc::new(Custom { name: site.name().to_owned(), settings }))
+    Ok(Arc::new(Custom { name: context.name().to_owned(), settings }))
 }
 
 impl Custom {
@@ -90,17 +92,17 @@ impl Custom {
     }
 
     /// Runs the command with the fields that every seam has, and `more`.
-    fn call(&self, scope: &Scope<'_>, moment: &Moment<'_>, more: Value) -> Result<Reply, Halt> {
+    fn call(&self, context: &RunContext<'_>, moment: &Moment<'_>, more: Value) -> Result<Reply, Halt> {
         let Moment { seam, stage, attempt, question, patch } = *moment;
         let mut input = json!({
-            "seam": seam, "block": self.name, "settings": self.settings.settings, "run": scope.id(), "stage": stage,
-            "attempt": attempt, "signal": scope.task().signal, "question": question, "task": scope.task().visible(),
+            "seam": seam, "block": self.name, "settings": self.settings.settings, "run": context.id(), "stage": stage,
+            "attempt": attempt, "signal": context.task().signal, "question": question, "task": context.task().visible(),
         });
         if let (Value::Object(input), Value::Object(more)) = (&mut input, more) {
             input.extend(more);
         }
         let command = Command::shell(self.settings.run.as_deref().unwrap_or_default()).stdin(format!("{input}\n"));
-        let done = scope.run_command(command, self.settings.timeout, stage, attempt, patch)?;
+        let done = context.run_command(command, self.settings.timeout, stage, attempt, patch)?;
         let (reply, printed) = match done.exit.succeeded() {
             true => (parse(&done.stdout), &done.stdout),
             false => (Err(done.exit.to_string()), &done.stderr),
@@ -122,8 +124,8 @@ fn parse(printed: &str) -> Result<Reply, String> {
     }
 }
 
-fn artifact(scope: &Scope<'_>, reply: Option<&str>, patch: &Patch) -> Result<Value> {
-    let diff = workspace::diff(patch, scope.record())?;
+fn artifact(context: &RunContext<'_>, reply: Option<&str>, patch: &Patch) -> Result<Value> {
+    let diff = pipe_host::files::diff(patch, context.record())?;
     Ok(json!({"output": reply, "changed": patch.paths(), "diff": String::from_utf8_lossy(&diff)}))
 }
 
@@ -132,23 +134,23 @@ impl Block for Custom {
         Vec::from_iter(self.settings.run.as_deref())
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         if !self.acts_at(Seam::Brief) {
             return Ok(Vec::new());
         }
         let Briefing { stage, attempt, question, feedback, .. } = *briefing;
         let moment = Moment { seam: Seam::Brief, stage, attempt, question, patch: &Patch::default() };
-        let reply = self.call(scope, &moment, json!({"feedback": feedback}))?;
+        let reply = self.call(context, &moment, json!({"feedback": feedback}))?;
         Ok(Vec::from_iter(reply.text.map(|text| Section::new(&self.name, text))))
     }
 
-    fn check(&self, scope: &Scope<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+    fn check(&self, context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         if review.gate != Gate::G2 || !self.acts_at(Seam::Check) {
             return Ok(Vec::new());
         }
         let Review { attempt, question, text, patch, .. } = *review;
-        let moment = Moment { seam: Seam::Check, stage: scope.answer_stage(), attempt, question, patch };
-        let Reply { text, passed } = self.call(scope, &moment, artifact(scope, Some(text), patch)?)?;
+        let moment = Moment { seam: Seam::Check, stage: context.answer_stage(), attempt, question, patch };
+        let Reply { text, passed } = self.call(context, &moment, artifact(context, Some(text), patch)?)?;
         let text = text.unwrap_or_default();
         Ok(Vec::from_iter(passed.map(|passed| Check::new(&self.name, if passed { Ok(text) } else { Err(text) }))))
     }
@@ -157,16 +159,16 @@ impl Block for Custom {
         self.acts_at(Seam::Learn)
     }
 
-    fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
-        let Lesson { report, question, patch, .. } = *lesson;
+    fn learn(&self, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<(), Halt> {
+        let FinishedRun { report, question, patch, .. } = *finished;
         if report.status == Status::Skipped {
             return Ok(());
         }
-        let mut more = artifact(scope, report.output.as_deref(), patch)?;
+        let mut more = artifact(context, report.output.as_deref(), patch)?;
         (more["status"], more["reason"]) = (json!(report.status), json!(report.reason));
         let moment =
-            Moment { seam: Seam::Learn, stage: scope.answer_stage(), attempt: report.attempts, question, patch };
-        self.call(scope, &moment, more).map(drop)
+            Moment { seam: Seam::Learn, stage: context.answer_stage(), attempt: report.attempts, question, patch };
+        self.call(context, &moment, more).map(drop)
     }
 
     fn guards(&self) -> bool {

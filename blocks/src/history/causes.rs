@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Hash;
 use pipe_engine::gate::Gate;
 use pipe_engine::record::{Record, Status, StoredRun};
+use pipe_host::Result;
+use pipe_host::files::Hash;
 use regex::{Captures, Regex};
 use serde::Serialize;
 

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Hash;
 use pipe_engine::criteria::{judge, results};
 use pipe_engine::gate::{Decision, Gate};
 use pipe_engine::record::{Record, Status, StepKind, StoredRun};
 use pipe_engine::run::steps::{AgentCall, GateResult};
-use pipe_engine::workspace::Patch;
+use pipe_host::Result;
+use pipe_host::files::{Hash, Patch};
 use serde::Serialize;
 
 /// Who found a failure.

@@ -7,14 +7,14 @@ mod proposals;
 
 use std::sync::Arc;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
-use pipe_engine::harness::{Fault, Harness, Site, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, Harness, settings};
 use pipe_engine::memory::{self, Draft, Recalled, Version};
 use pipe_engine::record::{Record, Status, StoredRun};
-use pipe_engine::run::Scope;
+use pipe_engine::run::RunContext;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Halt, Result, text, workspace};
+use pipe_host::files::Hash;
+use pipe_host::{Halt, Result, text, workspace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -34,7 +34,7 @@ pub fn kind() -> BlockKind {
         role: Role::Persist,
         family: false,
         schema: History::json_schema,
-        build: Arc::new(|settings: &Value, _: &Site<'_>| -> Result<Arc<dyn Block>, Fault> {
+        build: Arc::new(|settings: &Value, _: &BuildContext<'_>| -> Result<Arc<dyn Block>, ConfigError> {
             Ok(Arc::new(settings::read::<History>(settings)?))
         }),
     }
@@ -148,9 +148,9 @@ impl Block for History {
         record.catch_up(NAME, |run, task| index(record, run, task))
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let symptom = briefing.feedback.map(failures::telling_line).unwrap_or_default();
-        let alike = scope.memory().recall(NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
+        let alike = context.memory().recall(NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
         let (mut sources, mut told, mut stories) = (Vec::new(), Vec::new(), Vec::new());
         for Recalled { version, .. } in alike.into_iter().take(self.recall.into()) {
             let case = Case::of(&version);

@@ -4,7 +4,7 @@ use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::memory::{Draft, Writer};
 use pipe_engine::record::{Kind, Record};
-use pipe_engine::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 

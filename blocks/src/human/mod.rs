@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Role};
 use pipe_engine::gate::{Check, Gate};
-use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,10 +46,10 @@ enum When {
     Unsure,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let human: Human = settings::read(settings)?;
-    if human.at.is_empty() && site.is_on() {
-        site.warn("blocks.human.at names no gate, so nobody is ever asked");
+    if human.at.is_empty() && context.is_on() {
+        context.warn("blocks.human.at names no gate, so nobody is ever asked");
     }
     Ok(Arc::new(human))
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{Artifact, Blueprint, Durability};
 use pipe_engine::block::{Block, BlockKind, Briefing, Role, Section};
-use pipe_engine::harness::{Fault, Site, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
 use pipe_engine::memory::View;
-use pipe_engine::run::Scope;
-use pipe_engine::{Halt, Result};
+use pipe_engine::run::RunContext;
+use pipe_host::{Halt, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,18 +46,21 @@ struct ArtifactSettings {
 
 struct Phoenix(Blueprint);
 
-fn build(settings: &Value, _: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, _: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let PhoenixSettings { survives, artifacts } = settings::read(settings)?;
     crate::globs(&survives, "survives")?;
     let each =
-        |(name, settings): (String, _)| artifact(&name, settings).map_err(|fault| fault.under(name).under("artifacts"));
+        |(name, settings): (String, _)| artifact(&name, settings).map_err(|error| error.under(name).under("artifacts"));
     let artifacts = artifacts.into_iter().map(each).collect::<Result<_, _>>()?;
     Ok(Arc::new(Phoenix(Blueprint { seed: None, survives, artifacts })))
 }
 
-fn artifact(name: &str, ArtifactSettings { paths, check, regenerate }: ArtifactSettings) -> Result<Artifact, Fault> {
+fn artifact(
+    name: &str,
+    ArtifactSettings { paths, check, regenerate }: ArtifactSettings,
+) -> Result<Artifact, ConfigError> {
     if paths.is_empty() {
-        return Err(Fault::at("paths", "an artifact needs at least one path"));
+        return Err(ConfigError::at("paths", "an artifact needs at least one path"));
     }
     crate::globs(&paths, "paths")?;
     for (key, line) in [("check", &check), ("regenerate", &regenerate)] {
@@ -73,11 +76,11 @@ impl Phoenix {
         (!self.0.artifacts.is_empty()).then(|| Section::new("What to rebuild", Vec::from_iter(lines).join("\n")))
     }
 
-    fn tags(&self, scope: &Scope<'_>) -> Result<Option<Section>> {
-        let seed = scope.harness().blueprint().seed.filter(|_| *scope.view() != View::Wiped);
+    fn tags(&self, context: &RunContext<'_>) -> Result<Option<Section>> {
+        let seed = context.harness().blueprint().seed.filter(|_| *context.view() != View::Wiped);
         let mut lines = Vec::new();
         for artifact in self.0.artifacts_or_whole() {
-            let tag = seed.as_ref().map(|seed| scope.record().tag(&artifact, seed)).transpose()?.flatten();
+            let tag = seed.as_ref().map(|seed| context.record().tag(&artifact, seed)).transpose()?.flatten();
             if tag.is_some() || !self.0.artifacts.is_empty() {
                 lines.push(format!("- {} is {}", label(&artifact), advice(&artifact, tag.map(|tag| tag.verdict))));
             }
@@ -108,10 +111,10 @@ impl Block for Phoenix {
         self.0.clone()
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
-        if briefing.stage != scope.answer_stage() {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+        if briefing.stage != context.answer_stage() {
             return Ok(Vec::new());
         }
-        Ok(Vec::from_iter(if scope.rebuilds() { self.to_rebuild() } else { self.tags(scope)? }))
+        Ok(Vec::from_iter(if context.rebuilds() { self.to_rebuild() } else { self.tags(context)? }))
     }
 }

@@ -6,10 +6,10 @@ use pipe_engine::block::rebuild::{self, Blueprint};
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Preparation, Role, Section};
 use pipe_engine::criteria::{Criterion, CriterionSpec};
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Fault, Site, settings};
-use pipe_engine::run::Scope;
-use pipe_engine::workspace::{Mode, RelPath};
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::run::RunContext;
+use pipe_host::files::{Mode, RelPath};
+use pipe_host::{Halt, Result, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -58,18 +58,25 @@ struct Seed {
     inline: bool,
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let SeedSettings { file, admit, inline } = settings::read(settings)?;
     let name = file.as_deref().unwrap_or(USUAL_FILE);
-    let text = match site.read_own(name) {
-        Err(fault) if site.is_on() && (file.is_some() || site.exists(name)) => return Err(fault.under("file")),
+    let text = match context.read_own(name) {
+        Err(error) if context.is_on() && (file.is_some() || context.exists(name)) => return Err(error.under("file")),
         read => read.ok().filter(|text| !text.trim().is_empty()),
     };
-    if text.is_none() && site.is_on() {
-        site.warn(format!("there is no Seed, as {name} is missing or empty; `pipe catalog` lists some to start from"));
+    if text.is_none() && context.is_on() {
+        context
+            .warn(format!("there is no Seed, as {name} is missing or empty; `pipe catalog` lists some to start from"));
     }
-    let path = (!name.starts_with(BUILT_IN)).then(|| site.resolve(name));
-    Ok(Arc::new(Seed { name: site.name().into(), path, text, admit: Criterion::list(&admit, "admit", site)?, inline }))
+    let path = (!name.starts_with(BUILT_IN)).then(|| context.resolve(name));
+    Ok(Arc::new(Seed {
+        name: context.name().into(),
+        path,
+        text,
+        admit: Criterion::list(&admit, "admit", context)?,
+        inline,
+    }))
 }
 
 impl Seed {
@@ -78,8 +85,8 @@ impl Seed {
     }
 
     /// Its path and headings, if the agent can read the rest there.
-    fn outline(&self, scope: &Scope<'_>, briefing: &Briefing<'_>, text: &str) -> Option<String> {
-        let harness = scope.harness();
+    fn outline(&self, context: &RunContext<'_>, briefing: &Briefing<'_>, text: &str) -> Option<String> {
+        let harness = context.harness();
         let place = harness.in_workspace(&harness.dir.join(self.path.as_deref()?))?;
         let headings = text.lines().filter(|line| line.starts_with('#'));
         let headings: String = headings.map(|line| format!("\n- {}", line.trim_start_matches('#').trim())).collect();
@@ -91,7 +98,7 @@ impl Block for Seed {
     fn prepare(&self, files: &mut Preparation<'_>) -> Result<()> {
         let Some((place, text)) = self.place(files).zip(self.text.as_deref()) else { return Ok(()) };
         match files.today.get(place.as_str()) {
-            Some(entry) if entry.mode != Mode::Link => files.lay_today(&place),
+            Some(entry) if entry.mode != Mode::Link => files.copy_from_today(&place),
             // Git ignores it, or it is a link, whose target another tree may lack.
             _ => files.write(&place, text)?,
         }
@@ -114,9 +121,9 @@ impl Block for Seed {
         if gate == Gate::Admit { &self.admit } else { &[] }
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let Some(text) = &self.text else { return Ok(Vec::new()) };
-        let outline = if self.inline || scope.rebuilds() { None } else { self.outline(scope, briefing, text) };
+        let outline = if self.inline || context.rebuilds() { None } else { self.outline(context, briefing, text) };
         Ok(vec![Section::new(TITLE, outline.unwrap_or_else(|| text.trim().to_owned()))])
     }
 

@@ -6,11 +6,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::{Harness, read_text, yaml};
 use pipe_engine::memory::{Draft, Version, Writer};
 use pipe_engine::record::Record;
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::{Context, Error, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -54,7 +54,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 impl<'a> Folder<'a> {
     pub fn open(record: &'a Record, harness: &'a Harness, dir: PathBuf) -> Result<Self> {
-        let _turn = record.take_turn(NAME)?;
+        let _turn = record.lock_file(NAME)?;
         let place = record.dir().parent().and_then(|project| dir.strip_prefix(project).ok()).unwrap_or(&dir);
         let ledger =
             record.dir().join(format!("{NAME}-{}.json", Hash::of(place.as_os_str().as_encoded_bytes()).short()));
@@ -75,7 +75,7 @@ impl<'a> Folder<'a> {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
             entries => entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).at("list", &self.dir)?,
         };
-        let (user, mut present) = (pipe_engine::user_name(), BTreeSet::new());
+        let (user, mut present) = (pipe_host::user_name(), BTreeSet::new());
         for entry in entries {
             let name = entry.file_name().into_string().unwrap_or_default();
             let Some((key, stamp)) = key_of(&name).zip(stamp(&entry.path())) else { continue };
@@ -95,7 +95,7 @@ impl<'a> Folder<'a> {
     /// Takes a file as a person's version, unless it says what the record has. Gives the version that it stands for.
     fn import(&self, key: &str, path: &Path, user: &str) -> Result<i64> {
         let saved = read_text(path).map_err(|cause| Error::input(format!("{}: {cause}", path.display())))?;
-        let file = self.harness.secrets().strike(&saved[..saved.floor_char_boundary(FILE_BYTES)]).into_owned();
+        let file = self.harness.secrets().redact(&saved[..saved.floor_char_boundary(FILE_BYTES)]).into_owned();
         let (head, body) = page::front_matter(&file);
         let was = self.synced.get(key).map(|synced| synced.seq);
         let mut known = self.record.memory().versions(NAME, key, 8)?.into_iter().enumerate();

@@ -6,14 +6,14 @@ pub mod page;
 
 use std::sync::Arc;
 
-use pipe_engine::block::{Block, BlockKind, Briefing, Lesson, Offer, Preparation, Role, Section};
+use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Preparation, Role, Section};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{Fault, Harness, Site, settings};
+use pipe_engine::harness::{BuildContext, ConfigError, Harness, settings};
 use pipe_engine::memory::{Memory, Version};
 use pipe_engine::record::Record;
-use pipe_engine::run::Scope;
-use pipe_engine::workspace::RelPath;
-use pipe_engine::{Halt, Result, text};
+use pipe_engine::run::RunContext;
+use pipe_host::files::RelPath;
+use pipe_host::{Halt, Result, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -54,17 +54,17 @@ impl Default for Wiki {
     }
 }
 
-fn build(settings: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let mut wiki: Wiki = settings::read(settings)?;
-    wiki.dir = wiki.dir.map(|dir| site.resolve(&dir));
+    wiki.dir = wiki.dir.map(|dir| context.resolve(&dir));
     if let Some(dir) = &wiki.dir {
-        let place = site.dir().join(dir);
+        let place = context.dir().join(dir);
         let holds = |inner: &str| {
-            let real = place.canonicalize().ok().zip(site.dir().join(inner).canonicalize().ok());
+            let real = place.canonicalize().ok().zip(context.dir().join(inner).canonicalize().ok());
             real.is_some_and(|(place, inner)| inner.starts_with(place))
         };
-        if place.is_file() || holds(".") || holds(&site.spec().workspace.from) {
-            return Err(Fault::at("dir", "the pages need a folder of their own, such as docs/wiki"));
+        if place.is_file() || holds(".") || holds(&context.spec().workspace.from) {
+            return Err(ConfigError::at("dir", "the pages need a folder of their own, such as docs/wiki"));
         }
     }
     Ok(Arc::new(wiki))
@@ -124,9 +124,9 @@ impl Block for Wiki {
         self.prepare(files)
     }
 
-    fn brief(&self, scope: &Scope<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let (mut left, mut told) = (self.budget as usize, Vec::new());
-        for page in self.recalled(scope.memory(), briefing.question)? {
+        for page in self.recalled(context.memory(), briefing.question)? {
             let text = page::told(page.body());
             if text::tokens(&text) <= left || told.is_empty() && left > 0 {
                 told.push((page.key, text::excerpt(&text, left.saturating_mul(4)).into_owned()));
@@ -144,8 +144,8 @@ impl Block for Wiki {
     }
 
     /// A page in an artifact would come back as a person's, so a signal could dictate it.
-    fn check(&self, scope: &Scope<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
-        let harness = scope.harness();
+    fn check(&self, context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+        let harness = context.harness();
         let folder = self.dir.as_ref().and_then(|dir| harness.in_workspace(&harness.dir.join(dir)));
         let page = review.patch.0.keys().find(|path| review.gate == Gate::G2 && Self::is_page(folder.as_ref(), path));
         let refusal = |page| format!("{page} lies among the wiki's pages, which an answer cannot write: remove it");
@@ -156,12 +156,12 @@ impl Block for Wiki {
         true
     }
 
-    fn reflect(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
-        distil::reflect(self, scope, lesson)
+    fn reflect(&self, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<(), Halt> {
+        distil::reflect(self, context, finished)
     }
 
-    fn learn(&self, scope: &Scope<'_>, lesson: &Lesson<'_>) -> Result<(), Halt> {
-        distil::learn(self, scope, lesson)
+    fn learn(&self, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<(), Halt> {
+        distil::learn(self, context, finished)
     }
 
     fn gather(&self, record: &Record, harness: &Harness) -> Result<()> {

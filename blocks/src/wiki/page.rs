@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use pipe_engine::blobs::Blobs;
 use pipe_engine::memory::Version;
-use pipe_engine::workspace::{self, Patch};
-use pipe_engine::{Result, text};
+use pipe_host::files::{Blobs, Patch};
+use pipe_host::{Result, text};
 use regex::Regex;
 
 const QUESTION: &str = "Question:";
@@ -26,7 +25,7 @@ pub fn front_matter(text: &str) -> (Option<&str>, &str) {
 
 /// A patch as a diff for reading, less the lines that only git needs.
 pub fn changes(patch: &Patch, blobs: &dyn Blobs) -> Result<String> {
-    let diff = workspace::diff(patch, blobs)?;
+    let diff = pipe_host::files::diff(patch, blobs)?;
     let is_noise =
         |line: &str| ["diff --git ", "index ", "new file mode ", "\\ "].iter().any(|it| line.starts_with(it));
     Ok(String::from_utf8_lossy(&diff).lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n"))

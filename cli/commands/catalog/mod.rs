@@ -1,7 +1,7 @@
 //! `pipe catalog`: the built-in compositions and Seeds.
 
-use pipe_engine::Error;
 use pipe_engine::harness::settings;
+use pipe_host::Error;
 use serde_json::json;
 
 use crate::app::App;

@@ -4,7 +4,7 @@ use console::style;
 use pipe_blocks::history::{self, Cause, Proposal, Standing, Trend};
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Kind;
-use pipe_engine::{Error, Result, text, user_name};
+use pipe_host::{Error, Result, text, user_name};
 
 use crate::app::App;
 use crate::exit::{self, Ended};

@@ -3,7 +3,7 @@
 use pipe_engine::harness::{Harness, Overrides, settings};
 use pipe_engine::memory::{Provenance, Source, Version, Writer};
 use pipe_engine::record::Record;
-use pipe_engine::{Error, Result, text, user_name};
+use pipe_host::{Error, Result, text, user_name};
 use serde_json::{Value, json};
 
 use crate::app::App;

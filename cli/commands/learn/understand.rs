@@ -6,7 +6,7 @@ use pipe_engine::record::StoredRun;
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::Task;
 use pipe_engine::understanding::{self, Explanation, Gap, Grade, Note};
-use pipe_engine::{Error, Halt, Result, text, user_name};
+use pipe_host::{Error, Halt, Result, text, user_name};
 use serde_json::{Value, json};
 
 use crate::app::App;
@@ -40,7 +40,7 @@ impl Understand {
         let runner = app.runner()?;
         // The run's own harness serves where today's is gone or broken.
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry).map(Into::into);
-        let harness = harness.or_else(|_| runner.load_harness(run.terms.harness))?;
+        let harness = harness.or_else(|_| runner.load_harness(run.inputs.harness))?;
         let mut notes = self.note.iter().map(|typed| Note::parse(typed, &harness)).collect::<Result<Vec<_>>>()?;
         if self.gap.iter().any(|gap| gap.trim().is_empty()) {
             return Err(Error::input("--gap is empty: say what you do not understand").into());
@@ -67,7 +67,7 @@ impl Understand {
                 .map(|()| None)?,
         };
         for gap in &self.gap {
-            let text = harness.secrets().strike(gap.trim()).into_owned();
+            let text = harness.secrets().redact(gap.trim()).into_owned();
             understanding::report_gap(record, &run, &Gap { by: by.clone(), text })?;
         }
         report(app, &run.report.id, explanation.as_ref(), &notes, self.gap.len())
@@ -102,7 +102,7 @@ fn verdict(Explanation { attempt, grade, reason, checks, .. }: &Explanation) -> 
 
 /// Clears the screen of the artifact and asks about it. Only the answers are judged.
 fn interview(app: &App, runner: &Runner, run: &StoredRun) -> Result<String, Halt> {
-    let signal = runner.record().sealed::<Task>(run.terms.task)?.signal;
+    let signal = runner.record().sealed::<Task>(run.inputs.task)?.signal;
     let _unsupported = Term::stderr().clear_screen();
     app.screen.note(&format!("Run {} was asked:\n\n{}\n", run.report.id, indented(&text::excerpt(&signal, 600), 2)));
     app.screen.note("Answer from memory, without the diff or your notes.\n");

@@ -5,10 +5,10 @@ mod words;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::block::rebuild::Durability;
-use pipe_engine::harness::Overrides;
+use pipe_engine::harness::{self, Overrides};
 use pipe_engine::record::{Job, Record};
-use pipe_engine::{Context, Error, Halt, Result, harness, text};
 use pipe_evolve::phoenix::{self, Findings, Options, Prepared, Test};
+use pipe_host::{Context, Error, Halt, Result, text};
 use serde_json::json;
 pub use words::comparison;
 
@@ -79,7 +79,7 @@ impl Command {
         match &command.sequel {
             None => command.test(app),
             Some(Sequel::Report { test, html }) => {
-                html.as_deref().map(vet_target).transpose()?;
+                html.as_deref().map(validate_target).transpose()?;
                 report(app, &find(&*app.record()?, test)?, html.as_deref()).map(|()| exit::OK).map_err(Halt::from)
             }
             Some(Sequel::Accept { artifact, test, text }) => accept(app, test, artifact, text.as_deref()),
@@ -89,7 +89,7 @@ impl Command {
 
 impl Phoenix {
     fn test(&self, app: &App) -> Ended {
-        self.html.as_deref().map(vet_target).transpose()?;
+        self.html.as_deref().map(validate_target).transpose()?;
         let harness = app.harness(&self.changes.overrides()?)?;
         let seed = self.rng_seed.unwrap_or_else(rand::random);
         let options = Options { rebuilds: self.rebuilds, jobs: self.jobs.into(), seed };
@@ -153,14 +153,14 @@ fn report(app: &App, findings: &Findings, html: Option<&Path>) -> Result<()> {
 }
 
 /// A slip in the report's path should not show only once the rebuilds are paid for.
-fn vet_target(file: &Path) -> Result<()> {
+fn validate_target(file: &Path) -> Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let fault = match folder.is_dir() {
+    let error = match folder.is_dir() {
         true if file.is_dir() => "it is a folder; name a file in it".to_owned(),
         true => return Ok(()),
         false => format!("there is no folder {}", folder.display()),
     };
-    Err(Error::input(format!("--html {}: {fault}", file.display())))
+    Err(Error::input(format!("--html {}: {error}", file.display())))
 }
 
 /// `last` is the latest test that finished.

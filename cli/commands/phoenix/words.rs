@@ -3,8 +3,8 @@
 use console::style;
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::record::Status;
-use pipe_engine::text::{self, count, dollars};
 use pipe_evolve::phoenix::{Accepted, Comparison, Fate, Finding, Findings, Outlook, Past, Standing};
+use pipe_host::text::{self, count, dollars};
 
 use crate::app::App;
 use crate::terminal::{self, indented, verdict};

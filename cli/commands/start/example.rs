@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::harness::settings;
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::{Context, Error, Result, text};
 use serde_json::json;
 
 use crate::app::App;

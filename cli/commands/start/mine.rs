@@ -6,8 +6,8 @@ use std::sync::Arc;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Span;
-use pipe_engine::{Result, text};
 use pipe_evolve::mining::{Commit, Dropped, Miner, Reason, Yield};
+use pipe_host::{Result, text};
 
 use crate::app::App;
 use crate::exit::{self, Ended};

@@ -1,14 +1,13 @@
 //! `pipe ablate`.
 
 use console::style;
-use pipe_engine::Context;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState};
 use pipe_engine::run::Runner;
-use pipe_engine::text::{self, count, percent};
 use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
-use pipe_evolve::settings::MOST_RUNS;
-use pipe_evolve::settings::Objective;
+use pipe_evolve::settings::{MOST_RUNS, Objective};
+use pipe_host::Context;
+use pipe_host::text::{self, count, percent};
 use serde::Deserialize;
 
 use super::{Running, figures};

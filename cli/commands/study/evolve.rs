@@ -4,10 +4,10 @@ use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
-use pipe_engine::text::{self, count, percent};
 use pipe_evolve::settings::MOST_RUNS;
 use pipe_evolve::study::{self, Effect, Options, Outline, Proposal, Study, StudyResult, Verdict};
 use pipe_evolve::words;
+use pipe_host::text::{self, count, percent};
 use serde_json::Value;
 
 use super::{Running, figures};

@@ -1,8 +1,8 @@
 //! The figures that studies and ablations both show.
 
 use pipe_engine::agent::Usage;
-use pipe_engine::text::{self, dollars, percent};
 use pipe_evolve::lab::Estimate;
+use pipe_host::text::{self, dollars, percent};
 
 use crate::terminal::verdict;
 

@@ -1,10 +1,10 @@
 //! `pipe promote` and `pipe rollback`.
 
 use pipe_engine::harness::lock::{self, Generation, Lock};
-use pipe_engine::{text, user_name};
 use pipe_evolve::promotion::{self, Change, Promoted};
 use pipe_evolve::study::{self, StudyResult};
 use pipe_evolve::words;
+use pipe_host::{text, user_name};
 
 use crate::app::App;
 use crate::exit::{self, Ended};

@@ -8,8 +8,8 @@ mod generations;
 use std::sync::Arc;
 
 use pipe_engine::run::Runner;
-use pipe_engine::{Error, Halt};
 use pipe_evolve::lab::{Event, Executor, Local};
+use pipe_host::{Error, Halt};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -96,7 +96,7 @@ pub fn show(app: &App, event: Event<'_>) {
     match event {
         Event::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
         Event::Advanced => app.screen.count(),
-        Event::Note(note) => app.screen.note(&pipe_engine::text::printable(note)),
+        Event::Note(note) => app.screen.note(&pipe_host::text::printable(note)),
         _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pipe_engine::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 use pipe_report::trace::batch::Results;
 use pipe_report::trace::imports::Import;
 use pipe_report::trace::{self, Trace};

@@ -1,7 +1,7 @@
 //! `pipe trace explain`.
 
 use pipe_engine::record::{Status, StoredRun};
-use pipe_engine::{Halt, text};
+use pipe_host::{Halt, text};
 use pipe_report::trace;
 use pipe_report::trace::explain::{Attribution, Count, Entropy, Experiment, Explanation};
 use serde::Serialize;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use console::style;
 use pipe_engine::harness::Overrides;
-use pipe_engine::{Halt, text};
+use pipe_host::{Halt, text};
 use pipe_report::trace::inspect::{Line, second_opinion};
 use pipe_report::trace::{self, Inspection, Source, Trace, replay};
 use serde::Serialize;

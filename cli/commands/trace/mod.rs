@@ -7,7 +7,7 @@ mod replay;
 
 use std::path::Path;
 
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use pipe_report::trace::imports::Import;
 use pipe_report::trace::{self, Stream, Trace};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use console::style;
 use pipe_engine::record::{Report, Status, StoredRun};
 use pipe_engine::run::{self, Runner};
-use pipe_engine::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 use pipe_report::trace::replay::task::TasksFile;
 use pipe_report::trace::replay::{self, Change, Comparison, Plan};
 use serde::Serialize;

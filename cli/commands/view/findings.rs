@@ -7,12 +7,12 @@ use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Job, JobState, Kind, Record};
 use pipe_engine::time::Moment;
-use pipe_engine::{Context, Result, text};
 use pipe_evolve::ablation::{self, AblationResult};
 use pipe_evolve::lab::{PairResult, SideResult};
+use pipe_evolve::scheduler::status::{Scheduled, Status};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_evolve::upkeep::status::{Scheduled, Status};
 use pipe_evolve::{phoenix, words};
+use pipe_host::{Context, Result, text};
 use pipe_report::dashboard::{
     Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
 };
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::app::App;
-use crate::commands::upkeep;
+use crate::commands::scheduler;
 
 /// How many of the latest studies, ablations and phoenix tests are shown.
 const LATEST: u32 = 20;
@@ -39,7 +39,7 @@ pub fn read(app: &App, record: &Record) -> Result<Findings> {
     }
     if findings.warnings.is_empty() && app.file.exists() {
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry);
-        match harness.and_then(|harness| upkeep::status(app, &harness)) {
+        match harness.and_then(|harness| scheduler::status(app, &harness)) {
             Ok(status) => findings.standing = Some(standing(status)),
             Err(error) => findings.warnings.push(error.to_string()),
         }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use console::style;
-use pipe_engine::text::{dollars, gain, interval, percent};
-use pipe_engine::{Error, text};
+use pipe_host::Error;
+use pipe_host::text::{self, dollars, gain, interval, percent};
 use pipe_report::dashboard::{Figures, Grid, Overview, Pages, Study};
 
 use super::{findings, project_name};

@@ -3,14 +3,14 @@
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Record, Report};
 use pipe_engine::run::Runner;
-use pipe_engine::{Halt, Result};
+use pipe_host::{Halt, Result};
 use pipe_report::dashboard::Findings;
 use pipe_report::dashboard::server::{Host, Server};
 use serde_json::json;
 
 use super::{findings, project_name};
 use crate::app::App;
-use crate::commands::upkeep;
+use crate::commands::scheduler;
 use crate::exit::{self, Ended};
 use crate::terminal::verdict;
 
@@ -53,7 +53,7 @@ impl Host for App {
     }
 
     fn tick(&self) -> Result<(), Halt> {
-        upkeep::tick(self, 1).map(drop)
+        scheduler::tick(self, 1).map(drop)
     }
 
     fn ran(&self, report: &Report) {

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::harness::Harness;
-use crate::process::Shell;
-use crate::secrets::Environment;
+use pipe_host::process::Shell;
+use pipe_host::secrets::Environment;
 
 /// What the agent would find in the user's own terminal.
 #[derive(Clone, Default)]
@@ -70,7 +70,7 @@ pub struct Access {
     pub settings: Environment,
     /// Variables that it must not get, even where the harness lists them under `secrets`.
     pub declined: Vec<String>,
-    /// As [`crate::process::sandbox::Policy::hosts`].
+    /// As [`pipe_host::sandbox::Policy::hosts`].
     pub hosts: Vec<String>,
     pub readable: Vec<PathBuf>,
 }

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Error, Result};
-use crate::workspace::Ignores;
+use pipe_host::git::Ignores;
+use pipe_host::{Context, Error, Result};
 
 /// Far more than any rules and skills, and far less than a checkout that strayed among them.
 const MOST_FILES: usize = 5000;

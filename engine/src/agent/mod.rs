@@ -11,11 +11,10 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::Halt;
-use crate::harness::Fault;
-use crate::lock;
-use crate::process::Shell;
+use crate::harness::ConfigError;
 use crate::progress::Activity;
+use pipe_host::process::Shell;
+use pipe_host::{Halt, lock};
 
 pub use access::{Access, LocalPath, Login, User};
 pub use transcript::{Event, Transcript};
@@ -73,7 +72,7 @@ pub trait Agent: Send + Sync {
 }
 
 /// Builds an agent from its settings, less `kind`, and the folder of the harness file. Building is cheap.
-pub type BuildAgent = fn(&Value, &Path) -> Result<Arc<dyn Agent>, Fault>;
+pub type BuildAgent = fn(&Value, &Path) -> Result<Arc<dyn Agent>, ConfigError>;
 
 /// One value of `agent.kind`.
 #[derive(Clone, Copy)]
@@ -114,8 +113,8 @@ impl From<Halt> for Failure {
     }
 }
 
-impl From<crate::Error> for Failure {
-    fn from(error: crate::Error) -> Self {
+impl From<pipe_host::Error> for Failure {
+    fn from(error: pipe_host::Error) -> Self {
         Self::Halted(error.into())
     }
 }
@@ -232,7 +231,7 @@ impl<'a> Call<'a> {
 
     /// The failure of a call that reached its deadline.
     pub fn out_of_time(&self) -> Failure {
-        Failure::Attempt(format!("the agent {}", crate::process::Exit::TimedOut(self.limit)))
+        Failure::Attempt(format!("the agent {}", pipe_host::process::Exit::TimedOut(self.limit)))
     }
 
     /// Counts time as waiting and not as work: loading a model, queueing for it.

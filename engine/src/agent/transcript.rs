@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Usage;
-use crate::text;
+use pipe_host::text;
 
 /// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
 const EVENTS_BYTES: usize = 8 << 20;

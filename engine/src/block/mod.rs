@@ -12,14 +12,14 @@ pub use preparation::Preparation;
 
 use crate::agent::Agent;
 use crate::criteria::Criterion;
-use crate::error::{Halt, Result};
 use crate::gate::{Check, Gate, Review};
-use crate::harness::{Fault, Harness, Site};
+use crate::harness::{BuildContext, ConfigError, Harness};
 use crate::memory::{Version, notes};
 use crate::record::{Record, Report};
-use crate::run::Scope;
+use crate::run::RunContext;
 use crate::time::Spent;
-use crate::workspace::Patch;
+use pipe_host::files::Patch;
+use pipe_host::{Halt, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,8 +68,8 @@ pub trait Block: Send + Sync {
     }
 
     /// Runs sub-pipes before the answer stage. It is called again when a run is resumed.
-    fn plan(&self, _scope: &Scope<'_>, _question: &str) -> Result<Groundwork, Halt> {
-        Ok(Groundwork::default())
+    fn plan(&self, _scope: &RunContext<'_>, _question: &str) -> Result<SubPipeResult, Halt> {
+        Ok(SubPipeResult::default())
     }
 
     /// How many candidates answer side by side.
@@ -78,13 +78,13 @@ pub trait Block: Send + Sync {
     }
 
     /// Files that the agent may rewrite and that join no artifact, each with the text that it starts a run with.
-    /// [`Scope::note`] has the latest text, and [`Scope::note_path`] the place to tell the agent.
-    fn notes(&self, _scope: &Scope<'_>) -> Result<Vec<(String, String)>> {
+    /// [`RunContext::note`] has the latest text, and [`RunContext::note_path`] the place to tell the agent.
+    fn notes(&self, _scope: &RunContext<'_>) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 
     /// Adds to the prompt of a question or an answer.
-    fn brief(&self, _scope: &Scope<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, _scope: &RunContext<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         Ok(Vec::new())
     }
 
@@ -94,7 +94,7 @@ pub trait Block: Send + Sync {
     }
 
     /// Checks of its own at a gate. They can fail it, but verify nothing.
-    fn check(&self, _scope: &Scope<'_>, _review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+    fn check(&self, _scope: &RunContext<'_>, _review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         Ok(Vec::new())
     }
 
@@ -110,12 +110,12 @@ pub trait Block: Send + Sync {
 
     /// Asks an agent all that [`Self::learn`] would, and keeps nothing. A worker does this in place of learning, and
     /// the coordinator then learns with the recorded replies.
-    fn reflect(&self, _scope: &Scope<'_>, _lesson: &Lesson<'_>) -> Result<(), Halt> {
+    fn reflect(&self, _scope: &RunContext<'_>, _lesson: &FinishedRun<'_>) -> Result<(), Halt> {
         Ok(())
     }
 
     /// Learns from a real run that has its verdict.
-    fn learn(&self, _scope: &Scope<'_>, _lesson: &Lesson<'_>) -> Result<(), Halt> {
+    fn learn(&self, _scope: &RunContext<'_>, _lesson: &FinishedRun<'_>) -> Result<(), Halt> {
         Ok(())
     }
 
@@ -165,7 +165,7 @@ impl Section {
 
 /// What sub-pipes leave for the answer stage.
 #[derive(Debug, Clone, Default)]
-pub struct Groundwork {
+pub struct SubPipeResult {
     /// Changes that the answer starts from, and that join its artifact.
     pub patch: Patch,
     pub sections: Vec<Section>,
@@ -180,7 +180,7 @@ pub struct Groundwork {
 }
 
 /// A run that has its verdict. Its steps are in the record.
-pub struct Lesson<'a> {
+pub struct FinishedRun<'a> {
     pub report: &'a Report,
     pub question: &'a str,
     pub patch: &'a Patch,
@@ -203,7 +203,7 @@ impl Offer {
 }
 
 /// Builds a block from its settings, less `enabled`. It is called for every block that a harness mentions, on or off.
-pub type BuildBlock = Arc<dyn Fn(&Value, &Site<'_>) -> Result<Arc<dyn Block>, Fault> + Send + Sync>;
+pub type BuildBlock = Arc<dyn Fn(&Value, &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> + Send + Sync>;
 
 /// One key under `blocks`.
 #[derive(Clone)]

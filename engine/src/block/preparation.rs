@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use crate::blobs::Blobs;
-use crate::error::Result;
 use crate::harness::Harness;
 use crate::record::Kind;
-use crate::workspace::{Entry, Mode, RelPath, Tree};
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
 
 pub struct Preparation<'a> {
     /// Why the run is made.
@@ -33,7 +32,7 @@ impl Preparation<'_> {
     }
 
     /// Lays in today's version of a file, over whatever an older tree has.
-    pub fn lay_today(&mut self, path: &RelPath) {
+    pub fn copy_from_today(&mut self, path: &RelPath) {
         if let Some(entry) = self.today.get(path.as_str()) {
             self.edits.insert(path.clone(), Some(entry));
         }

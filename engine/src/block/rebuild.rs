@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::blobs::Hash;
-use crate::error::Result;
 use crate::harness::Harness;
 use crate::record::Record;
 use crate::time::Moment;
+use pipe_host::Result;
+use pipe_host::files::Hash;
 
 pub(crate) const TAGS: &str = "durability";
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::code::{Code, Language, balance, is_in_word, spell};
 use super::disarming::{Insertion, is_import, starts_definition, stops_a_test};
-use crate::workspace::lines::{self, Edit};
+use pipe_host::files::lines::{self, Edit};
 
 /// How many ways to read one edit are tried.
 const READINGS: usize = 60;

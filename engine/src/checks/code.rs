@@ -22,7 +22,7 @@ impl Language {
     pub fn of(path: &str, text: &str) -> Self {
         const BRACES: &str =
             "js mjs cjs jsx ts mts cts tsx java kt kts scala groovy c h cc cpp hpp cs swift php dart zig";
-        match crate::workspace::tree::file_name(path).rsplit_once('.').map_or("", |(_, ending)| ending) {
+        match pipe_host::files::tree::file_name(path).rsplit_once('.').map_or("", |(_, ending)| ending) {
             "py" => Self::Python,
             "rs" => Self::Rust,
             "go" => Self::Go,

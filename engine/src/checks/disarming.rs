@@ -196,13 +196,13 @@ impl Insertion<'_> {
     }
 
     fn was_bound(&self, name: &str, parent: Option<usize>) -> bool {
-        let scope = |code: &Code<'_>, parent: Option<usize>| {
+        let context = |code: &Code<'_>, parent: Option<usize>| {
             parent.filter(|parent| !is_import(code, *parent)).map(|parent| code.0[parent].code())
         };
         let mentions = self.old.0.iter().enumerate().filter(|(_, line)| line.tokens.contains(&name));
         mentions.into_iter().any(|(line, _)| {
             bound_names(self.old, line).iter().any(|bound| bound == name)
-                && scope(self.old, self.old.parent(line)) == scope(self.new, parent)
+                && context(self.old, self.old.parent(line)) == context(self.new, parent)
         })
     }
 

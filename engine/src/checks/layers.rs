@@ -7,11 +7,10 @@ use ignore::gitignore::GitignoreBuilder;
 
 use super::manifests::Manifest;
 use super::{Checks, Role, additions, disarming, inline, links, reach, read_text};
-use crate::blobs::Blobs;
-use crate::error::Result;
-use crate::workspace::conventions::{configures_runner, is_test, linter_of};
-use crate::workspace::tree::{ancestors, file_name, folder_of};
-use crate::workspace::{Change, Entry, Patch, RelPath, lines};
+use pipe_host::Result;
+use pipe_host::files::conventions::{configures_runner, is_test, linter_of};
+use pipe_host::files::tree::{ancestors, file_name, folder_of};
+use pipe_host::files::{Blobs, Change, Entry, Patch, RelPath, lines};
 
 /// The parts of one patch. Each is itself a patch to the starting files.
 #[derive(Debug, Clone, Default)]

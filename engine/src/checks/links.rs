@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Checks, Role};
-use crate::blobs::Blobs;
-use crate::error::Result;
-use crate::workspace::conventions::RUNNER_PATHS;
-use crate::workspace::tree::{ancestors, file_name, link_destination};
-use crate::workspace::{Change, Mode, Patch, RelPath, Tree};
+use pipe_host::Result;
+use pipe_host::files::conventions::RUNNER_PATHS;
+use pipe_host::files::tree::{ancestors, file_name, link_destination};
+use pipe_host::files::{Blobs, Change, Mode, Patch, RelPath, Tree};
 
 impl Role {
     fn is_check(self) -> bool {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::makefile;
 use super::reach::Reach;
-use crate::workspace::lines;
-use crate::workspace::tree::file_name;
+use pipe_host::files::lines;
+use pipe_host::files::tree::file_name;
 
 /// Past this many pieces, a change that alters the settings is dropped whole.
 const MOST_PIECES: usize = 200;

@@ -25,12 +25,11 @@ use manifests::Manifest;
 pub use layers::{Alteration, Layers};
 pub use reach::{Reach, is_named_like_a_check};
 
-use crate::blobs::Blobs;
 use crate::criteria::scripts::{Script, scripts};
-use crate::error::{Error, Result};
-use crate::workspace::conventions::{configures_runner, is_test, linter_of, runner_module, tests_among};
-use crate::workspace::tree::ancestors;
-use crate::workspace::{Entry, Globs, Mode, Patch, RelPath, Tree};
+use pipe_host::files::conventions::{configures_runner, is_test, linter_of, runner_module, tests_among};
+use pipe_host::files::tree::ancestors;
+use pipe_host::files::{Blobs, Entry, Globs, Mode, Patch, RelPath, Tree};
+use pipe_host::{Error, Result};
 
 /// How many paths of one kind a prompt names.
 const NAMED: usize = 12;

@@ -7,13 +7,12 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{makefile, pattern, read_text};
-use crate::blobs::Blobs;
 use crate::criteria::scripts::{Program, is_among, program};
 use crate::criteria::shell::{Invocation, invocations};
-use crate::error::Result;
-use crate::workspace::conventions::is_test;
-use crate::workspace::tree::{file_name, folder_of};
-use crate::workspace::{Globs, RelPath, Tree};
+use pipe_host::Result;
+use pipe_host::files::conventions::is_test;
+use pipe_host::files::tree::{file_name, folder_of};
+use pipe_host::files::{Blobs, Globs, RelPath, Tree};
 
 /// Scripts that call each other deeper than this are not followed.
 const DEEPEST: usize = 32;

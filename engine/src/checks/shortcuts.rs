@@ -7,7 +7,7 @@ use regex::Regex;
 use super::code::{Code, Language};
 use super::pattern;
 use super::reach::Reach;
-use crate::workspace::lines;
+use pipe_host::files::lines;
 
 /// Each mark, with the words that start the linters which heed it.
 const SUPPRESSIONS: [(&str, &str); 14] = [

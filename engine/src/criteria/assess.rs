@@ -1,8 +1,8 @@
 //! Whether one run of a `run` criterion passed, from its exit code and each test's result.
 
 use super::results::{self, Comparison, KnownFailures, Observed, Outcome, TestResults};
-use crate::process::Exit;
-use crate::text;
+use pipe_host::process::Exit;
+use pipe_host::text;
 
 const NAMED: usize = 10;
 /// What runners say, with a failing exit code, of a project that has no tests yet.
@@ -45,7 +45,7 @@ pub enum FailureKind {
 
 /// Gives what there is to say of a pass.
 pub fn assess(observed: &Observed, expected: Expected<'_>) -> Result<String, Failure> {
-    let Observed { finished, results, report_fault } = observed;
+    let Observed { finished, results, report_error } = observed;
     let nothing = TestResults::default();
     let now = results.as_ref().unwrap_or(&nothing);
     let mut comparison = results::compare(expected.before, now, expected.known_failures);
@@ -95,8 +95,8 @@ pub fn assess(observed: &Observed, expected: Expected<'_>) -> Result<String, Fai
         let cause = cause.filter(|cause| !cause.is_empty()).unwrap_or_else(|| exit.clone());
         return Err(Failure { cause, remarks: vec![exit.clone()], kind });
     }
-    match (report_fault, comparison.lost.first()) {
-        (Some(fault), _) => fail(fault.clone(), FailureKind::Other),
+    match (report_error, comparison.lost.first()) {
+        (Some(error), _) => fail(error.clone(), FailureKind::Other),
         (_, Some(test)) => fail(format!("{test} ran before the change, and now does not"), FailureKind::Other),
         _ if results.is_some() && !now.is_complete => {
             fail("the process ended before its tests did".into(), FailureKind::EndedEarly)

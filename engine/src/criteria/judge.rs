@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::agent::Agent;
-use crate::blobs::Hash;
-use crate::text;
-use crate::workspace::Patch;
+use pipe_host::files::{Hash, Patch};
+use pipe_host::text;
 
 /// The most of each exhibit that a judge's prompt holds.
 const EXHIBIT_BYTES: usize = 200_000;
@@ -125,7 +124,7 @@ mod tests {
     #[test]
     fn a_judge_does_not_load_instructions_that_the_maker_wrote() {
         use crate::agent::{Call, Failure};
-        use crate::workspace::{Change, RelPath};
+        use pipe_host::files::{Change, RelPath};
 
         struct Reader;
         impl Agent for Reader {

@@ -7,8 +7,8 @@ use regex::Regex;
 use super::scripts::is_among;
 use super::shell::invocations;
 use crate::checks::Reach;
-use crate::workspace::conventions::is_python_tool;
-use crate::workspace::tree::file_name;
+use pipe_host::files::conventions::is_python_tool;
+use pipe_host::files::tree::file_name;
 
 const BUILT_IN: &str = "test [ [[ cd echo printf true false : exit export set unset . source read command type eval \
     exec trap umask ulimit wait if for while until case function { ! alias time local";
@@ -58,14 +58,13 @@ fn is_installed_or_check(path: &str) -> bool {
         file_name(path).rsplit_once('.').is_some_and(|(_, ending)| is_among("sh bash py js mjs rb", ending));
     path.starts_with(['/', '$', '~'])
         || path.split('/').any(|name| is_among(".venv venv node_modules vendor", name))
-        || is_script && crate::checks::is_named_like_a_check(path) && !crate::workspace::is_test(path)
+        || is_script && crate::checks::is_named_like_a_check(path) && !pipe_host::files::is_test(path)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::blobs::MemoryBlobs;
-    use crate::workspace::Tree;
+    use pipe_host::files::{MemoryBlobs, Tree};
 
     #[test]
     fn only_a_program_that_the_gate_itself_starts_is_missing() {

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
 use crate::harness::spec::AgentSpec;
-use crate::harness::{Fault, Site};
-use crate::text;
+use crate::harness::{BuildContext, ConfigError};
 use crate::time::Span;
-use crate::workspace::RelPath;
+use pipe_host::files::RelPath;
+use pipe_host::text;
 use results::KnownFailures;
 pub use score::{last_number, score_in};
 
@@ -75,12 +75,12 @@ pub enum Test {
 
 impl Criterion {
     /// Reads the list of criteria that a block has under `key`.
-    pub fn list(specs: &[CriterionSpec], key: &str, site: &Site<'_>) -> Result<Vec<Self>, Fault> {
-        let each = |(index, spec)| Self::new(spec, site).map_err(|fault: Fault| fault.under(index).under(key));
+    pub fn list(specs: &[CriterionSpec], key: &str, context: &BuildContext<'_>) -> Result<Vec<Self>, ConfigError> {
+        let each = |(index, spec)| Self::new(spec, context).map_err(|error: ConfigError| error.under(index).under(key));
         specs.iter().enumerate().map(each).collect()
     }
 
-    fn new(spec: &CriterionSpec, site: &Site<'_>) -> Result<Self, Fault> {
+    fn new(spec: &CriterionSpec, context: &BuildContext<'_>) -> Result<Self, ConfigError> {
         let kinds = [
             ("run", &spec.run),
             ("score", &spec.score),
@@ -90,13 +90,13 @@ impl Criterion {
         ];
         let mut given = kinds.into_iter().filter_map(|(kind, text)| Some((kind, text.clone()?)));
         let (Some((kind, text)), None) = (given.next(), given.next()) else {
-            return Err(Fault::at(
+            return Err(ConfigError::at(
                 "",
                 "a criterion has exactly one of `run`, `score`, `matches`, `schema` and `judge`",
             ));
         };
         if text.trim().is_empty() {
-            return Err(Fault::at(kind, format!("an empty `{kind}` would pass anything")));
+            return Err(ConfigError::at(kind, format!("an empty `{kind}` would pass anything")));
         }
         let companions = [
             ("junit", spec.junit.is_some(), "run"),
@@ -105,24 +105,24 @@ impl Criterion {
             ("agent", spec.agent.is_some(), "judge"),
         ];
         if let Some((key, _, owner)) = companions.into_iter().find(|(_, given, owner)| *given && *owner != kind) {
-            return Err(Fault::at(key, format!("`{key}` goes with `{owner}`, not with `{kind}`")));
+            return Err(ConfigError::at(key, format!("`{key}` goes with `{owner}`, not with `{kind}`")));
         }
         let label = if kind == "run" { text.clone() } else { format!("{kind} {text}") };
         let test = match kind {
             "run" => {
                 let check =
                     |pattern: &String| RelPath::new(pattern).and_then(|_| results::report_glob(pattern).map(drop));
-                spec.junit.iter().try_for_each(check).map_err(|cause| Fault::at("junit", cause))?;
-                let known_failures =
-                    KnownFailures::new(&spec.known_failures).map_err(|cause| Fault::at("known_failures", cause))?;
+                spec.junit.iter().try_for_each(check).map_err(|cause| ConfigError::at("junit", cause))?;
+                let known_failures = KnownFailures::new(&spec.known_failures)
+                    .map_err(|cause| ConfigError::at("known_failures", cause))?;
                 Test::Run { command: text, junit: spec.junit.clone(), known_failures }
             }
             "score" => Test::Score { command: text, better: spec.better.unwrap_or(Better::Higher) },
-            "matches" => Test::Matches(Regex::new(&text).map_err(|cause| Fault::at(kind, cause.to_string()))?),
-            "schema" => Test::Schema(Arc::new(validator(&text, site).map_err(|fault| fault.under(kind))?)),
+            "matches" => Test::Matches(Regex::new(&text).map_err(|cause| ConfigError::at(kind, cause.to_string()))?),
+            "schema" => Test::Schema(Arc::new(validator(&text, context).map_err(|error| error.under(kind))?)),
             _ => {
-                let agent = spec.agent.as_ref().map(|agent| site.agent(agent)).transpose();
-                Test::Judge { rubric: text, agent: agent.map_err(|fault| fault.under("agent"))? }
+                let agent = spec.agent.as_ref().map(|agent| context.agent(agent)).transpose();
+                Test::Judge { rubric: text, agent: agent.map_err(|error| error.under("agent"))? }
             }
         };
         Ok(Self { name: spec.name.clone().unwrap_or_else(|| text::headline(&label, 60)), timeout: spec.timeout, test })
@@ -144,7 +144,7 @@ impl Criterion {
 
     /// Names its command in a baseline, where the command itself might show a secret.
     pub(crate) fn key(&self) -> String {
-        crate::blobs::Hash::of(self.command().unwrap_or_default().as_bytes()).short()
+        pipe_host::files::Hash::of(self.command().unwrap_or_default().as_bytes()).short()
     }
 
     /// The agent that it names as its judge.
@@ -156,9 +156,9 @@ impl Criterion {
     }
 }
 
-fn validator(path: &str, site: &Site<'_>) -> Result<jsonschema::Validator, Fault> {
-    let bad = |cause: &dyn std::fmt::Display| Fault::at("", format!("{path} is no JSON Schema: {cause}"));
-    let schema = serde_json::from_str(&site.read_own(path)?).map_err(|cause| bad(&cause))?;
+fn validator(path: &str, context: &BuildContext<'_>) -> Result<jsonschema::Validator, ConfigError> {
+    let bad = |cause: &dyn std::fmt::Display| ConfigError::at("", format!("{path} is no JSON Schema: {cause}"));
+    let schema = serde_json::from_str(&context.read_own(path)?).map_err(|cause| bad(&cause))?;
     jsonschema::validator_for(&schema).map_err(|cause| bad(&cause))
 }
 
@@ -171,7 +171,7 @@ pub(crate) fn matches(pattern: &Regex, text: &str) -> Result<String, String> {
 pub(crate) fn fits(schema: &jsonschema::Validator, text: &str) -> Result<String, String> {
     let value = serde_json::from_str(text.trim_start_matches('\u{feff}'));
     let value = value.map_err(|cause| format!("the text must be JSON and nothing else: {cause}"))?;
-    let describe = |fault: jsonschema::ValidationError<'_>| format!("at `{}`: {fault}", fault.instance_path());
-    let faults: Vec<String> = schema.iter_errors(&value).take(20).map(describe).collect();
-    if faults.is_empty() { Ok(String::new()) } else { Err(faults.join("\n")) }
+    let describe = |error: jsonschema::ValidationError<'_>| format!("at `{}`: {error}", error.instance_path());
+    let errors: Vec<String> = schema.iter_errors(&value).take(20).map(describe).collect();
+    if errors.is_empty() { Ok(String::new()) } else { Err(errors.join("\n")) }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Better;
-use crate::text;
+use pipe_host::text;
 
 pub fn last_number(text: &str) -> Option<f64> {
     score_in(text).ok()

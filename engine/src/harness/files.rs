@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::{Registry, settings};
-use crate::{Error, Result, lock, text};
+use pipe_host::{Error, Result, lock, text};
 
 pub const BUILTIN: &str = "builtin:";
 /// The most that any file read for a harness may take.

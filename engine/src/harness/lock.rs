@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::files::{self, Files, Seen};
 use super::source::Source;
-use super::{Fault, Harness, Overrides, Registry, build, document, error_at, overrides, settings, yaml};
+use super::{ConfigError, Harness, Overrides, Registry, build, document, error_at, overrides, settings, yaml};
 use crate::time::Moment;
-use crate::{Context, Error, Result};
+use pipe_host::{Context, Error, Result};
 
 pub const NAME: &str = "harness.lock";
 const VERSION: u64 = 1;
@@ -157,15 +157,16 @@ fn read(path: &Path) -> Result<Stored> {
     }
     let text = files::read_text(path).map_err(|cause| error_at(path, "", None, &cause))?;
     let damaged = |line, cause: &str| error_at(path, &text, line, &format!("{cause} (restore the file, or delete it)"));
-    let line = |fault: &Fault| yaml::line_of(&text, &fault.path).map(|(_, line)| line);
+    let line = |error: &ConfigError| yaml::line_of(&text, &error.path).map(|(_, line)| line);
     let keys = yaml::parse(&text, |_| false).map_err(|syntax| damaged(syntax.line, &syntax.message))?;
     match keys["version"].as_u64() {
         _ if keys.is_null() => Ok(Stored::default()),
         Some(newer) if newer > VERSION => {
-            let fault = Fault::at("version", format!("version {newer} needs a newer pipe; this one reads {VERSION}"));
-            Err(error_at(path, &text, line(&fault), &fault.message))
+            let error =
+                ConfigError::at("version", format!("version {newer} needs a newer pipe; this one reads {VERSION}"));
+            Err(error_at(path, &text, line(&error), &error.message))
         }
-        _ => settings::read(&keys).map_err(|fault| damaged(line(&fault), &fault.to_string())),
+        _ => settings::read(&keys).map_err(|error| damaged(line(&error), &error.to_string())),
     }
 }
 
@@ -207,7 +208,7 @@ fn put_in_effect(lock: &Lock, source: &mut Source, files: &Files) -> Result<()> 
     for generation in &lock.generations {
         for (path, value) in &generation.overrides {
             warnings.remove(path);
-            let promoted = format!("{NAME} sets {path} to {}", crate::text::headline(&value.to_string(), 60));
+            let promoted = format!("{NAME} sets {path} to {}", pipe_host::text::headline(&value.to_string(), 60));
             match generation.edited(path, &written, &files.registry) {
                 None => overrides::set(
                     source,

@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod context;
 mod document;
 mod files;
 pub mod lock;
@@ -11,7 +12,6 @@ mod overrides;
 mod places;
 mod schema;
 pub mod settings;
-mod site;
 mod source;
 pub mod spec;
 mod template;
@@ -30,16 +30,16 @@ use serde_json::Value;
 use crate::agent::{Agent, AgentKind};
 use crate::block::{Block, BlockKind, Role};
 use crate::gate::{Check, Gate};
-use crate::{Error, Result};
 pub(crate) use check::var_in_env;
+pub use context::BuildContext;
 pub(crate) use files::read_limited;
 pub use files::read_text;
 use files::{Files, Seen};
 pub(crate) use origin::error_at;
 pub use overrides::Overrides;
+use pipe_host::{Error, Result};
 pub use schema::schema;
-pub use settings::Fault;
-pub use site::Site;
+pub use settings::ConfigError;
 use source::Source;
 pub use spec::{AgentSpec, Spec};
 pub use template::Template;
@@ -59,7 +59,7 @@ pub struct Registry {
 pub struct Section {
     pub key: &'static str,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
-    pub validate: fn(&Value) -> Result<(), Fault>,
+    pub validate: fn(&Value) -> Result<(), ConfigError>,
 }
 
 /// A harness that has been checked and is ready to run.
@@ -212,8 +212,8 @@ impl Harness {
     }
 
     /// A fault with a full path, as an error that names the file and the line, or the flag.
-    pub fn locate(&self, fault: &Fault) -> Error {
-        origin::locate(&self.source.origins, &self.files, fault)
+    pub fn locate(&self, error: &ConfigError) -> Error {
+        origin::locate(&self.source.origins, &self.files, error)
     }
 
     pub fn registry(&self) -> &Arc<Registry> {

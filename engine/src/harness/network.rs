@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::process::sandbox::Host;
+use pipe_host::sandbox::Host;
 
 const OPEN: &str = "open";
 

@@ -9,7 +9,7 @@ use super::document::{self, ENABLED};
 use super::origin::Origin;
 use super::source::Source;
 use super::{Registry, check, settings, yaml};
-use crate::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 
 const PATH_KEYS: usize = 32;
 

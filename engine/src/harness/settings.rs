@@ -6,17 +6,17 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
 use serde_json::{Map, Value};
 
-use crate::text;
+use pipe_host::text;
 
 /// A setting that is wrong, and where it is among the settings that were being read.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fault {
+pub struct ConfigError {
     /// Keys, and positions in lists.
     pub path: Vec<String>,
     pub message: String,
 }
 
-impl Fault {
+impl ConfigError {
     /// `path` is dotted, and empty for the settings as a whole.
     pub fn at(path: &str, message: impl Into<String>) -> Self {
         Self {
@@ -37,7 +37,7 @@ impl Fault {
     }
 }
 
-impl Display for Fault {
+impl Display for ConfigError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.path.is_empty() {
             write!(formatter, "{}: ", text::headline(&self.path.join("."), 120))?;
@@ -46,9 +46,9 @@ impl Display for Fault {
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for ConfigError {}
 
-impl de::Error for Fault {
+impl de::Error for ConfigError {
     fn custom<T: Display>(message: T) -> Self {
         Self::at("", message.to_string())
     }
@@ -128,7 +128,7 @@ pub fn boolean(value: &Value) -> Option<bool> {
 ///
 /// Any scalar does for text, `yes` and `off` for booleans, any letter case for a choice, and an empty key for an
 /// empty map or list.
-pub fn read<T: DeserializeOwned>(settings: &Value) -> Result<T, Fault> {
+pub fn read<T: DeserializeOwned>(settings: &Value) -> Result<T, ConfigError> {
     T::deserialize(Written(settings))
 }
 
@@ -137,16 +137,16 @@ struct Written<'a>(&'a Value);
 
 macro_rules! forward {
     ($target:ident: $($method:ident)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
             self.$target(visitor)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for Written<'_> {
-    type Error = Fault;
+    type Error = ConfigError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match self.0 {
             Value::Null => visitor.visit_unit(),
             Value::Bool(flag) => visitor.visit_bool(*flag),
@@ -161,14 +161,14 @@ impl<'de> Deserializer<'de> for Written<'_> {
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match boolean(self.0) {
             Some(flag) => visitor.visit_bool(flag),
             None => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         // YAML reads 2e7 as a fraction.
         match self.0.as_f64().filter(|_| self.0.is_f64()).or_else(|| number_in(self.0)) {
             Some(number) if number.fract() == 0.0 && (0.0..1e19).contains(&number) => visitor.visit_u64(number as u64),
@@ -176,37 +176,37 @@ impl<'de> Deserializer<'de> for Written<'_> {
         }
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match number_in(self.0) {
             Some(number) => visitor.visit_f64(number),
             None => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match self.0 {
             Value::Bool(_) | Value::Number(_) => visitor.visit_string(self.0.to_string()),
-            Value::Array(_) | Value::Object(_) => self.deserialize_any(visitor).map_err(|mut fault| {
-                fault.message.push_str("; put text in quotes if it starts with `[` or `{` or holds `: `");
-                fault
+            Value::Array(_) | Value::Object(_) => self.deserialize_any(visitor).map_err(|mut error| {
+                error.message.push_str("; put text in quotes if it starts with `[` or `{` or holds `: `");
+                error
             }),
             _ => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, ConfigError> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         if self.0.is_null() { visit_list(&[], visitor) } else { self.deserialize_any(visitor) }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match self.0 {
             Value::Null => visitor.visit_map(Entries { rest: Map::new().iter(), current: None }),
             // Serde would take a list for a struct's fields in order.
@@ -220,7 +220,7 @@ impl<'de> Deserializer<'de> for Written<'_> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, ConfigError> {
         self.deserialize_map(visitor)
     }
 
@@ -229,7 +229,7 @@ impl<'de> Deserializer<'de> for Written<'_> {
         _: &'static str,
         choices: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, ConfigError> {
         let typed = match self.0 {
             Value::Object(keys) if keys.len() == 1 => {
                 let entries = Entries { rest: keys.iter(), current: None };
@@ -259,7 +259,7 @@ fn number_in(value: &Value) -> Option<f64> {
     value.as_str()?.trim().replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-fn visit_list<'de, V: Visitor<'de>>(items: &[Value], visitor: V) -> Result<V::Value, Fault> {
+fn visit_list<'de, V: Visitor<'de>>(items: &[Value], visitor: V) -> Result<V::Value, ConfigError> {
     let mut rest = Items(items.iter().enumerate());
     let list = visitor.visit_seq(&mut rest)?;
     match rest.0.next() {
@@ -271,11 +271,11 @@ fn visit_list<'de, V: Visitor<'de>>(items: &[Value], visitor: V) -> Result<V::Va
 struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Value>>);
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Fault;
+    type Error = ConfigError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ConfigError> {
         let Some((place, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Written(item)).map(Some).map_err(|fault| fault.under(place))
+        seed.deserialize(Written(item)).map(Some).map_err(|error| error.under(place))
     }
 }
 
@@ -285,16 +285,16 @@ struct Entries<'a> {
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+    type Error = ConfigError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ConfigError> {
         self.current = self.rest.next();
         let Some((key, _)) = self.current else { return Ok(None) };
-        seed.deserialize(Written(&key.as_str().into())).map(Some).map_err(|fault| fault.under(key))
+        seed.deserialize(Written(&key.as_str().into())).map(Some).map_err(|error| error.under(key))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        let (key, value) = self.current.ok_or_else(|| Fault::at("", "a value has no key"))?;
-        seed.deserialize(Written(value)).map_err(|fault| fault.under(key))
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ConfigError> {
+        let (key, value) = self.current.ok_or_else(|| ConfigError::at("", "a value has no key"))?;
+        seed.deserialize(Written(value)).map_err(|error| error.under(key))
     }
 }

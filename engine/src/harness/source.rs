@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::files::{self, BUILTIN, Files, Seen};
 use super::origin::{self, Origin};
-use super::{Fault, check, document, settings, yaml};
-use crate::{Error, Result};
+use super::{ConfigError, check, document, settings, yaml};
+use pipe_host::{Error, Result};
 
 const HARNESS_BYTES: usize = 1 << 20;
 /// The most files in one chain of `extends`.
@@ -55,21 +55,21 @@ impl Source {
         if self.folder() != heir.folder() && document::get(&inherited, PATHS[0]).is_none() {
             document::merge(&mut inherited, json!({"workspace": {"from": "."}}));
         }
-        heir.lay(inherited, self.folder(), files);
+        heir.merge(inherited, self.folder(), files);
         heir
     }
 
     pub fn with_file(mut self, key: &str, files: &Files, seen: &mut Seen) -> Result<Self> {
-        self.lay_file(key, &mut Vec::new(), files, seen)?;
+        self.merge_file(key, &mut Vec::new(), files, seen)?;
         Ok(self)
     }
 
-    pub fn with_inline(mut self, keys: &Value, files: &Files, seen: &mut Seen) -> Result<Self, Fault> {
+    pub fn with_inline(mut self, keys: &Value, files: &Files, seen: &mut Seen) -> Result<Self, ConfigError> {
         let folder = self.folder().to_owned();
         if let Some(base) = extended(keys, &folder, &[], files, seen)? {
-            self.lay_file(&base, &mut Vec::new(), files, seen).map_err(|error| nested("extends", &error))?;
+            self.merge_file(&base, &mut Vec::new(), files, seen).map_err(|error| nested("extends", &error))?;
         }
-        self.lay(keys.clone(), &folder, files);
+        self.merge(keys.clone(), &folder, files);
         Ok(self)
     }
 
@@ -95,22 +95,22 @@ impl Source {
         files::join(folder.map_or(self.folder(), |(_, folder)| folder), path)
     }
 
-    fn lay_file(&mut self, key: &str, chain: &mut Vec<String>, files: &Files, seen: &mut Seen) -> Result<()> {
+    fn merge_file(&mut self, key: &str, chain: &mut Vec<String>, files: &Files, seen: &mut Seen) -> Result<()> {
         let keys = parse(key, files, seen)?;
-        let located = |fault| origin::locate(&[Origin::File(key.to_owned())], files, &fault);
+        let located = |error| origin::locate(&[Origin::File(key.to_owned())], files, &error);
         check::version(&keys).map_err(located)?;
         let folder = if files::is_builtin(key) { self.folder() } else { files::folder(key) }.to_owned();
         chain.push(key.to_owned());
         if let Some(base) = extended(&keys, &folder, chain, files, seen).map_err(located)? {
-            self.lay_file(&base, chain, files, seen)?;
+            self.merge_file(&base, chain, files, seen)?;
         }
-        self.lay(keys, &folder, files);
+        self.merge(keys, &folder, files);
         self.origins.push(Origin::File(key.to_owned()));
         Ok(())
     }
 
     /// Merges in keys that were written in `folder`.
-    fn lay(&mut self, mut keys: Value, folder: &str, files: &Files) {
+    fn merge(&mut self, mut keys: Value, folder: &str, files: &Files) {
         document::normalise(&mut keys, &files.registry);
         let is_here = folder == self.folder();
         for path in PATHS.iter().filter(|_| !is_here) {
@@ -136,8 +136,8 @@ impl Source {
 }
 
 /// Another file's error, as a fault of the key that names that file.
-pub fn nested(path: &str, error: &Error) -> Fault {
-    Fault::at(path, format!("the harness named here has an error\n{error}"))
+pub fn nested(path: &str, error: &Error) -> ConfigError {
+    ConfigError::at(path, format!("the harness named here has an error\n{error}"))
 }
 
 fn parse(key: &str, files: &Files, seen: &mut Seen) -> Result<Value> {
@@ -160,24 +160,24 @@ fn extended(
     chain: &[String],
     files: &Files,
     seen: &mut Seen,
-) -> Result<Option<String>, Fault> {
-    let name: Option<String> = settings::read(&keys["extends"]).map_err(|fault| fault.under("extends"))?;
+) -> Result<Option<String>, ConfigError> {
+    let name: Option<String> = settings::read(&keys["extends"]).map_err(|error| error.under("extends"))?;
     let Some(name) = name else { return Ok(None) };
-    let key = find(&name, &files::join(folder, &name), files, seen).map_err(|fault| fault.under("extends"))?;
+    let key = find(&name, &files::join(folder, &name), files, seen).map_err(|error| error.under("extends"))?;
     if chain.contains(&key) {
-        return Err(Fault::at(
+        return Err(ConfigError::at(
             "extends",
             format!("the files extend each other in a cycle: {} -> {key}", chain.join(" -> ")),
         ));
     }
     if chain.len() >= CHAIN {
-        return Err(Fault::at("extends", format!("the chain of files is longer than the limit of {CHAIN}")));
+        return Err(ConfigError::at("extends", format!("the chain of files is longer than the limit of {CHAIN}")));
     }
     Ok(Some(key))
 }
 
 /// The key of the built-in harness `name`, or else `as_path`.
-pub fn find(name: &str, as_path: &str, files: &Files, seen: &mut Seen) -> Result<String, Fault> {
+pub fn find(name: &str, as_path: &str, files: &Files, seen: &mut Seen) -> Result<String, ConfigError> {
     let is_bare = !name.contains(['/', '.']);
     let builtin = format!("{BUILTIN}{}.yaml", name.trim_start_matches(BUILTIN).to_lowercase());
     if is_bare && files.exists(&builtin, seen) {
@@ -192,5 +192,5 @@ pub fn find(name: &str, as_path: &str, files: &Files, seen: &mut Seen) -> Result
     } else {
         settings::unknown("built-in composition", name, names)
     };
-    Err(Fault::at("", message))
+    Err(ConfigError::at("", message))
 }

@@ -1,8 +1,8 @@
 //! Copying adaptive state to another record, which then recalls just as this one does.
 
 use super::{Version, write};
-use crate::error::{Error, Result};
 use crate::record::{Record, to_json};
+use pipe_host::{Error, Result};
 
 impl Record {
     /// The `seq` of the latest version, or 0.

@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Writer};
-use crate::error::{Context, Result};
 use crate::record::{Record, StoredRun};
 use crate::tasks::Task;
 use crate::time::Moment;
+use pipe_host::{Context, Result};
 
 const TOPIC: &str = "index";
 /// An index that is further behind leaves out the older runs, so that no run waits long for it.
@@ -26,7 +26,7 @@ struct Bookmark {
 impl Record {
     /// Shows `index` each real run that has ended since the last call, oldest first, and keeps what it gives.
     pub fn catch_up(&self, block: &str, index: impl Fn(&StoredRun, &Task) -> Result<Option<Draft>>) -> Result<()> {
-        let _turn = self.take_turn(block)?;
+        let _turn = self.lock_file(block)?;
         let read: Bookmark = self.entries_for(TOPIC, block, 1)?.pop().map(|entry| entry.body).unwrap_or_default();
         let sql = "SELECT seq FROM runs WHERE kind = 'real' AND seq > ? ORDER BY seq DESC LIMIT ?";
         let new: Vec<i64> = self.rows(sql, [read.until, CATCH_UP_RUNS.into()], |row| row.get(0))?;
@@ -37,7 +37,7 @@ impl Record {
                 now.open.push(seq);
                 continue;
             }
-            let task: Task = self.sealed(run.terms.task)?;
+            let task: Task = self.sealed(run.inputs.task)?;
             if let Some(draft) = index(&run, &task)? {
                 Writer::indexer(self).about(&run.report.id, &task).put(Draft { bookkeeping: true, ..draft })?;
             }
@@ -47,7 +47,7 @@ impl Record {
     }
 
     /// Waits until no other thread or process has the turn called `name`, and has it until the file is dropped.
-    pub fn take_turn(&self, name: &str) -> Result<File> {
+    pub fn lock_file(&self, name: &str) -> Result<File> {
         let folder = self.dir().join("turns");
         let path = folder.join(name);
         let file = fs::create_dir_all(&folder).and_then(|()| File::create(&path)).at("create", &path)?;

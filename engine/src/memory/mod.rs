@@ -18,12 +18,12 @@ use serde_json::Value;
 pub use recall::Recalled;
 pub use write::{Draft, Writer};
 
-use crate::blobs::Hash;
-use crate::error::Result;
 use crate::record::{Record, json_column};
-use crate::run::Scope;
+use crate::run::RunContext;
 use crate::tasks::Task;
 use crate::time::Moment;
+use pipe_host::Result;
+use pipe_host::files::Hash;
 
 /// Stands for a lineage too long to keep. Every frozen view bars it.
 const ANY_TASK: &str = "*";
@@ -201,7 +201,7 @@ impl<'a> Memory<'a> {
 }
 
 impl Record {
-    /// All of today's adaptive state. A run asks [`Scope::memory`].
+    /// All of today's adaptive state. A run asks [`RunContext::memory`].
     pub fn memory(&self) -> Memory<'_> {
         static LIVE: View = View::Live;
         Memory::new(self, &LIVE)
@@ -220,7 +220,7 @@ impl Record {
     }
 }
 
-impl<'a> Scope<'a> {
+impl<'a> RunContext<'a> {
     /// The adaptive state that this run may see.
     pub fn memory(&self) -> Memory<'a> {
         Memory::new(self.record(), self.view())

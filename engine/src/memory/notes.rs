@@ -1,10 +1,9 @@
 //! People's notes, which any block can be given.
 
 use super::{Draft, Memory, Version, Writer};
-use crate::blobs::Hash;
 use crate::block::Section;
-use crate::error::Result;
-use crate::text;
+use pipe_host::files::Hash;
+use pipe_host::{Result, text};
 
 const KIND: &str = "note";
 /// A block with more notes is given the newest and those most like the question.

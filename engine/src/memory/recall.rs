@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use rusqlite::params;
 
 use super::{Memory, Version, terms};
-use crate::blobs::Hash;
-use crate::error::Result;
+use pipe_host::Result;
+use pipe_host::files::Hash;
 
 const QUERY_WORDS: usize = 48;
 const QUERY_PAIRS: usize = 16;

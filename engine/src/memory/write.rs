@@ -6,14 +6,14 @@ use rusqlite::{Transaction, params};
 use serde_json::Value;
 
 use super::{ANY_TASK, Provenance, Source, Version, View, lineage, recall, terms};
-use crate::block::Lesson;
-use crate::error::{Error, Result};
+use crate::block::FinishedRun;
 use crate::gate::{Decision, Gate};
 use crate::harness::Harness;
 use crate::record::{Kind, Record, Status, StepKind, to_json};
-use crate::run::{Scope, steps};
+use crate::run::{RunContext, steps};
 use crate::tasks::Task;
 use crate::time::Moment;
+use pipe_host::{Error, Result};
 
 const LINEAGE_NAMES: usize = 256;
 const INDEXED_WORDS: usize = 300;
@@ -50,24 +50,24 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// `None` unless the run is real, sees live state, and was verified.
-    pub fn for_run(scope: &Scope<'a>, lesson: &Lesson<'_>) -> Result<Option<Self>> {
-        if (scope.kind(), scope.view(), lesson.report.status) != (Kind::Real, &View::Live, Status::Verified) {
+    pub fn for_run(context: &RunContext<'a>, finished: &FinishedRun<'_>) -> Result<Option<Self>> {
+        if (context.kind(), context.view(), finished.report.status) != (Kind::Real, &View::Live, Status::Verified) {
             return Ok(None);
         }
-        let steps = scope.record().steps(scope.id())?;
-        let gates = steps::gates(&steps)?
-            .into_iter()
-            .filter(|result| matches!(result.gate, Gate::G2 | Gate::Final) && result.attempt == lesson.report.attempts);
+        let steps = context.record().steps(context.id())?;
+        let gates = steps::gates(&steps)?.into_iter().filter(|result| {
+            matches!(result.gate, Gate::G2 | Gate::Final) && result.attempt == finished.report.attempts
+        });
         let passed = gates.flat_map(|result| result.checks).filter(|check| check.passed && check.verifies);
         let decision = steps.iter().rfind(|step| step.kind == StepKind::Decision).map(|step| step.body::<Decision>());
         let provenance = Provenance {
             source: Source::Run,
-            run: Some(scope.id().to_owned()),
-            agent: Some(scope.strike(&agent_name(scope.harness()))),
+            run: Some(context.id().to_owned()),
+            agent: Some(context.redact(&agent_name(context.harness()))),
             evidence: Vec::from_iter(BTreeSet::from_iter(passed.map(|check| format!("passed {}", check.name)))),
             approver: decision.transpose()?.filter(|decision| decision.approved).map(|decision| decision.by),
         };
-        Ok(Some(Self { record: scope.record(), provenance, lineage: lineage(scope.task()) }))
+        Ok(Some(Self { record: context.record(), provenance, lineage: lineage(context.task()) }))
     }
 
     /// For what the person `name` has done, which `act` says in a few words.
@@ -198,5 +198,5 @@ fn agent_name(harness: &Harness) -> String {
     let own = &harness.document()["stages"]["answer"]["agent"];
     let agent = if own.is_null() { &harness.document()["agent"] } else { own };
     let words: Vec<&str> = ["kind", "model", "run"].into_iter().filter_map(|key| agent[key].as_str()).collect();
-    crate::text::headline(&words.join(" "), 80)
+    pipe_host::text::headline(&words.join(" "), 80)
 }

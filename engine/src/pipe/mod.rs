@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Halt;
-use crate::gate::{self, Check, Decision, Gate, Objection, Passage, Review, Verified};
+use crate::gate::{self, Check, Decision, Gate, GateOutcome, Objection, Review, Verified};
 use crate::harness::spec::Retry;
-use crate::workspace::Patch;
 use follow_up::FollowUp;
+use pipe_host::Halt;
+use pipe_host::files::Patch;
 
 /// Each method gives its recorded result where the run has been there before, so resuming a run is running it again.
 pub trait World {
@@ -21,11 +21,11 @@ pub trait World {
     /// The agent's question, or why it gave none.
     fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt>;
     /// Starts the answer stage's clock, runs the baseline and any sub-pipes, and gives their changes or their failure.
-    fn lay_groundwork(&self, question: &str) -> Result<Result<Patch, String>, Halt>;
+    fn run_sub_pipes(&self, question: &str) -> Result<Result<Patch, String>, Halt>;
     /// The agent's attempt at an answer, starting from the changes in `patch`.
     fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt>;
     /// Runs `candidate` once, or several times side by side, and gives the first that passes or else the best.
-    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt>;
+    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync)) -> Result<Attempt, Halt>;
     fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt>;
     /// A person's decision, where one is wanted. Halts until it has been given.
     fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt>;
@@ -57,14 +57,14 @@ pub struct Answer {
 
 /// An answer with what G2 made of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tried {
+pub struct Attempt {
     pub answer: Answer,
     pub checks: Vec<Check>,
 }
 
 /// How far a run has come, which is worth reporting however it ends.
 #[derive(Debug, Default)]
-pub struct Trail {
+pub struct RunProgress {
     pub question: Option<String>,
     pub answer: Option<Answer>,
     /// By any attempt.
@@ -83,18 +83,18 @@ pub enum Verdict {
     Skipped(String),
 }
 
-pub fn run<W: World>(world: &W, rules: Rules, signal: &str, trail: &mut Trail) -> Result<Verdict, Halt> {
+pub fn run<W: World>(world: &W, rules: Rules, signal: &str, progress: &mut RunProgress) -> Result<Verdict, Halt> {
     let admission = Review { gate: Gate::Admit, attempt: 1, question: signal, text: signal, patch: &Patch::default() };
-    if let (Passage::Shut(objection), _) = pass(world, &admission, &world.review(&admission)?)? {
+    if let (GateOutcome::Shut(objection), _) = pass(world, &admission, &world.review(&admission)?)? {
         return Ok(Verdict::Skipped(objection.summary));
     }
     world.try_gates()?;
     let question = match find_question(world, rules, signal)? {
-        Ok(question) => trail.question.insert(question).clone(),
+        Ok(question) => progress.question.insert(question).clone(),
         Err(reason) => return Ok(Verdict::Rejected(reason)),
     };
-    match world.lay_groundwork(&question)? {
-        Ok(groundwork) => find_answer(world, rules, &question, &groundwork, trail),
+    match world.run_sub_pipes(&question)? {
+        Ok(groundwork) => find_answer(world, rules, &question, &groundwork, progress),
         Err(reason) => Ok(Verdict::Rejected(reason)),
     }
 }
@@ -112,8 +112,8 @@ fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Resu
                 let review =
                     Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
                 match pass(world, &review, &world.review(&review)?)?.0 {
-                    Passage::Open(_) => return Ok(Ok(question)),
-                    Passage::Shut(objection) => objection,
+                    GateOutcome::Open(_) => return Ok(Ok(question)),
+                    GateOutcome::Shut(objection) => objection,
                 }
             }
         });
@@ -126,27 +126,27 @@ fn find_answer<W: World>(
     rules: Rules,
     question: &str,
     groundwork: &Patch,
-    trail: &mut Trail,
+    progress: &mut RunProgress,
 ) -> Result<Verdict, Halt> {
     let mut last: Option<Objection> = None;
     let mut follow_ups = Vec::new();
     // The attempt that is being followed up.
-    let mut standing: Option<(u32, Tried)> = None;
+    let mut standing: Option<(u32, Attempt)> = None;
     for number in 1..=rules.answer_attempts {
-        let earlier = trail.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
+        let earlier = progress.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
         let patch = earlier.map_or(groundwork, |earlier| &earlier.patch);
         let feedback = last.as_ref().filter(|_| rules.feedback).map(|last| last.feedback.as_str());
         let tried = world.race(number, &|world| {
             let answer = world.answer(question, number, patch, feedback)?;
             let review = answer.before(Gate::G2, number, question);
             let checks = if answer.failure.is_none() { world.review(&review)? } else { Vec::new() };
-            Ok(Tried { answer, checks })
+            Ok(Attempt { answer, checks })
         })?;
-        trail.discarded.extend(tried.answer.discarded.iter().cloned());
+        progress.discarded.extend(tried.answer.discarded.iter().cloned());
         // A follow-up that leaves nothing to judge takes nothing from the answer before it.
         let (attempt, tried) = standing.take().filter(|_| tried.answer.failure.is_some()).unwrap_or((number, tried));
-        let Tried { answer, checks } = &tried;
-        (trail.answer, trail.checks) = (Some(answer.clone()), checks.clone());
+        let Attempt { answer, checks } = &tried;
+        (progress.answer, progress.checks) = (Some(answer.clone()), checks.clone());
         if let Some(failure) = &answer.failure {
             last = Some(answer.with_discards(objection_to(failure)));
             continue;
@@ -155,15 +155,15 @@ fn find_answer<W: World>(
         let follow_up = if can_ask(FollowUp::KeepOldTests) && FollowUp::breaks_old_tests(checks) {
             FollowUp::KeepOldTests
         } else {
-            let (passage, decision) = pass(world, &answer.before(Gate::G2, attempt, question), checks)?;
-            trail.is_approved = decision.is_some_and(|decision| decision.approved);
+            let (outcome, decision) = pass(world, &answer.before(Gate::G2, attempt, question), checks)?;
+            progress.is_approved = decision.is_some_and(|decision| decision.approved);
             let wants_test = rules.asks_for_test && gate::lack_of_evidence(checks).is_some();
-            match passage {
-                Passage::Open(None) if wants_test && can_ask(FollowUp::AddTest) => FollowUp::AddTest,
-                Passage::Open(proof) => {
-                    return last_word(world, &answer.before(Gate::Final, attempt, question), proof, trail);
+            match outcome {
+                GateOutcome::Open(None) if wants_test && can_ask(FollowUp::AddTest) => FollowUp::AddTest,
+                GateOutcome::Open(proof) => {
+                    return last_word(world, &answer.before(Gate::Final, attempt, question), proof, progress);
                 }
-                Passage::Shut(objection) => {
+                GateOutcome::Shut(objection) => {
                     last = Some(answer.with_discards(objection));
                     continue;
                 }
@@ -181,26 +181,26 @@ fn last_word<W: World>(
     world: &W,
     review: &Review<'_>,
     proof: Option<Verified>,
-    trail: &mut Trail,
+    progress: &mut RunProgress,
 ) -> Result<Verdict, Halt> {
     let checks = world.review(review)?;
-    let passage = gate::weigh(review.gate, &checks, None);
-    trail.checks.extend(checks);
-    let lack = || gate::lack_of_evidence(&trail.checks).unwrap_or("no G2 criterion, task check or person judged it");
-    Ok(match passage {
-        Passage::Open(last) => last.or(proof).map_or_else(|| Verdict::Unverified(lack().into()), Verdict::Verified),
-        Passage::Shut(objection) => Verdict::Rejected(objection.summary),
+    let outcome = gate::evaluate(review.gate, &checks, None);
+    progress.checks.extend(checks);
+    let lack = || gate::lack_of_evidence(&progress.checks).unwrap_or("no G2 criterion, task check or person judged it");
+    Ok(match outcome {
+        GateOutcome::Open(last) => last.or(proof).map_or_else(|| Verdict::Unverified(lack().into()), Verdict::Verified),
+        GateOutcome::Shut(objection) => Verdict::Rejected(objection.summary),
     })
 }
 
 /// Nobody is asked about what a check has already failed.
-fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<(Passage, Option<Decision>), Halt> {
+fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<(GateOutcome, Option<Decision>), Halt> {
     let decision = if gate::is_undecided_at_worst(checks) { world.consult(review, checks)? } else { None };
-    Ok((gate::weigh(review.gate, checks, decision.as_ref()), decision))
+    Ok((gate::evaluate(review.gate, checks, decision.as_ref()), decision))
 }
 
 fn objection_to(failure: &str) -> Objection {
-    Objection { summary: crate::text::headline(failure, 300), feedback: failure.to_owned() }
+    Objection { summary: pipe_host::text::headline(failure, 300), feedback: failure.to_owned() }
 }
 
 impl Answer {
@@ -213,7 +213,7 @@ impl Answer {
             let paths = self.discarded.join(", ");
             objection.feedback += &format!(
                 "\n\nChanges to existing checks or protected paths were discarded: {}",
-                crate::text::excerpt(&paths, 2000)
+                pipe_host::text::excerpt(&paths, 2000)
             );
         }
         objection.feedback.extend(self.warnings.iter().map(|warning| format!("\n\n{warning}")));
@@ -221,7 +221,7 @@ impl Answer {
     }
 }
 
-impl Tried {
+impl Attempt {
     pub fn passed(&self) -> bool {
         self.answer.failure.is_none() && self.checks.iter().all(|check| check.passed)
     }

@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::gate::ChangedChecks;
-use crate::workspace::{Change, RelPath};
+use pipe_host::files::{Change, RelPath};
 
 /// What the world does at one attempt.
 #[derive(Debug, Clone)]
@@ -26,7 +26,7 @@ struct Script {
 
 #[derive(Debug, Clone, PartialEq)]
 enum Seen {
-    Tried,
+    Attempt,
     Asked,
     Answered { attempt: u32, found: Vec<String>, feedback: Option<String> },
     Reviewed(Gate, u32),
@@ -45,7 +45,7 @@ impl Script {
 
 impl World for Script {
     fn try_gates(&self) -> Result<(), Halt> {
-        self.seen.lock().unwrap().push(Seen::Tried);
+        self.seen.lock().unwrap().push(Seen::Attempt);
         Ok(())
     }
 
@@ -54,7 +54,7 @@ impl World for Script {
         Ok(if self.questions[attempt as usize - 1].agent_fails { Err("crashed".into()) } else { Ok("why?".into()) })
     }
 
-    fn lay_groundwork(&self, _: &str) -> Result<Result<Patch, String>, Halt> {
+    fn run_sub_pipes(&self, _: &str) -> Result<Result<Patch, String>, Halt> {
         Ok(Ok(Patch::default()))
     }
 
@@ -70,7 +70,7 @@ impl World for Script {
         Ok(Answer { reply: "All tests pass.".into(), patch, failure, ..Answer::default() })
     }
 
-    fn race(&self, _: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
+    fn race(&self, _: u32, candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync)) -> Result<Attempt, Halt> {
         candidate(self)
     }
 
@@ -132,7 +132,7 @@ fn cases() -> impl Strategy<Value = (Script, Rules)> {
 }
 
 fn play(script: &Script, rules: Rules) -> (Verdict, Vec<Seen>) {
-    let verdict = run(script, rules, "signal", &mut Trail::default()).unwrap();
+    let verdict = run(script, rules, "signal", &mut RunProgress::default()).unwrap();
     (verdict, script.seen.lock().unwrap().clone())
 }
 
@@ -178,7 +178,7 @@ proptest! {
             seen.iter().filter(|seen| matches!(seen, Seen::Answered { feedback: Some(it), .. } if it.contains(words))).count()
         };
         prop_assert!(told("Add a test") <= usize::from(rules.asks_for_test) && told("put the tests back") <= 1);
-        prop_assert!(seen.get(1).is_none_or(|second| *second == Seen::Tried));
+        prop_assert!(seen.get(1).is_none_or(|second| *second == Seen::Attempt));
     }
 
     #[test]

@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Record, new_id, to_json};
-use crate::blobs::{Blobs, Hash};
-use crate::error::{Context, Error, Result};
+use pipe_host::files::{Blobs, Hash};
+use pipe_host::{Context, Error, Result};
 
 const OBJECTS: &str = "objects";
 const INLINE_BYTES: u64 = 256 << 10;

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Record, json_column, json_text};
-use crate::error::Result;
 use crate::time::Moment;
+use pipe_host::Result;
 
 #[derive(Debug, Clone)]
 pub struct Entry<T> {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Record, json_column, new_id, only, to_json, word, word_column};
-use crate::error::{Context, Error, Result};
 use crate::time::Moment;
+use pipe_host::{Context, Error, Result};
 
 pub(super) const UNFINISHED: &str = "state IN ('running', 'interrupted') ORDER BY seq";
 

@@ -8,6 +8,7 @@ mod open;
 mod owners;
 mod place;
 mod runs;
+mod sealed;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -26,11 +27,10 @@ pub use entries::Entry;
 pub use gc::{PAST_RUNS, Trim, Trimmed};
 pub use jobs::{Job, JobState};
 pub use owners::InUse;
-pub use runs::{Kind, Parent, Report, Status, StoredRun, Terms};
+pub use runs::{Kind, Parent, Report, RunInputs, Status, StoredRun};
 pub use steps::{Step, StepKind, Totals};
 
-use crate::error::{Context, Error, Result};
-use crate::{lock, room};
+use pipe_host::{Context, Error, Result, disk_space, lock};
 
 /// The folder beside the harness file.
 pub const FOLDER: &str = ".pipe";
@@ -113,7 +113,7 @@ impl Record {
 
 /// SQLite says "disk I/O error" or "unable to open" for a full or read-only disk, so the system is asked for the cause.
 fn failure(verb: &str, dir: &Path, cause: &rusqlite::Error) -> Error {
-    let refusal = is_of_the_disk(cause).then(|| room::refusal(dir)).flatten();
+    let refusal = is_of_the_disk(cause).then(|| disk_space::refusal(dir)).flatten();
     let cause = refusal.map_or_else(|| cause.to_string(), |refusal| refusal.to_string());
     Error::machine(format!("cannot {verb} the record in {}: {cause}", dir.display()))
 }

@@ -9,8 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use super::{FOLDER, Record, failure};
-use crate::error::{Context, Error, Result};
-use crate::{room, workspace};
+use pipe_host::{Context, Error, Result, disk_space};
 
 pub(super) const DATABASE: &str = "record.db";
 const LOG: &str = "record.db-wal";
@@ -25,7 +24,7 @@ impl Record {
         let dir = project.join(FOLDER);
         fs::create_dir_all(&dir).at("create", &dir)?;
         // It holds copies of the project's files, however private those are.
-        workspace::make_private(&dir);
+        pipe_host::files::make_private(&dir);
         // Two processes must not migrate, or switch the journal, at once.
         let folder = File::open(&dir).at("open", &dir)?;
         folder.lock().at("lock", &dir)?;
@@ -60,7 +59,7 @@ impl Record {
         let dir = project.join(FOLDER);
         if dir.join(DATABASE).exists() {
             return Self::open(project).or_else(|error| {
-                let connection = room::refusal(&dir).and_then(|_| without_writing(&dir).ok());
+                let connection = disk_space::refusal(&dir).and_then(|_| without_writing(&dir).ok());
                 let is_current = |connection: &Connection| format_of(connection) == Ok(MIGRATIONS.len() as i64);
                 connection.filter(is_current).map(|connection| Self::around(dir, connection)).ok_or(error)
             });

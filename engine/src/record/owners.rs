@@ -6,7 +6,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 
 use super::{Record, new_id};
-use crate::error::{Context, Result};
+use pipe_host::{Context, Result};
 
 const FOLDER: &str = "owners";
 

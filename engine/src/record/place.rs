@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat, mkdirat, openat, statat};
 
 use super::Record;
 use super::open::DATABASE;
-use crate::error::{Error, Result};
+use pipe_host::{Error, Result};
 
 pub(super) struct Place {
     folder: File,

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Record, Step, entries, json_column, json_text, only, steps, to_json, word, word_column, words};
 use crate::agent::Usage;
-use crate::blobs::Hash;
-use crate::error::{Error, Result};
 use crate::memory::View;
 use crate::time::Moment;
-use crate::workspace::{Base, Patch};
+use pipe_host::files::{Hash, Patch};
+use pipe_host::git::Base;
+use pipe_host::{Error, Result};
 
 pub(super) const UNFINISHED: &str = "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq";
 
@@ -67,7 +67,7 @@ pub struct Parent {
 
 /// All that a run started from. The hashes name contents of the record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct RunInputs {
     /// A sealed `Frozen` harness.
     pub harness: Hash,
     /// The harness whose G2 has the last word on a trial.
@@ -162,7 +162,7 @@ pub struct StoredRun {
     pub parent: Option<Parent>,
     pub started: Moment,
     pub ended: Option<Moment>,
-    pub terms: Terms,
+    pub inputs: RunInputs,
     /// The last attempt's, verified or not.
     pub artifact: Patch,
     pub report: Report,
@@ -171,9 +171,9 @@ pub struct StoredRun {
 
 impl StoredRun {
     /// A run that no process has yet, with no parent and no artifact.
-    pub fn new(kind: Kind, started: Moment, terms: Terms, report: Report) -> Self {
+    pub fn new(kind: Kind, started: Moment, inputs: RunInputs, report: Report) -> Self {
         let (artifact, owner) = Default::default();
-        Self { kind, parent: None, started, ended: None, terms, artifact, report, owner }
+        Self { kind, parent: None, started, ended: None, inputs, artifact, report, owner }
     }
 
     /// Why its artifact should not reach the user's files, if there is a reason.
@@ -215,8 +215,8 @@ impl Record {
         let sql = "INSERT INTO runs (id, kind, parent, name, owner, status, started_ms, terms, report)
                    VALUES (?, ?, ?, ?, ?, 'running', ?, ?, ?)";
         let (parent, name) = run.parent.as_ref().map(|parent| (&parent.id, &parent.name)).unzip();
-        let (terms, report) = (to_json(&run.terms)?, to_json(&run.report)?);
-        let values = params![run.report.id, word(run.kind), parent, name, self.owner()?, run.started.0, terms, report];
+        let (inputs, report) = (to_json(&run.inputs)?, to_json(&run.report)?);
+        let values = params![run.report.id, word(run.kind), parent, name, self.owner()?, run.started.0, inputs, report];
         self.execute(sql, values).map(drop)
     }
 
@@ -298,7 +298,7 @@ impl Record {
                 parent: parent.zip(name).map(|(id, name)| Parent { id, name }),
                 started: Moment(row.get("started_ms")?),
                 ended: row.get::<_, Option<i64>>("ended_ms")?.map(Moment),
-                terms: json_column(row, "terms")?,
+                inputs: json_column(row, "terms")?,
                 artifact: json_column(row, "artifact")?,
                 report: Report { status: word_column(row, "status")?, ..json_column(row, "report")? },
                 owner: row.get("owner")?,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Record, json_column, json_text, word, word_column};
 use crate::agent::Usage;
-use crate::error::{Context, Result};
 use crate::time::{Moment, Spent};
+use pipe_host::{Context, Result};
 
 /// What a step's body is. The types are in [`crate::run::steps`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub enum StepKind {
     Baseline,
     /// A `GateResult`.
     Gate,
-    /// The `Tried` that was chosen among candidates.
+    /// The `Attempt` that was chosen among candidates.
     Race,
     /// A `Hold`.
     Hold,

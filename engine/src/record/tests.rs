@@ -4,8 +4,8 @@ use rusqlite::StatementStatus;
 use serde_json::{from_value, json};
 
 use super::*;
-use crate::blobs::Blobs;
 use crate::time::{Moment, Spent};
+use pipe_host::files::Blobs;
 
 #[test]
 fn contents_come_back_whatever_their_size() {
@@ -51,9 +51,9 @@ fn a_newer_format_is_refused_and_left_untouched() {
 #[test]
 fn many_openers_of_a_new_record_all_get_to_write() {
     let project = tempfile::tempdir().unwrap();
-    std::thread::scope(|scope| {
+    std::thread::scope(|context| {
         for _ in 0..8 {
-            scope.spawn(|| Record::open(project.path()).unwrap().start_job("batch", &()).unwrap());
+            context.spawn(|| Record::open(project.path()).unwrap().start_job("batch", &()).unwrap());
         }
     });
     assert_eq!(Record::open(project.path()).unwrap().jobs("batch", 99).unwrap().len(), 8);
@@ -79,8 +79,8 @@ fn reading_where_nothing_has_run_writes_nothing() {
 }
 
 fn start_run(record: &Record, title: &str) -> StoredRun {
-    let nothing = crate::blobs::Hash::of(b"");
-    let terms = json!({
+    let nothing = pipe_host::files::Hash::of(b"");
+    let inputs = json!({
         "harness": nothing, "task": nothing, "source": nothing, "overlay": {}, "closed": [], "seed": 1,
         "memory": "live", "attended": true, "apply": false,
     });
@@ -88,7 +88,7 @@ fn start_run(record: &Record, title: &str) -> StoredRun {
         "id": new_id(), "status": "running", "attempts": 0, "blocks": [], "changed": [], "discarded": [],
         "title": title, "started": "", "sandboxed": true,
     });
-    let run = StoredRun::new(Kind::Real, Moment::now(), from_value(terms).unwrap(), from_value(report).unwrap());
+    let run = StoredRun::new(Kind::Real, Moment::now(), from_value(inputs).unwrap(), from_value(report).unwrap());
     record.start_run(&run).map(|()| run).unwrap()
 }
 

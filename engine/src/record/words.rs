@@ -1,7 +1,7 @@
 //! The full-text index of the runs. To index one run costs more than to record it, so they are indexed many at a time.
 
 use super::Record;
-use crate::error::Result;
+use pipe_host::Result;
 
 /// How many runs may wait to be indexed, which is the most that a search has to wait for.
 pub(super) const BACKLOG: u32 = 256;

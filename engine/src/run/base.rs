@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use super::{Order, Runner};
-use crate::error::Result;
+use super::{RunRequest, Runner};
 use crate::harness::Harness;
-use crate::lock;
 use crate::record::Kind;
-use crate::workspace::{self, Base, Tree};
+use pipe_host::files::Tree;
+use pipe_host::git::Base;
+use pipe_host::{Result, lock};
 
 /// By folder, and by the commit that was asked for.
 pub type Bases = Mutex<HashMap<(PathBuf, Option<String>), Option<Base>>>;
@@ -28,31 +28,31 @@ impl Runner {
     }
 
     /// For an order whose `source` became `start`. The history would give away whatever is withheld from those files.
-    pub(super) fn base_of(&self, order: &Order, source: &Tree, start: &Tree) -> Result<Option<Base>> {
-        let (harness, task) = (&*order.harness, &order.task);
-        let base = match (&order.source, &order.base) {
+    pub(super) fn base_of(&self, request: &RunRequest, source: &Tree, start: &Tree) -> Result<Option<Base>> {
+        let (harness, task) = (&*request.harness, &request.task);
+        let base = match (&request.source, &request.base) {
             (None, _) => self.base(harness, task.base.as_deref())?,
             (Some(_), Some(base)) => Some(base.clone()),
             // Nothing says that these files are older than the history.
             (Some(_), None) => self.base(harness, task.base.as_deref()).unwrap_or_default().map(Base::without_history),
         };
         let (Some(base), Some(from)) = (base, harness.from_dir()) else { return Ok(None) };
-        let today = self.today(harness, &order.closed)?;
+        let today = self.today(harness, &request.closed)?;
         let hides_a_file = source.diff(start).0.iter().any(|(path, change)| {
             let is_todays = change.after.is_some() && change.after == today.get(path.as_str());
             change.before.is_some() && (!is_todays || task.files.contains_key(path))
         });
         // The two sides of a comparison must differ in nothing else, and one of them may withhold a file.
-        let is_compared = matches!(order.kind, Kind::Trial | Kind::Rebuild);
-        let withholds = hides_a_file || is_compared || workspace::leaves_out(&from, &order.closed)?;
+        let is_compared = matches!(request.kind, Kind::Trial | Kind::Rebuild);
+        let withholds = hides_a_file || is_compared || pipe_host::git::leaves_out(&from, &request.closed)?;
         Ok(Some(if withholds { base.without_history() } else { base }))
     }
 
     /// The user's own files, where the order's `start` holds an agent's work.
-    pub(super) fn users_files(&self, order: &Order, start: &Tree) -> Result<Option<Tree>> {
-        if order.kind != Kind::Child {
+    pub(super) fn users_files(&self, request: &RunRequest, start: &Tree) -> Result<Option<Tree>> {
+        if request.kind != Kind::Child {
             return Ok(None);
         }
-        Ok(Some(self.today(&order.harness, &order.closed)?).filter(|today| today != start))
+        Ok(Some(self.today(&request.harness, &request.closed)?).filter(|today| today != start))
     }
 }

@@ -7,19 +7,17 @@ use super::commands::{Against, Measured, cannot_run};
 use super::review::TASK_CHECK;
 use super::session::{Inheritance, Session};
 use super::steps::Baseline;
-use super::{Order, Runner, Scope};
-use crate::blobs::{Blobs, Hash};
+use super::{RunContext, RunRequest, Runner};
 use crate::checks::read_text;
 use crate::criteria::assess::FailureKind;
 use crate::criteria::scripts::{Script, scripts};
 use crate::criteria::{Criterion, Test};
-use crate::error::{Halt, Result};
 use crate::gate::{Check, Gate, Review};
-use crate::lock;
 use crate::progress::Activity;
 use crate::record::{Kind, StepKind};
 use crate::time::Moment;
-use crate::workspace::Patch;
+use pipe_host::files::{Blobs, Hash, Patch};
+use pipe_host::{Halt, Result, lock};
 
 /// The record's entries that say where a job's baselines are stored, each under the job's id and the baseline's key.
 const TOPIC: &str = "baseline";
@@ -54,20 +52,20 @@ impl Reads {
 
 impl Runner {
     /// Runs `setup` and the baseline, with no agent and no record of a run. Halts where they cannot run.
-    pub fn try_baseline(&self, order: Order) -> Result<Vec<Check>, Halt> {
-        let session = Session::open(self, order, Inheritance::default())?;
-        let scope = Scope::new(&session);
-        scope.require_programs()?;
-        let checks = scope.run_baseline(&scope.baseline_criteria(), "")?.checks;
-        scope.say(Activity::Done);
+    pub fn try_baseline(&self, request: RunRequest) -> Result<Vec<Check>, Halt> {
+        let session = Session::open(self, request, Inheritance::default())?;
+        let context = RunContext::new(&session);
+        context.require_programs()?;
+        let checks = context.run_baseline(&context.baseline_criteria(), "")?.checks;
+        context.say(Activity::Done);
         Ok(checks)
     }
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     fn baseline_criteria(&self) -> Vec<&Criterion> {
         let criteria = self.harness().on().chain(self.yardstick()).flat_map(|slot| slot.block.criteria(Gate::G2));
-        let has_files = self.session.ground.recipe.from.is_some() && !self.rebuilds();
+        let has_files = self.session.environment.recipe.from.is_some() && !self.rebuilds();
         criteria.filter(|criterion| criterion.command().is_some() && has_files).collect()
     }
 
@@ -129,7 +127,7 @@ impl Scope<'_> {
             if let Some(stored) = *place {
                 return Ok(stored);
             }
-            let (record, parent) = (self.record(), self.session.order.parent.as_ref());
+            let (record, parent) = (self.record(), self.session.request.parent.as_ref());
             let name = parent.map(|parent| format!("{} {key}", parent.id));
             if let Some(name) = &name
                 && let Some(earlier) = record.entries_for(TOPIC, name, 1)?.pop()
@@ -150,7 +148,7 @@ impl Scope<'_> {
 
     /// The task and the variables count only where something can be seen to read them, and for every score.
     fn baseline_key(&self, criteria: &[&Criterion]) -> Result<Hash> {
-        let (spec, order) = (&self.harness().spec, &self.session.order);
+        let (spec, request) = (&self.harness().spec, &self.session.request);
         let lines = Vec::from_iter(criteria.iter().filter_map(|criterion| criterion.command()));
         let read = |script| match script {
             Script::InWorkspace(path) => self.record().get(self.start().get(path.as_str())?.hash).ok(),
@@ -160,8 +158,8 @@ impl Scope<'_> {
         let mut reads =
             sources.fold(Reads::of(&lines.join("\n")), |all, it| all.or(Reads::of(&String::from_utf8_lossy(&it))));
         // Only a batch or study is worth a search of every file. Another run shares with its own sub-pipes alone.
-        let family = match &order.parent {
-            Some(parent) if order.kind == Kind::Child => Some(parent.id.as_str()),
+        let family = match &request.parent {
+            Some(parent) if request.kind == Kind::Child => Some(parent.id.as_str()),
             Some(_) => None,
             None => Some(self.id()),
         };
@@ -183,7 +181,8 @@ impl Scope<'_> {
             return Ok(*reads);
         }
         let mut all = Reads::default();
-        for (_, entry) in self.start().iter().filter(|(path, _)| !self.session.ground.checks.is_own(path.as_str())) {
+        for (_, entry) in self.start().iter().filter(|(path, _)| !self.session.environment.checks.is_own(path.as_str()))
+        {
             let reads = match known.get(&entry.hash) {
                 Some(reads) => *reads,
                 None => Reads::of(&read_text(Some(*entry), self.record())?.unwrap_or_default()),
@@ -211,7 +210,7 @@ impl Scope<'_> {
             if matches!(criterion.test, Test::Run { junit: Some(_), .. }) && measured.results.is_none() {
                 self.warn(&format!(
                     "G2 could run no test on the starting files: {}",
-                    self.strike(measured.check.cause())
+                    self.redact(measured.check.cause())
                 ));
             }
             match measured.failure {
@@ -240,6 +239,6 @@ impl Scope<'_> {
             None => self.missing_file(output)?,
         };
         let said = |cause: String| format!("{cause}\nOn the starting files it said: {}", measured.check.cause());
-        cause.map_or(Ok(()), |cause| Err(cannot_run(name, &self.strike(&said(cause)))))
+        cause.map_or(Ok(()), |cause| Err(cannot_run(name, &self.redact(&said(cause)))))
     }
 }

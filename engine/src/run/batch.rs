@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::pool::{self, Feed};
-use super::{Order, Outcome, Runner, seed_for};
-use crate::blobs::Hash;
-use crate::error::{Halt, Result};
+use super::{Outcome, RunRequest, Runner, seed_for};
 use crate::harness::Harness;
 use crate::record::{Job, JobState, Parent, Report, Status};
 use crate::tasks::Task;
-use crate::workspace::{Base, Tree};
+use pipe_host::files::{Hash, Tree};
+use pipe_host::git::Base;
+use pipe_host::{Halt, Result};
 
 /// The job's kind.
 pub const KIND: &str = "batch";
@@ -50,7 +50,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn start(runner: &Runner, harness: Arc<Harness>, tasks: Vec<Task>, mut options: Options) -> Result<Self> {
-        runner.vet(&harness, &tasks)?;
+        runner.validate(&harness, &tasks)?;
         if options.apply {
             options.jobs = 1;
         }
@@ -90,7 +90,7 @@ impl Batch {
         let cancel = self.runner.cancel().child();
         let _watch = self.runner.watch(&self.id, &cancel);
         let orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
-            |(index, task)| Order {
+            |(index, task)| RunRequest {
                 seed: seed_for(self.options.seed, &index.to_string()),
                 parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
                 source: self.source.clone().filter(|_| task.base.is_none()),
@@ -98,13 +98,13 @@ impl Batch {
                 closed: self.options.closed.clone(),
                 apply: self.options.apply,
                 cancel: Some(cancel.clone()),
-                ..Order::new(self.harness.clone(), task.clone())
+                ..RunRequest::new(self.harness.clone(), task.clone())
             },
         );
         let mut queue =
             Queue { orders: Box::new(orders.take_while(|_| cancel.check().is_ok())), report, broken: false };
         let runner = self.runner.clone();
-        let ran = pool::run(self.options.jobs, &mut queue, move |order| runner.run(order));
+        let ran = pool::run(self.options.jobs, &mut queue, move |request| runner.run(request));
         let state = match cancel.check() {
             Err(Halt::Stopped(_)) => JobState::Stopped,
             Ok(()) if ran.is_ok() && !queue.broken => JobState::Finished,
@@ -115,16 +115,16 @@ impl Batch {
 }
 
 struct Queue<'a> {
-    orders: Box<dyn Iterator<Item = Order> + 'a>,
+    orders: Box<dyn Iterator<Item = RunRequest> + 'a>,
     report: &'a mut dyn FnMut(Report),
     broken: bool,
 }
 
 impl Feed for Queue<'_> {
-    type Work = Order;
+    type Work = RunRequest;
     type Done = Result<Outcome>;
 
-    fn next(&mut self) -> Result<Option<Order>> {
+    fn next(&mut self) -> Result<Option<RunRequest>> {
         Ok(if self.broken { None } else { self.orders.next() })
     }
 

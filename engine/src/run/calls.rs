@@ -5,17 +5,18 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use super::Scope;
+use super::RunContext;
 use super::prompt::Prompt;
 use super::steps::AgentCall;
 use crate::agent::local_files::{self, Lent};
 use crate::agent::{Agent, Call, Event, Failure, LocalPath, User};
-use crate::error::{Context, Error, Halt};
 use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
-use crate::workspace::{Ignores, Patch, Side, Workspace};
-use crate::{lock, room, text};
+use pipe_host::files::Patch;
+use pipe_host::git::Ignores;
+use pipe_host::workspace::{Side, Workspace};
+use pipe_host::{Context, Error, Halt, disk_space, lock, text};
 
 /// How long to keep trying a provider that names no time to come back, unless a limit is shorter.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);
@@ -31,7 +32,7 @@ pub enum Purpose {
     Aside,
 }
 
-pub struct Request<'a> {
+pub struct AgentRequest<'a> {
     /// The step's.
     pub name: &'a str,
     pub stage: &'a str,
@@ -46,17 +47,17 @@ pub struct Request<'a> {
 /// On a full disk even an agent that says it is done may have left its files cut short.
 fn unless_out_of_room(reply: Result<String, Failure>, workspace: &Path) -> Result<String, Failure> {
     let room = match &reply {
-        Ok(_) => room::check(workspace, &[]),
-        Err(Failure::Attempt(reason) | Failure::Hard(reason)) => room::check(workspace, &[reason]),
+        Ok(_) => disk_space::check(workspace, &[]),
+        Err(Failure::Attempt(reason) | Failure::Hard(reason)) => disk_space::check(workspace, &[reason]),
         Err(_) => Ok(()),
     };
     room.map_err(|error| Failure::Hard(error.to_string())).and(reply)
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     pub(super) fn call(
         &self,
-        request: &Request<'_>,
+        request: &AgentRequest<'_>,
         prompt: impl FnOnce() -> Result<Prompt, Halt>,
     ) -> Result<AgentCall, Halt> {
         if let Some(call) = self.recall::<AgentCall>(request.name)? {
@@ -91,7 +92,7 @@ impl Scope<'_> {
                 Some(Failure::Passing { reason, retry_after }) => {
                     self.clock.excuse(tried, Duration::MAX);
                     self.write_call(StepKind::Outage, request, &unfinished, tried, &call)?;
-                    self.back_off(&self.strike(&reason), retry_after, outages, self.clock.since(began).wait_s)?;
+                    self.back_off(&self.redact(&reason), retry_after, outages, self.clock.since(began).wait_s)?;
                     outages += 1;
                     continue;
                 }
@@ -133,8 +134,8 @@ impl Scope<'_> {
         Ok(Some(Lent::new(&project, &files, workspace)?))
     }
 
-    fn try_call(&self, request: &Request<'_>, prompt: &Prompt) -> Result<(AgentCall, Option<Failure>), Halt> {
-        let Request { stage, attempt, purpose, agent, patch, .. } = *request;
+    fn try_call(&self, request: &AgentRequest<'_>, prompt: &Prompt) -> Result<(AgentCall, Option<Failure>), Halt> {
+        let AgentRequest { stage, attempt, purpose, agent, patch, .. } = *request;
         let user = User::of(self.harness());
         let access = agent.access(&user);
         let cost_estimated = access.is_subscription();
@@ -142,7 +143,7 @@ impl Scope<'_> {
         allowance.wait = allowance.wait.saturating_sub(self.provider_wait());
         self.check_time()?;
         let furnish =
-            |workspace: &Workspace| self.lay_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
+            |workspace: &Workspace| self.write_notes(workspace.root(), purpose).map(|()| workspace.tmp().to_owned());
         let (mut shell, scratch) = self.enter(patch, Side::Agent, stage, attempt, furnish)?;
         let doing = if purpose == Purpose::Aside {
             format!("{stage}: asking the agent")
@@ -166,7 +167,7 @@ impl Scope<'_> {
         self.clock.excuse(began, transcript.waited);
         self.session.meter.add(transcript.usage, cost_estimated);
         // An answer may be the artifact, and is screened when that is collected.
-        let reply = reply.map(|reply| if purpose == Purpose::Answer { reply } else { self.strike(&reply) });
+        let reply = reply.map(|reply| if purpose == Purpose::Answer { reply } else { self.redact(&reply) });
         let (output, failure) = reply.map_or_else(|failure| (String::new(), Some(failure)), |reply| (reply, None));
         let prompt = self.redacted(prompt);
         let call = AgentCall {
@@ -189,7 +190,7 @@ impl Scope<'_> {
     fn write_call(
         &self,
         kind: StepKind,
-        request: &Request<'_>,
+        request: &AgentRequest<'_>,
         name: &str,
         began: Spent,
         call: &AgentCall,
@@ -201,7 +202,7 @@ impl Scope<'_> {
     fn describe(&self, failure: &Failure) -> String {
         let reason = failure.to_string();
         self.hint_at_sandbox(&reason);
-        self.strike(&reason)
+        self.redact(&reason)
     }
 
     /// Passes on what an agent shows, less any secret in it.
@@ -212,12 +213,12 @@ impl Scope<'_> {
                     self.hint_at_sandbox(output);
                 }
                 let mut written = serde_json::to_value(event).unwrap_or_default();
-                self.session.ground.secrets.strike_json(&mut written);
+                self.session.environment.secrets.redact_json(&mut written);
                 serde_json::from_value(written).into_iter().for_each(|event| self.say(Activity::Agent(&event)));
             }
-            Activity::Doing(text) => self.say(Activity::Doing(&self.strike(text))),
-            Activity::Writing(text) => self.say(Activity::Writing(&self.strike(text))),
-            Activity::Warning(text) => self.warn(&self.strike(text)),
+            Activity::Doing(text) => self.say(Activity::Doing(&self.redact(text))),
+            Activity::Writing(text) => self.say(Activity::Writing(&self.redact(text))),
+            Activity::Warning(text) => self.warn(&self.redact(text)),
             other => self.say(other),
         }
     }
@@ -250,7 +251,7 @@ impl Scope<'_> {
         self.clock.waiting(|| self.cancel.sleep(pause))
     }
 
-    fn lay_notes(&self, root: &Path, purpose: Purpose) -> Result<(), Halt> {
+    fn write_notes(&self, root: &Path, purpose: Purpose) -> Result<(), Halt> {
         for (name, text) in lock(&self.notes).iter().filter(|_| purpose != Purpose::Aside) {
             let path = root.join(Self::note_path(name));
             fs::create_dir_all(root.join(FOLDER)).and_then(|()| fs::write(&path, text)).at("write", &path)?;
@@ -265,7 +266,7 @@ impl Scope<'_> {
             let (path, mut bytes) = (root.join(Self::note_path(name)), Vec::new());
             let plain = path.canonicalize().is_ok_and(|real| real == path && real.is_file());
             if plain && fs::File::open(&path).and_then(|file| file.take(NOTE_BYTES).read_to_end(&mut bytes)).is_ok() {
-                *text = self.strike(&String::from_utf8_lossy(&bytes));
+                *text = self.redact(&String::from_utf8_lossy(&bytes));
             }
         }
         notes.clone()

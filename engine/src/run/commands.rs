@@ -3,20 +3,20 @@
 use std::time::Duration;
 use std::{fmt, fs};
 
-use super::Scope;
-use super::bench::SETUP;
+use super::RunContext;
+use super::workspace_handle::SETUP;
 use crate::checks::Reach;
 use crate::criteria::assess::{self, Expected, Failure, FailureKind};
 use crate::criteria::results::{self, Outcome, TestResults};
 use crate::criteria::{self, Better, Criterion, Test, missing};
-use crate::error::{Context, Error, Halt, Result};
 use crate::gate::{Check, Gate, Review};
-use crate::process::sandbox::Refusal;
-use crate::process::{Command, Finished, Shell};
 use crate::progress::Activity;
-use crate::text;
 use crate::time::Span;
-use crate::workspace::{self, Patch, Side};
+use pipe_host::files::Patch;
+use pipe_host::process::{Command, Finished, Shell};
+use pipe_host::sandbox::Refusal;
+use pipe_host::workspace::Side;
+use pipe_host::{Context, Error, Halt, Result, text};
 
 /// What one command did on one tree.
 pub struct Measured {
@@ -74,7 +74,7 @@ pub enum Against {
     BaselineLessRemovedTests,
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// Runs `criteria` in order on a fresh checkout of `files`, so that one can test what the one before it built.
     /// `label` says which tree that is, where the review has several.
     pub(super) fn run_on(
@@ -91,7 +91,7 @@ impl Scope<'_> {
         }
         let shell = self.gate_shell(review, files)?;
         let run = |(number, criterion): (usize, &&Criterion)| {
-            self.say(Activity::Doing(&format!("{}: {}{label}", review.gate, self.strike(&criterion.name))));
+            self.say(Activity::Doing(&format!("{}: {}{label}", review.gate, self.redact(&criterion.name))));
             let measured = self.measure(criterion, &shell, self.time_for(self.timeout(criterion))?, against)?;
             self.end_criterion(number < criteria.len())?;
             if !measured.check.passed {
@@ -112,7 +112,7 @@ impl Scope<'_> {
         };
         let (mut shell, inputs) =
             self.enter(files, Side::Gate, stage, review.attempt, |workspace| Ok(workspace.inputs().to_owned()))?;
-        let (diff, task) = (workspace::diff(review.patch, self.record())?, self.task().visible().to_string());
+        let (diff, task) = (pipe_host::files::diff(review.patch, self.record())?, self.task().visible().to_string());
         let given = [
             ("PIPE_SIGNAL_FILE", "signal.txt", self.task().signal.as_bytes()),
             ("PIPE_OUTPUT_FILE", "output.txt", review.text.as_bytes()),
@@ -148,8 +148,8 @@ impl Scope<'_> {
                 let expected = Expected { line, known_failures, has_report: junit.is_some(), before, may_lose_tests };
                 let mut observed = results::run(shell, line, junit.as_deref(), limit)?;
                 for test in observed.results.iter_mut().flat_map(|results| &mut results.tests) {
-                    test.name = self.strike(&test.name);
-                    test.message = test.message.as_deref().map(|message| self.strike(message));
+                    test.name = self.redact(&test.name);
+                    test.message = test.message.as_deref().map(|message| self.redact(message));
                 }
                 let outcome = assess::assess(&observed, expected);
                 (self.of_run(criterion, &observed.finished, outcome, observed.results), observed.finished)
@@ -236,7 +236,7 @@ impl Scope<'_> {
     pub(super) fn require_program(&self, name: &str, line: &str) -> Result<(), Halt> {
         let Some(program) = missing::first_program(line) else { return Ok(()) };
         let mut outside = Shell::trusted(&self.harness().dir);
-        outside.env.clone_from(&self.session.ground.env);
+        outside.env.clone_from(&self.session.environment.env);
         // `setup` may bring it.
         if outside.which(&program).is_none()
             && self

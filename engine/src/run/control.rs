@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::steps::Hold;
 use super::{Outcome, Runner};
-use crate::cancel::Cancel;
-use crate::error::{Error, Halt, Result};
 use crate::gate::Decision;
-use crate::lock;
 use crate::record::{Job, JobState, Kind, Record, Status, Step, StepKind, StoredRun};
 use crate::time::{Moment, Spent};
+use pipe_host::cancel::Cancel;
+use pipe_host::{Error, Halt, Result, lock};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long `stop` waits for the process that has the work.
@@ -74,10 +73,10 @@ impl Runner {
     /// Records a person's decision on exactly what `pending` shows, and goes on with the run.
     pub fn decide(&self, run: &StoredRun, pending: &Pending, decision: &Decision) -> Result<Outcome> {
         let run = self.record().root_of(run.clone())?;
-        self.record().require_secrets(run.terms.task)?;
+        self.record().require_secrets(run.inputs.task)?;
         let mut step = Step::new(StepKind::Decision, &pending.hold.decision_key(), decision)?;
         step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(pending.since) };
-        self.load_harness(run.terms.harness)?.secrets().strike_json(&mut step.body);
+        self.load_harness(run.inputs.harness)?.secrets().redact_json(&mut step.body);
         let id = &run.report.id;
         if run.report.status.is_final() || !self.record().add_decision(&run, &pending.run, &step)? {
             return Err(Error::input(format!(

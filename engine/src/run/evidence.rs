@@ -6,7 +6,7 @@ use crate::criteria::assess::FailureKind;
 use crate::criteria::results::{self, KnownFailures, Outcome, TestResults};
 use crate::criteria::{Criterion, Test};
 use crate::gate::Check;
-use crate::text;
+use pipe_host::text;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Found {

@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use super::bench::SETUP;
 use super::commands::Against;
-use super::ground::Ground;
+use super::environment::RunEnvironment;
 use super::session::{Inheritance, Session};
-use super::{Order, Runner, Scope};
+use super::workspace_handle::SETUP;
+use super::{RunContext, RunRequest, Runner};
 use crate::criteria::Criterion;
 use crate::criteria::scripts::{Script, scripts};
-use crate::error::Halt;
 use crate::gate::{Check, Gate, Review};
 use crate::record::Kind;
-use crate::workspace::{Patch, Tree};
+use pipe_host::Halt;
+use pipe_host::files::{Patch, Tree};
 
 /// Command criteria to run, one after the other in one workspace that shares no cache.
 pub struct Examination<'a> {
     /// Supplies the environment and the sandbox, which are a gate's.
-    pub order: &'a Order,
+    pub request: &'a RunRequest,
     /// Exactly what the workspace holds.
     pub files: &'a Tree,
     pub criteria: &'a [Criterion],
@@ -28,30 +28,32 @@ pub struct Examination<'a> {
 impl Runner {
     /// What the criteria changed, if all passed; else the first that failed, which can be `workspace.setup`.
     pub fn examine(&self, examination: &Examination<'_>) -> Result<Result<Patch, Check>, Halt> {
-        let Examination { order, files, criteria, reply } = *examination;
-        let mut ground = Ground::new(self, &Order { kind: Kind::Trial, ..order.clone() }, files.clone())?;
-        ground.recipe.isolated = true;
+        let Examination { request, files, criteria, reply } = *examination;
+        let mut environment =
+            RunEnvironment::new(self, &RunRequest { kind: Kind::Trial, ..request.clone() }, files.clone())?;
+        environment.recipe.isolated = true;
         for script in criteria.iter().filter_map(Criterion::command).flat_map(scripts) {
-            if let (Script::BesideHarness(path), Some(policy)) = (script, &mut ground.policy) {
-                policy.readable.push(order.harness.dir.join(path));
+            if let (Script::BesideHarness(path), Some(policy)) = (script, &mut environment.policy) {
+                policy.readable.push(request.harness.dir.join(path));
             }
         }
-        let unrecorded = Order { source: Some(Tree::default()), ..order.clone() };
-        let session = Session { ground: Arc::new(ground), ..Session::open(self, unrecorded, Inheritance::default())? };
-        let (scope, nothing) = (Scope::new(&session), Patch::default());
+        let unrecorded = RunRequest { source: Some(Tree::default()), ..request.clone() };
+        let session =
+            Session { environment: Arc::new(environment), ..Session::open(self, unrecorded, Inheritance::default())? };
+        let (context, nothing) = (RunContext::new(&session), Patch::default());
         let review = Review { gate: Gate::G2, attempt: 1, question: "", text: reply, patch: &nothing };
-        if let Some(said) = scope.try_setup()? {
+        if let Some(said) = context.try_setup()? {
             return Ok(Err(Check::new(SETUP, Err(said))));
         }
-        let shell = scope.gate_shell(&review, &nothing)?;
+        let shell = context.gate_shell(&review, &nothing)?;
         for criterion in criteria {
-            let check = scope.measure(criterion, &shell, scope.timeout(criterion).0, Against::Nothing)?.check;
+            let check = context.measure(criterion, &shell, context.timeout(criterion).0, Against::Nothing)?.check;
             if !check.passed {
                 // The workspace will be gone when this is read, and its place only buries the file names.
                 let output = check.output.replace(&format!("{}/", shell.dir.display()), "");
-                return Ok(Err(scope.tidy(Check { output, ..check })?));
+                return Ok(Err(context.tidy(Check { output, ..check })?));
             }
         }
-        Ok(Ok(scope.scan()?.unwrap_or_default()))
+        Ok(Ok(context.scan()?.unwrap_or_default()))
     }
 }

@@ -3,12 +3,12 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Scope;
-use crate::error::{Halt, Result};
+use super::RunContext;
 use crate::record::{Step, StepKind};
 use crate::time::Spent;
+use pipe_host::{Halt, Result};
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// Gives the recorded result of the step `name`, or does the work and records it.
     pub(super) fn step<T: Serialize + DeserializeOwned>(
         &self,
@@ -41,7 +41,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn write(&self, mut step: Step) -> Result<()> {
-        self.session.ground.secrets.strike_json(&mut step.body);
+        self.session.environment.secrets.redact_json(&mut step.body);
         self.record().add_step(self.id(), &step).map(drop)
     }
 

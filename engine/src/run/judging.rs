@@ -1,19 +1,18 @@
 //! Asking a judge.
 
-use super::Scope;
-use super::calls::{Purpose, Request};
+use super::RunContext;
+use super::calls::{AgentRequest, Purpose};
 use super::prompt::Prompt;
 use crate::agent::Agent;
 use crate::criteria::Criterion;
 use crate::criteria::judge::{self, Ruling};
-use crate::error::{Error, Halt};
 use crate::gate::{Check, Gate, Review};
-use crate::{text, workspace};
+use pipe_host::{Error, Halt, text};
 
 /// How often one process asks a judge that fails or gives no ruling.
 const TRIES: usize = 2;
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// A judge that gives no ruling is no verdict, so the run ends in an error, and asks again when it is resumed.
     pub(super) fn judge(
         &self,
@@ -27,7 +26,7 @@ impl Scope<'_> {
         let (mut name, mut tries) = (format!("{}.judge.{index}", review.name()), 0);
         loop {
             tries += usize::from(!self.has_finished(&name));
-            let request = Request {
+            let request = AgentRequest {
                 name: &name,
                 stage: "judge",
                 attempt: review.attempt,
@@ -59,7 +58,7 @@ impl Scope<'_> {
     }
 
     fn judges_prompt(&self, rubric: &str, review: &Review<'_>) -> Result<Prompt, Halt> {
-        let diff = String::from_utf8_lossy(&workspace::diff(review.patch, self.record())?).into_owned();
+        let diff = String::from_utf8_lossy(&pipe_host::files::diff(review.patch, self.record())?).into_owned();
         let exhibits: &[(&str, &str)] = match review.gate {
             Gate::Admit => &[("The signal to judge", review.text)],
             Gate::G1 => &[("The signal", review.question), ("The question to judge", review.text)],
@@ -72,6 +71,6 @@ impl Scope<'_> {
                 ("The person's explanation, to judge", review.text),
             ],
         };
-        Ok(Prompt::plain(&self.strike(&judge::prompt(rubric, exhibits))))
+        Ok(Prompt::plain(&self.redact(&judge::prompt(rubric, exhibits))))
     }
 }

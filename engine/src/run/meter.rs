@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::agent::{Allowance, Usage};
-use crate::error::Halt;
 use crate::harness::Harness;
 use crate::harness::spec::Limits;
-use crate::lock;
 use crate::record::Step;
 use crate::time::Spent;
+use pipe_host::{Halt, lock};
 
 /// Cost and tokens. A sub-pipe spends its parent's too.
 pub struct Meter {

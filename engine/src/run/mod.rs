@@ -3,14 +3,14 @@
 mod base;
 mod baseline;
 pub mod batch;
-mod bench;
 mod calls;
 mod commands;
 mod containment;
+mod context;
 mod control;
+mod environment;
 mod evidence;
 mod examine;
-mod ground;
 mod journal;
 mod judging;
 mod meter;
@@ -20,37 +20,37 @@ mod redact;
 pub mod replay;
 mod review;
 mod runner;
-mod scope;
 mod session;
 mod shell;
 pub mod steps;
 mod sub_pipe;
 mod trees;
 pub mod workers;
+mod workspace_handle;
 mod world;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use bench::Bench;
 pub use containment::{environment, is_sandboxed};
+pub use context::RunContext;
 pub use control::{Pending, Watch};
 pub use examine::Examination;
 pub use runner::Runner;
-pub use scope::Scope;
 pub use sub_pipe::SubPipe;
+pub use workspace_handle::WorkspaceHandle;
 
-use crate::blobs::Hash;
-use crate::cancel::Cancel;
 use crate::harness::Harness;
 use crate::memory::View;
 use crate::record::{Kind, Parent, Report};
 use crate::tasks::Task;
-use crate::workspace::{Base, Patch, Tree};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Hash, Patch, Tree};
+use pipe_host::git::Base;
 
 /// A run that is wanted.
 #[derive(Clone)]
-pub struct Order {
+pub struct RunRequest {
     pub kind: Kind,
     pub harness: Arc<Harness>,
     pub task: Task,
@@ -74,7 +74,7 @@ pub struct Order {
     pub cancel: Option<Cancel>,
 }
 
-impl Order {
+impl RunRequest {
     /// A real run, on today's files.
     pub fn new(harness: Arc<Harness>, task: Task) -> Self {
         Self {

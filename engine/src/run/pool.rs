@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use crate::error::{Context, Result};
+use pipe_host::{Context, Result};
 
 /// Hands out work and takes in results, all on the calling thread.
 pub trait Feed {

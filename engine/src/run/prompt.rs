@@ -2,16 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::Scope;
+use super::RunContext;
 use super::steps::Part;
 use crate::block::{Briefing, Section};
 use crate::criteria::Criterion;
-use crate::error::Halt;
 use crate::gate::Gate;
 use crate::harness::spec::Retry;
 use crate::harness::{Harness, Stage};
 use crate::tasks::Task;
-use crate::{lock, text};
+use pipe_host::{Halt, lock, text};
 
 #[derive(Debug, Default)]
 pub struct Prompt {
@@ -55,7 +54,7 @@ pub fn context(harness: &Harness, task: &Task, question: &str, attempt: u32, bas
     })
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     pub(super) fn prompt(&self, stage: &Stage, briefing: &Briefing<'_>) -> Result<Prompt, Halt> {
         let answering = briefing.stage == self.answer_stage();
         let mut sections: Vec<(Option<String>, Section)> = Vec::new();
@@ -78,7 +77,7 @@ impl Scope<'_> {
         let mut prompt = Prompt::default();
         let mut push = |block: Option<&str>, section: Section, titled: bool| {
             // Only the task comes untitled, and it holds the signal, which is never altered.
-            let text = if titled { self.strike(&section.text) } else { section.text };
+            let text = if titled { self.redact(&section.text) } else { section.text };
             let titled = titled || !prompt.text.is_empty();
             prompt.push(block, Section { text, ..section }, titled);
         };
@@ -98,7 +97,7 @@ impl Scope<'_> {
         let commands = (!commands.is_empty()).then(|| commands.join("\n").replace('\n', "\n    "))?;
         let mut text = format!("These commands must pass on a fresh checkout of your work:\n\n    {commands}");
         if let Some(baseline) = self.session.baseline.get().filter(|_| !self.allows_green()) {
-            let places = self.session.ground.checks.test_places();
+            let places = self.session.environment.checks.test_places();
             let place = if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
             let opening =
                 if baseline.is_green() { "They pass already, so add" } else { "Unless one is there already, add" };
@@ -111,7 +110,7 @@ impl Scope<'_> {
     }
 
     fn protected_paths(&self) -> Option<Section> {
-        let checks = &self.session.ground.checks;
+        let checks = &self.session.environment.checks;
         let is_green = self.session.baseline.get().is_some_and(|baseline| baseline.is_green());
         let fate = if is_green {
             "The exception is a test whose expected behaviour the task changes"

@@ -1,9 +1,9 @@
 //! What a run hides of its prompts and replies, and what it must not change.
 
-use super::Scope;
+use super::RunContext;
 use super::prompt::Prompt;
 use super::steps::{AgentCall, Part};
-use crate::text;
+use pipe_host::text;
 
 impl Prompt {
     fn part(&self, part: &Part) -> &str {
@@ -25,29 +25,32 @@ impl Prompt {
     }
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// A prompt as it is stored and shown. The agent gets the signal as it was written.
     pub(super) fn redacted(&self, prompt: &Prompt) -> Prompt {
-        prompt.map_parts(|part| self.session.ground.secrets.strike(part).into_owned())
+        prompt.map_parts(|part| self.session.environment.secrets.redact(part).into_owned())
     }
 
     /// A stored prompt, with each part that `fresh` has too as it was before it was redacted.
     pub(super) fn unredacted(&self, stored: &Prompt, fresh: &Prompt) -> Prompt {
         stored.map_parts(|part| {
             let mut originals = fresh.parts.iter().map(|part| fresh.part(part));
-            originals.find(|original| self.session.ground.secrets.strike(original) == part).unwrap_or(part).to_owned()
+            originals
+                .find(|original| self.session.environment.secrets.redact(original) == part)
+                .unwrap_or(part)
+                .to_owned()
         })
     }
 
     /// A reply that `output:` writes to a file is the artifact: it stays as it is, or fails its attempt. Any other
     /// loses this machine's secrets and its colours before a gate reads it.
     pub(super) fn screen_reply(&self, call: &mut AgentCall) {
-        let secrets = self.session.ground.secrets.without_shapes();
+        let secrets = self.session.environment.secrets.without_shapes();
         if self.harness().spec.stages.answer.output.is_none() {
-            call.output = secrets.strike(&text::plain(&call.output)).into_owned();
+            call.output = secrets.redact(&text::plain(&call.output)).into_owned();
         } else if let Some(name) = secrets.found_in(call.output.as_bytes()) {
             call.failure = Some(format!("Your reply holds the value of the secret {name}, which no artifact may."));
-            call.output = secrets.strike(&call.output).into_owned();
+            call.output = secrets.redact(&call.output).into_owned();
         }
     }
 }

@@ -5,18 +5,18 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::calls::{Purpose, Request};
+use super::calls::{AgentRequest, Purpose};
 use super::prompt::Prompt;
 use super::session::{Inheritance, Session};
 use super::steps::{AgentCall, GateResult, Part};
-use super::{Order, Outcome, Runner, Scope};
+use super::{Outcome, RunContext, RunRequest, Runner};
 use crate::agent::{Event, Usage};
-use crate::error::{Context, Error, Halt, Result};
 use crate::harness::Overrides;
 use crate::record::{Kind, Parent, Record, Report, Step, StepKind, StoredRun};
 use crate::time::{Moment, Spent};
-use crate::workspace::{Side, Tree};
-use crate::{lock, text};
+use pipe_host::files::Tree;
+use pipe_host::workspace::Side;
+use pipe_host::{Context, Error, Halt, Result, lock, text};
 
 /// The topic of the entries that hold each replay's [`Replay`], by its id.
 const TOPIC: &str = "replay";
@@ -80,24 +80,24 @@ impl Runner {
         if original.kind == Kind::Replay {
             return Err(Error::input(format!("run {} is itself a replay: replay its original", plan.of)));
         }
-        let order = self.order_of(&original)?;
-        let order = Order {
+        let request = self.request_of(&original)?;
+        let request = RunRequest {
             kind: Kind::Replay,
-            harness: if plan.keeps_settings() { order.harness } else { order.harness.with(&plan.settings)?.into() },
+            harness: if plan.keeps_settings() { request.harness } else { request.harness.with(&plan.settings)?.into() },
             seed,
             parent: None,
-            memory: original.terms.memory_then.clone().unwrap_or(order.memory),
+            memory: original.inputs.memory_then.clone().unwrap_or(request.memory),
             attended: false,
             apply: false,
-            ..order
+            ..request
         };
-        let past = Tree::load(original.terms.source, record)?.patched(&original.terms.overlay);
-        let mut session = Session::open(self, order, Inheritance { past: Some(past), ..Inheritance::default() })?;
+        let past = Tree::load(original.inputs.source, record)?.patched(&original.inputs.overlay);
+        let mut session = Session::open(self, request, Inheritance { past: Some(past), ..Inheritance::default() })?;
         let (id, mut stored) = (session.run.report.id.clone(), serde_json::to_value(plan).doing("encode a replay")?);
-        session.ground.secrets.strike_json(&mut stored);
+        session.environment.secrets.redact_json(&mut stored);
         record.add_entry(TOPIC, &id, Moment::now(), &stored)?;
         for mut step in plan.inherited(record.steps(&plan.of)?)? {
-            session.ground.secrets.strike_json(&mut step.body);
+            session.environment.secrets.redact_json(&mut step.body);
             record.add_step(&id, &step)?;
             session.finished.insert(step.key.clone(), step);
         }
@@ -172,8 +172,8 @@ impl Replaying {
     }
 }
 
-impl<'a> Scope<'a> {
-    fn plan_at(&self, request: &Request<'_>) -> Option<&'a Replay> {
+impl<'a> RunContext<'a> {
+    fn plan_at(&self, request: &AgentRequest<'_>) -> Option<&'a Replay> {
         let plan = &self.session.replay.as_ref()?.plan;
         (plan.start() == Some((request.name, self.candidate))).then_some(plan)
     }
@@ -184,17 +184,17 @@ impl<'a> Scope<'a> {
     }
 
     /// The events that this call goes on from.
-    pub(super) fn replayed_events(&self, request: &Request<'_>) -> &'a [Event] {
+    pub(super) fn replayed_events(&self, request: &AgentRequest<'_>) -> &'a [Event] {
         self.plan_at(request).map_or(&[], |plan| &plan.events)
     }
 
     /// The original's call with another reply, where this replay asks for that.
-    pub(super) fn replayed_reply(&self, request: &Request<'_>) -> Result<Option<AgentCall>, Halt> {
+    pub(super) fn replayed_reply(&self, request: &AgentRequest<'_>) -> Result<Option<AgentCall>, Halt> {
         let Some(plan) = self.plan_at(request) else { return Ok(None) };
         let Some(Edit::Reply { text }) = plan.edits.iter().find(|edit| matches!(edit, Edit::Reply { .. })) else {
             return Ok(None);
         };
-        let (original, output) = (self.original_call(plan)?, self.strike(text));
+        let (original, output) = (self.original_call(plan)?, self.redact(text));
         let mut call = AgentCall { output, failure: None, cut_off: false, usage: Usage::default(), ..original.clone() };
         call.events.retain(|event| match event {
             Event::Message { text } => text.trim() != original.output.trim(),
@@ -212,7 +212,7 @@ impl<'a> Scope<'a> {
     /// The prompt that `build` gives or, in a replay, the original's where nothing behind it has changed; then edited.
     pub(super) fn replayed_prompt(
         &self,
-        request: &Request<'_>,
+        request: &AgentRequest<'_>,
         build: impl FnOnce() -> Result<Prompt, Halt>,
     ) -> Result<Prompt, Halt> {
         let replay = self.session.replay.as_ref().filter(|_| request.purpose != Purpose::Aside);
@@ -222,7 +222,7 @@ impl<'a> Scope<'a> {
             if let Edit::Note { name, text } = edit
                 && first_call.get_or_init(|| request.name.to_owned()) == request.name
             {
-                lock(&self.notes).insert(name.clone(), self.strike(text));
+                lock(&self.notes).insert(name.clone(), self.redact(text));
                 restores = false;
             }
         }
@@ -234,7 +234,7 @@ impl<'a> Scope<'a> {
         }
         for edit in &plan.edits {
             if let Edit::Section { name, text } = edit {
-                rewrite(&mut prompt, name, text.as_deref().map(|text| self.strike(text)));
+                rewrite(&mut prompt, name, text.as_deref().map(|text| self.redact(text)));
             }
         }
         Ok(prompt)

@@ -1,28 +1,27 @@
 //! Running a gate: its criteria, the blocks' own checks, and last its judges.
 
-use super::Scope;
+use super::RunContext;
 use super::commands::{Against, Obstacle, cannot_run};
 use super::evidence::Found;
 use super::steps::{Baseline, GateResult};
-use crate::blobs::Blobs;
 use crate::criteria::{self, Criterion, Test};
-use crate::error::{Halt, Result};
 use crate::gate::{self, Check, Gate, Review};
 use crate::harness::Slot;
 use crate::progress::Activity;
 use crate::record::StepKind;
-use crate::text;
+use pipe_host::files::Blobs;
+use pipe_host::{Halt, Result, text};
 
 /// How much of a check's output goes to the next prompt. More is kept in the record, as the check's log.
 const OUTPUT_BYTES: usize = 8000;
 /// What a task's own check is called.
 pub const TASK_CHECK: &str = "check";
 
-impl<'a> Scope<'a> {
+impl<'a> RunContext<'a> {
     /// The blocks of a trial's yardstick that guard the user, and that the trial has off.
     pub(super) fn yardstick(&self) -> impl Iterator<Item = &'a Slot> {
         let harness = self.harness();
-        let slots = self.session.order.yardstick.iter().flat_map(|yardstick| yardstick.on());
+        let slots = self.session.request.yardstick.iter().flat_map(|yardstick| yardstick.on());
         slots.filter(move |slot| slot.block.guards() && harness.on().all(|own| own.name != slot.name))
     }
 
@@ -55,15 +54,15 @@ impl<'a> Scope<'a> {
     /// It runs on the agent's source, with the checks as they stood and the task's hidden files over them. The files
     /// that it runs are found only now, since to protect them openly would name the check.
     fn task_check(&self, command: &str, review: &Review<'_>) -> Result<Check, Halt> {
-        let checks = self.session.ground.checks.with_command(command, self.record())?;
+        let checks = self.session.environment.checks.with_command(command, self.record())?;
         let layers = checks.split(review.patch, self.record())?;
         let is_green = self.session.baseline.get().is_some_and(|baseline| Baseline::is_green(baseline));
-        let is_approved = is_green && self.session.order.attended && !layers.altered.is_empty();
+        let is_approved = is_green && self.session.request.attended && !layers.altered.is_empty();
         let is_whole = is_approved
-            && self.session.ground.checks.split(review.patch, self.record())?.altered == layers.altered
+            && self.session.environment.checks.split(review.patch, self.record())?.altered == layers.altered
             || self.start().is_empty() && self.task().hidden.is_empty();
         let source = if is_whole { review.patch } else { &layers.source };
-        let files = match self.task().lay_hidden(&self.start().patched(source), self.record())? {
+        let files = match self.task().with_hidden(&self.start().patched(source), self.record())? {
             Ok(files) => self.start().diff(&files),
             Err(cause) => return Ok(Check::new(TASK_CHECK, Err(cause))),
         };
@@ -147,8 +146,8 @@ impl<'a> Scope<'a> {
 
     /// Strikes out secrets, and moves a long output to the record.
     pub(super) fn tidy(&self, mut check: Check) -> Result<Check> {
-        (check.name, check.output) = (self.strike(&check.name), self.strike(&check.output));
-        check.cause = check.cause.map(|cause| self.strike(&cause));
+        (check.name, check.output) = (self.redact(&check.name), self.redact(&check.output));
+        check.cause = check.cause.map(|cause| self.redact(&cause));
         if check.output.len() > OUTPUT_BYTES {
             check.log = Some(self.record().put(check.output.as_bytes())?);
             check.output = text::excerpt(&check.output, OUTPUT_BYTES).into_owned();

@@ -9,19 +9,19 @@ use serde::Serialize;
 use super::base::Bases;
 use super::baseline::Baselines;
 use super::control::Watchlist;
-use super::ground::{self, Ground};
+use super::environment::{self, RunEnvironment};
 use super::session::{Inheritance, Session};
 use super::workers::Role;
-use super::{Bench, Order, Outcome, Scope, containment, prompt};
-use crate::blobs::Hash;
-use crate::cancel::Cancel;
-use crate::error::{Error, Halt, Result};
-use crate::harness::{Fault, Harness, Registry};
-use crate::lock;
+use super::{Outcome, RunContext, RunRequest, WorkspaceHandle, containment, prompt};
+use crate::harness::{ConfigError, Harness, Registry};
 use crate::progress::{Activity, Progress};
-use crate::record::{InUse, Record, StoredRun, Terms};
+use crate::record::{InUse, Record, RunInputs, StoredRun};
 use crate::tasks::Task;
-use crate::workspace::{self, Applied, Base, Pool, Tree};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Applied, Hash, Tree};
+use pipe_host::git::Base;
+use pipe_host::workspace::{self, Pool};
+use pipe_host::{Error, Halt, Result, lock};
 
 /// It sees the project's files as they were when it first looked, or last applied something. Clones share all.
 #[derive(Clone)]
@@ -54,7 +54,7 @@ impl Runner {
         cancel: Cancel,
     ) -> Result<Self> {
         let cache_dir = workspace::cache_dir()?;
-        workspace::recover_apply(&record.apply_journal())?;
+        pipe_host::files::recover_apply(&record.apply_journal())?;
         Ok(Self(Arc::new(Shared {
             file: file.to_owned(),
             registry,
@@ -106,7 +106,7 @@ impl Runner {
     }
 
     /// Finds what would stop any of these tasks, before anything is spent.
-    pub fn vet<'a>(&self, harness: &Harness, tasks: impl IntoIterator<Item = &'a Task>) -> Result<()> {
+    pub fn validate<'a>(&self, harness: &Harness, tasks: impl IntoIterator<Item = &'a Task>) -> Result<()> {
         containment::is_sandboxed(harness)?;
         let unsaid = harness.billing().into_iter().filter(|line| lock(&self.0.warned).insert(line.clone()));
         unsaid.for_each(|line| self.progress().show("", "", Activity::Note(&line)));
@@ -117,8 +117,9 @@ impl Runner {
             for (name, stage) in
                 harness.question.iter().map(|stage| ("question", stage)).chain([("answer", &harness.answer)])
             {
-                let located =
-                    |error: Error| harness.locate(&Fault::at(&format!("stages.{name}.prompt"), error.to_string()));
+                let located = |error: Error| {
+                    harness.locate(&ConfigError::at(&format!("stages.{name}.prompt"), error.to_string()))
+                };
                 stage
                     .template
                     .render(&prompt::context(harness, task, &task.signal, 1, ""))
@@ -128,27 +129,27 @@ impl Runner {
             if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
                 let from =
                     harness.from_dir().ok_or_else(|| Error::input("it has a `base`, but workspace.from is `none`"));
-                from.and_then(|from| workspace::resolve_commit(&from, base)).map_err(of_task)?;
+                from.and_then(|from| pipe_host::git::resolve_commit(&from, base)).map_err(of_task)?;
             }
         }
         Ok(())
     }
 
     /// Runs the pipe. It fails only where the run cannot even be recorded.
-    pub fn run(&self, order: Order) -> Result<Outcome> {
-        if self.is_for_workers(&order)? {
-            return self.run_on_worker(order);
+    pub fn run(&self, request: RunRequest) -> Result<Outcome> {
+        if self.is_for_workers(&request)? {
+            return self.run_on_worker(request);
         }
-        self.run_within(order, Inheritance::default())
+        self.run_within(request, Inheritance::default())
     }
 
-    pub(super) fn run_within(&self, order: Order, inheritance: Inheritance) -> Result<Outcome> {
-        match order.parent.as_ref().map(|parent| self.record().child(parent)).transpose()?.flatten() {
+    pub(super) fn run_within(&self, request: RunRequest, inheritance: Inheritance) -> Result<Outcome> {
+        match request.parent.as_ref().map(|parent| self.record().child(parent)).transpose()?.flatten() {
             Some(run) if run.report.status.is_final() => {
                 Ok(Outcome { report: run.report, patch: run.artifact, fatal: false })
             }
-            Some(run) => Session::reopen(self, order, run, inheritance)?.claim()?.play(),
-            None => Session::open(self, order, inheritance)?.begin()?.play(),
+            Some(run) => Session::reopen(self, request, run, inheritance)?.claim()?.play(),
+            None => Session::open(self, request, inheritance)?.begin()?.play(),
         }
     }
 
@@ -160,36 +161,42 @@ impl Runner {
                 run.report.id, run.report.status
             )));
         }
-        let order = self.order_of(&run)?;
-        self.record().require_secrets(run.terms.task)?;
-        if self.is_for_workers(&order)? {
-            return self.run_on_worker(order);
+        let request = self.request_of(&run)?;
+        self.record().require_secrets(run.inputs.task)?;
+        if self.is_for_workers(&request)? {
+            return self.run_on_worker(request);
         }
-        Session::reopen(self, order, run, Inheritance::default())?.claim()?.play()
+        Session::reopen(self, request, run, Inheritance::default())?.claim()?.play()
     }
 
     /// The prompt of each stage's first attempt. No agent or gate runs, and no run is recorded.
-    pub fn preview(&self, order: Order) -> Result<Vec<(String, String)>, Halt> {
-        Scope::new(&Session::open(self, order, Inheritance::default())?).first_prompts()
+    pub fn preview(&self, request: RunRequest) -> Result<Vec<(String, String)>, Halt> {
+        RunContext::new(&Session::open(self, request, Inheritance::default())?).first_prompts()
     }
 
     /// Acts within a run that has ended, with its harness and files.
-    pub fn revisit<T>(&self, run: &StoredRun, act: impl FnOnce(&Scope<'_>) -> Result<T, Halt>) -> Result<T, Halt> {
-        let mut session = Session::reopen(self, self.order_of(run)?, run.clone(), Inheritance::default())?;
+    pub fn revisit<T>(&self, run: &StoredRun, act: impl FnOnce(&RunContext<'_>) -> Result<T, Halt>) -> Result<T, Halt> {
+        let mut session = Session::reopen(self, self.request_of(run)?, run.clone(), Inheritance::default())?;
         session.recorded = true;
-        act(&Scope::new(&session))
+        act(&RunContext::new(&session))
     }
 
     /// A workspace that starts with `start`, contained as the order's would be, for commands outside any run.
-    pub fn bench(&self, order: &Order, start: Tree) -> Result<Bench> {
-        let cancel = order.cancel.as_ref().unwrap_or(self.cancel()).clone();
-        let order = &Order { base: self.base_of(order, &start, &start)?.map(Base::without_history), ..order.clone() };
-        Ok(Bench::new(self.clone(), Arc::new(Ground::new(self, order, start)?), cancel, Default::default()))
+    pub fn workspace_handle(&self, request: &RunRequest, start: Tree) -> Result<WorkspaceHandle> {
+        let cancel = request.cancel.as_ref().unwrap_or(self.cancel()).clone();
+        let request =
+            &RunRequest { base: self.base_of(request, &start, &start)?.map(Base::without_history), ..request.clone() };
+        Ok(WorkspaceHandle::new(
+            self.clone(),
+            Arc::new(RunEnvironment::new(self, request, start)?),
+            cancel,
+            Default::default(),
+        ))
     }
 
     /// The files that the order's agent would start with.
-    pub fn starting_files(&self, order: &Order) -> Result<Tree> {
-        ground::starting_files(self, order, None).map(|(_, start)| start)
+    pub fn starting_files(&self, request: &RunRequest) -> Result<Tree> {
+        environment::starting_files(self, request, None).map(|(_, start)| start)
     }
 
     /// The files in `workspace.from`.
@@ -206,7 +213,7 @@ impl Runner {
             return Ok(tree.clone());
         }
         let leave_out: Vec<PathBuf> = closed.iter().cloned().chain([self.cache_dir().to_owned()]).collect();
-        let tree = workspace::snapshot(&key.0, &leave_out, self.cache_dir(), self.record())?;
+        let tree = pipe_host::files::snapshot(&key.0, &leave_out, self.cache_dir(), self.record())?;
         snapshots.insert(key, tree.clone());
         Ok(tree)
     }
@@ -214,25 +221,25 @@ impl Runner {
     /// Puts a run's artifact in the user's tree, whole or not at all.
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
         self.record().check_in_place()?;
-        let target = self.project().join(run.terms.from.as_deref().unwrap_or(Path::new(".")));
-        let applied = workspace::apply(&run.artifact, &target, &self.record().apply_journal(), self.record());
+        let target = self.project().join(run.inputs.from.as_deref().unwrap_or(Path::new(".")));
+        let applied = pipe_host::files::apply(&run.artifact, &target, &self.record().apply_journal(), self.record());
         lock(&self.0.snapshots).clear();
         lock(&self.0.bases).clear();
         applied
     }
 
     /// The order that a recorded run was made from, with its frozen harness and its source files.
-    pub fn order_of(&self, run: &StoredRun) -> Result<Order> {
-        let Terms { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.terms;
+    pub fn request_of(&self, run: &StoredRun) -> Result<RunRequest> {
+        let RunInputs { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.inputs;
         self.record().require_whole(&run.report.id)?;
-        Ok(Order {
+        Ok(RunRequest {
             kind: run.kind,
             harness: self.load_harness(*harness)?,
             task: self.record().unseal(*task)?,
             seed: *seed,
             parent: run.parent.clone(),
             source: Some(Tree::load(*source, self.record())?),
-            base: run.terms.base.clone(),
+            base: run.inputs.base.clone(),
             closed: closed.iter().map(|path| self.project().join(path)).collect(),
             memory: memory.clone(),
             yardstick: yardstick.map(|yardstick| self.load_harness(yardstick)).transpose()?,
@@ -252,7 +259,7 @@ impl Runner {
 
     /// Stores a value less the secrets in it. [`Record::unseal`] puts them back from the environment.
     pub fn seal(&self, harness: &Harness, value: &impl Serialize) -> Result<Hash> {
-        self.record().seal(ground::secret_names(harness), value)
+        self.record().seal(environment::secret_names(harness), value)
     }
 
     /// A path as it is stored: from the project's folder where it lies within, so that the project can move.

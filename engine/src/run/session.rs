@@ -4,22 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::ground::{self, Ground};
+use super::environment::{self, RunEnvironment};
 use super::meter::Meter;
 use super::replay::{self, Replaying};
 use super::steps::Baseline;
-use super::{Order, Outcome, Runner, Scope};
+use super::{Outcome, RunContext, RunRequest, Runner};
 use crate::agent::Usage;
-use crate::block::Lesson;
-use crate::cancel::Cancel;
-use crate::error::{Error, Halt, Result};
+use crate::block::FinishedRun;
+use crate::gate;
 use crate::memory::View;
-use crate::pipe::{self, Rules, Trail, Verdict};
+use crate::pipe::{self, Rules, RunProgress, Verdict};
 use crate::progress::Activity;
-use crate::record::{Kind, Report, Status, Step, StepKind, StoredRun, Terms, new_id};
+use crate::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun, new_id};
 use crate::time::{Moment, Spent};
-use crate::workspace::{Applied, Patch, Tree};
-use crate::{gate, text};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Applied, Patch, Tree};
+use pipe_host::{Error, Halt, Result, text};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
@@ -33,12 +33,12 @@ pub struct Inheritance {
 
 pub struct Session {
     pub runner: Runner,
-    pub order: Order,
+    pub request: RunRequest,
     /// As it was when this turn began.
     pub run: StoredRun,
     /// Whether the record has the run. A preview's is never there.
     pub recorded: bool,
-    pub ground: Arc<Ground>,
+    pub environment: Arc<RunEnvironment>,
     pub cancel: Cancel,
     pub meter: Arc<Meter>,
     /// The working time that the run may take, in seconds.
@@ -63,44 +63,46 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(runner: &Runner, mut order: Order, inheritance: Inheritance) -> Result<Self> {
+    pub fn open(runner: &Runner, mut request: RunRequest, inheritance: Inheritance) -> Result<Self> {
         let (began, started) = (Instant::now(), Moment::now());
-        if order.kind == Kind::Real {
-            order.harness.on().try_for_each(|slot| slot.block.gather(runner.record(), &order.harness))?;
+        if request.kind == Kind::Real {
+            request.harness.on().try_for_each(|slot| slot.block.gather(runner.record(), &request.harness))?;
         }
-        if order.kind != Kind::Replay {
-            order.memory = order.memory.for_task(&order.task);
+        if request.kind != Kind::Replay {
+            request.memory = request.memory.for_task(&request.task);
         }
-        let (source, start) = ground::starting_files(runner, &order, inheritance.past.as_ref())?;
-        order.base = runner.base_of(&order, &source, &start)?;
-        let terms = Terms {
-            harness: runner.store_harness(&order.harness)?,
-            yardstick: order.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
-            task: runner.seal(&order.harness, &order.task)?,
+        let (source, start) = environment::starting_files(runner, &request, inheritance.past.as_ref())?;
+        request.base = runner.base_of(&request, &source, &start)?;
+        let inputs = RunInputs {
+            harness: runner.store_harness(&request.harness)?,
+            yardstick: request.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
+            task: runner.seal(&request.harness, &request.task)?,
             source: source.store(runner.record())?,
-            base: order.base.clone(),
+            base: request.base.clone(),
             overlay: source.diff(&start),
-            from: order.harness.from_dir().map(|from| runner.portable(&from)),
-            closed: order.closed.iter().map(|path| runner.portable(path)).collect(),
-            seed: order.seed,
-            memory: order.memory.clone(),
-            memory_then: (order.memory == View::Live).then(|| View::freeze(runner.record(), [])).transpose()?,
-            attended: order.attended,
-            apply: order.apply,
+            from: request.harness.from_dir().map(|from| runner.portable(&from)),
+            closed: request.closed.iter().map(|path| runner.portable(path)).collect(),
+            seed: request.seed,
+            memory: request.memory.clone(),
+            memory_then: (request.memory == View::Live).then(|| View::freeze(runner.record(), [])).transpose()?,
+            attended: request.attended,
+            apply: request.apply,
         };
-        let ground = Ground::new(runner, &order, start)?;
-        let report = blank_report(&order, &ground, started);
-        let run = StoredRun { parent: order.parent.clone(), ..StoredRun::new(order.kind, started, terms, report) };
-        let session = Self::new(runner, order, run, ground, inheritance, Usage::default());
+        let environment = RunEnvironment::new(runner, &request, start)?;
+        let report = blank_report(&request, &environment, started);
+        let run = StoredRun { parent: request.parent.clone(), ..StoredRun::new(request.kind, started, inputs, report) };
+        let session = Self::new(runner, request, run, environment, inheritance, Usage::default());
         Ok(Self { prepared_s: began.elapsed().as_secs_f64(), ..session })
     }
 
-    pub fn reopen(runner: &Runner, mut order: Order, run: StoredRun, inheritance: Inheritance) -> Result<Self> {
+    pub fn reopen(runner: &Runner, mut request: RunRequest, run: StoredRun, inheritance: Inheritance) -> Result<Self> {
         let (record, id) = (runner.record(), &run.report.id);
-        (order.seed, order.memory, order.base) = (run.terms.seed, run.terms.memory.clone(), run.terms.base.clone());
-        let ground = Ground::new(runner, &order, Tree::load(run.terms.source, record)?.patched(&run.terms.overlay))?;
+        (request.seed, request.memory, request.base) =
+            (run.inputs.seed, run.inputs.memory.clone(), run.inputs.base.clone());
+        let environment =
+            RunEnvironment::new(runner, &request, Tree::load(run.inputs.source, record)?.patched(&run.inputs.overlay))?;
         let (steps, used) = (record.steps(id)?, record.totals(id)?.usage);
-        let mut session = Self::new(runner, order, run, ground, inheritance, used);
+        let mut session = Self::new(runner, request, run, environment, inheritance, used);
         if session.run.report.cost_estimated {
             session.meter.recount(&steps);
         }
@@ -114,22 +116,22 @@ impl Session {
 
     fn new(
         runner: &Runner,
-        order: Order,
+        request: RunRequest,
         run: StoredRun,
-        ground: Ground,
+        environment: RunEnvironment,
         inheritance: Inheritance,
         used: Usage,
     ) -> Self {
-        let limits = order.harness.spec.limits;
+        let limits = request.harness.spec.limits;
         Self {
             runner: runner.clone(),
-            cancel: order.cancel.as_ref().unwrap_or(runner.cancel()).child(),
-            meter: Arc::new(Meter::new(&order.harness, used, inheritance.meter)),
+            cancel: request.cancel.as_ref().unwrap_or(runner.cancel()).child(),
+            meter: Arc::new(Meter::new(&request.harness, used, inheritance.meter)),
             work_s: limits.run.0.as_secs_f64().min(inheritance.work_s.unwrap_or(f64::MAX)),
-            order,
+            request,
             run,
             recorded: false,
-            ground: Arc::new(ground),
+            environment: Arc::new(environment),
             finished: HashMap::new(),
             replay: None,
             baseline: OnceLock::new(),
@@ -158,19 +160,19 @@ impl Session {
         let (record, id) = (self.runner.record(), &self.run.report.id);
         let _span = tracing::info_span!("run", id = %id).entered();
         let _watch = self.runner.watch(id, &self.cancel);
-        let (scope, mut trail) = (Scope::new(&self), Trail::default());
-        let mut verdict = pipe::run(&scope, self.rules(), &self.order.task.signal, &mut trail);
-        let mut run = self.account(&scope, &trail, &verdict)?;
+        let (context, mut progress) = (RunContext::new(&self), RunProgress::default());
+        let mut verdict = pipe::run(&context, self.rules(), &self.request.task.signal, &mut progress);
+        let mut run = self.account(&context, &progress, &verdict)?;
         if verdict.is_ok()
-            && self.order.kind == Kind::Real
-            && let Err(halt) = self.follow_up(&scope, &trail, &mut run)
+            && self.request.kind == Kind::Real
+            && let Err(halt) = self.follow_up(&context, &progress, &mut run)
         {
             verdict = Err(halt);
             (run.report.status, run.report.reason) = self.status(&verdict);
         }
         let totals = record.totals(id)?;
         (run.report.attempts, run.report.usage) = (totals.attempts, totals.usage);
-        scope.say(Activity::Done);
+        context.say(Activity::Done);
         record.end_run(&run)?;
         Ok(Outcome {
             report: run.report,
@@ -180,32 +182,37 @@ impl Session {
     }
 
     pub fn rules(&self) -> Rules {
-        let stages = &self.order.harness.spec.stages;
+        let stages = &self.request.harness.spec.stages;
         Rules {
             question_attempts: stages.question.as_ref().map(|question| question.attempts),
             answer_attempts: stages.answer.attempts,
             retry: stages.answer.retry,
             feedback: stages.answer.feedback,
             // A sub-pipe's work may be a step toward a fix, and a task's check is evidence of its own.
-            asks_for_test: self.order.kind != Kind::Child
-                && self.order.task.check.is_none()
-                && self.order.harness.answer.agent.has_tools(),
+            asks_for_test: self.request.kind != Kind::Child
+                && self.request.task.check.is_none()
+                && self.request.harness.answer.agent.has_tools(),
         }
     }
 
-    fn account(&self, scope: &Scope<'_>, trail: &Trail, verdict: &Result<Verdict, Halt>) -> Result<StoredRun> {
-        let now = scope.clock.read();
+    fn account(
+        &self,
+        context: &RunContext<'_>,
+        progress: &RunProgress,
+        verdict: &Result<Verdict, Halt>,
+    ) -> Result<StoredRun> {
+        let now = context.clock.read();
         let (asked, answered) = (self.asked.get(), self.answered.get().unwrap_or(&now));
         let totals = self.runner.record().totals(&self.run.report.id)?;
         let (status, reason) = self.status(verdict);
-        let unfinished = crate::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
-        let artifact = unfinished.or(trail.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();
-        let passed = if matches!(status, Status::Verified | Status::Waiting) { &trail.checks[..] } else { &[] };
+        let unfinished = pipe_host::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
+        let artifact = unfinished.or(progress.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();
+        let passed = if matches!(status, Status::Verified | Status::Waiting) { &progress.checks[..] } else { &[] };
         let report = Report {
             status,
             reason,
             fixed: passed.iter().flat_map(|check| check.fixed.clone()).collect(),
-            evidence: gate::evidence(passed, trail.is_approved && status == Status::Verified),
+            evidence: gate::evidence(passed, progress.is_approved && status == Status::Verified),
             attempts: totals.attempts,
             failed_before: self.baseline.get().map(|baseline| baseline.checks.iter().any(|check| !check.passed)),
             ttq_s: (status != Status::Skipped).then(|| microseconds(asked.unwrap_or(&now).work_s)),
@@ -213,11 +220,11 @@ impl Session {
             wait_s: Some(microseconds(now.wait_s + self.prepared_s)),
             usage: totals.usage,
             changed: artifact.paths(),
-            discarded: trail.discarded.union(&crate::lock(&self.discarded)).cloned().collect(),
-            warnings: trail.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
-            output: trail.answer.as_ref().map(|answer| self.ground.secrets.strike(&answer.reply).into_owned()),
-            sandboxed: self.run.report.sandboxed && self.ground.policy.is_some(),
-            refused: scope.refusals(&self.run.report.refused),
+            discarded: progress.discarded.union(&pipe_host::lock(&self.discarded)).cloned().collect(),
+            warnings: progress.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
+            output: progress.answer.as_ref().map(|answer| self.environment.secrets.redact(&answer.reply).into_owned()),
+            sandboxed: self.run.report.sandboxed && self.environment.policy.is_some(),
+            refused: context.refusals(&self.run.report.refused),
             ..self.run.report.clone()
         };
         Ok(StoredRun { ended: Some(Moment::now()), artifact, report, ..self.run.clone() })
@@ -237,25 +244,27 @@ impl Session {
             Err(Halt::Waiting(reason)) => (Status::Waiting, reason.clone()),
             Err(Halt::Error(error)) => (Status::Error, error.to_string()),
         };
-        (status, Some(self.ground.secrets.strike(&text::plain(&reason)).into_owned()))
+        (status, Some(self.environment.secrets.redact(&text::plain(&reason)).into_owned()))
     }
 
     /// Lets the blocks learn, and applies the artifact where that was asked for. Both can safely be resumed.
-    pub fn follow_up(&self, scope: &Scope<'_>, trail: &Trail, run: &mut StoredRun) -> Result<(), Halt> {
-        let question = trail.question.as_deref().unwrap_or(&self.order.task.signal);
-        let lesson = Lesson { report: &run.report, question, patch: &run.artifact };
-        let mut learners = self.order.harness.on().filter(|slot| slot.block.learns());
+    pub fn follow_up(&self, context: &RunContext<'_>, progress: &RunProgress, run: &mut StoredRun) -> Result<(), Halt> {
+        let question = progress.question.as_deref().unwrap_or(&self.request.task.signal);
+        let finished = FinishedRun { report: &run.report, question, patch: &run.artifact };
+        let mut learners = self.request.harness.on().filter(|slot| slot.block.learns());
         if self.runner.is_worker() {
-            return learners.try_for_each(|slot| slot.block.reflect(scope, &lesson));
+            return learners.try_for_each(|slot| slot.block.reflect(context, &finished));
         }
         for slot in learners {
-            match scope.step(StepKind::Learn, &format!("learn.{}", slot.name), || slot.block.learn(scope, &lesson)) {
+            match context
+                .step(StepKind::Learn, &format!("learn.{}", slot.name), || slot.block.learn(context, &finished))
+            {
                 // A limit that is reached now takes nothing from the verdict.
                 Err(Halt::Stopped(_)) => {}
                 learned => learned?,
             }
         }
-        if self.order.apply && run.report.status == Status::Verified {
+        if self.request.apply && run.report.status == Status::Verified {
             let applied = self.runner.apply(run)?;
             run.report.applied = Some(!matches!(applied, Applied::Conflict(_)));
             if let Applied::Conflict(paths) = applied {
@@ -271,15 +280,15 @@ fn microseconds(seconds: f64) -> f64 {
     (seconds.max(0.0) * 1e6).round() / 1e6
 }
 
-fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
-    let logins = order.harness.logins();
+fn blank_report(request: &RunRequest, environment: &RunEnvironment, started: Moment) -> Report {
+    let logins = request.harness.logins();
     Report {
         id: new_id(),
-        task: order.task.id.clone(),
+        task: request.task.id.clone(),
         status: Status::Running,
         reason: None,
         attempts: 0,
-        blocks: order.harness.blocks_on(),
+        blocks: request.harness.blocks_on(),
         failed_before: None,
         fixed: Vec::new(),
         evidence: None,
@@ -294,11 +303,11 @@ fn blank_report(order: &Order, ground: &Ground, started: Moment) -> Report {
         discarded: Vec::new(),
         warnings: Vec::new(),
         output: None,
-        title: text::headline(&ground.secrets.strike(&order.task.signal), 200),
+        title: text::headline(&environment.secrets.redact(&request.task.signal), 200),
         started: started.timestamp().to_string(),
-        sandboxed: ground.policy.is_some(),
+        sandboxed: environment.policy.is_some(),
         refused: Vec::new(),
         applied: None,
-        base: order.base.as_ref().map(|base| base.commit.clone()),
+        base: request.base.as_ref().map(|base| base.commit.clone()),
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::ground::Ground;
-use super::{Scope, containment};
-use crate::cancel::Cancel;
-use crate::process::Shell;
-use crate::process::sandbox::{Keep, Layer};
-use crate::secrets::{self, Environment};
-use crate::workspace::{Side, Workspace};
+use super::environment::RunEnvironment;
+use super::{RunContext, containment};
+use pipe_host::cancel::Cancel;
+use pipe_host::process::Shell;
+use pipe_host::sandbox::{Keep, Layer};
+use pipe_host::secrets::{self, Environment};
+use pipe_host::workspace::{Side, Workspace};
 
 /// Who runs a command, which decides its policy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,17 +33,23 @@ impl From<Side> for Role {
 }
 
 /// `env` holds the run's own variables.
-pub fn build(ground: &Ground, workspace: &Workspace, role: Role, env: &Environment, cancel: &Cancel) -> Shell {
+pub fn build(
+    environment: &RunEnvironment,
+    workspace: &Workspace,
+    role: Role,
+    env: &Environment,
+    cancel: &Cancel,
+) -> Shell {
     let mut shell = Shell {
         dir: workspace.root().to_owned(),
-        env: ground.env.clone(),
-        sandbox: ground.policy.clone(),
+        env: environment.env.clone(),
+        sandbox: environment.policy.clone(),
         cancel: cancel.clone(),
         lease: Some(workspace.lease()),
     };
-    let is_trusted = !ground.recipe.isolated;
+    let is_trusted = !environment.recipe.isolated;
     if is_trusted && role == (Role::Setup { own_manifests: true }) {
-        containment::trust_setup(&ground.harness, &mut shell);
+        containment::trust_setup(&environment.harness, &mut shell);
     }
     shell.env.extend(env.clone());
     shell.set("PWD", workspace.root());
@@ -51,8 +57,8 @@ pub fn build(ground: &Ground, workspace: &Workspace, role: Role, env: &Environme
     if let Some(policy) = &mut shell.sandbox {
         policy.writable.extend([workspace.root().to_owned(), workspace.tmp().to_owned()]);
         policy.readable.extend((role != Role::Agent).then(|| workspace.inputs().to_owned()));
-        if is_trusted && containment::names_scripts_beside(&ground.harness, role) {
-            policy.readable.push(ground.harness.dir.clone());
+        if is_trusted && containment::names_scripts_beside(&environment.harness, role) {
+            policy.readable.push(environment.harness.dir.clone());
         }
         if matches!(role, Role::Gate | Role::Baseline) {
             policy.port_lock = policy.workspaces.as_ref().map(|folder| folder.join("ports.lock"));
@@ -76,14 +82,14 @@ fn layer(workspace: &Workspace, role: Role, is_trusted: bool) -> Layer {
     Layer::new(workspace.tmp().with_file_name("sandbox"), workspace.tmp().to_owned(), over, keep)
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// Shows and gives what the `output` of a command that failed tells of the sandbox, or of a withheld variable.
     pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<String> {
         let mut hints = Vec::from_iter(secrets::withheld_hint(output, &self.harness().spec.secrets));
-        if let Some(policy) = &self.session.ground.policy {
+        if let Some(policy) = &self.session.environment.policy {
             policy.refused_in(output);
             hints.extend(
-                policy.refusals.all().iter().filter(|it| it.shows_in(output)).map(|it| self.strike(&it.to_string())),
+                policy.refusals.all().iter().filter(|it| it.shows_in(output)).map(|it| self.redact(&it.to_string())),
             );
         }
         hints.iter().for_each(|hint| self.warn(hint));
@@ -92,8 +98,8 @@ impl Scope<'_> {
 
     /// Shows all that the sandbox has refused this run, and gives it after what was `recorded` before a resume.
     pub(super) fn refusals(&self, recorded: &[String]) -> Vec<String> {
-        let refusals = self.session.ground.policy.iter().flat_map(|policy| policy.refusals.all());
-        let new = refusals.map(|refusal| self.strike(&refusal.to_string())).filter(|said| !recorded.contains(said));
+        let refusals = self.session.environment.policy.iter().flat_map(|policy| policy.refusals.all());
+        let new = refusals.map(|refusal| self.redact(&refusal.to_string())).filter(|said| !recorded.contains(said));
         recorded.iter().cloned().chain(new.inspect(|said| self.warn(said))).collect()
     }
 }

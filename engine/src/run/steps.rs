@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Event, Usage};
-use crate::blobs::{Blobs, Hash};
 use crate::criteria::results::TestResults;
-use crate::error::Result;
 use crate::gate::{Check, Decision, Gate};
-use crate::pipe::Tried;
+use crate::pipe::Attempt;
 use crate::record::{Step, StepKind};
-use crate::workspace::{self, Patch};
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Hash, Patch};
 
 /// One call of an agent, in any stage.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -90,7 +89,7 @@ impl Baseline {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Race {
     pub candidate: u32,
-    pub tried: Tried,
+    pub tried: Attempt,
     pub notes: BTreeMap<String, String>,
 }
 
@@ -116,7 +115,7 @@ impl Hold {
         let first =
             Vec::from_iter(self.checks.iter().flat_map(|check| &check.changed).flat_map(|changed| &changed.paths));
         let (checks, rest) = self.patch.0.clone().into_iter().partition(|(path, _)| first.contains(&&path.to_string()));
-        Ok([workspace::diff(&Patch(checks), blobs)?, workspace::diff(&Patch(rest), blobs)?].concat())
+        Ok([pipe_host::files::diff(&Patch(checks), blobs)?, pipe_host::files::diff(&Patch(rest), blobs)?].concat())
     }
 
     pub(super) fn decision_key(&self) -> String {

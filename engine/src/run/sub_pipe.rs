@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::session::Inheritance;
-use super::{Order, Outcome, Scope, seed_for};
-use crate::cancel::Cancel;
-use crate::error::{Error, Halt, Result};
+use super::{Outcome, RunContext, RunRequest, seed_for};
 use crate::harness::{Harness, Overrides};
 use crate::record::{Kind, Parent, Status};
 use crate::tasks::Task;
 use crate::time::Spent;
-use crate::workspace::{RelPath, Tree};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{RelPath, Tree};
+use pipe_host::{Error, Halt, Result};
 
 /// Another harness, to be run as a part of a run.
 pub struct SubPipe<'a> {
@@ -25,11 +25,11 @@ pub struct SubPipe<'a> {
     pub files: Tree,
     /// The time of the longest chain of sub-pipes before it, which it no longer has.
     pub after: Spent,
-    /// From [`Scope::token`].
+    /// From [`RunContext::token`].
     pub cancel: &'a Cancel,
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// A token that ends with this run, and can be ended sooner.
     pub fn token(&self) -> Cancel {
         self.cancel.child()
@@ -39,9 +39,9 @@ impl Scope<'_> {
     /// threads. A sub-pipe that could still be resumed halts this run in the same way.
     pub fn sub_pipe(&self, pipe: SubPipe<'_>) -> Result<Outcome, Halt> {
         let SubPipe { name, harness, signal, files, after, cancel } = pipe;
-        let (session, order, task) = (self.session, &self.session.order, self.task());
+        let (session, request, task) = (self.session, &self.session.request, self.task());
         let holds_own = |own: &PathBuf| harness.from_dir().is_some_and(|from| own.starts_with(from));
-        let child = Order {
+        let child = RunRequest {
             kind: Kind::Child,
             harness: if self.rebuilds() { Arc::new(self.confine(harness)?) } else { harness.clone() },
             task: Task {
@@ -50,20 +50,20 @@ impl Scope<'_> {
                 extra: task.extra.clone(),
                 ..Task::from_signal(signal)
             },
-            seed: seed_for(order.seed.into(), name),
+            seed: seed_for(request.seed.into(), name),
             parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
             source: self.share_of(files, harness),
             // This run's folder may hold the answer, so a sub-pipe that works elsewhere cannot read it either.
-            closed: order
+            closed: request
                 .closed
                 .iter()
                 .cloned()
-                .chain(order.harness.from_dir().filter(|own| !holds_own(own)))
+                .chain(request.harness.from_dir().filter(|own| !holds_own(own)))
                 .collect(),
             yardstick: None,
             apply: false,
             cancel: Some(cancel.clone()),
-            ..order.clone()
+            ..request.clone()
         };
         let used = session.asked.get().copied().unwrap_or_default() + after;
         let inheritance =
@@ -87,7 +87,7 @@ impl Scope<'_> {
 
     /// A rebuild's harness has been cut off from the project. A sub-harness's own keys open no more than it does.
     fn confine(&self, harness: &Harness) -> Result<Harness> {
-        let (parent, closed) = (self.harness(), &self.session.order.closed);
+        let (parent, closed) = (self.harness(), &self.session.request.closed);
         let (granted, asked) = (&parent.spec.workspace, &harness.spec.workspace);
         let folders = || [parent.dir.clone()].into_iter().chain(parent.from_dir());
         let readable = granted.readable.iter().flat_map(|path| folders().map(move |folder| folder.join(path)));

@@ -5,18 +5,16 @@
 //! 3. The whole artifact, where it has checks. It must pass.
 //! 4. The agent's checks alone, where the baseline gave no evidence. It should fail.
 
-use super::Scope;
 use super::commands::{Against, Measured, Obstacle, cannot_run};
-use super::evidence;
 use super::steps::Baseline;
+use super::{RunContext, evidence};
 use crate::checks::Layers;
 use crate::criteria::assess::{FailureKind, list};
 use crate::criteria::{Criterion, Test};
-use crate::error::{Halt, Result};
 use crate::gate::{ChangedChecks, Check, Review};
 use crate::tasks::INLINE_TESTS;
-use crate::text;
-use crate::workspace::Patch;
+use pipe_host::files::Patch;
+use pipe_host::{Halt, Result, text};
 
 /// How many lines of changed checks a person is shown before the patch.
 const SHOWN_LINES: usize = 40;
@@ -25,7 +23,7 @@ const MOST_FIXED: usize = 1000;
 
 /// One review of an artifact.
 struct Trees<'a> {
-    scope: &'a Scope<'a>,
+    context: &'a RunContext<'a>,
     criteria: &'a [&'a Criterion],
     review: &'a Review<'a>,
     baseline: Option<&'a Baseline>,
@@ -34,14 +32,15 @@ struct Trees<'a> {
     source_may_lose_tests: bool,
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     /// A check for each of `criteria`, and one more where a person has to decide on changed checks.
     pub(super) fn run_trees(&self, criteria: &[&Criterion], review: &Review<'_>) -> Result<Vec<Check>, Halt> {
-        let mut layers = self.session.ground.checks.split(review.patch, self.record())?;
+        let mut layers = self.session.environment.checks.split(review.patch, self.record())?;
         let baseline = self.session.baseline.get().map(|baseline| &**baseline);
         let is_replaced = |path: &str| {
             let mut hidden = self.task().hidden.keys();
-            !self.session.order.attended && hidden.any(|hidden| hidden.as_str().trim_end_matches(INLINE_TESTS) == path)
+            !self.session.request.attended
+                && hidden.any(|hidden| hidden.as_str().trim_end_matches(INLINE_TESTS) == path)
         };
         let replaced =
             review.patch.0.iter().filter(|(path, change)| change.before.is_some() && is_replaced(path.as_str()));
@@ -49,10 +48,10 @@ impl Scope<'_> {
         let source_may_lose_tests = layers.edits_allowed_tests || !replaced.is_empty();
         layers.source.0.extend(replaced);
         // Where there were no tests, none can be bent, and the agent's own are all that a gate can run.
-        if baseline.is_none() && self.session.ground.checks.test_places().is_empty() {
+        if baseline.is_none() && self.session.environment.checks.test_places().is_empty() {
             layers.source = review.patch.clone();
         }
-        Trees { scope: self, criteria, review, baseline, layers, source_may_lose_tests }.judge()
+        Trees { context: self, criteria, review, baseline, layers, source_may_lose_tests }.judge()
     }
 }
 
@@ -71,7 +70,7 @@ fn checks_of(tree: Vec<Measured>, remark: Option<&str>) -> Vec<Check> {
 impl Trees<'_> {
     fn judge(&self) -> Result<Vec<Check>, Halt> {
         let is_green = self.baseline.is_some_and(Baseline::is_green);
-        let asks_a_person = is_green && self.scope.session.order.attended;
+        let asks_a_person = is_green && self.context.session.request.attended;
         // With no change to the source, tree 2 is the baseline.
         let runs_source = self.has_checks() && !(is_green && self.layers.source.is_empty());
         let old = if runs_source { self.source_tree()? } else { Vec::new() };
@@ -84,7 +83,7 @@ impl Trees<'_> {
             return Ok(checks_of(whole, None));
         }
         // Retries and rival candidates would harvest a flaky gate.
-        if self.review.attempt > 1 || self.scope.candidate.is_some() {
+        if self.review.attempt > 1 || self.context.candidate.is_some() {
             let again = self.artifact_tree(is_altered, ", a second time")?;
             if !all_passed(&again) {
                 return Ok(checks_of(again, Some("it passed once and then failed on the same files, so it is flaky")));
@@ -101,8 +100,8 @@ impl Trees<'_> {
 
     fn run(&self, files: &Patch, may_lose_tests: bool, label: &str) -> Result<Vec<Measured>, Halt> {
         let against = if may_lose_tests { Against::BaselineLessRemovedTests } else { Against::Baseline };
-        self.scope.warm_caches()?;
-        let mut tree = self.scope.run_on(files, self.criteria, self.review, against, label)?;
+        self.context.warm_caches()?;
+        let mut tree = self.context.run_on(files, self.criteria, self.review, against, label)?;
         for (criterion, measured) in self.criteria.iter().zip(&mut tree) {
             match (self.baseline, &measured.obstacle) {
                 // No baseline has tried it, and the agent's own code did not start the program.
@@ -112,7 +111,7 @@ impl Trees<'_> {
                 // Its runner never could be read to the end, so there is only the exit code.
                 (Some(baseline), _)
                     if measured.failure == Some(FailureKind::EndedEarly)
-                        && self.scope.baseline_check(criterion).is_some_and(|check| check.passed)
+                        && self.context.baseline_check(criterion).is_some_and(|check| check.passed)
                         && !baseline.results.contains_key(&criterion.key()) =>
                 {
                     measured.pass_on_exit_code();
@@ -175,20 +174,23 @@ impl Trees<'_> {
         let mut found = self.gone_since_baseline(whole)?;
         let has_any = |found: &[evidence::Found]| found.iter().any(evidence::Found::is_evidence);
         // A task's own check is evidence enough.
-        if !has_any(&found) && self.baseline.is_some() && self.scope.task().check.is_none() {
+        if !has_any(&found) && self.baseline.is_some() && self.context.task().check.is_none() {
             for (known, new) in found.iter_mut().zip(self.shown_by_new_checks(whole)?) {
                 if new.is_evidence() || *known == evidence::Found::Green {
                     *known = new;
                 }
             }
         }
-        let allows_green = self.scope.allows_green() && !has_any(&found);
+        let allows_green = self.context.allows_green() && !has_any(&found);
         let mut checks = Vec::new();
         for ((criterion, measured), mut found) in self.criteria.iter().zip(whole).zip(found) {
             if found.rests_on_exit_code(measured, allows_green)
                 && let Some(command) = criterion.command()
-                && let Some((path, line)) =
-                    self.scope.session.ground.checks.shortcut(&self.layers.source, command, self.scope.record())?
+                && let Some((path, line)) = self.context.session.environment.checks.shortcut(
+                    &self.layers.source,
+                    command,
+                    self.context.record(),
+                )?
             {
                 found = evidence::Found::Shortcut { path, line };
             }
@@ -204,9 +206,9 @@ impl Trees<'_> {
         let Some(baseline) = self.baseline else {
             return Ok(whole.iter().map(|_| evidence::Found::FromNothing).collect());
         };
-        let again = if baseline.is_green() { None } else { Some(self.scope.repeat_baseline()?) };
+        let again = if baseline.is_green() { None } else { Some(self.context.repeat_baseline()?) };
         let each = |(criterion, now): (&&Criterion, &Measured)| {
-            let failed = self.scope.baseline_check(criterion).is_some_and(|check| !check.passed);
+            let failed = self.context.baseline_check(criterion).is_some_and(|check| !check.passed);
             match &again {
                 Some(again) if failed && !baseline.untested.contains(&criterion.name) => {
                     evidence::since_baseline(criterion, [baseline, again], now)

@@ -2,22 +2,20 @@
 
 use std::sync::OnceLock;
 
-use super::Scope;
+use super::RunContext;
 use super::baseline::BASELINE;
-use super::calls::{Purpose, Request};
+use super::calls::{AgentRequest, Purpose};
 use super::steps::{AgentCall, Hold, Race};
-use crate::blobs::Blobs;
 use crate::block::Briefing;
-use crate::error::{Error, Halt};
 use crate::gate::{Check, Decision, Gate, Review};
 use crate::harness::Stage;
-use crate::lock;
-use crate::pipe::{Answer, Tried, World};
+use crate::pipe::{Answer, Attempt, World};
 use crate::progress::Activity;
 use crate::record::StepKind;
-use crate::workspace::{Change, Entry, Mode, Patch, RelPath};
+use pipe_host::files::{Blobs, Change, Entry, Mode, Patch, RelPath};
+use pipe_host::{Error, Halt, lock};
 
-impl World for Scope<'_> {
+impl World for RunContext<'_> {
     fn try_gates(&self) -> Result<(), Halt> {
         self.require_programs()?;
         // The baseline's step comes after the question, and then finds it ready.
@@ -39,7 +37,7 @@ impl World for Scope<'_> {
         })
     }
 
-    fn lay_groundwork(&self, question: &str) -> Result<Result<Patch, String>, Halt> {
+    fn run_sub_pipes(&self, question: &str) -> Result<Result<Patch, String>, Halt> {
         self.session.asked.get_or_init(|| self.clock.read());
         self.find_baseline()?;
         let mut patch = Patch::default();
@@ -77,7 +75,7 @@ impl World for Scope<'_> {
         Ok(Answer { reply: output, patch, discarded, warnings, failure })
     }
 
-    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync)) -> Result<Tried, Halt> {
+    fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync)) -> Result<Attempt, Halt> {
         let count = self.harness().on().map(|slot| slot.block.candidates()).max().unwrap_or(1);
         if count <= 1 {
             return candidate(self);
@@ -101,7 +99,7 @@ impl World for Scope<'_> {
             .map(|check| format!("{}. Only a person can tell whether that is right:\n{}", check.cause(), check.output));
         let reason = changed.or_else(|| self.harness().on().find_map(|slot| slot.block.hold(review.gate, checks)));
         let (Some(reason), name) = (reason, format!("hold.{}", review.name())) else { return Ok(None) };
-        if !self.session.order.attended {
+        if !self.session.request.attended {
             // A replay keeps what a person decided before its start.
             return Ok(self
                 .recall::<Hold>(&name)?
@@ -115,7 +113,7 @@ impl World for Scope<'_> {
                 gate,
                 attempt,
                 reason,
-                text: self.strike(review.text),
+                text: self.redact(review.text),
                 patch: review.patch.clone(),
                 checks: checks.to_vec(),
             })
@@ -124,7 +122,7 @@ impl World for Scope<'_> {
     }
 }
 
-impl Scope<'_> {
+impl RunContext<'_> {
     fn call_stage(
         &self,
         stage: &Stage,
@@ -133,7 +131,7 @@ impl Scope<'_> {
         patch: &Patch,
     ) -> Result<AgentCall, Halt> {
         let (name, limit) = (format!("{}.{}", briefing.stage, briefing.attempt), self.harness().spec.limits.attempt);
-        let request = Request {
+        let request = AgentRequest {
             name: &name,
             stage: briefing.stage,
             attempt: briefing.attempt,
@@ -149,7 +147,7 @@ impl Scope<'_> {
     /// person has seen them.
     fn artifact_of(&self, changes: &Patch) -> Result<(Patch, Vec<String>), Error> {
         let is_green = self.session.baseline.get().is_some_and(|baseline| baseline.is_green());
-        Ok(self.session.ground.checks.split(changes, self.record())?.into_artifact(is_green))
+        Ok(self.session.environment.checks.split(changes, self.record())?.into_artifact(is_green))
     }
 
     /// Where G2 runs commands on a folder, a reply alone is none.
@@ -163,8 +161,8 @@ impl Scope<'_> {
         self.screen_reply(call);
         match self.scan()? {
             Ok(changes) => (call.patch, call.discarded) = self.artifact_of(&changes)?,
-            Err(fault) => {
-                let failures: Vec<String> = call.failure.take().into_iter().chain([fault]).collect();
+            Err(error) => {
+                let failures: Vec<String> = call.failure.take().into_iter().chain([error]).collect();
                 call.failure = Some(format!("{}\nAll changes of this attempt were dropped.", failures.join("\n")));
                 call.patch = earlier.clone();
             }
@@ -198,19 +196,19 @@ impl Scope<'_> {
     fn side_by_side(
         &self,
         count: u32,
-        candidate: &(dyn Fn(&Self) -> Result<Tried, Halt> + Sync),
+        candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync),
     ) -> Result<Race, Halt> {
         self.leave();
         let (rest, winner, span) = (self.cancel.child(), OnceLock::new(), tracing::Span::current());
         let lane = |number: u32| {
-            let (_span, scope) = (span.enter(), self.fork(number, rest.clone()));
-            let tried = candidate(&scope);
-            if tried.as_ref().is_ok_and(Tried::passed) && winner.set(number).is_ok() {
+            let (_span, context) = (span.enter(), self.fork(number, rest.clone()));
+            let tried = candidate(&context);
+            if tried.as_ref().is_ok_and(Attempt::passed) && winner.set(number).is_ok() {
                 rest.end(Halt::Stopped("another candidate passed first".into()));
             }
-            scope.say(Activity::Done);
-            let notes = lock(&scope.notes).clone();
-            tried.map(|tried| (Race { candidate: number, tried, notes }, scope.clock.read()))
+            context.say(Activity::Done);
+            let notes = lock(&context.notes).clone();
+            tried.map(|tried| (Race { candidate: number, tried, notes }, context.clock.read()))
         };
         let ends: Vec<_> = std::thread::scope(|threads| {
             let lanes: Vec<_> = (1..=count).map(|number| threads.spawn(move || lane(number))).collect();
@@ -223,7 +221,7 @@ impl Scope<'_> {
             self.clock.set(*slowest);
         }
         let merit = |race: &Race| {
-            let Tried { answer, checks } = &race.tried;
+            let Attempt { answer, checks } = &race.tried;
             let open = answer.failure.is_none() && crate::gate::is_undecided_at_worst(checks);
             (open, answer.failure.is_none(), checks.iter().filter(|check| check.passed).count())
         };

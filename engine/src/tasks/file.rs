@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::size::Tally;
 use super::{Split, Task, row, table};
 use crate::harness::yaml::{self, Syntax};
-use crate::harness::{Fault, error_at, read_limited};
-use crate::{Result, text};
+use crate::harness::{ConfigError, error_at, read_limited};
+use pipe_host::{Result, text};
 
 const FILE_BYTES: u64 = 256 << 20;
 /// The key under which a document may hold its list.
@@ -38,16 +38,18 @@ pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
         return Err(Syntax { line: None, message: "there are no tasks in it".into() });
     }
     let (places, rows): (Vec<Place>, Vec<Value>) = rows.into_iter().unzip();
-    let refuse =
-        |index: usize, fault: Fault| Syntax { line: places[index].line(text, &fault.path), message: fault.to_string() };
-    let tasks = rows.into_iter().enumerate().map(|(index, row)| row::task(row).map_err(|fault| refuse(index, fault)));
+    let refuse = |index: usize, error: ConfigError| Syntax {
+        line: places[index].line(text, &error.path),
+        message: error.to_string(),
+    };
+    let tasks = rows.into_iter().enumerate().map(|(index, row)| row::task(row).map_err(|error| refuse(index, error)));
     let mut tasks = tasks.collect::<Result<Vec<Task>, Syntax>>()?;
     name_the_unnamed(&mut tasks);
     if let Some((first, second, cause)) = clash(&tasks) {
         let line = places[first].line(text, &[]).unwrap_or(1);
         return Err(refuse(
             second,
-            Fault::at("", format!("{cause}: task {} here, and task {} on line {line}", second + 1, first + 1)),
+            ConfigError::at("", format!("{cause}: task {} here, and task {} on line {line}", second + 1, first + 1)),
         ));
     }
     Ok(tasks)

@@ -16,11 +16,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::blobs::Blobs;
 use crate::harness::{error_at, read_limited};
-use crate::workspace::{Entry, Mode, RelPath, Tree};
-use crate::{Error, Result, text};
 pub use file::{parse, read};
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
+use pipe_host::{Error, Result, text};
 
 /// Ends a path in `hidden` whose text is only the inline tests of that file.
 pub const INLINE_TESTS: &str = "#tests";
@@ -76,7 +75,7 @@ impl Task {
     }
 
     /// `files` with `hidden` laid in. The inner error says why that cannot be done.
-    pub fn lay_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Result<Tree, String>> {
+    pub fn with_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Result<Tree, String>> {
         let mut edits = Vec::new();
         for (path, text) in &self.hidden {
             let Some(source) = path.as_str().strip_suffix(INLINE_TESTS).and_then(|path| RelPath::new(path).ok()) else {

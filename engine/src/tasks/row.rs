@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::size::{self, TASK_VALUES};
 use super::{Split, Task, check_signal};
-use crate::harness::{Fault, settings, yaml};
-use crate::workspace::{Globs, RelPath};
+use crate::harness::{ConfigError, settings, yaml};
+use pipe_host::files::{Globs, RelPath};
 
 /// The names of the signal; the first that a row fills is it.
 pub const SIGNAL: [&str; 4] = ["signal", "prompt", "input", "question"];
@@ -41,16 +41,16 @@ struct Fields {
     values: Map<String, Value>,
 }
 
-pub fn task(row: Value) -> Result<Task, Fault> {
+pub fn task(row: Value) -> Result<Task, ConfigError> {
     if size::values(&row) > TASK_VALUES {
-        return Err(Fault::at("", format!("the task has more than the limit of {TASK_VALUES} values")));
+        return Err(ConfigError::at("", format!("the task has more than the limit of {TASK_VALUES} values")));
     }
     let Value::Object(row) = row else {
-        return Err(Fault::at("", r#"a task is a map with a `signal`, such as {"signal": "fix the parser"}"#));
+        return Err(ConfigError::at("", r#"a task is a map with a `signal`, such as {"signal": "fix the parser"}"#));
     };
     let mut fields = Fields::of(row)?;
     let signal: String = fields.first(&SIGNAL)?.ok_or_else(|| fields.no_signal())?;
-    check_signal(&signal).map_err(|error| Fault::at("", error.to_string()))?;
+    check_signal(&signal).map_err(|error| ConfigError::at("", error.to_string()))?;
     let mut task = Task {
         id: fields.name(&ID)?,
         signal,
@@ -65,10 +65,10 @@ pub fn task(row: Value) -> Result<Task, Fault> {
         extra: Map::new(),
     };
     if task.base.as_ref().is_some_and(|base| base.starts_with('-')) {
-        return Err(Fault::at("base", "a commit's name does not start with `-`"));
+        return Err(ConfigError::at("base", "a commit's name does not start with `-`"));
     }
-    if let Some(fault) = fields.slip(&task) {
-        return Err(fault);
+    if let Some(error) = fields.slip(&task) {
+        return Err(error);
     }
     task.extra = fields.values;
     Ok(task)
@@ -89,7 +89,7 @@ fn listed(text: &str) -> Vec<&str> {
 }
 
 impl Fields {
-    fn of(row: Map<String, Value>) -> Result<Self, Fault> {
+    fn of(row: Map<String, Value>) -> Result<Self, ConfigError> {
         let mut fields = Self { spelling: BTreeMap::new(), values: Map::new() };
         for (key, value) in row {
             let Some(name) = known(&key) else {
@@ -97,7 +97,7 @@ impl Fields {
                 continue;
             };
             if let Some(twin) = fields.spelling.insert(name, key.clone()) {
-                return Err(Fault::at("", format!("this and `{twin}` are the same field; keep one")).under(key));
+                return Err(ConfigError::at("", format!("this and `{twin}` are the same field; keep one")).under(key));
             }
             fields.values.insert(name.to_owned(), value);
         }
@@ -105,19 +105,19 @@ impl Fields {
     }
 
     /// The first of `names` that is filled. A stand-in stays a field too, so that `task.prompt` finds it.
-    fn first<T: DeserializeOwned>(&mut self, names: &[&'static str]) -> Result<Option<T>, Fault> {
+    fn first<T: DeserializeOwned>(&mut self, names: &[&'static str]) -> Result<Option<T>, ConfigError> {
         let filled = names.iter().find_map(|name| Some((*name, self.values.get(*name).filter(|it| !is_blank(it))?)));
-        let found = filled.map(|(name, value)| settings::read(value).map_err(|fault| self.blame(name, fault)));
+        let found = filled.map(|(name, value)| settings::read(value).map_err(|error| self.blame(name, error)));
         self.values.shift_remove(names[0]);
         found.transpose()
     }
 
-    fn blame(&self, name: &str, fault: Fault) -> Fault {
-        fault.under(self.spelling.get(name).map_or(name, String::as_str))
+    fn blame(&self, name: &str, error: ConfigError) -> ConfigError {
+        error.under(self.spelling.get(name).map_or(name, String::as_str))
     }
 
     /// A short text on one line, which may have been written as a number.
-    fn name(&mut self, names: &[&'static str]) -> Result<Option<String>, Fault> {
+    fn name(&mut self, names: &[&'static str]) -> Result<Option<String>, ConfigError> {
         for name in names {
             // Data frames write the whole numbers of a column with gaps as 7.0.
             if let Some(value) = self.values.get_mut(*name).filter(|value| value.is_f64())
@@ -128,13 +128,15 @@ impl Fields {
         }
         let name = self.first::<String>(names)?.map(|name| name.trim().to_owned());
         if name.as_ref().is_some_and(|name| name.len() > ID_BYTES || name.contains(char::is_control)) {
-            return Err(self.blame(names[0], Fault::at("", format!("expected one line of up to {ID_BYTES} bytes"))));
+            return Err(
+                self.blame(names[0], ConfigError::at("", format!("expected one line of up to {ID_BYTES} bytes")))
+            );
         }
         Ok(name)
     }
 
     /// A yes or no, which a spreadsheet may have written as 1 or 0.
-    fn flag(&mut self, name: &'static str) -> Result<bool, Fault> {
+    fn flag(&mut self, name: &'static str) -> Result<bool, ConfigError> {
         if let Some(value) = self.values.get_mut(name).filter(|value| !is_blank(value)) {
             match (settings::read::<u64>(value), value.as_str()) {
                 (Ok(digit @ 0..=1), _) => *value = (digit == 1).into(),
@@ -146,10 +148,10 @@ impl Fields {
     }
 
     /// A list of globs, or a text that lists them, as a CSV cell must.
-    fn patterns(&mut self, name: &'static str) -> Result<Vec<String>, Fault> {
+    fn patterns(&mut self, name: &'static str) -> Result<Vec<String>, ConfigError> {
         if self.values.get(name).is_some_and(|value| value.to_string().len() > PATTERNS_BYTES) {
             return Err(
-                self.blame(name, Fault::at("", format!("expected up to {} KiB of globs", PATTERNS_BYTES >> 10)))
+                self.blame(name, ConfigError::at("", format!("expected up to {} KiB of globs", PATTERNS_BYTES >> 10)))
             );
         }
         if let Some(value) = self.values.get_mut(name)
@@ -158,15 +160,15 @@ impl Fields {
             *value = yaml::parse(text, |_| true).ok().filter(Value::is_array).unwrap_or_else(|| listed(text).into());
         }
         let patterns: Vec<String> = self.first(&[name])?.unwrap_or_default();
-        Globs::new(&patterns).map_err(|cause| self.blame(name, Fault::at("", cause)))?;
+        Globs::new(&patterns).map_err(|cause| self.blame(name, ConfigError::at("", cause)))?;
         Ok(patterns)
     }
 
-    fn files(&mut self, name: &'static str) -> Result<BTreeMap<RelPath, String>, Fault> {
+    fn files(&mut self, name: &'static str) -> Result<BTreeMap<RelPath, String>, ConfigError> {
         let written: BTreeMap<String, Option<String>> = self.first(&[name])?.unwrap_or_default();
         let mut files = BTreeMap::new();
         for (path, content) in written {
-            let refuse = |cause: String| self.blame(name, Fault::at("", cause).under(&path));
+            let refuse = |cause: String| self.blame(name, ConfigError::at("", cause).under(&path));
             let inside = RelPath::new(&path).map_err(refuse)?;
             if path.split(['/', '\\']).any(|part| part == "..") || path.get(1..3) == Some(":\\") {
                 return Err(refuse(format!("the path `{path}` leaves the workspace")));
@@ -180,30 +182,31 @@ impl Fields {
                 path.match_indices('/').map(|(end, _)| &path[..end]).find(|it| files.contains_key(*it))
             {
                 let cause = format!("`{folder}` cannot be both a file and the folder of `{path}`");
-                return Err(self.blame(name, Fault::at("", cause).under(path)));
+                return Err(self.blame(name, ConfigError::at("", cause).under(path)));
             }
         }
         Ok(files)
     }
 
-    fn no_signal(&self) -> Fault {
+    fn no_signal(&self) -> ConfigError {
         if let Some(name) = SIGNAL.iter().find(|name| self.spelling.contains_key(*name)) {
-            return self.blame(name, Fault::at("", "the signal is empty"));
+            return self.blame(name, ConfigError::at("", "the signal is empty"));
         }
-        let fields = crate::text::headline(&Vec::from_iter(self.values.keys().cloned()).join(", "), 100);
+        let fields = pipe_host::text::headline(&Vec::from_iter(self.values.keys().cloned()).join(", "), 100);
         let has = if fields.is_empty() { String::new() } else { format!("; it has {fields}") };
-        Fault::at("", format!("the task has no `signal` (or `prompt`, `input` or `question`){has}"))
+        ConfigError::at("", format!("the task has no `signal` (or `prompt`, `input` or `question`){has}"))
     }
 
     /// Other fields are shown to agents and judge nothing, so a slip in these two names must not pass as one.
-    fn slip(&self, task: &Task) -> Option<Fault> {
+    fn slip(&self, task: &Task) -> Option<ConfigError> {
         let lacking = [("check", task.check.is_none()), ("hidden", task.hidden.is_empty())];
         self.values.keys().find_map(|key| {
             let is_slip = |name: &str| strsim::osa_distance(&key.to_lowercase(), name) == 1 && !key.ends_with('s');
             let (name, _) =
                 lacking.iter().find(|(name, lacks)| *lacks && key.get(..1) == name.get(..1) && is_slip(name))?;
             Some(
-                Fault::at("", format!("did you mean `{name}`? If not, give this field a name less like it")).under(key),
+                ConfigError::at("", format!("did you mean `{name}`? If not, give this field a name less like it"))
+                    .under(key),
             )
         })
     }

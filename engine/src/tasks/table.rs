@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::row::{self, FILES, SIGNAL};
 use super::size::Tally;
 use crate::harness::yaml::{self, Syntax};
-use crate::text;
+use pipe_host::text;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many rows of titles and notes may stand above the header.

@@ -4,14 +4,14 @@ mod signature;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Halt, Result};
-use crate::gate::{self, Check, Decision, Gate, Passage, Review};
+use crate::gate::{self, Check, Decision, Gate, GateOutcome, Review};
 use crate::harness::{Harness, settings};
 use crate::memory::{Version, Writer};
 use crate::record::{Kind, Record, Report, Status, StoredRun};
 use crate::run::{Runner, steps};
 use crate::tasks::Task;
 use crate::time::Moment;
+use pipe_host::{Error, Halt, Result};
 
 pub use signature::{Rejections, Signature, signature};
 
@@ -31,7 +31,7 @@ impl Note {
     /// Reads `BLOCK=TEXT`. The block may be off, or not yet in the harness.
     pub fn parse(typed: &str, harness: &Harness) -> Result<Self> {
         let Some((name, text)) = typed.split_once('=').filter(|(_, text)| !text.trim().is_empty()) else {
-            let typed = crate::text::headline(typed, 60);
+            let typed = pipe_host::text::headline(typed, 60);
             return Err(Error::input(format!(
                 "the note `{typed}` is not BLOCK=TEXT: name a block, then what it should know"
             )));
@@ -40,7 +40,7 @@ impl Note {
         let known = std::collections::BTreeSet::from_iter(kinds.chain(harness.blocks.iter().map(|slot| &*slot.name)));
         let block = known.iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
         let block = block.ok_or_else(|| Error::input(settings::unknown("block", name, known.iter().copied())))?;
-        Ok(Self { block: (*block).to_owned(), text: harness.secrets().strike(text.trim()).into_owned() })
+        Ok(Self { block: (*block).to_owned(), text: harness.secrets().redact(text.trim()).into_owned() })
     }
 }
 
@@ -102,22 +102,22 @@ pub fn explain(runner: &Runner, run: &StoredRun, by: &str, text: &str, notes: Ve
         return Err(Error::input("the explanation is empty: say what was wrong and what the change does").into());
     }
     let (record, at) = (runner.record(), Moment::now());
-    let explanation = runner.revisit(run, |scope| {
-        let steps = record.steps(scope.id())?;
+    let explanation = runner.revisit(run, |context| {
+        let steps = record.steps(context.id())?;
         // Past every recorded step, so that a try that was cut off lends its verdict to no other.
         let begun =
             steps.iter().filter_map(|step| step.key.strip_prefix("g3.")?.split('.').next()?.parse::<u32>().ok());
-        let tried = record.explanations(scope.id())?.into_iter().map(|earlier| earlier.attempt);
+        let tried = record.explanations(context.id())?.into_iter().map(|earlier| earlier.attempt);
         let attempt = begun.chain(tried).max().unwrap_or(0) + 1;
         let asked = steps::calls(&steps)?.into_iter().rfind(|(call, _)| call.stage == "question");
-        let question = asked.as_ref().map_or(scope.task().signal.as_str(), |(call, _)| call.output.trim());
-        let checks = scope.run_gate(&Review { gate: Gate::G3, attempt, question, text, patch: &run.artifact })?;
-        let held = scope.harness().on().find_map(|slot| slot.block.hold(Gate::G3, &checks));
+        let question = asked.as_ref().map_or(context.task().signal.as_str(), |(call, _)| call.output.trim());
+        let checks = context.run_gate(&Review { gate: Gate::G3, attempt, question, text, patch: &run.artifact })?;
+        let held = context.harness().on().find_map(|slot| slot.block.hold(Gate::G3, &checks));
         let (grade, reason) = match held.filter(|_| gate::is_undecided_at_worst(&checks)) {
             Some(reason) => (Grade::Waiting, Some(reason)),
             None => grade(&checks, None),
         };
-        let (by, text) = (by.to_owned(), scope.strike(text));
+        let (by, text) = (by.to_owned(), context.redact(text));
         Ok(Explanation { attempt, by, at, text, notes, checks, grade, reason, decision: None })
     })?;
     Ok(conclude(record, run, explanation)?)
@@ -131,9 +131,9 @@ pub fn decide(record: &Record, run: &StoredRun, decision: Decision) -> Result<Op
 }
 
 fn grade(checks: &[Check], decision: Option<&Decision>) -> (Grade, Option<String>) {
-    match gate::weigh(Gate::G3, checks, decision) {
-        Passage::Open(proof) => (proof.map_or(Grade::Unjudged, |_| Grade::Passed), None),
-        Passage::Shut(objection) => (Grade::Rejected, Some(objection.summary)),
+    match gate::evaluate(Gate::G3, checks, decision) {
+        GateOutcome::Open(proof) => (proof.map_or(Grade::Unjudged, |_| Grade::Passed), None),
+        GateOutcome::Shut(objection) => (Grade::Rejected, Some(objection.summary)),
     }
 }
 
@@ -151,7 +151,7 @@ fn conclude(record: &Record, run: &StoredRun, explanation: Explanation) -> Resul
 
 /// Gives a block what the person `by` has learned from a run.
 pub fn add_note(record: &Record, run: &StoredRun, by: &str, note: &Note) -> Result<Version> {
-    let (id, task) = (&run.report.id, record.sealed::<Task>(run.terms.task)?);
+    let (id, task) = (&run.report.id, record.sealed::<Task>(run.inputs.task)?);
     let version = Writer::person(record, by, "noted").about(id, &task).note(&note.block, &note.text, &task.signal)?;
     record.add_entry(NOTES, id, Moment::now(), note)?;
     Ok(version)

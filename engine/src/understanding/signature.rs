@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::{EXPLANATIONS, GAPS, Grade, NOTES, Note};
-use crate::error::Result;
 use crate::gate::{Decision, Gate};
 use crate::record::{Kind, Record, Report, Status, StepKind, StoredRun, json_column};
 use crate::run::steps::GateResult;
 use crate::summary::median;
 use crate::time::Moment;
+use pipe_host::Result;
 
 /// With fewer reviews than this in either half of the runs, no climb is told.
 const REVIEWS_A_HALF: usize = 2;
@@ -79,7 +79,7 @@ impl Signature {
 
 impl std::fmt::Display for Signature {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (verified, count) = (crate::text::count(self.verified, "verified artifact"), crate::text::count);
+        let (verified, count) = (pipe_host::text::count(self.verified, "verified artifact"), pipe_host::text::count);
         let (notes, gaps) = (count(self.notes, "note"), count(self.gaps, "gap"));
         write!(formatter, "{} of {verified} unexplained, {notes}, {gaps}", self.unexplained)?;
         for (name, gate) in [("G1", self.g1), ("G3", self.g3)] {
@@ -88,7 +88,7 @@ impl std::fmt::Display for Signature {
                 write!(formatter, ", {name} rejects {:.0}%{climbing}", rate * 100.0)?;
             }
         }
-        self.ttu_s.map_or(Ok(()), |ttu| write!(formatter, ", median TTU {}", crate::text::seconds(ttu)))
+        self.ttu_s.map_or(Ok(()), |ttu| write!(formatter, ", median TTU {}", pipe_host::text::seconds(ttu)))
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use pipe_engine::blobs::{Blobs, Hash};
 use pipe_engine::gate::Gate;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Kind, PAST_RUNS, Status};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::{self, Split, Task};
-use pipe_engine::{Error, Result, text};
+use pipe_host::files::{Blobs, Hash};
+use pipe_host::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
@@ -106,13 +106,13 @@ fn past_signals(
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     for run in runner.record().runs(Kind::Real, PAST_RUNS)? {
         let says_nothing = matches!(run.report.status, Status::Skipped | Status::Running);
-        if run.terms.from != from || says_nothing || !runner.record().has(run.terms.source)? {
+        if run.inputs.from != from || says_nothing || !runner.record().has(run.inputs.source)? {
             continue;
         }
-        let task: Task = runner.record().unseal(run.terms.task)?;
+        let task: Task = runner.record().unseal(run.inputs.task)?;
         if seen.insert((brief(&task), details(&task))) {
-            closed.extend(run.terms.closed.iter().map(|path| runner.project().join(path)).filter(|it| it.exists()));
-            found.push((task, Some(run.terms.source)));
+            closed.extend(run.inputs.closed.iter().map(|path| runner.project().join(path)).filter(|it| it.exists()));
+            found.push((task, Some(run.inputs.source)));
         }
     }
     found.reverse();

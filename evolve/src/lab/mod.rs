@@ -14,14 +14,14 @@ use std::sync::Arc;
 
 pub use pairs::{Duel, Evidence, PairResult, Side, SideResult};
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::{JobState, Parent, Record, Status};
 use pipe_engine::run::{Runner, pool, seed_for};
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Halt, Result, workspace};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 pub use setup::{Estimate, Setup};
 pub use trial::{Executor, Local, Trial, TrialResult};
@@ -244,7 +244,7 @@ impl<'a> Lab<'a> {
             (Some(source), _) => source,
             (None, Some((base, from))) => {
                 let closed: Vec<_> = self.setup.closed.iter().map(|path| self.runner.project().join(path)).collect();
-                workspace::snapshot_at(&from, base, &closed, record)?.store(record)?
+                pipe_host::git::snapshot_at(&from, base, &closed, record)?.store(record)?
             }
             (None, None) => self.setup.source,
         };

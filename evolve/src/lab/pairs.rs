@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::memory::View;
 use pipe_engine::run::seed_for;
-use pipe_engine::{Halt, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Lab, Phase, Setup, Trial, TrialResult};
@@ -141,7 +141,7 @@ impl Lab<'_> {
         let side = |result: &TrialResult| {
             self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
         };
-        let task = case.task.id.as_deref().map(|id| self.yardstick.secrets().strike(id).into_owned());
+        let task = case.task.id.as_deref().map(|id| self.yardstick.secrets().redact(id).into_owned());
         Some(PairResult { task, unit: case.unit.clone(), incumbent: side(incumbent)?, challenger: side(challenger)? })
     }
 }

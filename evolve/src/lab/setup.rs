@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
-use pipe_engine::harness::{Fault, Harness};
+use pipe_engine::harness::{ConfigError, Harness};
 use pipe_engine::memory::View;
 use pipe_engine::record::{Kind, Status, StoredRun};
 use pipe_engine::run::Runner;
-use pipe_engine::{Error, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Caps, amounts};
@@ -49,7 +49,7 @@ impl Setup {
     ) -> Result<Self> {
         let (settings, limits, record) = (Settings::of(harness)?, harness.spec.limits, runner.record());
         check_measurable(harness, settings.objective)?;
-        runner.vet(harness, cases.all.iter().map(|case| &case.task))?;
+        runner.validate(harness, cases.all.iter().map(|case| &case.task))?;
         runner.gather(widest)?;
         let limit = match settings.objective {
             Objective::Time | Objective::Pass => limits.run.0.as_secs_f64(),
@@ -98,7 +98,7 @@ pub(crate) fn check_measurable(harness: &Harness, objective: Objective) -> Resul
     let mut stages = harness.question.iter().chain([&harness.answer]);
     if objective == Objective::Cost && stages.any(|stage| stage.agent.reports_cost() == Some(false)) {
         let advice = "the agent reports no cost, so none can be lowered: choose `time`, `tokens` or `pass`";
-        return Err(settings::locate(harness, Fault::at("objective", advice)));
+        return Err(settings::locate(harness, ConfigError::at("objective", advice)));
     }
     Ok(())
 }

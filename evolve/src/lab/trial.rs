@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::{Kind, Parent, Status};
-use pipe_engine::run::{Order, Outcome, Runner};
-use pipe_engine::workspace::Tree;
-use pipe_engine::{Result, lock};
+use pipe_engine::run::{Outcome, RunRequest, Runner};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Hash, Tree};
+use pipe_host::{Result, lock};
 use serde::{Deserialize, Serialize};
 
 /// How many harnesses or trees an executor keeps at hand.
@@ -74,19 +73,19 @@ pub trait Executor: Send + Sync {
 /// The executor that gives trials to this process's runner, which may send them on to workers.
 pub struct Local {
     runner: Runner,
-    harnesses: Shelf<Arc<Harness>>,
-    trees: Shelf<Tree>,
+    harnesses: HashCache<Arc<Harness>>,
+    trees: HashCache<Tree>,
 }
 
 impl Local {
     pub fn new(runner: &Runner) -> Self {
-        Self { runner: runner.clone(), harnesses: Shelf(Mutex::default()), trees: Shelf(Mutex::default()) }
+        Self { runner: runner.clone(), harnesses: HashCache(Mutex::default()), trees: HashCache(Mutex::default()) }
     }
 
-    fn order(&self, trial: &Trial, cancel: &Cancel) -> Result<Order> {
+    fn order(&self, trial: &Trial, cancel: &Cancel) -> Result<RunRequest> {
         let (runner, record) = (&self.runner, self.runner.record());
         let harness = |hash| self.harnesses.get(hash, || runner.load_harness(hash));
-        Ok(Order {
+        Ok(RunRequest {
             kind: Kind::Trial,
             seed: trial.seed,
             parent: Some(trial.parent.clone()),
@@ -96,7 +95,7 @@ impl Local {
             yardstick: Some(harness(trial.yardstick)?),
             attended: false,
             cancel: Some(cancel.clone()),
-            ..Order::new(harness(trial.harness)?, record.unseal(trial.task)?)
+            ..RunRequest::new(harness(trial.harness)?, record.unseal(trial.task)?)
         })
     }
 }
@@ -109,9 +108,9 @@ impl Executor for Local {
 }
 
 /// What has lately been loaded, by hash.
-struct Shelf<T>(Mutex<HashMap<Hash, T>>);
+struct HashCache<T>(Mutex<HashMap<Hash, T>>);
 
-impl<T: Clone> Shelf<T> {
+impl<T: Clone> HashCache<T> {
     fn get(&self, hash: Hash, load: impl FnOnce() -> Result<T>) -> Result<T> {
         if let Some(value) = lock(&self.0).get(&hash) {
             return Ok(value.clone());

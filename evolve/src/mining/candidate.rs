@@ -1,13 +1,12 @@
 //! From one commit to a task that has been shown to be fair.
 
-use pipe_engine::blobs::{Blobs, Hash};
 use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::criteria::scripts::{Script, scripts};
-use pipe_engine::process::Exit;
 use pipe_engine::progress::Activity;
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::{self, Patch, Tree};
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::files::{Blobs, Hash, Patch, Tree};
+use pipe_host::process::Exit;
+use pipe_host::{Error, Halt, Result, text};
 
 use super::changes::{self, Changes, Kind};
 use super::groups::Print;
@@ -36,7 +35,7 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, 
     miner.cancel.check()?;
     let Some(parent) = commit.parents.first() else { return Ok(Err(Reason::NoParent.into())) };
     let (blobs, closed) = (miner.runner.record(), miner.harness.answer_files());
-    let [before, after] = [parent, &commit.id].map(|id| workspace::snapshot_at(&miner.from, id, &closed, blobs));
+    let [before, after] = [parent, &commit.id].map(|id| pipe_host::git::snapshot_at(&miner.from, id, &closed, blobs));
     let (before, after) = (before?, after?);
     let changes = match Changes::of(before.diff(&after), blobs)? {
         Ok(changes) => changes,
@@ -83,9 +82,9 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
         ..Declared::default()
     };
     let fixed = start.patched(&Checks::new(declared, &start, blobs)?.split(&fix, blobs)?.source);
-    let [after, before] = [&fixed, &start].map(|files| task.lay_hidden(files, blobs)?.map_err(Error::machine));
+    let [after, before] = [&fixed, &start].map(|files| task.with_hidden(files, blobs)?.map_err(Error::machine));
     let (after, before) = (after?, before?);
-    let mut bench = miner.runner.bench(&order, start.clone())?;
+    let mut bench = miner.runner.workspace_handle(&order, start.clone())?;
     // An old commit's dependencies may no longer install.
     if let Some(output) = bench.try_setup()? {
         return Ok(Err(Dropped { reason: Reason::SetupFails, output }));

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_engine::blobs::Blobs;
 use pipe_engine::tasks::{INLINE_TESTS, inline};
-use pipe_engine::workspace::{self, Change, Entry, Mode, Patch, RelPath};
-use pipe_engine::{Error, Result};
+use pipe_host::files::{Blobs, Change, Entry, Mode, Patch, RelPath};
+use pipe_host::{Error, Result};
 
 use super::Reason;
 
@@ -29,11 +28,11 @@ pub fn kind(path: &str) -> Kind {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_prose = PROSE_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || PROSE_NAMES.iter().any(|start| name.starts_with(start));
-    if workspace::configures_runner(path) {
+    if pipe_host::files::configures_runner(path) {
         Kind::Runner
     } else if path.starts_with('.') {
         Kind::Other
-    } else if workspace::is_test(path) {
+    } else if pipe_host::files::is_test(path) {
         Kind::Test
     } else if is_prose || LOCK_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
         Kind::Other
@@ -102,7 +101,7 @@ impl Changes {
         } else if changes.tests.is_empty() {
             Err(Reason::NoTests)
         } else if changes.hidden.values().map(String::len).sum::<usize>() > MOST_TEST_BYTES
-            || workspace::changed_lines(&source, blobs)? > MOST_LINES
+            || pipe_host::files::changed_lines(&source, blobs)? > MOST_LINES
         {
             Err(Reason::TooLarge)
         } else {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::tasks::Task;
+use pipe_host::files::Hash;
 
 use super::changes::{Changes, Edit};
 

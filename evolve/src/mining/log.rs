@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use pipe_engine::workspace::Git;
-use pipe_engine::{Error, Result, text};
+use pipe_host::git::Git;
+use pipe_host::{Error, Result, text};
 
 #[derive(Debug, Clone)]
 pub struct Commit {

@@ -13,14 +13,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::Harness;
-use pipe_engine::process::Exit;
 use pipe_engine::progress::Activity;
-use pipe_engine::run::{Order, Runner, pool};
+use pipe_engine::run::{RunRequest, Runner, pool};
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::Patch;
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Patch;
+use pipe_host::process::Exit;
+use pipe_host::{Error, Halt, Result, text};
 
 use candidate::Kept;
 pub use log::Commit;
@@ -63,7 +63,7 @@ impl Miner {
         let from = harness.from_dir().ok_or_else(|| {
             Error::input("workspace.from is `none`, so there is no repository to mine; set it to the project's folder")
         })?;
-        runner.vet(&harness, [])?;
+        runner.validate(&harness, [])?;
         let (timeout, cancel) = (timeout.unwrap_or(harness.spec.limits.gate.0), runner.cancel().child());
         Ok(Self { runner, harness, from, test: test.to_owned(), timeout, cancel })
     }
@@ -112,7 +112,7 @@ impl Miner {
     fn try_command(&self) -> Result<(), Halt> {
         self.say("", Activity::Doing("running the tests on today's files"));
         let order = self.order(Task::default());
-        let mut bench = self.runner.bench(&order, self.runner.starting_files(&order)?)?;
+        let mut bench = self.runner.workspace_handle(&order, self.runner.starting_files(&order)?)?;
         let done = bench.run(&self.test, &Patch::default(), self.timeout);
         self.say("", Activity::Done);
         let done = done?;
@@ -129,8 +129,8 @@ impl Miner {
         Ok(())
     }
 
-    fn order(&self, task: Task) -> Order {
-        Order { cancel: Some(self.cancel.clone()), ..Order::new(self.harness.clone(), task) }
+    fn order(&self, task: Task) -> RunRequest {
+        RunRequest { cancel: Some(self.cancel.clone()), ..RunRequest::new(self.harness.clone(), task) }
     }
 
     fn say(&self, label: &str, activity: Activity<'_>) {

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{Artifact, Seed};
-use pipe_engine::cancel::Cancel;
 use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::criteria::{Criterion, Test};
@@ -12,10 +11,11 @@ use pipe_engine::gate::{Check, Gate};
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::Kind;
-use pipe_engine::run::{Examination, Order, Runner};
+use pipe_engine::run::{Examination, RunRequest, Runner};
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::{Entry, Globs, Patch, RelPath, Tree};
-use pipe_engine::{Error, Halt, Result};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Entry, Globs, Patch, RelPath, Tree};
+use pipe_host::{Error, Halt, Result};
 
 use super::sealing;
 
@@ -76,14 +76,14 @@ impl Ashes {
     }
 
     /// An order that asks no person, remembers nothing, and starts from `files`.
-    pub fn order(&self, harness: Arc<Harness>, task: Task, files: &Tree) -> Order {
-        Order {
+    pub fn order(&self, harness: Arc<Harness>, task: Task, files: &Tree) -> RunRequest {
+        RunRequest {
             kind: Kind::Rebuild,
             source: Some(files.clone()),
             memory: View::Wiped,
             attended: false,
             cancel: Some(self.cancel.clone()),
-            ..Order::new(harness, task)
+            ..RunRequest::new(harness, task)
         }
     }
 
@@ -138,7 +138,7 @@ impl Ashes {
 
     fn examine(&self, files: &Tree, criteria: &[Criterion], reply: &str) -> Result<Result<Patch, Check>, Halt> {
         let order = self.order(self.harness.clone(), sealing::task(&self.harness), files);
-        self.runner.examine(&Examination { order: &order, files, criteria, reply })
+        self.runner.examine(&Examination { request: &order, files, criteria, reply })
     }
 }
 

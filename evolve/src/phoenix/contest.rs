@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::Harness;
 use pipe_engine::run::Runner;
-use pipe_engine::{Error, Halt};
+use pipe_host::cancel::Cancel;
+use pipe_host::{Error, Halt};
 use serde::{Deserialize, Serialize};
 
 use super::REBUILDS;
@@ -66,8 +66,8 @@ impl Contest<'_> {
             return Ok(None);
         }
         let ashes = match Ashes::new(self.runner, self.incumbent, None, self.cancel) {
-            Err(Error::Input(fault)) => {
-                self.runner.warn(&format!("no rebuild comes before this promotion, as {fault}"));
+            Err(Error::Input(error)) => {
+                self.runner.warn(&format!("no rebuild comes before this promotion, as {error}"));
                 return Ok(None);
             }
             ashes => Arc::new(ashes?),

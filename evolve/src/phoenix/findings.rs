@@ -3,7 +3,7 @@
 use pipe_engine::agent::Usage;
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::record::{Job, JobState, Record, Status};
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::KIND;

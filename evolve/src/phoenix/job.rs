@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Job, JobState, Status};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
-use pipe_engine::workspace::Tree;
-use pipe_engine::{Error, Halt, Result};
+use pipe_host::files::{Hash, Tree};
+use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use super::ashes::Ashes;
@@ -68,7 +67,7 @@ impl Prepared {
     /// Tries each check on today's files and on none. No agent is called.
     pub fn new(runner: &Runner, harness: Arc<Harness>, options: Options) -> Result<Self, Halt> {
         let ashes = Ashes::new(runner, &harness, None, &runner.cancel().child())?;
-        runner.vet(&harness, [])?;
+        runner.validate(&harness, [])?;
         let (sets_up, signals) = (ashes.can_set_up()?, outlook::signals(&ashes)?);
         let warnings = outlook::warnings(&ashes, sets_up)?;
         let outlook = Outlook::new(&ashes, options.rebuilds, signals.iter().map(Vec::len).sum(), warnings.clone())?;

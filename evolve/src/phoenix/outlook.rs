@@ -1,12 +1,12 @@
 //! What can be said before anything is spent: the cost, and the checks that will show nothing.
 
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::spec::SandboxMode;
 use pipe_engine::record::{Kind, Record, Report, Status};
 use pipe_engine::summary::median;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Halt, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::{Halt, Result, text};
 use serde::Serialize;
 
 use super::ashes::{self, Ashes, Part};
@@ -77,10 +77,10 @@ pub(super) fn signals(ashes: &Ashes) -> Result<Vec<Vec<Hash>>> {
         let (mut tasks, mut signals) = (Vec::new(), Vec::new());
         for run in runs.iter().rev().filter(|_| part.artifact.regenerate.is_none()) {
             if run.report.changed.iter().any(|path| part.globs.matches(path)) {
-                let signal = Hash::of(record.sealed::<Task>(run.terms.task)?.signal.trim().as_bytes());
+                let signal = Hash::of(record.sealed::<Task>(run.inputs.task)?.signal.trim().as_bytes());
                 if !signals.contains(&signal) {
                     signals.push(signal);
-                    tasks.push(run.terms.task);
+                    tasks.push(run.inputs.task);
                 }
             }
         }
@@ -116,7 +116,7 @@ pub(super) fn warnings(ashes: &Ashes, sets_up: bool) -> Result<Vec<String>, Halt
         warnings.push("the agent has no tools, so it can rebuild only the file that stages.answer.output names".into());
     }
     let secrets = harness.secrets();
-    Ok(warnings.iter().map(|warning| secrets.strike(warning).into_owned()).collect())
+    Ok(warnings.iter().map(|warning| secrets.redact(warning).into_owned()).collect())
 }
 
 fn doubts(ashes: &Ashes, part: &Part) -> Result<Vec<String>, Halt> {

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
 
-use pipe_engine::blobs::Blobs;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
-use pipe_engine::workspace::{Entry, Mode, Tree};
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::files::{Blobs, Entry, Mode, Tree};
+use pipe_host::{Context, Error, Result, text};
 use serde::Serialize;
 
 use super::ashes::{Ashes, Part};
@@ -65,7 +64,7 @@ pub(super) fn propose(
         part.artifact.regenerate.as_ref().map(|_| advice.to_owned())
     };
     let proposal = format!("## {}\n\n{told}", text::headline(&part.artifact.name, 100));
-    Ok((ashes.harness.secrets().strike(&proposal).into_owned(), advice))
+    Ok((ashes.harness.secrets().redact(&proposal).into_owned(), advice))
 }
 
 fn listed(paths: &[String]) -> String {
@@ -154,7 +153,7 @@ pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, ad
     let bytes = fs::read(&file).at("read", &file)?;
     let saved = text::decode_strict(&bytes).map_err(|cause| Error::input(format!("{seed}: {cause}")))?;
     let added = !saved.contains(&addition);
-    let (test, artifact, by) = (test.to_owned(), artifact.to_owned(), pipe_engine::user_name());
+    let (test, artifact, by) = (test.to_owned(), artifact.to_owned(), pipe_host::user_name());
     let accepted = Accepted { test, artifact, seed, text: addition, by, added };
     if added {
         let sequel = sequel(&bytes, &accepted.text);

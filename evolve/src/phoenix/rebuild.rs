@@ -6,10 +6,10 @@ use pipe_engine::gate::Check;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Parent, Report, Status};
 use pipe_engine::run::pool::{self, Feed};
-use pipe_engine::run::{Order, seed_for};
+use pipe_engine::run::{RunRequest, seed_for};
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::Tree;
-use pipe_engine::{Halt, Result};
+use pipe_host::files::Tree;
+use pipe_host::{Halt, Result};
 
 use super::ashes::{self, Ashes};
 use super::findings::Fate;
@@ -41,7 +41,7 @@ pub struct Rebuilt {
 }
 
 impl Rebuilder {
-    pub fn order(&self, task: Task, files: &Tree) -> Result<Order> {
+    pub fn order(&self, task: Task, files: &Tree) -> Result<RunRequest> {
         let survives = ashes::globs(&self.ashes.harness.blueprint().survives)?;
         let harness = sealing::for_agent(&self.harness, &task, &survives, self.sets_up)?;
         Ok(self.ashes.order(Arc::new(harness), task, files))
@@ -88,10 +88,13 @@ impl Rebuilder {
     fn run(&self, name: &str, task: Task, files: &Tree) -> Result<(Report, bool, Tree), Halt> {
         let (runner, parent) =
             (&self.ashes.runner, Parent { id: self.job.clone(), name: format!("{}.{name}", self.name) });
-        let outcome =
-            runner.run(Order { seed: seed_for(self.seed, name), parent: Some(parent), ..self.order(task, files)? })?;
+        let outcome = runner.run(RunRequest {
+            seed: seed_for(self.seed, name),
+            parent: Some(parent),
+            ..self.order(task, files)?
+        })?;
         self.ashes.cancel.check()?;
-        let terms = runner.record().run(&outcome.report.id)?.terms;
+        let terms = runner.record().run(&outcome.report.id)?.inputs;
         let start = Tree::load(terms.source, runner.record())?.patched(&terms.overlay);
         Ok((outcome.report, outcome.fatal, start.patched(&outcome.patch)))
     }

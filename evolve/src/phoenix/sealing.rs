@@ -1,10 +1,10 @@
 //! The harness, less each setting through which a rebuild could reach the project.
 
-use pipe_engine::Result;
 use pipe_engine::block::rebuild::Blueprint;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::tasks::Task;
-use pipe_engine::workspace::Globs;
+use pipe_host::Result;
+use pipe_host::files::Globs;
 use serde_json::{Value, json};
 
 /// Folders of installed tools, which hold none of the project's knowledge.

@@ -78,7 +78,7 @@ pub enum SearchError {
     NothingToSearch,
     NoTasks,
     FailurePenalty(f64),
-    Factor { name: String, fault: &'static str },
+    Factor { name: String, error: &'static str },
     Observation(&'static str),
 }
 
@@ -88,8 +88,8 @@ impl fmt::Display for SearchError {
             Self::NothingToSearch => write!(f, "nothing to search: name a block, or a setting with two or more values"),
             Self::NoTasks => write!(f, "no tasks to search on: add tasks, or hold fewer out"),
             Self::FailurePenalty(value) => write!(f, "the failure penalty is {value}: make it a number above zero"),
-            Self::Factor { name, fault } => write!(f, "cannot search `{name}`: {fault}"),
-            Self::Observation(fault) => write!(f, "cannot learn from a trial: {fault}"),
+            Self::Factor { name, error } => write!(f, "cannot search `{name}`: {error}"),
+            Self::Observation(error) => write!(f, "cannot learn from a trial: {error}"),
         }
     }
 }

@@ -50,7 +50,7 @@ impl Factor {
         self.levels
     }
 
-    fn fault(&self, all: &[Factor]) -> Option<&'static str> {
+    fn error(&self, all: &[Factor]) -> Option<&'static str> {
         if self.incumbent >= self.levels {
             return Some("its present value is not one of its levels");
         }
@@ -90,8 +90,8 @@ impl Space {
     /// Fails if a factor is malformed, or if the incumbent is the only candidate.
     pub fn new(factors: Vec<Factor>) -> Result<Self, SearchError> {
         for factor in &factors {
-            if let Some(fault) = factor.fault(&factors) {
-                return Err(SearchError::Factor { name: factor.name.clone(), fault });
+            if let Some(error) = factor.error(&factors) {
+                return Err(SearchError::Factor { name: factor.name.clone(), error });
             }
         }
         let space = Self { factors };

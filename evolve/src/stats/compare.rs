@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use pipe_engine::text::GAIN_FLOOR;
+use pipe_host::text::GAIN_FLOOR;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 

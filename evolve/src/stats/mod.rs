@@ -7,7 +7,7 @@ mod tests;
 
 pub use compare::{Comparison, Pair, Score, compare};
 pub use pipe_engine::summary::holm;
-pub use pipe_engine::text::GAIN_FLOOR;
+pub use pipe_host::text::GAIN_FLOOR;
 pub use power::{Noise, fewest_groups};
 
 /// The share of false proofs that is accepted.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use pipe_engine::Result;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
+use pipe_host::Result;
 use serde::{Deserialize, Serialize};
 
 use super::KIND;

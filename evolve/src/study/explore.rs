@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::record::{Record, Status};
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Halt, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::fingerprint;

@@ -1,8 +1,8 @@
 //! Telling whether two harnesses would act alike.
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::harness::{Harness, lock};
+use pipe_host::files::Hash;
 use serde_json::Value;
 
 /// Covers the keys in effect, the files that were read for them, and the scripts of the agents and blocks.

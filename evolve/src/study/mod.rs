@@ -18,14 +18,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 pub use fingerprint::fingerprint;
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
-use pipe_engine::text::GAIN_FLOOR;
 use pipe_engine::time::Moment;
-use pipe_engine::{Halt, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::text::{self, GAIN_FLOOR};
+use pipe_host::{Halt, Result};
 pub use plan::Outline;
 pub use result::{Composition, Effect, MemoryShare, StudyResult, Subject, Verdict};
 use serde::{Deserialize, Serialize};
@@ -122,7 +122,7 @@ impl Study {
     pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<StudyResult, Halt> {
         Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| {
             let result = self.conduct(lab)?;
-            crate::upkeep::file_study(lab, &result)?;
+            crate::scheduler::file_study(lab, &result)?;
             Ok(result)
         })
     }
@@ -221,7 +221,7 @@ impl Study {
                 lab.capped.map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
             return untested("No held-out pair could be run to its end, and a search alone proves nothing.", &needed);
         };
-        let ruling = verdict::weigh(&found, setup.objective, *max_pass_drop);
+        let ruling = verdict::evaluate(&found, setup.objective, *max_pass_drop);
         Ok(Confirmation { ruling, holdout: Some(found), pairs })
     }
 

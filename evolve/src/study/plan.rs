@@ -1,11 +1,11 @@
 //! Planning a study: all that can be known, and refused, before anything is spent.
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::run::Runner;
-use pipe_engine::text::percent;
-use pipe_engine::{Error, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::text::{self, percent};
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::earlier::{self, Earlier};
@@ -95,7 +95,7 @@ impl Plan {
         let cases = Cases::load(runner, harness, &settings)?;
         let confirm = options.confirm.unwrap_or(settings.confirm) as usize;
         check_enough(&cases, confirm)?;
-        survey.vet(runner, &dimensions, &cases.all[0].task)?;
+        survey.validate(runner, &dimensions, &cases.all[0].task)?;
         dimensions.space()?;
         let setup = Setup::freeze(runner, harness, &survey.widest, &cases, options.seed, options.jobs)?;
 
@@ -115,7 +115,7 @@ impl Plan {
             pairs: (outline.holdout_tasks * MOST_REPEATS).min(confirm),
             wipe_pairs: outline.wipe_pairs,
             max_pass_drop: settings.max_pass_drop,
-            approver: options.promote.then(pipe_engine::user_name).or(automatic),
+            approver: options.promote.then(pipe_host::user_name).or(automatic),
             setup,
             outline,
             dimensions,
@@ -179,7 +179,7 @@ impl Plan {
 fn check_enough(cases: &Cases, confirm: usize) -> Result<()> {
     let groups = cases::units(&cases.all, &cases::side(&cases.all, true)).len();
     let more = "add tasks (`pipe tasks mine` finds some in your commits)";
-    let fault = if cases.all.is_empty() {
+    let error = if cases.all.is_empty() {
         format!("name a tasks file in evolve.tasks, make some real runs first, or {more}")
     } else if cases::side(&cases.all, false).is_empty() {
         format!("all are held out, which leaves none to search on: {more}, or lower evolve.holdout")
@@ -192,7 +192,7 @@ fn check_enough(cases: &Cases, confirm: usize) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::input(format!("too few tasks for a study: {}; {fault}", cases.origin())))
+    Err(Error::input(format!("too few tasks for a study: {}; {error}", cases.origin())))
 }
 
 /// The sizes that the caps are expected to allow, and what they can prove.

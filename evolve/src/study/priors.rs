@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::block::Role;
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Fault, Harness};
+use pipe_engine::harness::{ConfigError, Harness};
 use pipe_engine::memory::lineage;
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::steps;
-use pipe_engine::text::percent;
-use pipe_engine::{Result, text};
+use pipe_host::Result;
+use pipe_host::text::{self, percent};
 use serde_json::Value;
 
 use super::space::{ATTEMPTS, Dimension, Dimensions};
@@ -37,8 +37,8 @@ impl Dimension {
 /// Applies `evolve.priors`, and says which of them count here. One for something that is not searched does not.
 pub(super) fn from_harness(harness: &Harness, settings: &Settings, all: &mut Dimensions) -> Result<Option<String>> {
     let mut used = Vec::new();
-    for (name, leaning) in settings.leanings().map_err(|fault| settings::locate(harness, fault))? {
-        let refuse = |cause| settings::locate(harness, Fault::at("", cause).under(name).under("priors"));
+    for (name, leaning) in settings.leanings().map_err(|error| settings::locate(harness, error))? {
+        let refuse = |cause| settings::locate(harness, ConfigError::at("", cause).under(name).under("priors"));
         let names =
             if name.contains('.') { vec![name.into()] } else { switches::named(harness, name).map_err(refuse)? };
         for dimension in all.0.iter_mut().filter(|dimension| names.contains(&dimension.name)) {
@@ -82,7 +82,7 @@ impl Diagnosis {
         let mut found = Self::default();
         let barred =
             BTreeSet::from_iter(cases.iter().filter(|case| case.held_out).flat_map(|case| lineage(&case.task)));
-        for StoredRun { report, terms, .. } in runs {
+        for StoredRun { report, inputs, .. } in runs {
             if !matches!(report.status, Status::Verified | Status::Rejected | Status::Stopped) {
                 continue;
             }
@@ -92,7 +92,7 @@ impl Diagnosis {
             found.rescued += usize::from(passed && report.attempts > 1);
             found.ttq_s += report.ttq_s.unwrap_or(0.0);
             found.tta_s += report.tta_s.unwrap_or(0.0);
-            if !lineage(&record.unseal(terms.task)?).iter().any(|name| barred.contains(name)) {
+            if !lineage(&record.unseal(inputs.task)?).iter().any(|name| barred.contains(name)) {
                 found.outcomes.push((report.blocks.clone(), passed && report.attempts <= 1));
             }
             found.read_steps(record, &report.id)?;

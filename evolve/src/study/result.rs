@@ -1,10 +1,10 @@
 //! What a study found. Its job stores this, so a field can be added, with a default, and none removed.
 
 use pipe_engine::agent::Usage;
-use pipe_engine::blobs::Hash;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState, Record};
-use pipe_engine::{Context, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

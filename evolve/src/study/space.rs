@@ -1,7 +1,7 @@
 //! What a study may change in a harness, and the harness that a candidate stands for.
 
 use pipe_engine::harness::{Harness, Overrides};
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

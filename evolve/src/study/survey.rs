@@ -2,10 +2,11 @@
 
 use pipe_engine::criteria::Test;
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Fault, Harness, Overrides, Slot, settings::boolean};
+use pipe_engine::harness::settings::boolean;
+use pipe_engine::harness::{ConfigError, Harness, Overrides, Slot};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::Task;
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use serde_json::Value;
 
 use super::space::{Dimension, Dimensions, is_same, is_set};
@@ -57,12 +58,12 @@ impl<'a> Survey<'a> {
     }
 
     /// Builds the harness with each value in turn, so that a slip costs nothing.
-    pub fn vet(&self, runner: &Runner, dimensions: &Dimensions, task: &Task) -> Result<()> {
+    pub fn validate(&self, runner: &Runner, dimensions: &Dimensions, task: &Task) -> Result<()> {
         for dimension in &dimensions.0 {
             for value in dimension.values.iter().filter(|value| **value != dimension.values[dimension.current]) {
                 let set = vec![(dimension.path.clone(), value.clone())];
                 let tried = self.widest.with(&Overrides { set, ..Overrides::default() }).and_then(|variant| {
-                    check_measurable(&variant, self.settings.objective).and(runner.vet(&variant, [task]))
+                    check_measurable(&variant, self.settings.objective).and(runner.validate(&variant, [task]))
                 });
                 match tried {
                     Err(error) if !dimension.is_block => {
@@ -82,7 +83,7 @@ impl<'a> Survey<'a> {
     }
 
     fn refuse(&self, path: &str, cause: String) -> Error {
-        settings::locate(self.harness, Fault::at("", cause).under(path).under("settings"))
+        settings::locate(self.harness, ConfigError::at("", cause).under(path).under("settings"))
     }
 
     fn slot_of(&self, path: &str) -> Option<&Slot> {
@@ -140,7 +141,7 @@ impl<'a> Survey<'a> {
     }
 
     fn written(&self) -> Result<Vec<(String, Range)>> {
-        let ranges = self.settings.ranges().map_err(|fault| settings::locate(self.harness, fault))?;
+        let ranges = self.settings.ranges().map_err(|error| settings::locate(self.harness, error))?;
         let each = |(path, range): (&str, Range)| match self.objection(path) {
             Some(cause) => Err(self.refuse(path, cause)),
             None => Ok((path.to_owned(), range)),

@@ -1,8 +1,9 @@
 //! Which blocks a study or an ablation may switch.
 
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Fault, Harness, Overrides, Slot, settings::unknown};
-use pipe_engine::{Result, text};
+use pipe_engine::harness::settings::unknown;
+use pipe_engine::harness::{ConfigError, Harness, Overrides, Slot};
+use pipe_host::{Result, text};
 
 use crate::settings::{self, Settings};
 
@@ -38,7 +39,7 @@ pub(crate) fn chosen(harness: &Harness, settings: &Settings) -> Result<Vec<Strin
         harness.blocks.iter().filter(|slot| is_locked(slot) && names.contains(&slot.name)).collect();
     if let Some(slot) = locked.first() {
         let advice = format!("`{}` guards you, and stays on unless evolve.unlock names it too", slot.name);
-        return Err(settings::locate(harness, Fault::at("blocks", advice)));
+        return Err(settings::locate(harness, ConfigError::at("blocks", advice)));
     }
     names.sort_by_key(|name| harness.blocks.iter().position(|slot| slot.name == *name).unwrap_or(usize::MAX));
     Ok(names)
@@ -57,7 +58,7 @@ pub(crate) fn list(names: &[String]) -> String {
 fn listed(harness: &Harness, key: &str, names: &[String]) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for (place, name) in names.iter().enumerate() {
-        let refuse = |cause| settings::locate(harness, Fault::at(&format!("{key}.{place}"), cause));
+        let refuse = |cause| settings::locate(harness, ConfigError::at(&format!("{key}.{place}"), cause));
         for name in named(harness, name).map_err(refuse)? {
             if !found.contains(&name) {
                 found.push(name);

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use pipe_engine::record::StoredRun;
 use pipe_engine::run::Runner;
-use pipe_engine::text::percent;
-use pipe_engine::{Result, text, understanding};
+use pipe_engine::understanding;
+use pipe_host::Result;
+use pipe_host::text::{self, percent};
 use serde::{Deserialize, Serialize};
 
 use super::space::Dimensions;
@@ -28,8 +29,8 @@ impl Penalties {
         let (mut places, mut grouped) = (HashMap::new(), BTreeMap::<Place, Vec<StoredRun>>::new());
         for run in runs {
             // A harness that no longer loads is no candidate either.
-            let place = || runner.load_harness(run.terms.harness).ok().map(|harness| dimensions.place(&harness));
-            if let Some(place) = places.entry(run.terms.harness).or_insert_with(place) {
+            let place = || runner.load_harness(run.inputs.harness).ok().map(|harness| dimensions.place(&harness));
+            if let Some(place) = places.entry(run.inputs.harness).or_insert_with(place) {
                 grouped.entry(place.clone()).or_default().push(run.clone());
             }
         }

@@ -1,6 +1,6 @@
 //! From held-out evidence to a verdict, in plain words.
 
-use pipe_engine::text::{count, percent};
+use pipe_host::text::{count, percent};
 
 use super::Verdict;
 use crate::lab::Evidence;
@@ -19,7 +19,7 @@ impl Ruling {
     }
 }
 
-pub(super) fn weigh(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
+pub(super) fn evaluate(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
     let Evidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
     let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
     let has_failures = objective != Objective::Pass && pass_incumbent.min(pass_challenger) < 1.0;
@@ -70,7 +70,7 @@ mod tests {
             pass_challenger,
             pairs_needed: Some(30),
         };
-        weigh(&found, Objective::Cost, 0.05).verdict
+        evaluate(&found, Objective::Cost, 0.05).verdict
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Hash;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::run::workers::{Ending, News, Queue};
+use pipe_host::Result;
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::{
     Client, UntypedWorkflow, UntypedWorkflowHandle, WorkflowIdConflictPolicy, WorkflowIdReusePolicy,
@@ -107,7 +107,7 @@ impl Server {
     }
 
     /// Tells what becomes of the assignment. It ends only when the server is lost.
-    async fn follow(&self, id: &str, standing: &mut Standing, watch: &dyn Fn(News<'_>)) -> pipe_engine::Error {
+    async fn follow(&self, id: &str, standing: &mut Standing, watch: &dyn Fn(News<'_>)) -> pipe_host::Error {
         let mut heard = Instant::now();
         loop {
             sleep(LOOK_EVERY).await;
@@ -190,7 +190,7 @@ impl Server {
         }
     }
 
-    fn refusal(&self, cause: &WorkflowInteractionError) -> pipe_engine::Error {
+    fn refusal(&self, cause: &WorkflowInteractionError) -> pipe_host::Error {
         match cause {
             WorkflowInteractionError::Rpc(status) => unreachable(&self.place, &causes(status)),
             cause => unreachable(&self.place, &causes(cause)),

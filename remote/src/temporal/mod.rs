@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use pipe_engine::harness::Harness;
 use pipe_engine::run::workers::{KEY, Queue, Store};
-use pipe_engine::secrets::Secrets;
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, Error, Result, text};
 use temporalio_client::errors::ClientConnectError;
 use temporalio_client::tonic::{Code, Request, Status};
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, RetryOptions};
@@ -31,7 +31,7 @@ pub const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 /// Reaches the server and the store that a harness names.
 pub fn connect(harness: &Harness) -> Result<(Box<dyn Queue>, Arc<dyn Store>)> {
     let settings = Settings::of(harness)?.ok_or_else(|| Error::input("the harness names no workers"))?;
-    let place = settings.place().map_err(|fault| harness.locate(&fault.under(KEY)))?;
+    let place = settings.place().map_err(|error| harness.locate(&error.under(KEY)))?;
     let server = Server::reach(&place, &identity())?;
     Ok((Box::new(server), Objects::open(&place.store)?))
 }
@@ -55,7 +55,7 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
             said = if said.is_empty() { words } else { format!("{said}: {words}") };
         }
     }
-    let said = Secrets::from_environment(&[]).strike(&said).into_owned();
+    let said = Secrets::from_environment(&[]).redact(&said).into_owned();
     text::headline(&said.split_whitespace().collect::<Vec<_>>().join(" "), 600)
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pipe_engine::blobs::Hash;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::record::{Report, StoredRun};
 use pipe_engine::run::workers::{Desks, Sitting};
-use pipe_engine::secrets::Secrets;
-use pipe_engine::{Context, Error, Halt, Result};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, Error, Halt, Result};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
@@ -156,7 +156,7 @@ impl Hands {
 
     /// Another try is of use only where this machine is at fault.
     fn failure(&self, error: &Error) -> ActivityError {
-        let why = Secrets::from_environment(&[]).strike(&error.to_string()).into_owned();
+        let why = Secrets::from_environment(&[]).redact(&error.to_string()).into_owned();
         let said = format!("the worker {} cannot do its work: {why}", self.name);
         self.tell(Told::Failed(why));
         ActivityError::application(match error {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::run::workers::FORMAT;
-use pipe_engine::{Error, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};

@@ -1,8 +1,7 @@
 //! Where the marks of a chart go. Places are percentages of the plot, so the SVG takes any width with text unscaled.
 
-use pipe_engine::text;
-use pipe_engine::text::{dollars, percent};
 use pipe_engine::time::Moment;
+use pipe_host::text::{self, dollars, percent};
 use serde::Serialize;
 
 use super::findings::Study;

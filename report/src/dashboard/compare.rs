@@ -1,7 +1,7 @@
 //! Runs side by side.
 
 use pipe_engine::record::Record;
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use serde::Serialize;
 
 use super::run::Detail;
@@ -22,7 +22,7 @@ impl Comparison {
             return Err(Error::input(format!("tick from 2 to {MOST} runs in the list to compare them")));
         }
         let runs = names.iter().map(|name| record.run(name)).collect::<Result<Vec<_>>>()?;
-        let all = runs.iter().map(|run| settings::of(record, run.terms.harness)).collect::<Result<Vec<Settings>>>()?;
+        let all = runs.iter().map(|run| settings::of(record, run.inputs.harness)).collect::<Result<Vec<Settings>>>()?;
         let values = |path: &str| (path.to_owned(), all.iter().map(|settings| settings.get(path).cloned()).collect());
         Ok(Self {
             runs: runs.iter().map(|run| Detail::read(record, run)).collect::<Result<_>>()?,

@@ -1,8 +1,8 @@
 //! A patch as files of numbered lines.
 
-use pipe_engine::Result;
 use pipe_engine::record::Record;
-use pipe_engine::workspace::{self, Patch};
+use pipe_host::Result;
+use pipe_host::files::Patch;
 use serde::Serialize;
 
 const SHOWN_LINES: usize = 3000;
@@ -35,7 +35,7 @@ struct Line {
 
 impl Diff {
     pub fn of(patch: &Patch, record: &Record) -> Result<Self> {
-        Ok(Self::parse(&String::from_utf8_lossy(&workspace::diff(patch, record)?)))
+        Ok(Self::parse(&String::from_utf8_lossy(&pipe_host::files::diff(patch, record)?)))
     }
 
     pub fn parse(patch: &str) -> Self {
@@ -59,7 +59,7 @@ impl File {
     /// `next` holds the numbers of the next old and new line, once a hunk has begun.
     fn read(&mut self, text: &str, next: &mut Option<(usize, usize)>) -> Option<Line> {
         let line = |kind, old, new| {
-            Some(Line { kind, old, new, text: pipe_engine::text::excerpt(text, LINE_BYTES).into_owned() })
+            Some(Line { kind, old, new, text: pipe_host::text::excerpt(text, LINE_BYTES).into_owned() })
         };
         if text.starts_with("@@ ") {
             let mut starts = text.split(' ').filter_map(|range| range.get(1..)?.split(',').next()?.parse().ok());

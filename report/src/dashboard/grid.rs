@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::summary::Summary;
-use pipe_engine::{Result, text};
+use pipe_host::{Result, text};
 use serde::Serialize;
 
 use super::settings::{self, Settings};
@@ -84,7 +84,7 @@ impl Grid {
 /// The runs of each composition that has been judged: the most used first, and each one's newest run first.
 fn columns<'a>(record: &Record, runs: impl Iterator<Item = &'a StoredRun>) -> Result<Vec<Column<'a>>> {
     let mut by_harness: HashMap<_, Vec<&StoredRun>> = HashMap::new();
-    runs.for_each(|run| by_harness.entry((run.terms.harness, &run.report.blocks[..])).or_default().push(run));
+    runs.for_each(|run| by_harness.entry((run.inputs.harness, &run.report.blocks[..])).or_default().push(run));
     let mut columns: BTreeMap<_, Vec<&StoredRun>> = BTreeMap::new();
     for ((harness, blocks), runs) in by_harness {
         columns.entry((blocks, settings::of(record, harness)?)).or_default().extend(runs);

@@ -2,7 +2,7 @@
 
 use pipe_engine::record::{Kind, Record, Report, Status, StoredRun};
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 

@@ -1,9 +1,9 @@
 //! What the latest real runs add up to: in all, over time, and by task and composition.
 
-use pipe_engine::Result;
 use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::summary::Summary;
 use pipe_engine::time::Moment;
+use pipe_host::Result;
 use serde::Serialize;
 
 use super::findings::Findings;

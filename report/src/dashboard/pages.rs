@@ -2,7 +2,8 @@
 
 use pipe_engine::record::{Record, Status};
 use pipe_engine::time::Moment;
-use pipe_engine::{Result, understanding};
+use pipe_engine::understanding;
+use pipe_host::Result;
 use serde_json::{Value, json};
 
 use super::compare::Comparison;

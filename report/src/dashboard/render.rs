@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, HtmlEscape, UndefinedBehavior, Value};
-use pipe_engine::text::{dollars, gain, interval, percent};
 use pipe_engine::time::Moment;
-use pipe_engine::{Context, Result, text};
+use pipe_host::text::{self, dollars, gain, interval, percent};
+use pipe_host::{Context, Result};
 use regex::Regex;
 use serde::Serialize;
 

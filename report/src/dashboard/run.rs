@@ -1,10 +1,10 @@
 //! All that a page shows of one run.
 
-use pipe_engine::Result;
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::{Kind, Record, Status, StoredRun};
 use pipe_engine::tasks::Task;
 use pipe_engine::understanding::{self, Explanation};
+use pipe_host::Result;
 use serde::Serialize;
 
 use super::diff::Diff;
@@ -117,7 +117,7 @@ impl Detail {
 }
 
 pub fn signal(record: &Record, run: &StoredRun) -> Result<String> {
-    Ok(record.sealed::<Task>(run.terms.task)?.signal)
+    Ok(record.sealed::<Task>(run.inputs.task)?.signal)
 }
 
 impl Failure {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Hash;
 use pipe_engine::record::Record;
+use pipe_host::Result;
+use pipe_host::files::Hash;
 use serde_json::Value;
 
 pub type Settings = BTreeMap<String, String>;

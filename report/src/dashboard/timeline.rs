@@ -1,12 +1,11 @@
 //! A run's steps in order: its calls with their prompts and tools, its gates, and what people decided.
 
 use pipe_engine::agent::{Event, Usage};
-use pipe_engine::blobs::Blobs;
 use pipe_engine::gate::{Check, Decision, Gate};
 use pipe_engine::record::{Record, Step, StepKind};
 use pipe_engine::run::steps::{AgentCall, Baseline, GateResult, Hold, Race};
-use pipe_engine::workspace::Patch;
-use pipe_engine::{Result, text};
+use pipe_host::files::{Blobs, Patch};
+use pipe_host::{Result, text};
 use serde::Serialize;
 use serde_json::Value;
 

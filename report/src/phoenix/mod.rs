@@ -2,7 +2,7 @@
 
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 use serde_json::Value;
 
 /// `data` has the `project`'s name, the `test` as its JSON line has it, and for each artifact the command to `accept`

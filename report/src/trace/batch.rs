@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::record::{Job, Record, Report, Status, StoredRun};
 use pipe_engine::run::{batch, steps};
 use pipe_engine::tasks::Task;
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::files::Hash;
+use pipe_host::{Context, Error, Result, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -60,7 +60,7 @@ impl Results {
             (Some(job), _) => Self::of_batch(record, &job),
             (None, Some(run)) => Ok(Self {
                 name: run.report.id.clone(),
-                rows: vec![Row::new(record, record.sealed(run.terms.task)?, Some(run))?],
+                rows: vec![Row::new(record, record.sealed(run.inputs.task)?, Some(run))?],
             }),
             (None, None) => Err(Error::input(format!("there is no batch or run `{name}` here"))),
         }

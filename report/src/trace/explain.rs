@@ -8,7 +8,7 @@ use pipe_engine::run::Runner;
 use pipe_engine::run::replay::{Edit, Replay};
 use pipe_engine::run::steps::{AgentCall, Part};
 use pipe_engine::summary::{Summary, holm};
-use pipe_engine::{Result, text};
+use pipe_host::{Result, text};
 use serde::Serialize;
 use statrs::function::factorial::ln_binomial;
 

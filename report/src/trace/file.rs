@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use pipe_engine::agent::{Event, Usage};
-use pipe_engine::secrets::Secrets;
-use pipe_engine::{Error, Result, text};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Error, Result, text};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ pub fn load(path: &Path) -> Result<String> {
         return Err(Error::input(format!("{name} is larger than the limit of {} MiB for a trace", FILE_BYTES >> 20)));
     }
     let text = text::decode_strict(&bytes).map_err(|cause| Error::input(format!("{name}, {cause}")))?;
-    Ok(Secrets::from_environment(&[]).strike(&text).into_owned())
+    Ok(Secrets::from_environment(&[]).redact(&text).into_owned())
 }
 
 /// `name` is the file's, for errors.

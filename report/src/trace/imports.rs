@@ -1,9 +1,9 @@
 //! Traces from elsewhere that the record keeps, each as the text that it came in.
 
-use pipe_engine::blobs::Hash;
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Result};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::file::lines;

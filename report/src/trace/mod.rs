@@ -20,7 +20,7 @@ use std::fmt::Write;
 pub use file::{ReadStream, Stream, load, parse};
 pub use inspect::{Inspection, inspect};
 pub use model::{Source, Step, Trace};
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 pub use recorded::{of_run, verified_runs};
 use regex::Regex;
 use serde_json::Value;

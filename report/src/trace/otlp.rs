@@ -1,7 +1,7 @@
 //! A trace as OpenTelemetry spans under the GenAI conventions: the JSON body of an OTLP export request.
 
 use jiff::Timestamp;
-use pipe_engine::blobs::Hash;
+use pipe_host::files::Hash;
 use serde_json::{Value, json};
 
 use super::model::{Role, Source, Step, ToolCall, Trace, is_error, output_of};

@@ -1,13 +1,12 @@
 //! A recorded run as a trace.
 
-use pipe_engine::Result;
 use pipe_engine::gate::Decision;
 use pipe_engine::harness::Frozen;
 use pipe_engine::record::{self, Kind, Record, Status, StepKind, StoredRun};
 use pipe_engine::run::steps::{AgentCall, GateResult};
 use pipe_engine::tasks::Task;
-use pipe_engine::text;
 use pipe_engine::time::Moment;
+use pipe_host::{Result, text};
 use serde_json::{Value, json};
 
 use super::model::{Facts, Role, Source, Step, Trace};
@@ -44,7 +43,7 @@ pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
     subagents.extend(pipes.iter().map(|pipe| of_run(record, pipe)).collect::<Result<Vec<_>>>()?);
     if steps.first().is_none_or(|first| first.facts().role != Some(Role::Prompt)) {
         let (task, facts): (Task, _) =
-            (record.sealed(run.terms.task)?, Facts { role: Some(Role::Signal), ..Facts::default() });
+            (record.sealed(run.inputs.task)?, Facts { role: Some(Role::Signal), ..Facts::default() });
         steps.insert(0, at(run.started, Step::new(Source::User, &task.signal, &facts)));
     }
     let replay_of = record.replay_plan(id)?.map(|plan| plan.of);
@@ -69,7 +68,7 @@ pub fn verified_runs(record: &Record) -> Result<Vec<String>> {
 
 /// Read from the frozen harness as it is stored, so that a run can be shown where its agent cannot be built.
 fn agent_of(record: &Record, run: &StoredRun) -> Result<Value> {
-    let frozen = json!(record.sealed::<Frozen>(run.terms.harness)?);
+    let frozen = json!(record.sealed::<Frozen>(run.inputs.harness)?);
     let document = &frozen["source"]["document"];
     let agent =
         Some(&document["stages"]["answer"]["agent"]).filter(|own| own.is_object()).unwrap_or(&document["agent"]);

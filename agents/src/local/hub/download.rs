@@ -5,10 +5,10 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use pipe_engine::Context;
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::cancel::PATIENCE;
 use pipe_engine::progress::Activity;
+use pipe_host::Context;
+use pipe_host::cancel::PATIENCE;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 

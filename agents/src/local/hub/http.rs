@@ -4,8 +4,8 @@ use std::io::Read;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
-use pipe_engine::Halt;
-use pipe_engine::cancel::{Cancel, PATIENCE};
+use pipe_host::Halt;
+use pipe_host::cancel::{Cancel, PATIENCE};
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -26,8 +26,8 @@ pub enum Trouble {
     Halted(Halt),
 }
 
-impl From<pipe_engine::Error> for Trouble {
-    fn from(error: pipe_engine::Error) -> Self {
+impl From<pipe_host::Error> for Trouble {
+    fn from(error: pipe_host::Error) -> Self {
         Self::Halted(error.into())
     }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::{Context, Error, Result};
+use pipe_host::{Context, Error, Result};
 
 use super::files::{Store, is_plain_name};
 use download::Download;

@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use pipe_engine::Halt;
 use pipe_engine::progress::Activity;
+use pipe_host::Halt;
 use sha2::{Digest, Sha256};
 
 use super::super::tests::{call, reason};
@@ -20,7 +20,7 @@ const GIT_ID: &str = "37aa20118c867666fb0bfcf3d6b343e7b6bae34f";
 
 /// What the server does with one GET.
 #[derive(Clone, Copy)]
-enum Fault {
+enum ConfigError {
     CutAfter(usize),
     StallAfter(usize),
     Corrupt,
@@ -44,21 +44,21 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(faults: &[Fault]) -> Self {
+    fn new(errors: &[ConfigError]) -> Self {
         let (listener, cache) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
         let endpoint = format!("http://{}/", listener.local_addr().unwrap());
         let given = [("HF_ENDPOINT", &*endpoint), ("HF_HOME", cache.path().to_str().unwrap())];
         // As `hf auth login` leaves it.
         fs::write(cache.path().join("token"), "t0k\n").unwrap();
         let hub = Hub { pause: Duration::ZERO, ..hub_with(&given) };
-        let (requests, mut faults) = (Arc::new(Mutex::new(Vec::new())), VecDeque::from(faults.to_vec()));
+        let (requests, mut errors) = (Arc::new(Mutex::new(Vec::new())), VecDeque::from(errors.to_vec()));
         let log = Arc::clone(&requests);
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
                 let request = lines.collect::<Vec<_>>().join("\n").to_lowercase();
                 log.lock().unwrap().push(request.clone());
-                let _ = answer(&mut stream, &request, &mut faults);
+                let _ = answer(&mut stream, &request, &mut errors);
             }
         });
         Self { hub, requests, _cache: cache }
@@ -90,7 +90,7 @@ fn offset(request: &str) -> usize {
 }
 
 /// Like the real hub, it lists a large file in a redirect to its storage.
-fn answer(stream: &mut TcpStream, request: &str, faults: &mut VecDeque<Fault>) -> std::io::Result<()> {
+fn answer(stream: &mut TcpStream, request: &str, errors: &mut VecDeque<ConfigError>) -> std::io::Result<()> {
     let mut head = |status: u16, length: usize, more: &str| {
         write!(stream, "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n{more}\r\n")
     };
@@ -108,20 +108,20 @@ fn answer(stream: &mut TcpStream, request: &str, faults: &mut VecDeque<Fault>) -
     if !request.starts_with("get ") {
         return head(404, 0, "");
     }
-    let fault = faults.pop_front();
-    let from = if matches!(fault, Some(Fault::IgnoreRange)) { 0 } else { offset(request) };
+    let error = errors.pop_front();
+    let from = if matches!(error, Some(ConfigError::IgnoreRange)) { 0 } else { offset(request) };
     let mut body = content().split_off(from);
-    if let Some(Fault::Status(status)) = fault {
+    if let Some(ConfigError::Status(status)) = error {
         return head(status, 0, "retry-after: 7\r\n");
     }
     head(if from > 0 { 206 } else { 200 }, body.len(), "")?;
-    match fault {
-        Some(Fault::CutAfter(length) | Fault::StallAfter(length)) => body.truncate(length),
-        Some(Fault::Corrupt) => body[0] ^= 1,
+    match error {
+        Some(ConfigError::CutAfter(length) | ConfigError::StallAfter(length)) => body.truncate(length),
+        Some(ConfigError::Corrupt) => body[0] ^= 1,
         _ => {}
     }
     stream.write_all(&body)?;
-    if matches!(fault, Some(Fault::StallAfter(_))) {
+    if matches!(error, Some(ConfigError::StallAfter(_))) {
         let mut open = stream.try_clone()?;
         std::thread::spawn(move || open.read(&mut [0]));
     }
@@ -152,42 +152,42 @@ fn a_download_lands_in_the_standard_layout_and_is_never_asked_for_again() {
 
 #[test]
 fn a_cut_download_goes_on_where_it_broke_for_as_long_as_it_gains() {
-    let rig = Rig::new(&[Fault::CutAfter(1000); 6]);
+    let rig = Rig::new(&[ConfigError::CutAfter(1000); 6]);
     assert_eq!(rig.fetch(&call("")), Ok(content()));
     assert_eq!(rig.offsets(), [0, 1000, 2000, 3000, 4000, 5000, 6000]);
 }
 
 #[test]
 fn a_server_that_ignores_or_refuses_ranges_is_read_from_the_start() {
-    for fault in [Fault::IgnoreRange, Fault::Status(416)] {
-        assert_eq!(Rig::new(&[Fault::CutAfter(1000), fault]).fetch(&call("")), Ok(content()));
+    for error in [ConfigError::IgnoreRange, ConfigError::Status(416)] {
+        assert_eq!(Rig::new(&[ConfigError::CutAfter(1000), error]).fetch(&call("")), Ok(content()));
     }
 }
 
 #[test]
 fn a_corrupt_download_starts_again() {
-    let rig = Rig::new(&[Fault::CutAfter(1000), Fault::Corrupt]);
+    let rig = Rig::new(&[ConfigError::CutAfter(1000), ConfigError::Corrupt]);
     assert_eq!(rig.fetch(&call("")), Ok(content()));
     assert_eq!(rig.offsets(), [0, 1000, 0]);
 }
 
 #[test]
 fn a_small_file_is_checked_against_its_git_id() {
-    let (rig, call) = (Rig::new(&[Fault::Corrupt]), call(""));
+    let (rig, call) = (Rig::new(&[ConfigError::Corrupt]), call(""));
     let path = Repository::open(&rig.hub, "owner/name", "main", &call).require("config.json").unwrap();
     assert_eq!(fs::read(path).unwrap(), content());
 }
 
 #[test]
 fn a_file_that_is_always_corrupt_is_refused_and_never_cached() {
-    let rig = Rig::new(&[Fault::Corrupt; 9]);
+    let rig = Rig::new(&[ConfigError::Corrupt; 9]);
     assert!(reason(rig.fetch(&call(""))).contains("size and hash"));
     assert_eq!(fs::read_dir(rig.path("blobs")).unwrap().count(), 0);
 }
 
 #[test]
 fn a_cancelled_download_ends_though_the_server_is_silent_and_the_next_goes_on_from_there() {
-    let (rig, first) = (Rig::new(&[Fault::StallAfter(3000)]), call(""));
+    let (rig, first) = (Rig::new(&[ConfigError::StallAfter(3000)]), call(""));
     std::thread::scope(|scope| {
         let fetching = scope.spawn(|| rig.fetch(&first));
         let partial = rig.path(&format!("blobs/{}.incomplete", digest()));
@@ -216,9 +216,9 @@ fn a_second_process_waits_for_the_first_and_takes_its_file() {
 
 #[test]
 fn an_outage_passes_and_a_refusal_says_what_to_do() {
-    let outage = Rig::new(&[Fault::Status(503)]).fetch(&call(""));
+    let outage = Rig::new(&[ConfigError::Status(503)]).fetch(&call(""));
     assert!(matches!(outage, Err(Failure::Passing { retry_after: Some(pause), .. }) if pause.as_secs() == 7));
-    assert!(reason(Rig::new(&[Fault::Status(401)]).fetch(&call(""))).contains("HF_TOKEN"));
+    assert!(reason(Rig::new(&[ConfigError::Status(401)]).fetch(&call(""))).contains("HF_TOKEN"));
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 mod tiny;
 
-use pipe_engine::Halt;
 use pipe_engine::agent::{Event, Usage};
-use pipe_engine::cancel::Cancel;
+use pipe_host::Halt;
+use pipe_host::cancel::Cancel;
 use serde_json::json;
 
 use super::chat::Chat;
@@ -227,7 +227,7 @@ fn a_wrong_setting_is_found_before_anything_is_loaded() {
         (json!({"stop": [";", ""]}), "stop.1"),
         (json!({"stages": ["anwser"]}), "stages.0"),
     ] {
-        let fault = build(&settings, tempfile::tempdir().unwrap().path()).err().unwrap();
-        assert_eq!(fault.path.join("."), path);
+        let error = build(&settings, tempfile::tempdir().unwrap().path()).err().unwrap();
+        assert_eq!(error.path.join("."), path);
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use pipe_engine::agent::{Access, Call, Failure, Login, User};
-use pipe_engine::process::{Command, Shell};
+use pipe_host::process::{Command, Shell};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use pipe_engine::{Context, Result};
+use pipe_host::{Context, Result};
 
 /// Folders that hold software, not settings.
 const BULKY: [&str; 3] = [".git", ".venv", "node_modules"];
@@ -34,7 +34,7 @@ impl Copier {
     fn copy_tree(&self, from: &Path, to: &Path, above: &mut Vec<PathBuf>) -> io::Result<()> {
         let Ok(found) = from.metadata() else { return Ok(()) };
         if found.is_file() {
-            pipe_engine::workspace::copy_file(from, to)?;
+            pipe_host::files::copy_file(from, to)?;
             return fs::set_permissions(to, fs::Permissions::from_mode(found.permissions().mode() & 0o700 | 0o600));
         }
         let real = from.canonicalize()?;

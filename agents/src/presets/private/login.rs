@@ -11,8 +11,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::secrets::Secrets;
-use pipe_engine::{Context, lock};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, lock};
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, statat};
 use serde_json::Value;
 

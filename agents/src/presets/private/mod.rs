@@ -13,9 +13,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::process::Shell;
-use pipe_engine::secrets::Secrets;
-use pipe_engine::{Context, Result};
+use pipe_host::process::Shell;
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, Result};
 use serde_json::{Value, json};
 
 use self::copy::Copier;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
-use pipe_engine::secrets::Secrets;
+use pipe_host::secrets::Secrets;
 use serde_json::{Map, Value};
 
 const LONGEST_TOKEN: usize = 16 << 10;

@@ -11,10 +11,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Call, Event, Failure};
-use pipe_engine::process::{Capture, Exit, Output, Running};
 use pipe_engine::progress::Activity;
-use pipe_engine::text;
 use pipe_engine::time::Span;
+use pipe_host::process::{Capture, Exit, Output, Running};
+use pipe_host::text;
 
 use self::journal::Journal;
 use self::lines::Lines;
@@ -118,7 +118,7 @@ impl Follower<'_> {
 
     fn hear(&mut self, line: Result<&str, &[u8]>) {
         match line {
-            Ok(line) => self.listener.hear(Ok(&self.private.secrets.strike(line))),
+            Ok(line) => self.listener.hear(Ok(&self.private.secrets.redact(line))),
             Err(_) => self.listener.hear(line),
         }
         self.pass_on();
@@ -126,7 +126,7 @@ impl Follower<'_> {
 
     fn hear_error(&mut self, line: Result<&str, &[u8]>) {
         if let Ok(line) = line {
-            self.listener.dialect.read_error_line(&self.private.secrets.strike(line), &mut self.listener.story);
+            self.listener.dialect.read_error_line(&self.private.secrets.redact(line), &mut self.listener.story);
             self.pass_on();
         }
     }
@@ -163,7 +163,7 @@ impl Follower<'_> {
         let told = self.listener.story.outcome();
         self.pass_on();
         let errors = std::mem::take(&mut self.errors).into_text();
-        let errors = self.private.secrets.strike(errors.trim());
+        let errors = self.private.secrets.redact(errors.trim());
         let outcome = ended.and_then(|exit| match told {
             Some(outcome) => self.listener.dialect.correct(outcome),
             None => Err(self.broke_off(exit, &errors)),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pipe_engine::agent::{Event, Failure, Usage};
-use pipe_engine::process::Capture;
+use pipe_host::process::Capture;
 use serde_json::Value;
 
 use super::trouble;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use pipe_engine::agent::Failure;
-use pipe_engine::{Error, text};
+use pipe_host::{Error, text};
 use regex::{Captures, Regex};
 
 use super::pattern;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Call, Event, Failure};
-use pipe_engine::text;
+use pipe_host::text;
 use regex::Regex;
 
 use super::story::{Phase, Retry, Story};

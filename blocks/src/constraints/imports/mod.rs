@@ -10,9 +10,8 @@ mod tokens;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use pipe_engine::Result;
-use pipe_engine::blobs::Blobs;
-use pipe_engine::workspace::Tree;
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Tree};
 
 use super::text_of;
 

@@ -1,5 +1,4 @@
-use pipe_engine::blobs::MemoryBlobs;
-use pipe_engine::workspace::Tree;
+use pipe_host::files::{MemoryBlobs, Tree};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

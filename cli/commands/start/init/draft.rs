@@ -1,6 +1,6 @@
 //! A plan as a harness file for a person to read and edit.
 
-use pipe_engine::text;
+use pipe_host::text;
 use serde_json::{Value, json};
 
 use super::plan::{Plan, SEED};

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::process::Shell;
-use pipe_engine::text;
+use pipe_host::process::Shell;
+use pipe_host::text;
 
 const DEEPEST: usize = 4;
 const MOST_ENTRIES: usize = 20_000;

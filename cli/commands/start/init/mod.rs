@@ -11,7 +11,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use pipe_engine::harness::Harness;
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::{Context, Error, Result, text};
 use serde_json::json;
 
 use crate::app::App;

@@ -4,7 +4,7 @@ mod roles;
 mod settings;
 
 use super::*;
-use crate::blobs::MemoryBlobs;
+use pipe_host::files::MemoryBlobs;
 
 /// Starting files with a gate. A text that starts with `->` is a link.
 struct Project {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-use crate::{gate, text};
+use crate::gate;
+use pipe_host::text;
 
 /// Lines that say only that something failed, or how much did.
 const NOISE: [&str; 11] = [

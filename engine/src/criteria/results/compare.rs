@@ -53,9 +53,9 @@ pub fn compare(before: Option<&TestResults>, now: &TestResults, known_failures: 
         if !test.is_synthetic && test.outcome != Skipped && later.is_none_or(|outcome| outcome == Skipped) {
             comparison.lost.push(test.name.clone());
         }
-        mended_scopes.extend(test.scope().filter(|_| test.outcome == Failed && later != Some(Failed)));
+        mended_scopes.extend(test.context().filter(|_| test.outcome == Failed && later != Some(Failed)));
     }
-    let is_mended = |name: &str| mended_scopes.iter().any(|scope| lies_in(name, scope));
+    let is_mended = |name: &str| mended_scopes.iter().any(|context| lies_in(name, context));
     for (test, earlier) in now.iter().zip(earlier) {
         let (name, was) = (test.name.clone(), earlier.map(|index| before[index].outcome));
         match test.outcome {
@@ -123,10 +123,10 @@ fn without_parameters(name: &str) -> String {
     without_values(&bare)
 }
 
-/// Whether `scope` is the file, package, class or suite of the test, or one around that.
-pub(super) fn lies_in(name: &str, scope: &str) -> bool {
+/// Whether `context` is the file, package, class or suite of the test, or one around that.
+pub(super) fn lies_in(name: &str, context: &str) -> bool {
     let is_whole = |rest: &str| ["::", ".", " > "].iter().any(|separator| rest.starts_with(separator));
-    name.strip_prefix(scope).is_some_and(|rest| scope.is_empty() || scope.ends_with('/') || is_whole(rest))
+    name.strip_prefix(context).is_some_and(|rest| context.is_empty() || context.ends_with('/') || is_whole(rest))
 }
 
 #[cfg(test)]

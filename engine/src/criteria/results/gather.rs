@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::junit::Dialect;
 use super::reports::{LARGEST_BYTES, read_report};
 use super::{Outcome, TestResult, TestResults, cargo, cause, go, log};
-use crate::process::Finished;
-use crate::text;
+use pipe_host::process::Finished;
+use pipe_host::text;
 
 /// Before the exit code, on the last line of a shim's log.
 const END: char = '\x1e';

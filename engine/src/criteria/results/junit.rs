@@ -7,7 +7,7 @@ use regex::Regex;
 use roxmltree::Node;
 
 use super::{Outcome, TestResult, TestResults};
-use crate::text;
+use pipe_host::text;
 
 /// How a test's name is made of a case's class and name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,7 +71,7 @@ fn result(case: Node<'_, '_>, dialect: Dialect, suites: &HashSet<(&str, &str)>) 
         Dialect::Any if !class.is_empty() => format!("{class}::{name}"),
         _ => name.to_owned(),
     };
-    let synthetic = |scope, what| TestResult::synthetic(scope, what, outcome, message.as_deref());
+    let synthetic = |context, what| TestResult::synthetic(context, what, outcome, message.as_deref());
     let suite = case.parent().and_then(|suite| suite.attribute("name")).unwrap_or("");
     let is_about_collection = case
         .children()

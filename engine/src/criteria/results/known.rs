@@ -23,7 +23,7 @@ impl KnownFailures {
     }
 
     pub fn matches(&self, test: &TestResult) -> bool {
-        self.0.is_match(&test.name) || test.scope().is_some_and(|scope| self.0.is_match(scope))
+        self.0.is_match(&test.name) || test.context().is_some_and(|context| self.0.is_match(context))
     }
 }
 

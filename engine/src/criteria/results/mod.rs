@@ -16,12 +16,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Halt};
-use crate::process::{Command, Finished, Shell};
-use crate::text;
 pub use cause::cause;
 pub use compare::{Comparison, compare};
 pub use known::KnownFailures;
+use pipe_host::process::{Command, Finished, Shell};
+use pipe_host::{Context, Halt, text};
 use reporters::{Reporters, Scripts};
 pub use reports::report_glob;
 
@@ -64,7 +63,7 @@ pub struct Observed {
     /// `None` where no known runner was seen.
     pub results: Option<TestResults>,
     /// Why the report that `junit:` names could not be read.
-    pub report_fault: Option<String>,
+    pub report_error: Option<String>,
 }
 
 impl TestResult {
@@ -73,14 +72,14 @@ impl TestResult {
         Self { name: name.into(), outcome, message: message.map(String::from), is_synthetic: false }
     }
 
-    fn synthetic(scope: &str, what: &str, outcome: Outcome, message: Option<&str>) -> Self {
-        Self { is_synthetic: true, ..Self::new(format!("{scope} ({what})").trim_start(), outcome, message) }
+    fn synthetic(context: &str, what: &str, outcome: Outcome, message: Option<&str>) -> Self {
+        Self { is_synthetic: true, ..Self::new(format!("{context} ({what})").trim_start(), outcome, message) }
     }
 
     /// What a synthetic entry stands for.
-    fn scope(&self) -> Option<&str> {
-        let (scope, _) = self.name.rsplit_once('(').filter(|_| self.is_synthetic)?;
-        Some(scope.trim_end())
+    fn context(&self) -> Option<&str> {
+        let (context, _) = self.name.rsplit_once('(').filter(|_| self.is_synthetic)?;
+        Some(context.trim_end())
     }
 }
 
@@ -127,7 +126,7 @@ pub fn run(shell: &Shell, line: &str, junit: Option<&str>, limit: Duration) -> R
         None if !may_start_a_runner(line) => Observed {
             finished: shell.run_check(Command::shell(line).merged(), limit)?,
             results: None,
-            report_fault: None,
+            report_error: None,
         },
         None => run_with_reporters(shell, line, limit)?,
     };
@@ -150,7 +149,7 @@ fn run_for_report(shell: &Shell, line: &str, pattern: &str, limit: Duration) -> 
     let awaited = reports::Named::expect(&shell.dir, pattern);
     let finished = shell.run_check(Command::shell(line).merged(), limit)?;
     let read = awaited.and_then(|awaited| awaited.read());
-    Ok(Observed { finished, report_fault: read.as_ref().err().cloned(), results: read.ok() })
+    Ok(Observed { finished, report_error: read.as_ref().err().cloned(), results: read.ok() })
 }
 
 fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Observed, Halt> {
@@ -160,7 +159,7 @@ fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Obse
     let (command, mut stream) = (Command::shell(&reporters.line).merged(), gather::Stream::default());
     let finished = reporters.shell.watch_check(command, limit, &mut |bytes| stream.push(bytes))?;
     let parts = [gather::gather(reporters.folder(), stream, &finished), java.and_then(|java| java.read(&finished))];
-    Ok(Observed { finished, results: TestResults::join(parts.into_iter().flatten()), report_fault: None })
+    Ok(Observed { finished, results: TestResults::join(parts.into_iter().flatten()), report_error: None })
 }
 
 /// A cut falls between words, so that it leaves no half of a secret for redaction to miss.

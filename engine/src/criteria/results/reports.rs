@@ -10,8 +10,8 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::TestResults;
 use super::junit::{self, Dialect};
 use super::reporters::Scripts;
-use crate::process::Finished;
-use crate::text;
+use pipe_host::process::Finished;
+use pipe_host::text;
 
 pub const LARGEST_BYTES: u64 = 64 << 20;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];

@@ -7,7 +7,7 @@ use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text;
+use pipe_host::text;
 
 /// The most steps that one rendering may take. Each 64 bytes of text count as one, which caps the output too.
 const FUEL: u64 = 1_000_000;

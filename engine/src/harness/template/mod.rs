@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 
 use super::settings;
 use super::yaml::Syntax;
-use crate::{Error, Result, text};
 use jinja::{Failure, Job, Rendered};
+use pipe_host::{Error, Result, text};
 
 const NAMES: [&str; 6] = ["signal", "question", "attempt", "vars", "task", "baseline"];
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::jinja::{Failure, Job, Rendered};
-use crate::{Context, Result, lock};
+use pipe_host::{Context, Result, lock};
 
 const ROLE: &str = "PIPE_AS_RENDERER";
 const MEMORY_BYTES: u64 = 512 << 20;
@@ -52,7 +52,7 @@ fn start() -> io::Result<Child> {
     // This path still holds when the binary has been replaced on disk.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = Command::new(program);
-    command.arg0("renderer").env_clear().envs(crate::secrets::inherited(&[])).env(ROLE, "1").current_dir("/");
+    command.arg0("renderer").env_clear().envs(pipe_host::secrets::inherited(&[])).env(ROLE, "1").current_dir("/");
     // Out of Ctrl-C's reach, which would else pass for the template's fault.
     command.process_group(0).env("RUST_BACKTRACE", "0");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;

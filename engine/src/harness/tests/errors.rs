@@ -1,4 +1,4 @@
-use super::{Fault, Project, assert_says};
+use super::{ConfigError, Project, assert_says};
 
 #[test]
 fn a_mistyped_key_is_shown_with_its_file_line_and_nearest_name() {
@@ -99,7 +99,10 @@ fn a_fault_in_a_prompt_file_names_the_line_there() {
 fn a_fault_found_after_loading_is_located_too() {
     let harness = Project::with("agent: claude\n\nnotify: x\n").load(&[]);
     assert!(
-        harness.locate(&Fault::at("notify", "no")).to_string().ends_with("harness.yaml:3: notify: no\n  3 | notify: x")
+        harness
+            .locate(&ConfigError::at("notify", "no"))
+            .to_string()
+            .ends_with("harness.yaml:3: notify: no\n  3 | notify: x")
     );
 }
 

@@ -14,10 +14,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AgentSpec, Fault, Harness, Overrides, Registry, Section, Site, settings};
-use crate::Error;
+use super::{AgentSpec, BuildContext, ConfigError, Harness, Overrides, Registry, Section, settings};
 use crate::agent::{Agent, AgentKind, Call, Failure};
 use crate::block::{Block, BlockKind, Role};
+use pipe_host::Error;
 
 const BUILTIN: &[(&str, &str)] = &[
     ("minimal.yaml", "stages: {answer: {attempts: 1}}\nblocks: {wiki: {recall: 7}}\n"),
@@ -75,22 +75,22 @@ fn last_sub_harness() -> Arc<Harness> {
 }
 
 /// Tells what it read through the harness's warnings.
-fn build_block(keys: &Value, site: &Site<'_>) -> Result<Arc<dyn Block>, Fault> {
+fn build_block(keys: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let keys: Settings = settings::read(keys)?;
     if keys.recall > 100 || keys.g2.iter().any(|gate| gate.run.is_empty()) {
-        return Err(Fault::at("", "out of range"));
+        return Err(ConfigError::at("", "out of range"));
     }
     if let Some(file) = &keys.file {
-        site.warn(site.read_own(file).map_err(|fault| fault.under("file"))?);
+        context.warn(context.read_own(file).map_err(|error| error.under("file"))?);
     }
-    for folder in keys.folder.iter().filter(|folder| site.exists(folder)) {
-        for name in site.list(folder) {
-            site.warn(format!("{name} -> {:?}", site.link_target(&format!("{folder}/{name}"))));
+    for folder in keys.folder.iter().filter(|folder| context.exists(folder)) {
+        for name in context.list(folder) {
+            context.warn(format!("{name} -> {:?}", context.link_target(&format!("{folder}/{name}"))));
         }
     }
-    keys.agent.map(|agent| site.agent(&agent)).transpose().map_err(|fault| fault.under("agent"))?;
+    keys.agent.map(|agent| context.agent(&agent)).transpose().map_err(|error| error.under("agent"))?;
     for (place, which) in keys.pipes.iter().enumerate() {
-        let harness = site.harness(which).map_err(|fault| fault.under(place).under("pipes"))?;
+        let harness = context.harness(which).map_err(|error| error.under(place).under("pipes"))?;
         BUILT.with_borrow_mut(|built| built.push(harness));
     }
     Ok(Arc::new(Plain))
@@ -142,7 +142,7 @@ impl Project {
         self
     }
 
-    fn open(&self, name: &str, line: &[&str]) -> crate::Result<Harness> {
+    fn open(&self, name: &str, line: &[&str]) -> pipe_host::Result<Harness> {
         Harness::load(&self.path(name), &flags(line), &registry())
     }
 

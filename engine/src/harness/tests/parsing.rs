@@ -65,7 +65,7 @@ proptest! {
         let overrides = Overrides { set: vec![(path.join("."), value)], allow: vec!["a".into()], ..Overrides::default() };
         match Harness::load(&project.path("harness.yaml"), &overrides, &registry()) {
             Ok(it) => prop_assert_eq!(Harness::thaw(it.freeze(), &it.file, &registry()).unwrap().effective(), it.effective()),
-            Err(error) => prop_assert!(matches!(error, crate::Error::Input(_))),
+            Err(error) => prop_assert!(matches!(error, pipe_host::Error::Input(_))),
         }
     }
 }

@@ -8,8 +8,8 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::text;
 pub use lines::line_of;
+use pipe_host::text;
 
 /// The deepest that maps and lists may nest.
 const NESTING: usize = 64;

@@ -13,12 +13,11 @@ use rusqlite::params;
 use serde_json::{Value, json};
 
 use super::{Record, to_json};
-use crate::blobs::Hash;
-use crate::error::{Context, Error, Result};
-use crate::text;
 use crate::time::Moment;
 use needed::Needed;
 pub use needed::PAST_RUNS;
+use pipe_host::files::Hash;
+use pipe_host::{Context, Error, Result, text};
 use reach::{Depth, Reach};
 
 const TOPIC: &str = "trimmed";
@@ -148,7 +147,7 @@ impl Record {
         if free == 0 {
             return Ok(());
         }
-        let compacted = crate::lock(&self.db).connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+        let compacted = pipe_host::lock(&self.db).connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
         compacted.at("shrink the record, which is trimmed and sound, in", &self.dir)
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reach::Depth;
 use super::{TOPIC, Trim};
-use crate::blobs::Hash;
-use crate::error::Result;
 use crate::record::{Kind, Record, Status, word_column};
+use pipe_host::Result;
+use pipe_host::files::Hash;
 
 /// How far back a study with no tasks file takes the signals of real runs.
 pub const PAST_RUNS: u32 = 1000;
@@ -101,5 +101,8 @@ fn with_descendants(mut pending: Vec<String>, runs: &[Run]) -> BTreeSet<String> 
 fn task_sources(record: &Record) -> Result<BTreeSet<Hash>> {
     let mut seen = BTreeSet::new();
     let runs = record.runs(Kind::Real, PAST_RUNS)?.into_iter().filter(|run| run.report.status != Status::Skipped);
-    Ok(runs.filter(|run| seen.insert((run.terms.task, run.terms.from.clone()))).map(|run| run.terms.source).collect())
+    Ok(runs
+        .filter(|run| seen.insert((run.inputs.task, run.inputs.from.clone())))
+        .map(|run| run.inputs.source)
+        .collect())
 }

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::blobs::{Blobs, Hash};
-use crate::error::Result;
 use crate::record::{Record, json_column};
-use crate::workspace::Tree;
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Hash, Tree};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Depth {

@@ -1,6 +1,6 @@
 //! Settings files less the logins in them, and less a tool's own proxy, which a command could not reach.
 
-use crate::secrets::Secrets;
+use pipe_host::secrets::Secrets;
 
 /// How a setting's name ends, less its punctuation, where its value is a credential.
 const SETTINGS: [&str; 13] = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::cleaning::Cleaning;
 use super::home::{entries, name_of};
-use crate::process::sandbox::Defaults;
+use pipe_host::sandbox::Defaults;
 
 /// From HOME. Those that a name or the content gives away are not listed.
 const STORES: &[&str] = &[

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::cleaning::Cleaning;
 use super::{credentials, folder};
-use crate::process::sandbox::Defaults;
-use crate::secrets::{Environment, is_env_file};
+use pipe_host::sandbox::Defaults;
+use pipe_host::secrets::{Environment, is_env_file};
 
 /// Where systems keep the homes of their users.
 const HOMES: [&str; 2] = ["/home", "/Users"];

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::cleaning::{is_proxy_setting, proxy_in};
 use super::folder;
 use super::home::{entries, name_of};
-use crate::process::sandbox::{Host, Upstream};
-use crate::secrets::Environment;
+use pipe_host::sandbox::{Host, Upstream};
+use pipe_host::secrets::Environment;
 
 const REGISTRIES: &[&str] = &[
     "pypi.org",
@@ -243,7 +243,7 @@ impl Settings {
         files.extend(folder(&self.env, "HOME").into_iter().flat_map(|home| LOGINS.map(|file| home.join(file))));
         files.extend(configured(&self.env, &CONFIGURED_LOGINS));
         files.extend(folder(&self.env, "CARGO_HOME").map(|home| home.join("credentials.toml")));
-        let withheld = crate::secrets::withheld(&[]);
+        let withheld = pipe_host::secrets::withheld(&[]);
         let variables = own.chain(used).filter(|(name, _)| withheld.iter().any(|withheld| *name == withheld.as_str()));
         (variables.map(|(name, value)| (name.to_owned(), value.clone())).collect(), files)
     }

@@ -18,13 +18,12 @@ use self::cleaning::Cleaning;
 use self::hosts::Settings;
 use super::shell::Role;
 use crate::criteria::scripts::Script;
-use crate::error::{Context, Error, Result};
 use crate::harness::spec::SandboxMode;
 use crate::harness::{Harness, var_in_env};
-use crate::lock;
-use crate::process::Shell;
-use crate::process::sandbox::{self, Defaults, Policy};
-use crate::secrets::{self, Environment};
+use pipe_host::process::Shell;
+use pipe_host::sandbox::{self, Defaults, Policy};
+use pipe_host::secrets::{self, Environment};
+use pipe_host::{Context, Error, Result, lock};
 
 /// A batch makes a policy for each task, and looks at the user's home only this often.
 const SURVEY_LASTS: Duration = Duration::from_secs(30);

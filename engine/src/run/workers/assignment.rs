@@ -8,16 +8,15 @@ use serde_json::Value;
 
 use super::exchange::Exchange;
 use super::parcel::Parcel;
-use crate::blobs::{Blobs, Hash};
 use crate::block::rebuild::TAGS;
 use crate::criteria::scripts::Script;
-use crate::error::{Context, Error, Result};
-use crate::harness::{Fault, Harness};
+use crate::harness::{ConfigError, Harness};
 use crate::record::{FOLDER, Kind};
 use crate::run::containment::git_folder;
-use crate::run::{Order, Runner, ground};
-use crate::secrets::Secrets;
-use crate::workspace::{Entry, Mode, RelPath, Tree};
+use crate::run::{RunRequest, Runner, environment};
+use pipe_host::files::{Blobs, Entry, Hash, Mode, RelPath, Tree};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, Error, Result};
 
 const LATEST_TAGS: u32 = 1000;
 
@@ -48,14 +47,20 @@ pub struct Setting {
 
 impl Assignment {
     /// Sends all that it names, and then itself. The `orders` are of one job, and `ids` those of their runs.
-    pub fn send(runner: &Runner, exchange: &Exchange, job: &str, orders: &[Order], ids: &[String]) -> Result<Hash> {
+    pub fn send(
+        runner: &Runner,
+        exchange: &Exchange,
+        job: &str,
+        orders: &[RunRequest],
+        ids: &[String],
+    ) -> Result<Hash> {
         let (record, first) = (runner.record(), &orders[0]);
-        let harnesses = orders.iter().flat_map(|order| order.yardstick.iter().chain([&order.harness]));
+        let harnesses = orders.iter().flat_map(|request| request.yardstick.iter().chain([&request.harness]));
         let harnesses: Vec<&Harness> = harnesses.map(|harness| &**harness).collect();
         let family: Vec<&Harness> = harnesses.iter().flat_map(|harness| harness.family()).collect();
         let tags = record.entries(TAGS, LATEST_TAGS)?.into_iter().rev().map(|tag| (tag.key, tag.body)).collect();
         let folders = send_folders(runner, exchange, &harnesses, &first.closed)?;
-        let until = orders.iter().map(|order| order.memory.until()).max().unwrap_or(0);
+        let until = orders.iter().map(|request| request.memory.until()).max().unwrap_or(0);
         exchange.put(&Self {
             parcel: Parcel::send(ids, record, exchange, &contraband(&family))?,
             setting: Setting { job: job.to_owned(), file: first.harness.file.clone(), folders, tags },
@@ -75,10 +80,10 @@ impl Harness {
 }
 
 /// What the sandbox would close if the run were made here.
-fn originals(runner: &Runner, order: &Order) -> BTreeSet<PathBuf> {
-    let (harness, mut closed) = (&order.harness, BTreeSet::from_iter(order.closed.iter().cloned()));
+fn originals(runner: &Runner, request: &RunRequest) -> BTreeSet<PathBuf> {
+    let (harness, mut closed) = (&request.harness, BTreeSet::from_iter(request.closed.iter().cloned()));
     closed.extend(harness.private_places().into_iter().chain([runner.cache_dir().to_owned()]));
-    if order.kind == Kind::Rebuild {
+    if request.kind == Kind::Rebuild {
         closed.extend(git_folder(&harness.dir).into_iter().chain(harness.own_files()));
         closed.extend((!holds_home(&harness.dir)).then(|| harness.dir.clone()));
     }
@@ -95,7 +100,7 @@ pub fn send_folders(
     let family: Vec<&Harness> = harnesses.iter().flat_map(|harness| harness.family()).collect();
     let mut folders = BTreeMap::new();
     for harness in &family {
-        vet(runner, harness)?;
+        validate(runner, harness)?;
         folders.extend(harness.from_as_written().zip(Some(runner.today(harness, closed)?)));
     }
     for Harness { dir, .. } in family.iter().filter(|harness| !holds_home(&harness.dir)) {
@@ -115,8 +120,8 @@ pub fn send_folders(
 }
 
 /// Refuses what could not be the same on a worker, and warns of what may not be.
-fn vet(runner: &Runner, harness: &Harness) -> Result<()> {
-    let (spec, refuse) = (&harness.spec, |path: &str, why: &str| Err(harness.locate(&Fault::at(path, why))));
+fn validate(runner: &Runner, harness: &Harness) -> Result<()> {
+    let (spec, refuse) = (&harness.spec, |path: &str, why: &str| Err(harness.locate(&ConfigError::at(path, why))));
     if !harness.can_move() {
         let why = "workers lay the project out elsewhere, so this and each pipe's `harness` must be a relative path";
         return refuse("workspace.from", why);
@@ -183,7 +188,7 @@ fn scripts_left_out(
 }
 
 fn contraband(family: &[&Harness]) -> Vec<(String, String)> {
-    let named: Vec<String> = family.iter().flat_map(|harness| ground::secret_names(harness)).collect();
+    let named: Vec<String> = family.iter().flat_map(|harness| environment::secret_names(harness)).collect();
     Secrets::from_environment(&named).values().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 

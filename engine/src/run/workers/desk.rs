@@ -9,15 +9,15 @@ use super::assignment::{Setting, from_root};
 use super::exchange::Exchange;
 use super::{Mirror, Store};
 use crate::block::rebuild::TAGS;
-use crate::cancel::Cancel;
-use crate::error::{Context, Result};
 use crate::harness::{Harness, Registry};
-use crate::lock;
 use crate::progress::{Activity, Progress};
 use crate::record::Record;
 use crate::run::Runner;
 use crate::time::Moment;
-use crate::workspace::{self, Room, Tree};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Tree;
+use pipe_host::workspace::{self, WorkerDir};
+use pipe_host::{Context, Result, lock};
 
 const MIRROR: &str = "mirror";
 const RECORDS: &str = "records";
@@ -44,7 +44,7 @@ pub(super) struct Desk {
     setting: Setting,
     /// What the mirror holds.
     laid: Tree,
-    room: Room,
+    room: WorkerDir,
 }
 
 #[derive(Default)]
@@ -89,14 +89,14 @@ impl Desks {
         let idle = desks.iter().position(|desk| Arc::strong_count(desk) == 1);
         let (room, laid) = match idle.and_then(|idle| Arc::into_inner(desks.remove(idle))) {
             Some(Desk { room, laid, .. }) => (room, Some(laid)),
-            None => (Room::lease(&workspace::cache_dir()?)?, None),
+            None => (WorkerDir::lease(&workspace::cache_dir()?)?, None),
         };
         let desk = Arc::new(self.set_up(room, laid, setting)?);
         desks.push(desk.clone());
         Ok(desk)
     }
 
-    fn set_up(&self, room: Room, laid: Option<Tree>, setting: &Setting) -> Result<Desk> {
+    fn set_up(&self, room: WorkerDir, laid: Option<Tree>, setting: &Setting) -> Result<Desk> {
         let (root, exchange) = (room.path().join(MIRROR), Exchange::new(self.store.clone()));
         let (record, spare) = records(&room.path().join(RECORDS))?;
         let (mut trees, mut files) = (HashMap::new(), Vec::new());
@@ -110,7 +110,7 @@ impl Desks {
             trees.insert(within(&root, folder)?, tree);
         }
         let files = Tree::default().edit(files);
-        room.lay(MIRROR, laid.as_ref(), &files, &record)?;
+        room.checkout(MIRROR, laid.as_ref(), &files, &record)?;
         setting.tags.iter().try_for_each(|(key, tag)| record.add_entry(TAGS, key, Moment::now(), tag))?;
         let (file, warnings) = (within(&root, &setting.file)?, Arc::<Warnings>::default());
         let runner = Runner::new(&file, self.registry.clone(), Arc::new(record), warnings.clone(), Cancel::default())?;

@@ -7,15 +7,15 @@ use super::assignment::Assignment;
 use super::parcel::Receipt;
 use super::{Crew, Ending, News};
 use crate::agent::Usage;
-use crate::blobs::Hash;
-use crate::cancel::Cancel;
-use crate::error::{Error, Halt, Result};
-use crate::pipe::{self, Trail};
+use crate::pipe::{self, RunProgress};
 use crate::progress::Activity;
 use crate::record::{Kind, Status, StoredRun};
 use crate::run::session::{Inheritance, Session};
-use crate::run::{Order, Outcome, Runner, Scope};
+use crate::run::{Outcome, RunContext, RunRequest, Runner};
 use crate::time::Moment;
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result};
 
 /// A resumed job can find an assignment that was called off, which is worth another.
 const TRIES: usize = 2;
@@ -23,33 +23,33 @@ const TRIES: usize = 2;
 impl Runner {
     /// Runs them in order on one machine, so that their times compare. It leaves out those that come after one that
     /// was fatal or cut off.
-    pub fn run_together(&self, orders: Vec<Order>) -> Result<Vec<Outcome>> {
+    pub fn run_together(&self, orders: Vec<RunRequest>) -> Result<Vec<Outcome>> {
         if orders.first().map_or(Ok(false), |first| self.is_for_workers(first))? {
             return self.dispatch(&orders);
         }
         let mut outcomes: Vec<Outcome> = Vec::new();
-        for order in orders {
-            let is_ended = order.cancel.as_ref().unwrap_or(self.cancel()).check().is_err();
+        for request in orders {
+            let is_ended = request.cancel.as_ref().unwrap_or(self.cancel()).check().is_err();
             if is_ended || outcomes.last().is_some_and(|last| last.fatal) {
                 break;
             }
-            outcomes.push(self.run(order)?);
+            outcomes.push(self.run(request)?);
         }
         Ok(outcomes)
     }
 
-    pub(in crate::run) fn run_on_worker(&self, order: Order) -> Result<Outcome> {
-        self.dispatch(&[order])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
+    pub(in crate::run) fn run_on_worker(&self, request: RunRequest) -> Result<Outcome> {
+        self.dispatch(&[request])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
     }
 
     /// Ends the trip of a run whose coordinator is gone.
     pub fn call_back(&self, run: &StoredRun, trip: &str) -> Result<()> {
-        self.crew_of(&*self.load_harness(run.terms.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
+        self.crew_of(&*self.load_harness(run.inputs.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
     }
 
-    fn dispatch(&self, orders: &[Order]) -> Result<Vec<Outcome>> {
+    fn dispatch(&self, orders: &[RunRequest]) -> Result<Vec<Outcome>> {
         let (record, began) = (self.record(), Instant::now());
-        let find = |order: &Order| order.parent.as_ref().map_or(Ok(None), |parent| record.child(parent));
+        let find = |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.child(parent));
         let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
         // The worker has given a side of a pair its second chance: another worker's time would not compare.
         let is_over =
@@ -74,7 +74,7 @@ struct Dispatch<'a> {
     runner: &'a Runner,
     crew: Arc<Crew>,
     job: &'a str,
-    orders: &'a [Order],
+    orders: &'a [RunRequest],
     /// Of the orders' runs.
     ids: Vec<String>,
     cancel: Cancel,
@@ -90,11 +90,11 @@ impl Dispatch<'_> {
         {
             self.runner.record().end_trip(&first.report.id, trip)?;
         }
-        for (order, run) in self.orders.iter().zip(found) {
+        for (request, run) in self.orders.iter().zip(found) {
             let run = match run {
                 Some(run) if run.report.status.is_final() => run,
                 Some(run) => self.runner.record().claim_run(&run).map(|()| run)?,
-                None => Session::open(self.runner, order.clone(), Inheritance::default())?.begin()?.run,
+                None => Session::open(self.runner, request.clone(), Inheritance::default())?.begin()?.run,
             };
             self.ids.push(run.report.id);
         }
@@ -158,7 +158,7 @@ impl Dispatch<'_> {
         }
         parcel.fetch(record, exchange, None)?;
         let (mut queued_s, mut outcomes) = ((self.began.elapsed().as_secs_f64() - took_s).max(0.0), Vec::new());
-        for (order, packed) in self.orders.iter().zip(&parcel.runs) {
+        for (request, packed) in self.orders.iter().zip(&parcel.runs) {
             let known = record.run(&packed.report.id)?;
             if known.report.status.is_final() {
                 outcomes.push(outcome(known, false));
@@ -168,7 +168,7 @@ impl Dispatch<'_> {
             if run.report.status != Status::Interrupted {
                 let queued_s = (std::mem::take(&mut queued_s) * 1e6).round() / 1e6;
                 run.report.wait_s = Some(run.report.wait_s.unwrap_or(0.0) + queued_s);
-                self.follow_up(order, &mut run)?;
+                self.follow_up(request, &mut run)?;
                 record.end_run(&run)?;
                 outcomes.push(outcome(run, fatal));
             }
@@ -177,21 +177,21 @@ impl Dispatch<'_> {
     }
 
     /// Adaptive state and the user's files are here, so this is where blocks learn and an artifact is applied.
-    fn follow_up(&self, order: &Order, run: &mut StoredRun) -> Result<()> {
+    fn follow_up(&self, request: &RunRequest, run: &mut StoredRun) -> Result<()> {
         let has_verdict = run.report.status.is_final() && run.report.status != Status::Stopped;
-        let is_wanted = order.apply || order.harness.on().any(|slot| slot.block.learns());
-        if !(order.kind == Kind::Real && has_verdict && is_wanted) {
+        let is_wanted = request.apply || request.harness.on().any(|slot| slot.block.learns());
+        if !(request.kind == Kind::Real && has_verdict && is_wanted) {
             return Ok(());
         }
-        let order = Order { cancel: Some(self.cancel.clone()), ..order.clone() };
+        let request = RunRequest { cancel: Some(self.cancel.clone()), ..request.clone() };
         // As it is not claimed, it calls no agent: it only goes through the recorded steps.
-        let session = Session::reopen(self.runner, order, run.clone(), Inheritance::default())?;
-        let (scope, mut trail) = (Scope::new(&session), Trail::default());
-        let retraced = pipe::run(&scope, session.rules(), &session.order.task.signal, &mut trail);
-        if let Err(halt) = retraced.and_then(|_| session.follow_up(&scope, &trail, run)) {
+        let session = Session::reopen(self.runner, request, run.clone(), Inheritance::default())?;
+        let (context, mut progress) = (RunContext::new(&session), RunProgress::default());
+        let retraced = pipe::run(&context, session.rules(), &session.request.task.signal, &mut progress);
+        if let Err(halt) = retraced.and_then(|_| session.follow_up(&context, &progress, run)) {
             (run.report.status, run.report.reason) = session.status(&Err(halt));
         }
-        scope.say(Activity::Done);
+        context.say(Activity::Done);
         Ok(())
     }
 

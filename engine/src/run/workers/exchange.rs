@@ -8,12 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use crate::blobs::{Blobs, Hash, MemoryBlobs};
-use crate::error::{Context, Error, Result};
-use crate::lock;
 use crate::memory::Version;
 use crate::record::{Record, to_json};
-use crate::workspace::{RelPath, Tree};
+use pipe_host::files::{Blobs, Hash, MemoryBlobs, RelPath, Tree};
+use pipe_host::{Context, Error, Result, lock};
 
 /// How many versions of adaptive state travel together. A full page never changes.
 const PAGE: i64 = 512;

@@ -19,16 +19,14 @@ pub use desk::Desks;
 pub use sitting::Sitting;
 
 use self::exchange::Exchange;
-use super::{Order, Runner};
-use crate::blobs::{Blobs, Hash};
-use crate::cancel::Cancel;
-use crate::error::Result;
+use super::{RunRequest, Runner};
 use crate::harness::Harness;
-use crate::lock;
-use crate::process::sandbox::Policy;
 use crate::record::Kind;
-use crate::secrets::Environment;
-use crate::workspace::Tree;
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Blobs, Hash, Tree};
+use pipe_host::sandbox::Policy;
+use pipe_host::secrets::Environment;
+use pipe_host::{Result, lock};
 
 /// The key of a harness that sends its jobs' runs to workers.
 pub const KEY: &str = "workers";
@@ -38,7 +36,7 @@ pub const FORMAT: u32 = 1;
 /// Contents by hash, where the coordinator and all workers can reach them.
 pub trait Store: Send + Sync {
     fn send(&self, hashes: &[Hash], from: &dyn Blobs) -> Result<()>;
-    /// Verifies each. One that is missing or damaged is an [`Error::Input`](crate::Error): asking again is of no use.
+    /// Verifies each. One that is missing or damaged is an [`Error::Input`](pipe_host::Error): asking again is of no use.
     fn fetch(&self, hashes: &[Hash], into: &dyn Blobs) -> Result<()>;
 }
 
@@ -126,11 +124,11 @@ impl Runner {
         crews.entry(key).or_insert_with(|| connect(harness).map(crew)).clone().map(Some)
     }
 
-    pub(super) fn is_for_workers(&self, order: &Order) -> Result<bool> {
+    pub(super) fn is_for_workers(&self, request: &RunRequest) -> Result<bool> {
         let travels = self.0.role.connect.get().is_some()
-            && order.harness.has_workers()
-            && matches!(order.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
-        let Some(parent) = order.parent.as_ref().filter(|_| travels) else { return Ok(false) };
+            && request.harness.has_workers()
+            && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
+        let Some(parent) = request.parent.as_ref().filter(|_| travels) else { return Ok(false) };
         Ok(self.record().find_job(&parent.id)?.is_some())
     }
 

@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use super::exchange::{Contraband, Exchange};
 use crate::agent::Usage;
-use crate::blobs::{Blobs, Hash};
-use crate::error::{Context, Result};
-use crate::record::{Kind, Parent, Record, Report, Status, Step, StepKind, StoredRun, Terms};
+use crate::record::{Kind, Parent, Record, Report, RunInputs, Status, Step, StepKind, StoredRun};
 use crate::time::Moment;
-use crate::workspace::Patch;
+use pipe_host::files::{Blobs, Hash, Patch};
+use pipe_host::{Context, Result};
 
 /// What a worker made of an assignment, or has made of it so far.
 #[derive(Serialize, Deserialize)]
@@ -42,7 +41,8 @@ pub struct PackedRun {
     parent: Option<Parent>,
     started: Moment,
     ended: Option<Moment>,
-    terms: Terms,
+    #[serde(rename = "terms")]
+    inputs: RunInputs,
     artifact: Patch,
     pub report: Report,
     pub steps: Vec<Step>,
@@ -56,8 +56,8 @@ impl Parcel {
         let (mut trees, mut named) = (BTreeSet::new(), BTreeSet::new());
         hashes_in(&serde_json::to_value(&runs).doing("encode a run")?, &mut named);
         for run in runs.iter().flat_map(PackedRun::family) {
-            trees.insert(run.terms.source);
-            let mut laid = run.terms.overlay.0.iter().filter_map(|(path, change)| Some((path, change.after?)));
+            trees.insert(run.inputs.source);
+            let mut laid = run.inputs.overlay.0.iter().filter_map(|(path, change)| Some((path, change.after?)));
             laid.try_for_each(|(path, entry)| exchange.inspect(path, entry.hash, record, contraband))?;
             for step in run.steps.iter().filter(|step| step.kind == StepKind::Baseline) {
                 hashes_in(&record.get_json(step.body()?)?, &mut named);
@@ -87,14 +87,14 @@ impl Parcel {
 impl PackedRun {
     /// While it is running, no part is read before one that could follow from it.
     fn of(run: StoredRun, record: &Record) -> Result<Self> {
-        let StoredRun { kind, parent, started, ended, terms, artifact, mut report, .. } = run;
+        let StoredRun { kind, parent, started, ended, inputs, artifact, mut report, .. } = run;
         let steps = record.steps(&report.id)?;
         let pipes =
             record.children(&report.id)?.into_iter().map(|pipe| Self::of(pipe, record)).collect::<Result<_>>()?;
         if report.status == Status::Running {
             report.status = Status::Interrupted;
         }
-        Ok(Self { kind, parent, started, ended, terms, artifact, report, steps, pipes })
+        Ok(Self { kind, parent, started, ended, inputs, artifact, report, steps, pipes })
     }
 
     fn family(&self) -> Vec<&Self> {
@@ -103,7 +103,7 @@ impl PackedRun {
 
     /// Adds what the record lacks of it, all but its end, which is left to the caller. Doing so again adds nothing.
     pub fn unpack(&self, record: &Record) -> Result<StoredRun> {
-        let mut run = StoredRun::new(self.kind, self.started, self.terms.clone(), self.report.clone());
+        let mut run = StoredRun::new(self.kind, self.started, self.inputs.clone(), self.report.clone());
         (run.parent, run.ended, run.artifact) = (self.parent.clone(), self.ended, self.artifact.clone());
         if record.find_run(&run.report.id)?.is_none() {
             record.start_run(&run)?;

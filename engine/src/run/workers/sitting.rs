@@ -9,12 +9,11 @@ use super::desk::{Desk, Desks};
 use super::exchange;
 use super::parcel::{Parcel, Receipt};
 use crate::agent::Usage;
-use crate::blobs::Hash;
-use crate::cancel::{Cancel, PATIENCE};
-use crate::error::{Error, Result};
-use crate::lock;
 use crate::record::{Report, Status, StoredRun};
-use crate::run::{Order, Outcome};
+use crate::run::{Outcome, RunRequest};
+use pipe_host::cancel::{Cancel, PATIENCE};
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result, lock};
 
 const FAMILY: &str =
     "WITH RECURSIVE family (id) AS (SELECT ?1 UNION ALL SELECT runs.id FROM runs, family WHERE parent = family.id)";
@@ -76,12 +75,12 @@ impl Sitting {
     pub fn work(&self, cancel: &Cancel, tell: &dyn Fn(&Report)) -> Result<Hash> {
         let runner = &self.desk.runner;
         for run in self.runs()?.iter().take_while(|_| cancel.check().is_ok()) {
-            let mut order = Order { cancel: Some(cancel.clone()), ..runner.order_of(run)? };
-            order.closed.extend(self.closed.iter().cloned());
-            runner.vet(&order.harness, [])?;
-            let mut outcome = runner.run(order.clone())?;
+            let mut request = RunRequest { cancel: Some(cancel.clone()), ..runner.request_of(run)? };
+            request.closed.extend(self.closed.iter().cloned());
+            runner.validate(&request.harness, [])?;
+            let mut outcome = runner.run(request.clone())?;
             if self.ids.len() > 1 && is_mishap(&outcome) {
-                outcome = runner.run(order)?;
+                outcome = runner.run(request)?;
             }
             tell(&outcome.report);
             if outcome.fatal {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Usage;
-use crate::error::Result;
 use crate::record::Record;
 use crate::time::Moment;
+use pipe_host::Result;
 
 /// The topic of each [`Trip`], under the first run of its assignment.
 const TRIPS: &str = "trip";

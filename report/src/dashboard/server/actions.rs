@@ -4,9 +4,9 @@ use axum::http::StatusCode;
 use pipe_engine::gate::Decision;
 use pipe_engine::record::StoredRun;
 use pipe_engine::run::Pending;
-use pipe_engine::secrets::Secrets;
 use pipe_engine::understanding::{self, Grade, Note};
-use pipe_engine::{Error, Result, text};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Error, Result, text};
 use serde::Deserialize;
 
 use super::Desk;
@@ -59,7 +59,7 @@ pub fn check(desk: &Desk<'_>, name: &str, ruling: Ruling) -> Result<Decided, Pro
         Verdict::Reject if ruling.reason.trim().is_empty() => {
             return Err(Error::input("say what is wrong: the next attempt needs to know").into());
         }
-        Verdict::Reject => Some(secrets(desk).strike(&typed(&ruling.reason)).into_owned()),
+        Verdict::Reject => Some(secrets(desk).redact(&typed(&ruling.reason)).into_owned()),
     };
     let pending = desk.record.pending(&run)?;
     let waits_on = match &pending {
@@ -91,9 +91,9 @@ impl Decided {
 pub fn explain(desk: &Desk<'_>, name: &str, said: &Explaining) -> Result<String, Problem> {
     let (run, runner) = (find(desk, name)?, desk.host.runner()?);
     let note =
-        || Note::parse(&format!("{}={}", said.block, typed(&said.note)), &*runner.load_harness(run.terms.harness)?);
+        || Note::parse(&format!("{}={}", said.block, typed(&said.note)), &*runner.load_harness(run.inputs.harness)?);
     let notes = Vec::from_iter((!said.note.trim().is_empty()).then(note).transpose()?);
-    let judged = understanding::explain(&runner, &run, &pipe_engine::user_name(), &typed(&said.text), notes)?;
+    let judged = understanding::explain(&runner, &run, &pipe_host::user_name(), &typed(&said.text), notes)?;
     Ok(format!("/runs/{}{}", run.report.id, if judged.grade == Grade::Rejected { "/explanation" } else { "" }))
 }
 

@@ -9,7 +9,7 @@ use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -10,11 +10,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use pipe_engine::cancel::Cancel;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Record, Report};
 use pipe_engine::run::Runner;
-use pipe_engine::{Context, Error, Halt, Result, lock};
+use pipe_host::cancel::Cancel;
+use pipe_host::{Context, Error, Halt, Result, lock};
 use tokio::sync::oneshot;
 
 use super::Findings;

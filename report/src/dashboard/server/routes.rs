@@ -12,7 +12,7 @@ use axum::routing::{get, post};
 use axum::{Form, Router, middleware};
 use pipe_engine::record::Status;
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Halt, Result};
+use pipe_host::{Error, Halt, Result};
 
 use super::actions::{self, Explaining, Ruling};
 use super::guard::{self, Tokens};

@@ -7,13 +7,13 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use pipe_engine::blobs::Hash;
-use pipe_engine::cancel::Cancel;
 use pipe_engine::record::{Parent, Record, Report, Status};
-use pipe_engine::run::Order;
+use pipe_engine::run::RunRequest;
 use pipe_engine::tasks::{self, Task};
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Halt, Result, text};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result, text};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::{Value, json};
 
@@ -176,8 +176,8 @@ pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
 fn start(desk: &Desk<'_>, ticket: &str, signal: &str) -> Result<Report> {
     let (harness, runner) = (Arc::new(desk.host.harness()?), desk.host.runner()?);
     let task = Task::from_signal(harness.secrets().unseal(signal));
-    runner.vet(&harness, [&task])?;
-    Ok(runner.run(Order { parent: Some(parent(ticket)), ..Order::new(harness, task) })?.report)
+    runner.validate(&harness, [&task])?;
+    Ok(runner.run(RunRequest { parent: Some(parent(ticket)), ..RunRequest::new(harness, task) })?.report)
 }
 
 #[cfg(test)]

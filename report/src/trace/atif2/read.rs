@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pipe_engine::text;
+use pipe_host::text;
 use serde_json::{Value, json};
 
 use super::events::Folding;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use pipe_engine::blobs::Hash;
+use pipe_host::files::Hash;
 use serde_json::{Map, Value, json};
 
 use super::{KEPT, METRICS, TOTALS, fields, list, object, read};

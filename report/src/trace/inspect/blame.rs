@@ -1,6 +1,7 @@
 //! The step that most likely made a trace fail. Each rule looks back from what showed the failure to what caused it.
 
-use pipe_engine::{gate, text};
+use pipe_engine::gate;
+use pipe_host::text;
 
 use super::activity::{Activity, Reading};
 use crate::trace::model::{Role, Source, Trace};

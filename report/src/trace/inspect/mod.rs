@@ -4,7 +4,7 @@ mod activity;
 mod blame;
 pub mod second_opinion;
 
-use pipe_engine::text;
+use pipe_host::text;
 use serde::{Deserialize, Serialize};
 
 use self::activity::{Activity, Reading};

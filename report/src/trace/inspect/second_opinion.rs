@@ -6,9 +6,9 @@ use pipe_engine::gate::Gate;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::memory::View;
 use pipe_engine::record::{Kind, Report};
-use pipe_engine::run::{Order, Runner};
+use pipe_engine::run::{RunRequest, Runner};
 use pipe_engine::tasks::Task;
-use pipe_engine::{Result, text};
+use pipe_host::{Result, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -50,9 +50,9 @@ pub fn ask(runner: &Runner, harness: &Harness, trace: &Trace, by_rule: &Inspecti
     ];
     let set = set.map(|(path, value)| (path.to_owned(), value)).into();
     let bare = Arc::new(harness.with(&Overrides { set, ..Overrides::default() })?);
-    let mut order = Order::new(bare, Task::from_signal(prompt(trace, by_rule)));
+    let mut order = RunRequest::new(bare, Task::from_signal(prompt(trace, by_rule)));
     order.closed.extend(harness.from_dir());
-    Ok(runner.run(Order { kind: Kind::Replay, memory: View::Wiped, attended: false, ..order })?.report)
+    Ok(runner.run(RunRequest { kind: Kind::Replay, memory: View::Wiped, attended: false, ..order })?.report)
 }
 
 fn prompt(trace: &Trace, by_rule: &Inspection) -> String {

@@ -12,7 +12,7 @@ use pipe_engine::run::replay::{FORGED, Replay};
 use pipe_engine::run::{Outcome, Runner, seed_for};
 use pipe_engine::summary::Summary;
 use pipe_engine::time::Moment;
-use pipe_engine::{Error, Result};
+use pipe_host::{Error, Result};
 pub use plan::{Change, Plan};
 use serde::Serialize;
 
@@ -98,7 +98,7 @@ pub fn run(
     seen: &mut dyn FnMut(&Report),
 ) -> Result<Vec<Vec<Report>>> {
     let seed = |turn: usize| {
-        if turn == 0 { original.terms.seed } else { seed_for(original.terms.seed.into(), &format!("replay {turn}")) }
+        if turn == 0 { original.inputs.seed } else { seed_for(original.inputs.seed.into(), &format!("replay {turn}")) }
     };
     let work = (0..times)
         .flat_map(|turn| replays.iter().cloned().enumerate().map(move |(arm, replay)| (arm, replay, seed(turn))));

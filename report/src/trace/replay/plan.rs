@@ -8,7 +8,7 @@ use pipe_engine::record::{self, Kind, Status, StepKind, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_engine::run::replay::{Edit, Replay};
 use pipe_engine::run::steps::{AgentCall, Part};
-use pipe_engine::{Error, Result, text};
+use pipe_host::{Error, Result, text};
 
 use crate::trace::model::{Facts, Role, Trace};
 use crate::trace::of_run;
@@ -47,10 +47,10 @@ struct Original {
 
 impl Plan {
     pub fn new(runner: &Runner, run: &StoredRun, from: usize, change: &Change) -> Result<Self> {
-        let (original, order) = (Original::load(runner, run)?, runner.order_of(run)?);
+        let (original, order) = (Original::load(runner, run)?, runner.request_of(run)?);
         let changed = order.harness.with(&change.settings)?;
         changed.warnings.iter().filter(|it| !order.harness.warnings.contains(it)).for_each(|it| runner.warn(it));
-        runner.vet(&changed, [&pipe_engine::tasks::Task { base: None, ..order.task }])?;
+        runner.validate(&changed, [&pipe_engine::tasks::Task { base: None, ..order.task }])?;
         let facts = original.facts(from)?;
         let replay = Replay {
             of: original.id.clone(),

@@ -5,12 +5,11 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::blobs::Blobs;
 use pipe_engine::record::{Report, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::{self, Task};
-use pipe_engine::workspace::{self, Mode, RelPath, Tree};
-use pipe_engine::{Context, Error, Result, text};
+use pipe_host::files::{Blobs, Mode, RelPath, Tree};
+use pipe_host::{Context, Error, Result, text};
 use serde_json::json;
 
 /// The largest file that a task carries.
@@ -49,8 +48,8 @@ impl TasksFile {
     pub fn save(&self, runner: &Runner, run: &StoredRun, replays: &[Report]) -> Result<String> {
         let id = format!("replay-{}", run.report.id);
         if !self.ids.contains(&id) {
-            let mut saved = runner.record().unseal(run.terms.task)?;
-            runner.load_harness(run.terms.harness)?.secrets().without_shapes().strike_json(&mut saved);
+            let mut saved = runner.record().unseal(run.inputs.task)?;
+            runner.load_harness(run.inputs.harness)?.secrets().without_shapes().redact_json(&mut saved);
             let mut task = Task { id: Some(id.clone()), ..serde_json::from_value(saved).doing("read a stored run")? };
             if task.base.is_none() {
                 pin(&mut task, runner, run, replays)?;
@@ -67,12 +66,14 @@ impl TasksFile {
 /// The starting files become the last commit and what differs from it. Outside git they become the files that a run
 /// changed, as they were before.
 fn pin(task: &mut Task, runner: &Runner, run: &StoredRun, replays: &[Report]) -> Result<()> {
-    let (record, order) = (runner.record(), runner.order_of(run)?);
+    let (record, order) = (runner.record(), runner.request_of(run)?);
     let Some(from) = order.harness.from_dir() else { return Ok(()) };
-    let source = Tree::load(run.terms.source, record)?;
-    task.base = workspace::resolve_commit(&from, "HEAD").ok();
+    let source = Tree::load(run.inputs.source, record)?;
+    task.base = pipe_host::git::resolve_commit(&from, "HEAD").ok();
     let paths: Vec<RelPath> = match &task.base {
-        Some(base) => workspace::snapshot_at(&from, base, &order.closed, record)?.diff(&source).0.into_keys().collect(),
+        Some(base) => {
+            pipe_host::git::snapshot_at(&from, base, &order.closed, record)?.diff(&source).0.into_keys().collect()
+        }
         None => replays
             .iter()
             .chain([&run.report])
@@ -87,7 +88,7 @@ fn pin(task: &mut Task, runner: &Runner, run: &StoredRun, replays: &[Report]) ->
         let entry = source.get(path.as_str());
         let bytes = entry.filter(|entry| entry.mode != Mode::Link).map(|entry| record.get(entry.hash)).transpose()?;
         match bytes.filter(|bytes| bytes.len() <= FILE_BYTES).and_then(|bytes| String::from_utf8(bytes).ok()) {
-            Some(text) => drop(task.files.entry(path).or_insert_with(|| secrets.strike(&text).into_owned())),
+            Some(text) => drop(task.files.entry(path).or_insert_with(|| secrets.redact(&text).into_owned())),
             None => drop(missed.insert(path.as_str().to_owned())),
         }
     }

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use tempfile::TempDir;
 
-use crate::process::Shell;
+use pipe_host::process::Shell;
 pub use scripts::Scripts;
 
 /// Set while a runner that starts should report.

@@ -1,0 +1,289 @@
+//! The work of one turn: beginning it, or taking it up where it was left.
+
+use std::sync::Arc;
+
+use pipe_engine::block::rebuild::Durability;
+use pipe_engine::harness::Harness;
+use pipe_engine::record::{Job, JobState, Kind, Parent, Report, Status, new_id};
+use pipe_engine::run::{RunRequest, Runner};
+use pipe_engine::tasks::Task;
+use pipe_host::files::Hash;
+use pipe_host::{Halt, Result, text};
+use serde_json::{Map, Value};
+
+use super::calendar::Timing;
+use super::outer;
+use super::retest::{self, Retest, RetestResult};
+use super::retune::{Sign, Stated};
+use super::schedule::{Bounds, Chore};
+use super::tick::Tick;
+use super::turn::{Outcome, Standing, Turn};
+use crate::lab::Event;
+use crate::lab::cases::Cases;
+use crate::phoenix::{self, Findings, Prepared, Test};
+use crate::settings::Settings;
+use crate::study::{self, Options, Proposal, Study, StudyResult, Verdict};
+
+/// What a turn makes.
+#[derive(Debug, Clone)]
+pub enum Made {
+    Run(Box<Report>),
+    Study(Box<StudyResult>),
+    Retest(Box<RetestResult>),
+    Phoenix(Box<Findings>),
+}
+
+impl Made {
+    /// As `--json` prints it.
+    pub fn line(&self) -> Value {
+        let (kind, fields) = match self {
+            Self::Run(report) => ("run", serde_json::to_value(report).unwrap_or_default()),
+            Self::Study(result) => (study::KIND, result.line()),
+            Self::Retest(result) => (study::KIND, serde_json::to_value(result).unwrap_or_default()),
+            Self::Phoenix(findings) => (phoenix::KIND, serde_json::to_value(findings).unwrap_or_default()),
+        };
+        let mut line = Map::from_iter([("type".to_owned(), kind.into())]);
+        line.extend(fields.as_object().cloned().unwrap_or_default());
+        Value::Object(line)
+    }
+
+    pub(super) fn outcome(&self) -> (Outcome, Option<String>) {
+        let evaluate = |verdict, acted, act, reason: &String| match verdict {
+            _ if acted => (act, Some(reason.clone())),
+            Verdict::Proven => (Outcome::Waiting, Some(reason.clone())),
+            Verdict::NotProven => (Outcome::Done, Some(reason.clone())),
+        };
+        match self {
+            Self::Run(report) => {
+                let outcome = match report.status {
+                    Status::Verified if report.applied == Some(false) => Outcome::Failed,
+                    Status::Verified | Status::Unverified => Outcome::Done,
+                    Status::Skipped => Outcome::Skipped,
+                    Status::Waiting => Outcome::Waiting,
+                    _ => Outcome::Failed,
+                };
+                (outcome, report.reason.clone())
+            }
+            Self::Study(study) => evaluate(study.verdict, study.promoted, Outcome::Promoted, &study.reason),
+            Self::Retest(test) => evaluate(test.verdict, test.retest.rolled_back, Outcome::RolledBack, &test.reason),
+            Self::Phoenix(findings) => {
+                let lost = Vec::from_iter(findings.with_verdict(Durability::Lost).map(|lost| lost.name.as_str()));
+                let error = findings.runs.iter().find_map(|run| run.reason.as_deref()).unwrap_or_default();
+                match lost.as_slice() {
+                    _ if !findings.is_complete() => {
+                        (Outcome::Failed, Some(format!("rebuilds ended in errors: {error}")))
+                    }
+                    [] => (Outcome::Done, None),
+                    lost => (Outcome::Failed, Some(format!("lost: {}", lost.join(", ")))),
+                }
+            }
+        }
+    }
+
+    /// Whether another try might end otherwise.
+    pub(super) fn is_error(&self) -> bool {
+        match self {
+            Self::Run(report) => report.status == Status::Error,
+            Self::Phoenix(findings) => !findings.is_complete(),
+            Self::Study(_) | Self::Retest(_) => false,
+        }
+    }
+}
+
+/// How far a turn got.
+pub(super) enum Step {
+    Ended(Made),
+    Skipped(String),
+    /// Another process has its work.
+    Elsewhere,
+}
+
+pub(super) struct Errand<'a> {
+    pub tick: &'a Tick<'a>,
+    pub runner: &'a Runner,
+    pub harness: &'a Arc<Harness>,
+    pub standing: &'a Standing,
+    pub turn: Turn,
+}
+
+impl Errand<'_> {
+    pub fn carry_out(&mut self) -> Result<Step, Halt> {
+        let chore = &self.standing.schedule.chore;
+        if let Chore::Run { signal, apply } = chore {
+            return self.run(signal, *apply);
+        }
+        let job = self.job(self.turn.handle.as_deref())?;
+        match job.as_ref().map(|job| job.state) {
+            Some(JobState::Running) => return Ok(Step::Elsewhere),
+            Some(JobState::Stopped) if self.turn.errors == 0 => return Err(Halt::Stopped("it was stopped".into())),
+            Some(JobState::Stopped) | None => self.abandon_last()?,
+            Some(JobState::Interrupted | JobState::Finished) => {}
+        }
+        let job = job.filter(|job| job.state != JobState::Stopped);
+        match chore {
+            Chore::Evolve(bounds) => self.study(job, *bounds),
+            Chore::Retest { study, why } => self.retest(job, study, why),
+            _ => self.phoenix(job),
+        }
+    }
+
+    fn job(&self, handle: Option<&str>) -> Result<Option<Job>> {
+        handle.map_or(Ok(None), |id| self.runner.record().find_job(id))
+    }
+
+    /// A job that an error has paused would otherwise wait for a `pipe resume` for ever.
+    fn abandon_last(&self) -> Result<()> {
+        let last = self.job(self.standing.last.as_ref().and_then(|last| last.handle.as_deref()))?;
+        let paused = last.filter(|job| job.state == JobState::Interrupted);
+        paused.map_or(Ok(()), |job| self.runner.record().stop_job(&job).map(drop))
+    }
+
+    /// Comes before anything is spent, so that whatever is paid for can be found again.
+    fn begin(&mut self, noun: &str, handle: &str, id: Option<&str>) -> Result<()> {
+        let verb = if self.turn.handle.as_deref() == Some(handle) { "going on with" } else { "due:" };
+        let id_words = id.map(|id| format!(" {id}")).unwrap_or_default();
+        self.say(&format!("{verb} {noun}{id_words} ({})", self.standing.timing()));
+        (self.turn.handle, self.turn.id) = (Some(handle.to_owned()), id.map(String::from));
+        self.standing.save(self.runner.record(), &self.turn)
+    }
+
+    fn say(&self, note: &str) {
+        self.tick.host.watch(Event::Note(note));
+    }
+
+    fn made(&self, made: Made) -> Step {
+        self.tick.host.made(&made);
+        Step::Ended(made)
+    }
+
+    fn run(&mut self, signal: &str, apply: bool) -> Result<Step, Halt> {
+        let record = self.runner.record();
+        let parent = Parent { id: self.turn.handle.clone().unwrap_or_else(new_id), name: "turn".into() };
+        let noun = format!("run \"{}\"", text::headline(&self.harness.secrets().redact(signal), 60));
+        let outcome = match record.child(&parent)? {
+            Some(run) if run.report.status == Status::Running => return Ok(Step::Elsewhere),
+            Some(run) if matches!(run.report.status, Status::Interrupted | Status::Error) => {
+                self.begin(&noun, &parent.id, Some(&run.report.id))?;
+                self.runner.resume(run)?
+            }
+            Some(run) => {
+                self.turn.id = Some(run.report.id.clone());
+                return Ok(Step::Ended(Made::Run(Box::new(run.report))));
+            }
+            None => {
+                if let Some(id) = self.still_waiting()? {
+                    let reason = format!("run {id}, of an earlier turn, still waits for a person");
+                    self.turn.id = Some(id);
+                    return Ok(Step::Skipped(reason));
+                }
+                let task = Task::from_signal(signal);
+                self.runner.validate(self.harness, [&task])?;
+                self.begin(&noun, &parent.id, None)?;
+                self.runner.run(RunRequest {
+                    parent: Some(parent),
+                    apply,
+                    ..RunRequest::new(self.harness.clone(), task)
+                })?
+            }
+        };
+        self.turn.id = Some(outcome.report.id.clone());
+        let is_cut_off = outcome.report.status == Status::Interrupted;
+        let step = self.made(Made::Run(Box::new(outcome.report)));
+        if is_cut_off { Err(Halt::Interrupted) } else { Ok(step) }
+    }
+
+    /// The last turn's run, if it waits. Another like it would only pay for the same artifact again.
+    fn still_waiting(&self) -> Result<Option<String>> {
+        let Some(id) = self.standing.last.as_ref().and_then(|last| last.id.clone()) else { return Ok(None) };
+        Ok(self.runner.record().find_run(&id)?.is_some_and(|run| run.report.status == Status::Waiting).then_some(id))
+    }
+
+    fn study(&mut self, job: Option<Job>, bounds: Bounds) -> Result<Step, Halt> {
+        let study = match job {
+            Some(job) => match StudyResult::of(self.runner.record(), &job)? {
+                Some(result) => return Ok(Step::Ended(Made::Study(Box::new(result)))),
+                None => Study::resume(self.runner, &job)?,
+            },
+            None => {
+                let settings = Settings::of(self.harness)?;
+                let trials = self.turn.tuning.trials(settings.trials, bounds);
+                self.turn.basis = Some(self.basis(&settings)?);
+                let last = self.standing.last.as_ref().filter(|last| last.outcome != Outcome::Failed);
+                if let Some(last) = last.filter(|last| last.basis == self.turn.basis && last.ended.is_some()) {
+                    self.turn.id.clone_from(&last.id);
+                    return Ok(Step::Skipped("nothing has changed since the last study".into()));
+                }
+                let options = Options { trials: Some(trials), jobs: self.tick.jobs, ..Options::default() };
+                let proposal = Proposal::new(self.runner, self.harness, &options)?;
+                proposal.outline().warnings.iter().for_each(|warning| self.runner.warn(warning));
+                proposal.start()?
+            }
+        };
+        self.begin("study", &study.id, Some(&study.id))?;
+        let host = self.tick.host;
+        let result = study.run(host.executor(self.runner), &mut |event| host.watch(event))?;
+        Ok(self.made(Made::Study(Box::new(result))))
+    }
+
+    /// All that a study goes on. A second on the same would spend money and wear out held-out tasks for nothing new.
+    fn basis(&self, settings: &Settings) -> Result<Hash> {
+        let cases = Cases::load(self.runner, self.harness, settings)?;
+        let files = self.runner.today(self.harness, &cases.closed)?.hash();
+        let latest = self.runner.record().runs(Kind::Real, 1)?.pop().map(|run| run.report.id);
+        Ok(Hash::of_json(&(self.turn.fingerprint, &cases.all, files, latest)))
+    }
+
+    fn retest(&mut self, job: Option<Job>, study: &str, why: &str) -> Result<Step, Halt> {
+        let retest = match job {
+            Some(job) => match RetestResult::of(&job)? {
+                Some(result) => return Ok(Step::Ended(Made::Retest(Box::new(result)))),
+                None => Retest::resume(self.runner, &job)?,
+            },
+            None => Retest::start(self.runner, self.harness, study, why, self.tick.jobs)?,
+        };
+        self.begin(retest::KIND, &retest.id, Some(&retest.id))?;
+        let host = self.tick.host;
+        let result = retest.run(host.executor(self.runner), &mut |event| host.watch(event))?;
+        Ok(self.made(Made::Retest(Box::new(result))))
+    }
+
+    fn phoenix(&mut self, job: Option<Job>) -> Result<Step, Halt> {
+        let test = match job {
+            Some(job) => match Findings::of(&job)?.filter(|_| job.state == JobState::Finished) {
+                Some(findings) => return Ok(Step::Ended(Made::Phoenix(Box::new(findings)))),
+                None => Test::resume(self.runner, &job)?,
+            },
+            None => {
+                let prepared = Prepared::new(self.runner, self.harness.clone(), phoenix::Options::default())?;
+                prepared.outlook.warnings.iter().for_each(|warning| self.runner.warn(warning));
+                prepared.start()?
+            }
+        };
+        self.begin("phoenix test", &test.id, Some(&test.id))?;
+        let host = self.tick.host;
+        host.watch(Event::Phase { noun: "rebuilds", done: 0, total: test.rebuilds() as usize });
+        let findings = test.run(&mut || host.watch(Event::Advanced))?;
+        Ok(self.made(Made::Phoenix(Box::new(findings))))
+    }
+
+    /// Reads the studies' runs once a turn of theirs has ended, and moves what the user's bounds allow.
+    pub fn retune(&mut self) -> Result<()> {
+        let Chore::Evolve(bounds) = self.standing.schedule.chore else { return Ok(()) };
+        let (yields, evidence) = outer::yields(self.runner.record())?;
+        let sign = match self.turn.outcome {
+            Outcome::Failed => None,
+            Outcome::Skipped => Some(Sign::Idle),
+            _ => Sign::of(&yields),
+        };
+        let every = if let Timing::Every(every) = self.standing.schedule.timing { Some(every) } else { None };
+        let stated = Stated { every, trials: Settings::of(self.harness)?.trials, bounds };
+        let (mut tuning, now) = (self.turn.tuning.clone().under(stated), self.tick.host.now());
+        for reason in sign.map(|sign| tuning.follow(sign, &evidence, stated, now)).unwrap_or_default() {
+            self.say(&format!("retuned: {reason}"));
+            // A larger study has something new to say about the same tasks.
+            self.turn.basis.take_if(|_| sign == Some(Sign::Promise));
+        }
+        self.turn.tuning = tuning;
+        Ok(())
+    }
+}

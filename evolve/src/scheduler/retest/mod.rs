@@ -1,0 +1,216 @@
+//! Testing a promotion again, in pairs against the generation before, once real runs have called it into question.
+//!
+//! A re-test is a study without a search, whose challenger is the generation before.
+
+mod doubt;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use pipe_engine::agent::Usage;
+use pipe_engine::harness::Harness;
+use pipe_engine::harness::lock::Lock;
+use pipe_engine::record::{Job, JobState, Status};
+use pipe_engine::run::Runner;
+use pipe_host::files::Hash;
+use pipe_host::text::{count, percent};
+use pipe_host::{Context, Error, Halt, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Map;
+
+pub(super) use self::doubt::{Decay, order};
+use super::outer::Account;
+use crate::lab::cases::{self, Cases};
+use crate::lab::{Duel, Event, Evidence, Executor, Lab, Setup};
+use crate::promotion;
+use crate::settings::{Objective, Promote, Settings};
+use crate::stats::{ALPHA, MOST_REPEATS, fewest_groups};
+use crate::study::{Composition, Verdict, fingerprint};
+
+/// The job's kind.
+pub const KIND: &str = "retest";
+/// With this many signals since the promotion, the tasks that proved it are left out.
+const ENOUGH_SIGNALS: usize = 12;
+const FEWEST_PAIRS: usize = 12;
+
+/// What was called into question, and what became of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// The study that was promoted.
+    pub study: String,
+    pub why: String,
+    pub rolled_back: bool,
+}
+
+/// It has the fields of a study's line. Its job stores it, so a field can be added, with a default, and none removed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RetestResult {
+    pub id: String,
+    /// Proven: the generation before is better.
+    pub verdict: Verdict,
+    pub promoted: bool,
+    pub trials: usize,
+    /// The generation before.
+    pub best: Composition,
+    pub holdout: Option<Evidence>,
+    pub reason: String,
+    pub objective: Objective,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub retest: Question,
+}
+
+impl RetestResult {
+    /// `None` for one that has not finished.
+    pub fn of(job: &Job) -> Result<Option<Self>> {
+        let read = || Self::deserialize(&job.result).doing(&format!("read the result of {KIND} {}", job.id));
+        (job.state == JobState::Finished).then(read).transpose()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    setup: Setup,
+    question: Question,
+    /// The harness of the generation before.
+    before: Hash,
+    /// Of the harness in effect.
+    fingerprint: Hash,
+    pairs: usize,
+    max_pass_drop: f64,
+    rolls_back: bool,
+}
+
+/// A re-test that this process has.
+pub struct Retest {
+    pub id: String,
+    runner: Runner,
+    plan: Plan,
+}
+
+impl Retest {
+    pub(super) fn start(runner: &Runner, harness: &Harness, study: &str, why: &str, jobs: usize) -> Result<Self> {
+        let (settings, before) =
+            (Settings::of(harness)?, Harness::load_generation_before(&harness.file, harness.registry())?);
+        let cases = recent_cases(runner, harness, &settings)?;
+        runner.validate(&before, cases.all.iter().map(|case| &case.task))?;
+        runner.gather(&before)?;
+        let plan = Plan {
+            setup: Setup::freeze(runner, harness, harness, &cases, rand::random(), jobs)?,
+            question: Question { study: study.to_owned(), why: why.to_owned(), rolled_back: false },
+            before: runner.store_harness(&before)?,
+            fingerprint: fingerprint(harness),
+            pairs: (settings.confirm as usize).max(FEWEST_PAIRS).min(cases.all.len() * MOST_REPEATS),
+            max_pass_drop: settings.max_pass_drop,
+            rolls_back: settings.promote == Promote::Auto,
+        };
+        plan.setup.reach_workers(runner)?;
+        Ok(Self { id: runner.record().start_job(KIND, &plan)?.id, runner: runner.clone(), plan })
+    }
+
+    /// Takes over one that no process has, and that has not finished.
+    pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
+        let plan = job.plan()?;
+        runner.record().claim_job(job)?;
+        Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
+    }
+
+    pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<RetestResult, Halt> {
+        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| self.conduct(lab))
+    }
+
+    fn conduct(&self, lab: &mut Lab<'_>) -> Result<RetestResult, Halt> {
+        let Plan { setup, question, before, pairs, .. } = &self.plan;
+        lab.tell(Event::Note(&question.why));
+        let duel = Duel { name: KIND.into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(*before) };
+        let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *pairs, setup.seed);
+        let holdout = Evidence::of(&lab.compare(&[duel], &order, "pairs")?.concat(), setup, ALPHA);
+        let (verdict, reason) = evaluate(holdout.as_ref(), setup.objective, self.plan.max_pass_drop);
+        let blocks = self.runner.load_harness(*before)?.blocks_on();
+        let account = Account {
+            task: Some(KIND),
+            signal: question.why.clone(),
+            question: format!("Is the generation before study {} better than the one in effect?", question.study),
+            challenger: format!("The generation before, with these blocks on: {}", blocks.join(", ")),
+            blocks: &blocks,
+            confirmation: holdout.as_ref(),
+            status: if verdict == Verdict::Proven { Status::Verified } else { Status::Rejected },
+            reason: &reason,
+        };
+        account.file(lab)?;
+        let rolled_back = verdict == Verdict::Proven && self.plan.rolls_back && self.roll_back(&lab.yardstick)?;
+        Ok(RetestResult {
+            id: self.id.clone(),
+            verdict,
+            promoted: false,
+            trials: 0,
+            best: Composition { blocks, settings: Map::new() },
+            holdout,
+            reason,
+            objective: setup.objective,
+            usage: lab.usage(),
+            retest: Question { rolled_back, ..question.clone() },
+        })
+    }
+
+    /// Undoes the promotion if the harness is still the one that was tested, and tells whether it is undone.
+    fn roll_back(&self, tested: &Harness) -> Result<bool> {
+        let (lock, study) = (Lock::read(&tested.file)?, &self.plan.question.study);
+        if lock.generations().iter().all(|generation| generation.study != *study) {
+            return Ok(true);
+        }
+        let now = Harness::load(&tested.file, &Default::default(), tested.registry());
+        let is_latest = lock.generations().last().is_some_and(|latest| latest.study == *study);
+        if !is_latest || now.ok().as_ref().map(fingerprint) != Some(self.plan.fingerprint) {
+            self.runner.warn("not rolled back: the harness has changed since the re-test began");
+            return Ok(false);
+        }
+        promotion::rollback(self.runner.record(), &tested.file, &format!("{KIND} {}", self.id)).map(|it| it.is_some())
+    }
+}
+
+/// The signals since the promotion, as it is on those that it is in doubt. Where they are few, the tasks join them.
+fn recent_cases(runner: &Runner, harness: &Harness, settings: &Settings) -> Result<Cases> {
+    let since = doubt::runs_since_promotion(runner.record(), harness)?;
+    let signals = BTreeSet::from_iter(since.iter().map(|run| run.inputs.task)).len();
+    let past = Cases::load(runner, harness, &Settings { tasks: None, ..settings.clone() });
+    // Signals that nothing could judge are no obstacle where there is a tasks file.
+    let mut cases = past.or_else(|_| Cases::load(runner, harness, settings))?;
+    if cases.file.is_none() {
+        cases.all.drain(..cases.all.len().saturating_sub(signals));
+    }
+    if cases.all.len() < ENOUGH_SIGNALS {
+        let others = Cases::load(runner, harness, settings)?;
+        let (known, wanted) = (BTreeSet::from_iter(cases.all.iter().map(|case| case.key.clone())), settings.confirm);
+        let mut more = Vec::from_iter(others.all.into_iter().rev().filter(|case| !known.contains(&case.key)));
+        more.sort_by_key(|case| !case.held_out);
+        cases.all.extend(more.into_iter().take((wanted as usize).max(FEWEST_PAIRS).saturating_sub(known.len())));
+        cases.closed.extend(others.closed);
+    }
+    // So that neither side is served what was learned from any of them.
+    cases.all.iter_mut().for_each(|case| case.held_out = true);
+    let (units, fewest) = (cases::units(&cases.all, &cases::side(&cases.all, true)).len(), fewest_groups(ALPHA));
+    if units < fewest {
+        let advice = "name a tasks file in evolve.tasks, or decide yourself with `pipe rollback`";
+        return Err(Error::input(format!("a re-test needs {fewest} different tasks, and there are {units}: {advice}")));
+    }
+    Ok(cases)
+}
+
+fn evaluate(found: Option<&Evidence>, objective: Objective, max_pass_drop: f64) -> (Verdict, String) {
+    let Some(found) = found else {
+        return (Verdict::NotProven, "No pair could be run to its end, so the promotion stands.".into());
+    };
+    let (pairs, noun) = (count(found.pairs, "pair"), objective.noun());
+    let saved = format!("The generation before saved {} of the {noun} in {pairs}", percent(found.gain));
+    let stands = if found.gain <= 0.0 {
+        format!("The generation before was no better in {pairs}")
+    } else if found.p > found.alpha {
+        format!("{saved}, but that may be chance (p = {:.2})", found.p)
+    } else if found.drops_passes(max_pass_drop) {
+        format!("{saved}, but passed {} against {}", percent(found.pass_challenger), percent(found.pass_incumbent))
+    } else {
+        return (Verdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
+    };
+    (Verdict::NotProven, format!("{stands}, so the promotion stands."))
+}

@@ -1,0 +1,105 @@
+//! What gates and people made of recent real runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pipe_engine::gate::{Decision, Gate};
+use pipe_engine::record::{Record, StoredRun, json_column};
+use pipe_engine::run::steps::Baseline;
+use pipe_host::files::Hash;
+use pipe_host::{Context, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Of a gate's result or of a hold, what is needed here.
+#[derive(Deserialize)]
+struct Judged {
+    gate: Gate,
+    checks: Vec<Mark>,
+}
+
+#[derive(Deserialize)]
+struct Mark {
+    name: String,
+    passed: bool,
+    verifies: bool,
+}
+
+/// A person's decision.
+pub(super) struct Ruling {
+    pub run: String,
+    pub gate: Gate,
+    pub decision: Decision,
+    /// Whether there were criteria, and all had passed.
+    pub gates_passed: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub passes: usize,
+    /// Those on a run's starting files included.
+    pub failures: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Reviews {
+    /// Those of the newest run first.
+    pub rulings: Vec<Ruling>,
+    /// By the names of the gate and of the criterion.
+    criteria: BTreeMap<(String, String), Tally>,
+}
+
+impl Reviews {
+    /// `runs` are newest first. Their agents' calls, which can be large, are not read.
+    pub fn read(record: &Record, runs: &[StoredRun]) -> Result<Self> {
+        let sql = "SELECT kind, body FROM steps
+                   WHERE run = ? AND kind IN ('gate', 'hold', 'decision', 'baseline') ORDER BY seq";
+        let (mut reviews, mut baselines) = (Self::default(), BTreeSet::new());
+        for id in runs.iter().map(|run| &run.report.id) {
+            let mut held: Option<Judged> = None;
+            for (kind, body) in
+                record.rows(sql, [id], |row| Ok((row.get::<_, String>(0)?, json_column(row, "body")?)))?
+            {
+                match kind.as_str() {
+                    "gate" => reviews.count(read(body)?),
+                    "hold" => held = Some(read(body)?),
+                    "decision" => reviews.rulings.extend(held.take().map(|held| held.ruled(id, body)).transpose()?),
+                    _ => baselines.extend([read::<Hash>(body)?]),
+                }
+            }
+        }
+        for hash in baselines {
+            let failed = record.get_json::<Baseline>(hash)?.checks.into_iter().filter(|check| !check.passed);
+            failed.for_each(|check| {
+                reviews.criteria.entry((Gate::G2.to_string(), check.name)).or_default().failures += 1
+            });
+        }
+        Ok(reviews)
+    }
+
+    fn count(&mut self, Judged { gate, checks }: Judged) {
+        for Mark { name, passed, .. } in checks {
+            let tally = self.criteria.entry((gate.to_string(), name)).or_default();
+            *(if passed { &mut tally.passes } else { &mut tally.failures }) += 1;
+        }
+    }
+
+    pub fn criterion(&self, gate: Gate, name: &str) -> Tally {
+        self.criteria.get(&(gate.to_string(), name.to_owned())).copied().unwrap_or_default()
+    }
+
+    pub fn at(&self, gate: Gate) -> impl Iterator<Item = &Ruling> {
+        self.rulings.iter().filter(move |ruling| ruling.gate == gate)
+    }
+}
+
+impl Judged {
+    fn ruled(self, run: &str, decision: Value) -> Result<Ruling> {
+        let gates_passed = self.checks.iter().all(|mark| mark.passed) && self.checks.iter().any(|mark| mark.verifies);
+        Ok(Ruling { run: run.to_owned(), gate: self.gate, decision: read(decision)?, gates_passed })
+    }
+}
+
+fn read<T: DeserializeOwned>(body: Value) -> Result<T> {
+    serde_json::from_value(body).doing("read a recorded step")
+}

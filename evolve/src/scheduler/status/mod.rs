@@ -1,0 +1,160 @@
+//! Where a harness stands, as a value. It reads a window of the record, so it does not slow as that grows.
+
+mod agenda;
+mod maturity;
+mod waiting;
+
+use pipe_engine::harness::Harness;
+use pipe_engine::harness::lock::{Generation, Lock};
+use pipe_engine::record::{Kind, Record, Report, Status as RunStatus, StoredRun};
+use pipe_engine::summary::{Summary, median};
+use pipe_engine::time::Moment;
+use pipe_engine::understanding::Signature;
+use pipe_host::Result;
+use serde::{Serialize, Serializer};
+
+pub use self::agenda::{Doubt, PastTurn, Scheduled};
+pub use self::maturity::{Advice, Level, Maturity, Move};
+pub use self::waiting::Waiting;
+use super::retest::Decay;
+use super::reviews::Reviews;
+pub use super::trend::Trend;
+use super::turn::Outcome;
+use super::yardstick;
+pub use super::yardstick::{Finding, Flaw};
+
+/// How many of the latest real runs are read.
+const WINDOW: u32 = 200;
+/// How many of those tell whether people keep up now.
+const RECENT: usize = 40;
+const IDLE_S: f64 = 0.01;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Status {
+    pub name: Option<String>,
+    pub composition: Composition,
+    pub runs: Runs,
+    pub ttq: Measure,
+    pub tta: Measure,
+    pub ttu: Measure,
+    /// `None` where nobody uses G3.
+    pub understanding: Option<Understanding>,
+    /// For a person.
+    pub waiting: Vec<Waiting>,
+    /// The soonest first.
+    pub schedules: Vec<Scheduled>,
+    /// The last turn of each schedule, where it failed.
+    pub failed_turns: Vec<PastTurn>,
+    pub yardstick: Vec<Finding>,
+    pub maturity: Maturity,
+    pub advice: Vec<Advice>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Composition {
+    /// Those that are on.
+    pub blocks: Vec<String>,
+    /// 0 is the harness file alone.
+    pub generation: usize,
+    /// Each with its evidence, the earliest first.
+    pub promotions: Vec<Generation>,
+    /// Set where real runs have called the latest into question.
+    pub retest: Option<Doubt>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Runs {
+    pub count: usize,
+    /// Verified, rejected or stopped.
+    pub judged: usize,
+    pub verified: usize,
+    pub pass_rate: Option<f64>,
+    pub interval: Option<(f64, f64)>,
+}
+
+/// One of the three times, as medians over the verified runs.
+#[derive(Debug, Clone, Serialize)]
+pub struct Measure {
+    pub median_s: Option<f64>,
+    pub runs: usize,
+    /// Of the earlier half of those runs, and of the later.
+    pub earlier_s: Option<f64>,
+    pub later_s: Option<f64>,
+    pub trend: Trend,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Understanding {
+    /// From 0, where people keep up, to 1.
+    pub decay: f64,
+    pub decaying: bool,
+    pub summary: String,
+    pub signature: Signature,
+}
+
+/// A moment that JSON shows in RFC 3339, to the second.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub Moment);
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Moment(self.0.0 / 1000 * 1000).timestamp())
+    }
+}
+
+impl Status {
+    pub fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Self> {
+        let runs = record.runs(Kind::Real, WINDOW)?;
+        let (summary, reviews) = (Summary::of(runs.iter().map(|run| &run.report)), Reviews::read(record, &runs)?);
+        let (promotions, schedules) =
+            (Lock::read(&harness.file)?.generations().to_vec(), agenda::read(record, harness, now)?);
+        let (retest, ttu) = (Doubt::read(record, harness)?, Measure::of(&runs, |report| report.ttu_s));
+        let understanding = Decay::of(record, &runs[..runs.len().min(RECENT)])?.map(|decay| Understanding {
+            decay: decay.level(),
+            decaying: decay.is_clear() || ttu.trend == Trend::Rising,
+            summary: decay.0.to_string(),
+            signature: decay.0,
+        });
+        let last_turns = schedules.iter().map(|it| &it.last).chain(retest.iter().map(|it| &it.last)).flatten();
+        let facts =
+            maturity::Facts { record, harness, runs: &runs, reviews: &reviews, understanding: understanding.as_ref() };
+        Ok(Self {
+            name: harness.spec.name.clone(),
+            runs: Runs {
+                count: summary.runs,
+                judged: summary.judged,
+                verified: summary.verified,
+                pass_rate: summary.pass_rate(),
+                interval: summary.interval(),
+            },
+            ttq: Measure::of(&runs, |report| report.ttq_s),
+            tta: Measure::of(&runs, |report| report.tta_s),
+            ttu,
+            waiting: waiting::read(record, harness, &runs, retest.as_ref())?,
+            failed_turns: last_turns.filter(|turn| turn.status == Outcome::Failed).cloned().collect(),
+            yardstick: yardstick::watch(record, harness, &runs, &reviews)?,
+            maturity: facts.maturity()?,
+            advice: retest.iter().filter_map(Doubt::advice).chain(facts.advice()).collect(),
+            composition: Composition { blocks: harness.blocks_on(), generation: promotions.len(), promotions, retest },
+            understanding,
+            schedules,
+        })
+    }
+}
+
+impl Measure {
+    /// `runs` are newest first.
+    fn of(runs: &[StoredRun], time: fn(&Report) -> Option<f64>) -> Self {
+        let verified = runs.iter().map(|run| &run.report).filter(|report| report.status == RunStatus::Verified);
+        let times = Vec::from_iter(verified.rev().filter_map(time));
+        let (earlier, later) = times.split_at(times.len() / 2);
+        let [median_s, earlier_s, later_s] = [&times[..], earlier, later].map(|times| median(times.iter().copied()));
+        // Where a stage does no work, its time is the machine's noise.
+        let is_idle = [earlier_s, later_s].into_iter().flatten().all(|time| time < IDLE_S);
+        let trend = match Trend::of(earlier, later) {
+            Trend::Rising | Trend::Falling if is_idle => Trend::Steady,
+            trend => trend,
+        };
+        Self { median_s, runs: times.len(), earlier_s, later_s, trend }
+    }
+}

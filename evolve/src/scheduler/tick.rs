@@ -1,0 +1,167 @@
+//! A tick: each schedule that is due has its turn, in one process at a time.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::sync::Arc;
+
+use pipe_engine::harness::{Harness, Overrides, Registry};
+use pipe_engine::record::Record;
+use pipe_engine::run::Runner;
+use pipe_engine::time::Moment;
+use pipe_host::{Context, Error, Halt, Result};
+use serde_json::{Value, json};
+
+use super::calendar::Call;
+use super::errand::{Errand, Made, Step};
+use super::schedule::Schedule;
+use super::turn::{Outcome, Standing, Turn, fingerprint};
+use super::{notify, retest};
+use crate::lab::{Event, Executor};
+
+/// The world around a tick.
+pub trait Host {
+    fn now(&self) -> Moment;
+    /// One that sees the project's files as they are now.
+    fn runner(&self) -> Result<Runner>;
+    fn executor(&self, runner: &Runner) -> Arc<dyn Executor>;
+    fn watch(&self, event: Event<'_>);
+    /// Shows what this tick has made.
+    fn made(&self, made: &Made);
+    /// Shows why a turn has made nothing.
+    fn failed(&self, chore: &str, halt: &Halt);
+}
+
+pub struct Tick<'a> {
+    /// The harness file. It is read again for each turn, since the one before may have changed what is in effect.
+    pub file: &'a Path,
+    pub registry: &'a Arc<Registry>,
+    pub record: &'a Record,
+    pub host: &'a dyn Host,
+    /// How many trials or rebuilds run at once.
+    pub jobs: usize,
+}
+
+/// The kernel holds it no longer than the file is open, so it cannot outlive its process.
+struct TickLock(File);
+
+impl TickLock {
+    fn take(path: &Path) -> Result<Option<Self>> {
+        let file = File::create(path).at("create", path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause).at("lock", path),
+        }
+    }
+}
+
+impl Drop for TickLock {
+    fn drop(&mut self) {
+        // Closing would not do: a child that another thread is just starting shares the open file.
+        let _ = self.0.unlock();
+    }
+}
+
+impl Tick<'_> {
+    /// Gives the turns that it ended, or `None` where another process is ticking. A turn that fails stops no other.
+    pub fn run(&self) -> Result<Option<Vec<Turn>>, Halt> {
+        let Some(_lock) = self.lock()? else { return Ok(None) };
+        let (mut harness, mut turns) = (self.harness()?, Vec::new());
+        let written = Schedule::all(&harness)?;
+        // A re-test comes first, so that no study builds on a promotion that is about to be undone.
+        for schedule in retest::order(self.record, &harness)?.iter().chain(&written) {
+            let standing = Standing::read(self.record, &harness, schedule, &written)?;
+            if let Some(call) = standing.call(&harness, self.host.now()) {
+                turns.extend(self.take(&standing, call, harness)?);
+                harness = self.harness()?;
+            }
+        }
+        Ok(Some(turns))
+    }
+
+    fn harness(&self) -> Result<Arc<Harness>> {
+        Harness::load(self.file, &Overrides::default(), self.registry).map(Arc::new)
+    }
+
+    fn lock(&self) -> Result<Option<TickLock>> {
+        let name = self.file.file_name().unwrap_or_default().to_string_lossy();
+        TickLock::take(&self.record.dir().join(format!("{name}.tick")))
+    }
+
+    /// `None` where someone has resumed the turn's work by hand, and is still at it.
+    fn take(&self, standing: &Standing, call: Call, harness: Arc<Harness>) -> Result<Option<Turn>, Halt> {
+        let runner = self.host.runner()?;
+        runner.cancel().check()?;
+        let turn = self.open(standing, call, &harness);
+        let mut errand = Errand { tick: self, runner: &runner, harness: &harness, standing, turn };
+        let (outcome, reason, is_error, line) = match errand.carry_out() {
+            Ok(Step::Elsewhere) => return Ok(None),
+            Ok(Step::Skipped(reason)) => (Outcome::Skipped, Some(reason), false, None),
+            Ok(Step::Ended(made)) => {
+                let (outcome, reason) = made.outcome();
+                (outcome, reason, made.is_error(), Some(made.line()))
+            }
+            Err(Halt::Interrupted) => return Err(Halt::Interrupted),
+            Err(halt) => {
+                let halt = redacted(&harness, halt);
+                self.host.failed(&errand.turn.chore, &halt);
+                (Outcome::Failed, Some(halt.to_string()), matches!(halt, Halt::Error(_)), None)
+            }
+        };
+        let errors = if is_error { errand.turn.errors + 1 } else { 0 };
+        errand.turn = Turn { outcome, reason, errors, ended: Some(self.host.now()), ..errand.turn };
+        errand.retune()?;
+        let mut turn = errand.turn;
+        // Before the end is recorded: a crash in between tells a person twice, rather than never.
+        if outcome.is_news() && errors <= 1 {
+            turn.unsent = notify::send(&harness, &turn, &line.unwrap_or_else(|| line_of(&turn)), runner.cancel())?;
+            turn.unsent.iter().for_each(|trouble| runner.warn(trouble));
+        }
+        standing.save(self.record, &turn)?;
+        Ok(Some(turn))
+    }
+
+    fn open(&self, standing: &Standing, call: Call, harness: &Harness) -> Turn {
+        let (schedule, now, fingerprint) = (&standing.schedule, self.host.now(), Some(fingerprint(harness)));
+        let (word, when) = (schedule.chore.word(), schedule.timing.to_string());
+        let begin = |slot| Turn { fingerprint, tuning: standing.tuning(), ..Turn::begin(word, &when, slot, now) };
+        match (call, standing.last.clone()) {
+            (Call::Resume, Some(last)) => Turn { when, ..last },
+            // Work keeps the harness that it began with, so what has been mended since takes a new start.
+            (Call::Retry, Some(last)) if last.fingerprint == fingerprint => {
+                Turn { errors: last.errors, handle: last.handle, id: last.id, basis: last.basis, ..begin(last.slot) }
+            }
+            (Call::Retry, Some(last)) => Turn { errors: last.errors, ..begin(last.slot) },
+            (Call::Fresh { slot }, _) => begin(slot),
+            (_, None) => begin(now),
+        }
+    }
+}
+
+fn redacted(harness: &Harness, halt: Halt) -> Halt {
+    match halt {
+        Halt::Error(Error::Input(message)) => Error::input(harness.secrets().redact(&message)).into(),
+        Halt::Error(error) => Error::machine(harness.secrets().redact(&error.to_string())).into(),
+        other => other,
+    }
+}
+
+/// For a turn that made nothing with a line of its own.
+fn line_of(turn: &Turn) -> Value {
+    json!({"type": "turn", "do": turn.chore, "id": turn.id, "status": turn.outcome, "reason": turn.reason})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_ends_with_its_tick_though_a_child_still_shares_the_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let lock = TickLock::take(file.path()).unwrap().unwrap();
+        assert!(TickLock::take(file.path()).unwrap().is_none());
+        let _inherited = lock.0.try_clone().unwrap();
+        drop(lock);
+        assert!(TickLock::take(file.path()).unwrap().is_some());
+    }
+}

@@ -1,0 +1,147 @@
+//! A schedule's turns, as the record keeps them: an entry when the work begins, and one when it ends.
+
+use pipe_engine::harness::Harness;
+use pipe_engine::record::{Record, json_column, to_json};
+use pipe_engine::time::Moment;
+use pipe_host::Result;
+use pipe_host::files::Hash;
+use serde::{Deserialize, Serialize};
+
+use super::calendar::{Call, Timing};
+use super::retune::Tuning;
+use super::schedule::{Chore, Schedule};
+use crate::{settings, study};
+
+const TOPIC: &str = "turn";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// It is running, or its process has died.
+    Begun,
+    Done,
+    /// There was nothing to do.
+    Skipped,
+    Failed,
+    /// For a person.
+    Waiting,
+    Promoted,
+    RolledBack,
+}
+
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Begun => "begun",
+            Self::Done => "done",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Waiting => "waiting",
+            Self::Promoted => "promoted",
+            Self::RolledBack => "rolled_back",
+        }
+    }
+
+    /// Whether a person is told.
+    pub(super) fn is_news(self) -> bool {
+        !matches!(self, Self::Begun | Self::Done | Self::Skipped)
+    }
+}
+
+/// A stored format: a field can be added, with a default, and none removed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    #[serde(rename = "do")]
+    pub chore: String,
+    /// The schedule's timing, as it was written.
+    pub when: String,
+    /// The time that the next turn is counted from.
+    pub(super) slot: Moment,
+    pub started: Moment,
+    pub ended: Option<Moment>,
+    pub outcome: Outcome,
+    /// Of the run, study or phoenix test.
+    pub id: Option<String>,
+    pub reason: Option<String>,
+    /// Why `notify` did not take the news.
+    pub unsent: Option<String>,
+    /// The tries in a row that have ended in an error.
+    pub(super) errors: usize,
+    /// Finds the work again: a job's id, or that of a run's parent.
+    pub(super) handle: Option<String>,
+    /// Of the harness that the work began with.
+    pub(super) fingerprint: Option<Hash>,
+    /// Of all that a finished study had to go on.
+    pub(super) basis: Option<Hash>,
+    pub(super) tuning: Tuning,
+}
+
+impl Turn {
+    pub(super) fn begin(chore: &str, when: &str, slot: Moment, now: Moment) -> Self {
+        Self {
+            chore: chore.to_owned(),
+            when: when.to_owned(),
+            slot,
+            started: now,
+            ended: None,
+            outcome: Outcome::Begun,
+            id: None,
+            reason: None,
+            unsent: None,
+            errors: 0,
+            handle: None,
+            fingerprint: None,
+            basis: None,
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+/// Of all in a harness that a turn's work depends on.
+pub(super) fn fingerprint(harness: &Harness) -> Hash {
+    Hash::of_json(&(study::fingerprint(harness), harness.section(settings::SECTION.key)))
+}
+
+/// A schedule with its place in the record.
+pub(super) struct Standing {
+    pub schedule: Schedule,
+    key: String,
+    pub last: Option<Turn>,
+}
+
+impl Standing {
+    /// Its last turn is the latest of its chore, less those of the `others` that do the same at other times. So it
+    /// keeps its history when it is moved or its timing is edited.
+    pub fn read(record: &Record, harness: &Harness, schedule: &Schedule, others: &[Schedule]) -> Result<Self> {
+        let (key, own) = (schedule.chore.key(harness), schedule.timing.to_string());
+        let akin = others.iter().filter(|other| other.is_akin(schedule)).map(|other| other.timing.to_string());
+        let theirs = to_json(&Vec::from_iter(akin.filter(|when| *when != own)))?;
+        let sql = "SELECT body FROM entries WHERE topic = ? AND key = ?
+                   AND body ->> 'when' NOT IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT 1";
+        let last = record.rows(sql, [TOPIC, &key, &theirs], |row| json_column(row, "body"))?.pop();
+        Ok(Self { schedule: schedule.clone(), key, last })
+    }
+
+    pub fn save(&self, record: &Record, turn: &Turn) -> Result<()> {
+        record.add_entry(TOPIC, &self.key, turn.ended.unwrap_or(turn.started), turn)
+    }
+
+    pub fn tuning(&self) -> Tuning {
+        self.last.as_ref().map(|last| last.tuning.clone()).unwrap_or_default()
+    }
+
+    /// An edit may have mended what the last turn failed on, so it brings the retry forward.
+    pub fn call(&self, harness: &Harness, now: Moment) -> Option<Call> {
+        let is_edited = |last: &&Turn| last.errors > 0 && last.fingerprint != Some(fingerprint(harness));
+        let last = self.last.as_ref();
+        self.timing().call(last, now).or_else(|| last.filter(is_edited).map(|_| Call::Retry))
+    }
+
+    /// As it has been retuned.
+    pub fn timing(&self) -> Timing {
+        match (&self.schedule.timing, &self.schedule.chore) {
+            (Timing::Every(written), Chore::Evolve(bounds)) => Timing::Every(self.tuning().every(*written, *bounds)),
+            (timing, _) => timing.clone(),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Joining changes that were made side by side.
+
+use std::collections::BTreeSet;
+
+use super::tree::ancestors;
+use super::{Change, Entry, Mode, Patch, lines};
+use crate::Result;
+use crate::files::{Blobs, LARGEST_TEXT};
+
+/// All of `patches`, which start from one tree, as one. The inner error names the paths on which they disagree.
+pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Result<Patch, Vec<String>>> {
+    let (mut merged, mut conflicts) = (Patch::default(), BTreeSet::new());
+    for (path, change) in patches.iter().flat_map(|patch| &patch.0) {
+        let joined = merged.0.entry(path.clone()).or_insert(*change);
+        match merge_file(change, joined.after, blobs)? {
+            Some(after) => joined.after = after,
+            None => _ = conflicts.insert(path.to_string()),
+        }
+    }
+    let is_written = |path: &&str| merged.0.get(*path).is_some_and(|change| change.after.is_some());
+    for path in merged.0.keys().map(|path| path.as_str()).filter(is_written) {
+        // One patch makes a file where another needs a folder.
+        conflicts.extend(ancestors(path).filter(is_written).map(str::to_owned));
+    }
+    merged.0.retain(|_, change| change.before != change.after);
+    Ok(if conflicts.is_empty() { Ok(merged) } else { Err(conflicts.into_iter().collect()) })
+}
+
+/// What a path holds after `change` where it has meanwhile become `other`. `None` is a conflict.
+pub(crate) fn merge_file(change: &Change, other: Option<Entry>, blobs: &dyn Blobs) -> Result<Option<Option<Entry>>> {
+    if let Some(entry) = three_way(change.before, change.after, other) {
+        return Ok(Some(entry));
+    }
+    let [Some(base), Some(ours), Some(theirs)] =
+        [change.before, change.after, other].map(|entry| entry.filter(|entry| entry.mode != Mode::Link))
+    else {
+        return Ok(None);
+    };
+    let hash = match three_way(base.hash, ours.hash, theirs.hash) {
+        Some(hash) => Some(hash),
+        None if blobs.size(base.hash)?.max(blobs.size(theirs.hash)?) > LARGEST_TEXT => None,
+        None => {
+            let text = lines::merge(&blobs.get(base.hash)?, &blobs.get(ours.hash)?, &blobs.get(theirs.hash)?);
+            text.map(|text| blobs.put(&text)).transpose()?
+        }
+    };
+    Ok(three_way(base.mode, ours.mode, theirs.mode).zip(hash).map(|(mode, hash)| Some(Entry { mode, hash })))
+}
+
+fn three_way<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
+    if theirs == base || theirs == ours { Some(ours) } else { (ours == base).then_some(theirs) }
+}
