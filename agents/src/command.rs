@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Usage, User};
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_host::process::{Command, Exit};
 use pipe_host::text;
 use schemars::JsonSchema;

@@ -1,6 +1,6 @@
 //! The cost of tokens, for agents whose provider does not tell it.
 
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

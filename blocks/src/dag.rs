@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use petgraph::algo::{astar, has_path_connecting};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::Dfs;
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 
 /// An edge leads from a name to one that it depends on.
 pub struct Dag {

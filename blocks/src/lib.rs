@@ -15,7 +15,7 @@ mod testing;
 pub mod wiki;
 
 use pipe_engine::block::{BlockKind, Offer};
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use pipe_host::files::Globs;
 
 pub use context::{INSTRUCTION_FILES, SKILL_FOLDERS};

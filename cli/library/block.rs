@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use pipe_engine::block as engine;
 use pipe_engine::block::{BlockKind, Briefing, FinishedRun, Role, Section};
+use pipe_engine::config::settings;
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::settings;
 use pipe_engine::record::Status;
 use pipe_engine::run::RunContext;
 use pipe_host::Halt;

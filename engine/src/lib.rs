@@ -1,17 +1,36 @@
 //! Internal to `pipe-harness`, with no stable API: the harness file, the pipe, criteria and the record.
+//!
+//! Start reading at [`pipe`]. The modules are listed in layers, from the bottom up, and none imports from a layer above
+//! its own.
 
+// Layer: the leaves.
+pub mod config;
+mod event;
+pub mod gate;
+pub mod time;
+
+// Layer: what goes into a run, and what is shown of it.
+pub mod progress;
+pub mod tasks;
+
+// Layer: what the engine asks of an agent.
 pub mod agent;
+
+// Layer: the core, whose modules import each other. A harness builds blocks, and a run hands them its context.
 pub mod block;
 pub mod checks;
 pub mod criteria;
-pub mod gate;
 pub mod harness;
 pub mod memory;
 pub mod pipe;
-pub mod progress;
 pub mod record;
 pub mod run;
+
+// Layer: figures over finished runs.
 pub mod summary;
-pub mod tasks;
-pub mod time;
+
+// Layer: G3, which comes after a run.
 pub mod understanding;
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,6 @@
 //! What the engine tells whoever is watching.
 
-use crate::agent::Event;
+use crate::event::Event;
 
 /// Something that is happening now.
 #[derive(Debug, Clone, Copy)]

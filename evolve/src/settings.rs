@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use pipe_engine::harness::{ConfigError, Harness, Section, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::{Harness, Section};
 use pipe_host::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use pipe_engine::config::yaml;
 use pipe_engine::criteria::scripts::{self, Script};
-use pipe_engine::harness::{Harness, Overrides, Registry, yaml};
+use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::time::Span;
 use pipe_host::files::RelPath;
 use pipe_host::{Error, Result, text};

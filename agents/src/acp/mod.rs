@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Failure, LocalPath, User};
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::time::Span;
 use pipe_host::process::{Command, Shell};
 use schemars::JsonSchema;

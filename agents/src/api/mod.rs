@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, Login, User};
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use pipe_host::process::Shell;
 use pipe_host::text;
 use schemars::JsonSchema;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::time::Span;
 use regex::Regex;
 use schemars::JsonSchema;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use pipe_engine::agent::{Call, Failure};
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use pipe_host::{Context, Result, text};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use pipe_engine::agent::{Agent, AgentKind, Call, Failure};
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::progress::Activity;
 use pipe_host::process::Shell;
 use schemars::JsonSchema;

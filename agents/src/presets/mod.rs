@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, LocalPath, Usage, User};
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::time::Span;
 use pipe_host::process::{Command, Shell};
 use pipe_host::text;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pipe_engine::agent::{Agent, Allowance, Call, Event, Failure, Transcript};
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use pipe_host::process::Shell;
 use serde_json::{Value, json};
 use tempfile::TempDir;

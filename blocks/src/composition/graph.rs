@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pipe_engine::harness::{BuildContext, ConfigError, Harness, Template, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::{BuildContext, Harness, Template};
 use serde_json::{Map, Value};
 
 use super::PipeSettings;

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Offer, Role, SubPipeResult};
-use pipe_engine::harness::{BuildContext, ConfigError, Slot, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::{BuildContext, Slot};
 use pipe_engine::run::RunContext;
 use pipe_host::Halt;
 use schemars::JsonSchema;

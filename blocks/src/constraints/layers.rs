@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pipe_engine::harness::ConfigError;
+use pipe_engine::config::ConfigError;
 use pipe_host::Result;
 use pipe_host::files::{Blobs, Globs, Patch, Tree};
 use schemars::JsonSchema;
@@ -108,7 +108,7 @@ impl Layers {
 
 #[cfg(test)]
 mod tests {
-    use pipe_engine::harness::settings;
+    use pipe_engine::config::settings;
     use pipe_host::files::{MemoryBlobs, RelPath};
     use serde_json::json;
 

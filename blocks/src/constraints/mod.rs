@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::criteria::{Criterion, CriterionSpec};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use pipe_engine::run::RunContext;
 use pipe_host::files::{Blobs, Entry, Globs, Mode, Patch};
 use pipe_host::{Halt, Result, text};

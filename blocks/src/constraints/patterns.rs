@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pipe_engine::harness::{ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_host::files::{Blobs, Globs, Patch};
 use pipe_host::{Result, text};
 use regex::Regex;

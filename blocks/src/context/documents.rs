@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use pipe_engine::harness::{BuildContext, ConfigError};
+use pipe_engine::config::ConfigError;
+use pipe_engine::harness::BuildContext;
 use pipe_host::text;
 
 use super::markup;

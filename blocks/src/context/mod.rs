@@ -10,7 +10,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Preparation, Role, Section};
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use pipe_engine::memory::{Version, notes};
 use pipe_engine::record::Kind;
 use pipe_engine::run::RunContext;

@@ -1,7 +1,8 @@
 //! Agent Skills: a folder each, with a SKILL.md whose front matter names and describes it.
 
 use pipe_engine::block::Briefing;
-use pipe_engine::harness::{BuildContext, yaml};
+use pipe_engine::config::yaml;
+use pipe_engine::harness::BuildContext;
 use pipe_engine::run::RunContext;
 use pipe_host::text;
 

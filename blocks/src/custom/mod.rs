@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Role, Section};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use pipe_engine::record::Status;
 use pipe_engine::run::RunContext;
 use pipe_engine::time::Span;

@@ -8,7 +8,8 @@ mod proposals;
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
-use pipe_engine::harness::{BuildContext, ConfigError, Harness, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::{BuildContext, Harness};
 use pipe_engine::memory::{self, Draft, Recalled, Version};
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::RunContext;

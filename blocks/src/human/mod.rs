@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Role};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::gate::{Check, Gate};
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

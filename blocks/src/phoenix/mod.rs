@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{Artifact, Blueprint, Durability};
 use pipe_engine::block::{Block, BlockKind, Briefing, Role, Section};
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use pipe_engine::memory::View;
 use pipe_engine::run::RunContext;
 use pipe_host::{Halt, Result};

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{self, Blueprint};
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Preparation, Role, Section};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::criteria::{Criterion, CriterionSpec};
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{BuildContext, ConfigError, settings};
+use pipe_engine::harness::BuildContext;
 use pipe_engine::run::RunContext;
 use pipe_host::files::{Mode, RelPath};
 use pipe_host::{Halt, Result, text};

@@ -6,7 +6,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::harness::{Harness, read_text, yaml};
+use pipe_engine::config::{read_text, yaml};
+use pipe_engine::harness::Harness;
 use pipe_engine::memory::{Draft, Version, Writer};
 use pipe_engine::record::Record;
 use pipe_host::files::Hash;

@@ -7,8 +7,9 @@ pub mod page;
 use std::sync::Arc;
 
 use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Preparation, Role, Section};
+use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::gate::{Check, Gate, Review};
-use pipe_engine::harness::{BuildContext, ConfigError, Harness, settings};
+use pipe_engine::harness::{BuildContext, Harness};
 use pipe_engine::memory::{Memory, Version};
 use pipe_engine::record::Record;
 use pipe_engine::run::RunContext;

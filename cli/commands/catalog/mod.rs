@@ -1,6 +1,6 @@
 //! `pipe catalog`: the built-in compositions and Seeds.
 
-use pipe_engine::harness::settings;
+use pipe_engine::config::settings;
 use pipe_host::Error;
 use serde_json::json;
 

@@ -1,6 +1,7 @@
 //! `pipe memory`: adaptive state, as a person sees and corrects it.
 
-use pipe_engine::harness::{Harness, Overrides, settings};
+use pipe_engine::config::settings;
+use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::memory::{Provenance, Source, Version, Writer};
 use pipe_engine::record::Record;
 use pipe_host::{Error, Result, text, user_name};

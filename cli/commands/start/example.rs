@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use pipe_engine::harness::settings;
+use pipe_engine::config::settings;
 use pipe_host::{Context, Error, Result, text};
 use serde_json::json;
 

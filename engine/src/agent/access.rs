@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use crate::harness::Harness;
 use pipe_host::process::Shell;
 use pipe_host::secrets::Environment;
 
@@ -17,11 +16,6 @@ pub struct User {
 }
 
 impl User {
-    pub fn of(harness: &Harness) -> Self {
-        let set = harness.spec.env.iter().map(|(name, value)| (name.into(), value.into()));
-        Self { env: std::env::vars_os().chain(set).collect(), project: harness.from_dir() }
-    }
-
     /// A variable that is set, and not blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.env.get(OsStr::new(name))?.to_str().filter(|value| !value.trim().is_empty())
@@ -108,41 +102,4 @@ pub enum LocalPath {
     Settings(&'static str),
     /// Left out where the harness has switched instructions off.
     Instructions(&'static str),
-}
-
-impl Harness {
-    /// The logins of its agents, each once, beginning with that of the answer stage.
-    pub fn logins(&self) -> Vec<Login> {
-        let (user, mut logins) = (User::of(self), Vec::new());
-        for login in [&self.answer.agent].into_iter().chain(self.agents()).flat_map(|agent| agent.access(&user).login) {
-            logins.extend((!logins.contains(&login)).then_some(login));
-        }
-        logins
-    }
-
-    /// Whether `limits.cost` is the user's own, and not the default.
-    pub fn sets_cost_limit(&self) -> bool {
-        !self.document()["limits"]["cost"].is_null()
-    }
-
-    /// A line for each login, that says who pays.
-    pub fn billing(&self) -> Vec<String> {
-        let describe = |Login { name, subscription }| match (subscription, self.sets_cost_limit()) {
-            (false, _) => format!("login: {name}"),
-            (true, true) => format!("login: {name}; dollars are an estimate, and count toward your limits.cost"),
-            (true, false) => format!("login: {name}; dollars are an estimate, and the default limits.cost is off"),
-        };
-        self.logins().into_iter().map(describe).collect()
-    }
-
-    /// Takes the agents' keys out of what all commands get, whatever their names, unless the harness hands them out.
-    pub fn withhold_keys(&self, env: &mut Environment) {
-        let user = User::of(self);
-        let handed_out = |name: &OsStr| self.spec.secrets.iter().chain(self.spec.env.keys()).any(|it| name == &**it);
-        for name in self.agents().flat_map(|agent| agent.access(&user).keys.into_keys()) {
-            if !handed_out(&name) {
-                env.remove(&name);
-            }
-        }
-    }
 }

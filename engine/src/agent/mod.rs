@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::harness::ConfigError;
+use crate::config::ConfigError;
+pub use crate::event::Event;
 use crate::progress::Activity;
 use pipe_host::process::Shell;
 use pipe_host::{Halt, lock};
 
 pub use access::{Access, LocalPath, Login, User};
-pub use transcript::{Event, Transcript};
+pub use transcript::Transcript;
 
 /// Something that answers a prompt, and may change the files of a workspace on the way.
 pub trait Agent: Send + Sync {

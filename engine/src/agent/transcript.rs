@@ -2,51 +2,16 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Usage;
+use crate::event::{Event, GAP};
 use pipe_host::text;
 
 /// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
 const EVENTS_BYTES: usize = 8 << 20;
 /// The most that one text in an event may take.
 const EVENT_TEXT_BYTES: usize = 32 << 10;
-const GAP: &str = "events left out here, for room";
-
-/// Something that happened during a call.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Event {
-    Message {
-        text: String,
-    },
-    Reasoning {
-        text: String,
-    },
-    ToolCall {
-        id: String,
-        name: String,
-        input: Value,
-    },
-    ToolResult {
-        id: String,
-        output: String,
-        failed: bool,
-    },
-    /// Each token of a reply, with the entropy in nats of the distribution that it was drawn from.
-    Entropy {
-        tokens: Vec<(String, f32)>,
-    },
-    /// A retry, a compaction, a refusal by a hook, or what the program printed as errors.
-    Notice {
-        text: String,
-    },
-    /// An event of a kind that this version does not know, as it came.
-    Unknown {
-        raw: String,
-    },
-}
 
 /// What a call left besides its reply.
 #[derive(Debug, Default)]
@@ -59,33 +24,22 @@ pub struct Transcript {
     sizes: Vec<usize>,
 }
 
-impl Event {
-    /// Whether it stands for events that there was no room for.
-    pub fn is_gap(&self) -> bool {
-        matches!(self, Self::Notice { text } if text == GAP)
-    }
-
-    /// Whether it is a tool call of which only the head and tail were kept.
-    pub fn is_cut_call(&self) -> bool {
-        matches!(self, Self::ToolCall { input: Value::String(input), .. } if text::is_excerpt(input))
-    }
-
-    fn bounded(mut self) -> (Self, usize) {
-        let size = match &mut self {
-            Self::Message { text } | Self::Reasoning { text } | Self::Notice { text } => shorten(text),
-            Self::ToolResult { output: text, .. } | Self::Unknown { raw: text } => shorten(text),
-            Self::Entropy { tokens } => tokens.len() * 32,
-            Self::ToolCall { input, .. } => {
-                let mut written = input.to_string();
-                if written.len() > EVENT_TEXT_BYTES {
-                    shorten(&mut written);
-                    *input = Value::String(written.clone());
-                }
-                written.len()
+/// The event with its texts cut to size, and what it counts for in memory.
+fn bounded(mut event: Event) -> (Event, usize) {
+    let size = match &mut event {
+        Event::Message { text } | Event::Reasoning { text } | Event::Notice { text } => shorten(text),
+        Event::ToolResult { output: text, .. } | Event::Unknown { raw: text } => shorten(text),
+        Event::Entropy { tokens } => tokens.len() * 32,
+        Event::ToolCall { input, .. } => {
+            let mut written = input.to_string();
+            if written.len() > EVENT_TEXT_BYTES {
+                shorten(&mut written);
+                *input = Value::String(written.clone());
             }
-        };
-        (self, size + EVENTS_BYTES / 8192)
-    }
+            written.len()
+        }
+    };
+    (event, size + EVENTS_BYTES / 8192)
 }
 
 fn shorten(text: &mut String) -> usize {
@@ -103,7 +57,7 @@ impl Transcript {
     }
 
     pub(super) fn push(&mut self, event: Event) {
-        let (event, size) = event.bounded();
+        let (event, size) = bounded(event);
         self.events.push(event);
         self.sizes.push(size);
         self.thin();
@@ -139,7 +93,7 @@ mod tests {
     fn a_tool_call_is_known_to_be_cut_only_where_it_was() {
         let kept = |bytes: usize| {
             let input = serde_json::json!({"content": "x".repeat(bytes)});
-            Event::ToolCall { id: "1".into(), name: "write_file".into(), input }.bounded().0
+            bounded(Event::ToolCall { id: "1".into(), name: "write_file".into(), input }).0
         };
         assert_eq!([kept(100), kept(EVENT_TEXT_BYTES)].map(|event| event.is_cut_call()), [false, true]);
     }

@@ -11,9 +11,10 @@ use serde_json::Value;
 pub use preparation::Preparation;
 
 use crate::agent::Agent;
+use crate::config::ConfigError;
 use crate::criteria::Criterion;
 use crate::gate::{Check, Gate, Review};
-use crate::harness::{BuildContext, ConfigError, Harness};
+use crate::harness::{BuildContext, Harness};
 use crate::memory::{Version, notes};
 use crate::record::{Record, Report};
 use crate::run::RunContext;

@@ -1,7 +1,6 @@
 //! The starting files, while blocks may still change them.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
 
 use crate::harness::Harness;
 use crate::record::Kind;
@@ -31,7 +30,7 @@ impl Preparation<'_> {
         self.harness.own_files().iter().any(|own| self.harness.in_workspace(own).as_ref() == Some(path))
     }
 
-    /// Lays in today's version of a file, over whatever an older tree has.
+    /// Adds today's version of a file, over whatever an older tree has.
     pub fn copy_from_today(&mut self, path: &RelPath) {
         if let Some(entry) = self.today.get(path.as_str()) {
             self.edits.insert(path.clone(), Some(entry));
@@ -46,20 +45,5 @@ impl Preparation<'_> {
 
     pub fn remove(&mut self, path: &RelPath) {
         self.edits.insert(path.clone(), None);
-    }
-}
-
-impl Harness {
-    /// Where an absolute path lies in the workspace, if it lies within `workspace.from`.
-    pub fn in_workspace(&self, path: &Path) -> Option<RelPath> {
-        let mut plain = PathBuf::new();
-        for part in path.components() {
-            if part == Component::ParentDir {
-                plain.pop();
-            } else {
-                plain.push(part);
-            }
-        }
-        RelPath::new(plain.strip_prefix(self.from_dir()?).ok()?.to_str()?).ok()
     }
 }

@@ -15,8 +15,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
+use crate::config::ConfigError;
+use crate::harness::BuildContext;
 use crate::harness::spec::AgentSpec;
-use crate::harness::{BuildContext, ConfigError};
 use crate::time::Span;
 use pipe_host::files::RelPath;
 use pipe_host::text;

@@ -10,9 +10,10 @@ use serde_json::Value;
 use super::document::{self, ENABLED};
 use super::files::{self, Files, Seen};
 use super::source::Source;
-use super::{AgentSpec, BuildContext, ConfigError, Harness, Slot, Spec, Stage, check, lock, origin, settings};
+use super::{AgentSpec, BuildContext, Harness, Slot, Spec, Stage, check, lock, origin};
 use crate::agent::Agent;
 use crate::block::BlockKind;
+use crate::config::{ConfigError, settings};
 use pipe_host::Result;
 
 const ANSWER_PROMPT: &str = "{{ question }}";

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::spec::{Spec, WorkspaceSpec};
-use super::{ConfigError, Registry, document, settings};
+use super::{Registry, document};
+use crate::config::{ConfigError, settings};
 use pipe_host::files::RelPath;
 
 pub const VERSION: u32 = 1;

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::build::{self, Building, Nesting};
 use super::files::{self, Files, Seen};
-use super::{AgentSpec, ConfigError, Harness, Spec, Template, document, origin, settings, source};
+use super::{AgentSpec, Harness, Spec, Template, document, origin, source};
 use crate::agent::Agent;
+use crate::config::{ConfigError, settings};
 
 /// The deepest that sub-harnesses may nest, and the most of them in all.
 const DEPTH: usize = 8;

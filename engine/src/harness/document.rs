@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Registry, settings};
+use super::Registry;
+use crate::config::settings;
 
 pub const ENABLED: &str = "enabled";
 pub const STAGES: [&str; 2] = ["question", "answer"];

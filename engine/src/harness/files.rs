@@ -3,18 +3,16 @@
 //! A file's key is its path from the folder of the top harness, or `builtin:PATH`, or absolute if it was written so.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Registry, settings};
+use super::Registry;
+use crate::config::{read_text, settings};
 use pipe_host::{Error, Result, lock, text};
 
 pub const BUILTIN: &str = "builtin:";
-/// The most that any file read for a harness may take.
-pub const FILE_BYTES: u64 = 4 << 20;
 
 /// Answers that the disk gave.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -204,30 +202,4 @@ fn canonical_folder(file: &Path) -> PathBuf {
     let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
     let folder = file.parent().unwrap_or(&file);
     folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
-}
-
-/// A regular file's decoded text, or the cause of the failure.
-pub fn read_text(path: &Path) -> Result<String, String> {
-    let cause = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => "there is no such file".to_owned(),
-        _ => error.to_string(),
-    };
-    // Opening a named pipe would wait for ever.
-    match path.metadata().map_err(cause)? {
-        found if found.is_dir() => return Err("it is a folder".into()),
-        found if !found.is_file() => return Err("it is no regular file".into()),
-        _ => {}
-    }
-    let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES)).map_err(cause)?;
-    text::decode_strict(&bytes).map_err(|cause| cause.to_string())
-}
-
-/// All that `reader` gives, or an error as soon as that is over `limit`, a whole number of MiB.
-pub fn read_limited(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
-    }
-    Ok(bytes)
 }

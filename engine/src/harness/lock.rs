@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::files::{self, Files, Seen};
 use super::source::Source;
-use super::{ConfigError, Harness, Overrides, Registry, build, document, error_at, overrides, settings, yaml};
+use super::{Harness, Overrides, Registry, build, document, overrides};
+use crate::config::{ConfigError, FILE_BYTES, error_at, read_text, settings, yaml};
 use crate::time::Moment;
 use pipe_host::{Context, Error, Result};
 
@@ -134,7 +135,7 @@ impl Lock {
             return if self.path.exists() { std::fs::remove_file(&self.path).at("remove", &self.path) } else { Ok(()) };
         }
         let text = format!("{HEADER}{}", serde_yaml::to_string(&stored).at("write", &self.path)?);
-        if text.len() as u64 > files::FILE_BYTES {
+        if text.len() as u64 > FILE_BYTES {
             return Err(Error::input(format!(
                 "{NAME} would grow past its limit; remove the evidence of old generations"
             )));
@@ -155,7 +156,7 @@ fn read(path: &Path) -> Result<Stored> {
     if !path.exists() {
         return Ok(Stored::default());
     }
-    let text = files::read_text(path).map_err(|cause| error_at(path, "", None, &cause))?;
+    let text = read_text(path).map_err(|cause| error_at(path, "", None, &cause))?;
     let damaged = |line, cause: &str| error_at(path, &text, line, &format!("{cause} (restore the file, or delete it)"));
     let line = |error: &ConfigError| yaml::line_of(&text, &error.path).map(|(_, line)| line);
     let keys = yaml::parse(&text, |_| false).map_err(|syntax| damaged(syntax.line, &syntax.message))?;

@@ -1,5 +1,6 @@
 //! The harness file: read with what it extends, overridden, checked, and built into blocks, stages and agents.
 
+mod agents;
 mod build;
 mod check;
 mod context;
@@ -9,15 +10,13 @@ pub mod lock;
 mod network;
 mod origin;
 mod overrides;
-mod places;
+mod paths;
 mod schema;
-pub mod settings;
 mod source;
 pub mod spec;
 mod template;
 #[cfg(test)]
 mod tests;
-pub mod yaml;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -29,17 +28,15 @@ use serde_json::Value;
 
 use crate::agent::{Agent, AgentKind};
 use crate::block::{Block, BlockKind, Role};
+pub use crate::config::{ConfigError, settings};
+use crate::criteria::Criterion;
 use crate::gate::{Check, Gate};
 pub(crate) use check::var_in_env;
 pub use context::BuildContext;
-pub(crate) use files::read_limited;
-pub use files::read_text;
 use files::{Files, Seen};
-pub(crate) use origin::error_at;
 pub use overrides::Overrides;
 use pipe_host::{Error, Result};
 pub use schema::schema;
-pub use settings::ConfigError;
 use source::Source;
 pub use spec::{AgentSpec, Spec};
 pub use template::Template;
@@ -155,6 +152,12 @@ impl Harness {
 
     pub fn on(&self) -> impl Iterator<Item = &Slot> {
         self.blocks.iter().filter(|slot| slot.on)
+    }
+
+    /// Those of the blocks that are on, at every gate.
+    fn criteria(&self) -> impl Iterator<Item = &Criterion> {
+        let gates = [Gate::Admit, Gate::G1, Gate::G2, Gate::G3];
+        self.on().flat_map(move |slot| gates.into_iter().flat_map(|gate| slot.block.criteria(gate)))
     }
 
     pub fn blocks_on(&self) -> Vec<String> {

@@ -1,11 +1,9 @@
-//! Tracing a fault back to the line or the flag that caused it.
-
-use std::path::Path;
+//! Tracing an error back to the line or the flag that caused it.
 
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Files, Seen};
-use super::{ConfigError, yaml};
+use crate::config::{ConfigError, error_at, yaml};
 use pipe_host::{Error, text};
 
 /// Something that wrote keys of a harness.
@@ -27,7 +25,7 @@ pub fn locate(origins: &[Origin], files: &Files, error: &ConfigError) -> Error {
         }
         Origin::Override { by, path } => {
             let related = !error.path.is_empty() && path.iter().zip(&error.path).all(|(left, right)| left == right);
-            // A flag that only reaches through the faulty key yields to a file that has it.
+            // A flag that only reaches through the wrong key yields to a file that has it.
             let rank = (error.path.len() * 2).saturating_sub(usize::from(path.len() > error.path.len()));
             related.then(|| (rank, Error::input(text::printable(&format!("{by}: {error}")))))
         }
@@ -39,36 +37,4 @@ pub fn locate(origins: &[Origin], files: &Files, error: &ConfigError) -> Error {
 pub fn error_in(files: &Files, key: &str, text: &str, line: Option<usize>, cause: &str) -> Error {
     let file = if files::is_builtin(key) { key.into() } else { files.absolute(key) };
     error_at(&file, text, line, cause)
-}
-
-/// "FILE:LINE: CAUSE", and below it that line of `text`.
-pub fn error_at(file: &Path, text: &str, line: Option<usize>, cause: &str) -> Error {
-    let here = std::env::current_dir().unwrap_or_default();
-    let file = file.strip_prefix(here).unwrap_or(file).display();
-    let message = match line {
-        Some(line) => {
-            let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-            let shown = format!("{}{}", text::headline(written, 140), pasted(written));
-            // A cause of several lines is another file's error, which reads best last.
-            match cause.split_once('\n') {
-                Some((first, rest)) => format!("{file}:{line}: {first}\n  {line} | {shown}\n{rest}"),
-                None => format!("{file}:{line}: {cause}\n  {line} | {shown}"),
-            }
-        }
-        None => format!("{file}: {cause}"),
-    };
-    Error::input(text::printable(&message))
-}
-
-/// A note on what pasting from a chat or a web page has left in a line, where the cause would not show.
-fn pasted(line: &str) -> &'static str {
-    if line.starts_with("```") {
-        "\n  this line is a Markdown fence; remove it, and its twin"
-    } else if line.contains('\u{a0}') {
-        "\n  this line holds a no-break space, which YAML and JSON do not count as a space; type it again"
-    } else if line.contains(['“', '”']) {
-        "\n  this line holds curly quotes, which YAML, JSON and CSV do not count as quotes"
-    } else {
-        ""
-    }
 }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::document::{self, ENABLED};
 use super::origin::Origin;
 use super::source::Source;
-use super::{Registry, check, settings, yaml};
+use super::{Registry, check};
+use crate::config::{settings, yaml};
 use pipe_host::{Error, Result, text};
 
 const PATH_KEYS: usize = 32;

@@ -67,7 +67,7 @@ fn inline(schema: fn(&mut SchemaGenerator) -> Schema, generator: &mut SchemaGene
     if schema.is_object() { schema.clone() } else { json!({"type": "object"}) }
 }
 
-/// Allows what [`super::settings::read`] does and people write: words for booleans, and empty keys.
+/// Allows what [`crate::config::settings::read`] does and people write: words for booleans, and empty keys.
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(loosen),

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::files::{self, BUILTIN, Files, Seen};
 use super::origin::{self, Origin};
-use super::{ConfigError, check, document, settings, yaml};
+use super::{check, document};
+use crate::config::{ConfigError, settings, yaml};
 use pipe_host::{Error, Result};
 
 const HARNESS_BYTES: usize = 1 << 20;

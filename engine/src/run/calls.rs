@@ -9,7 +9,7 @@ use super::RunContext;
 use super::prompt::Prompt;
 use super::steps::AgentCall;
 use crate::agent::local_files::{self, Lent};
-use crate::agent::{Agent, Call, Event, Failure, LocalPath, User};
+use crate::agent::{Agent, Call, Event, Failure, LocalPath};
 use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
@@ -136,7 +136,7 @@ impl RunContext<'_> {
 
     fn try_call(&self, request: &AgentRequest<'_>, prompt: &Prompt) -> Result<(AgentCall, Option<Failure>), Halt> {
         let AgentRequest { stage, attempt, purpose, agent, patch, .. } = *request;
-        let user = User::of(self.harness());
+        let user = self.harness().user();
         let access = agent.access(&user);
         let cost_estimated = access.is_subscription();
         let mut allowance = self.session.meter.allowance(cost_estimated)?;

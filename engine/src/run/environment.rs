@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{RunRequest, Runner, containment};
-use crate::agent::Agent;
 use crate::block::Preparation;
 use crate::checks::{Checks, Declared};
 use crate::criteria::Criterion;
@@ -170,58 +169,6 @@ fn copy_scripts(request: &RunRequest, rebuilds: bool, files: &mut Preparation<'_
     Ok(())
 }
 
-fn criteria(harness: &Harness) -> impl Iterator<Item = &Criterion> {
-    harness.on().flat_map(|slot| {
-        [Gate::Admit, Gate::G1, Gate::G2, Gate::G3].into_iter().flat_map(|gate| slot.block.criteria(gate))
-    })
-}
-
-impl Harness {
-    /// The values that must not be stored or shown.
-    pub fn secrets(&self) -> Secrets {
-        let named = secret_names(self);
-        let mut secrets = Secrets::from_environment(&named);
-        secrets.add_env_files(&self.dir);
-        self.from_dir().iter().filter(|from| **from != self.dir).for_each(|from| secrets.add_env_files(from));
-        self.spec.env.iter().for_each(|(name, value)| secrets.add_variable(name, value, &named));
-        secrets
-    }
-
-    /// Files that may hold the answers: the tasks file of each section that names one, and the workers' store.
-    pub fn answer_files(&self) -> Vec<PathBuf> {
-        let named =
-            self.registry().sections.iter().filter_map(|section| self.section(section.key)?.get("tasks")?.as_str());
-        named.filter_map(|path| self.resolve(path).canonicalize().ok()).chain(self.store_folder()).collect()
-    }
-
-    /// The scripts of each section that is a shell line. They run outside the sandbox, so no agent may change them.
-    fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
-        let lines = self.registry().sections.iter().filter_map(|section| self.section(section.key)?.as_str());
-        lines.flat_map(scripts).map(|script| match script {
-            Script::InWorkspace(path) => self.dir.join(path.as_str()),
-            Script::BesideHarness(path) => self.dir.join(path),
-        })
-    }
-
-    /// The scripts that do the work, as against those that judge it: the agents', the blocks' own and `setup`'s.
-    pub fn working_scripts(&self) -> Vec<Script> {
-        let lines = self.on().flat_map(|slot| slot.block.commands()).chain(self.spec.workspace.setup.as_deref());
-        agent_scripts(self).into_iter().chain(lines.flat_map(scripts)).collect()
-    }
-
-    /// Those that work, and those that judge.
-    pub(super) fn scripts(&self) -> Vec<Script> {
-        let judging = criteria(self).filter_map(Criterion::command).flat_map(scripts);
-        self.working_scripts().into_iter().chain(judging).collect()
-    }
-
-    /// Every agent that a run can call, some more than once.
-    pub fn agents(&self) -> impl Iterator<Item = &Arc<dyn Agent>> {
-        let stages = self.question.iter().chain([&self.answer]).map(|stage| &stage.agent);
-        stages.chain([&self.agent]).chain(criteria(self).filter_map(Criterion::agent))
-    }
-}
-
 /// The shell lines that judge an artifact: G2's, and those of the blocks.
 fn judging_commands(request: &RunRequest) -> Vec<&str> {
     let slots = request.yardstick.iter().chain([&request.harness]).flat_map(|harness| harness.on());
@@ -232,17 +179,9 @@ fn judging_commands(request: &RunRequest) -> Vec<&str> {
         .collect()
 }
 
-fn agent_scripts(harness: &Harness) -> Vec<Script> {
-    harness.agents().flat_map(|agent| agent.commands()).flat_map(scripts).collect()
-}
-
 fn scripts_of(request: &RunRequest) -> Vec<Script> {
-    let mut found = agent_scripts(&request.harness);
-    for harness in request.yardstick.iter().chain([&request.harness]) {
-        let lines =
-            criteria(harness).filter_map(Criterion::command).chain(harness.on().flat_map(|slot| slot.block.commands()));
-        found.extend(lines.chain(harness.spec.workspace.setup.as_deref()).flat_map(scripts));
-    }
+    let mut found = request.harness.scripts();
+    found.extend(request.yardstick.iter().flat_map(|yardstick| yardstick.scripts_but_for_agents()));
     // What the answer is written to, or the user allows by name, is the thing under test, though a gate runs it.
     let output = request.harness.spec.stages.answer.output.as_deref().and_then(|path| RelPath::new(path).ok());
     let allowed =
@@ -251,10 +190,4 @@ fn scripts_of(request: &RunRequest) -> Vec<Script> {
     found.retain(|script| output.as_ref().is_none_or(|output| *script != Script::InWorkspace(output.clone())));
     found.retain(|script| !under_test.contains(script) || working.contains(script));
     found
-}
-
-/// The variables that are secret though their names may not look it.
-pub fn secret_names(harness: &Harness) -> Vec<String> {
-    let credentials = harness.agents().flat_map(|agent| agent.credentials());
-    harness.spec.secrets.iter().cloned().chain(credentials).collect()
 }

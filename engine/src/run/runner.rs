@@ -13,7 +13,8 @@ use super::environment::{self, RunEnvironment};
 use super::session::{Inheritance, Session};
 use super::workers::Role;
 use super::{Outcome, RunContext, RunRequest, WorkspaceHandle, containment, prompt};
-use crate::harness::{ConfigError, Harness, Registry};
+use crate::config::ConfigError;
+use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{InUse, Record, RunInputs, StoredRun};
 use crate::tasks::Task;
@@ -259,7 +260,7 @@ impl Runner {
 
     /// Stores a value less the secrets in it. [`Record::unseal`] puts them back from the environment.
     pub fn seal(&self, harness: &Harness, value: &impl Serialize) -> Result<Hash> {
-        self.record().seal(environment::secret_names(harness), value)
+        self.record().seal(harness.secret_names(), value)
     }
 
     /// A path as it is stored: from the project's folder where it lies within, so that the project can move.

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::size::Tally;
 use super::{Split, Task, row, table};
-use crate::harness::yaml::{self, Syntax};
-use crate::harness::{ConfigError, error_at, read_limited};
+use crate::config::yaml::{self, Syntax};
+use crate::config::{ConfigError, error_at, read_limited};
 use pipe_host::{Result, text};
 
 const FILE_BYTES: u64 = 256 << 20;

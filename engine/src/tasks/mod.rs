@@ -16,7 +16,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::harness::{error_at, read_limited};
+use crate::config::{error_at, read_limited};
 pub use file::{parse, read};
 use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
 use pipe_host::{Error, Result, text};

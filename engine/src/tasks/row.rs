@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::size::{self, TASK_VALUES};
 use super::{Split, Task, check_signal};
-use crate::harness::{ConfigError, settings, yaml};
+use crate::config::{ConfigError, settings, yaml};
 use pipe_host::files::{Globs, RelPath};
 
 /// The names of the signal; the first that a row fills is it.

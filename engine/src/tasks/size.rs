@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::yaml::{self, Syntax};
+use crate::config::yaml::{self, Syntax};
 
 const TASKS: usize = 100_000;
 /// The most values in one task, of which a run holds several copies.

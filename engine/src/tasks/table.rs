@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::row::{self, FILES, SIGNAL};
 use super::size::Tally;
-use crate::harness::yaml::{self, Syntax};
+use crate::config::yaml::{self, Syntax};
 use pipe_host::text;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];

@@ -4,8 +4,9 @@ mod signature;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::settings;
 use crate::gate::{self, Check, Decision, Gate, GateOutcome, Review};
-use crate::harness::{Harness, settings};
+use crate::harness::Harness;
 use crate::memory::{Version, Writer};
 use crate::record::{Kind, Record, Report, Status, StoredRun};
 use crate::run::{Runner, steps};

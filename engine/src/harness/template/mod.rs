@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::settings;
-use super::yaml::Syntax;
+use crate::config::settings;
+use crate::config::yaml::Syntax;
 use jinja::{Failure, Job, Rendered};
 use pipe_host::{Error, Result, text};
 

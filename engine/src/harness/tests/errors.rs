@@ -1,4 +1,5 @@
-use super::{ConfigError, Project, assert_says};
+use super::{Project, assert_says};
+use crate::config::ConfigError;
 
 #[test]
 fn a_mistyped_key_is_shown_with_its_file_line_and_nearest_name() {

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{Harness, Project, assert_says, flags, registry};
-use crate::harness::{Template, schema, yaml};
+use crate::config::yaml;
+use crate::harness::{Template, schema};
 
 const FULL: &str = r#"version: 1
 name: café

@@ -14,9 +14,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AgentSpec, BuildContext, ConfigError, Harness, Overrides, Registry, Section, settings};
+use super::{AgentSpec, BuildContext, Harness, Overrides, Registry, Section};
 use crate::agent::{Agent, AgentKind, Call, Failure};
 use crate::block::{Block, BlockKind, Role};
+use crate::config::{ConfigError, settings};
 use pipe_host::Error;
 
 const BUILTIN: &[(&str, &str)] = &[

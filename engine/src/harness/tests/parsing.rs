@@ -2,7 +2,8 @@ use proptest::prelude::*;
 use serde_json::Value;
 
 use super::{Overrides, Project, registry};
-use crate::harness::{Harness, yaml};
+use crate::config::yaml;
+use crate::harness::Harness;
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {

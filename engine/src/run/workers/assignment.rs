@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::exchange::Exchange;
 use super::parcel::Parcel;
 use crate::block::rebuild::TAGS;
+use crate::config::ConfigError;
 use crate::criteria::scripts::Script;
-use crate::harness::{ConfigError, Harness};
+use crate::harness::Harness;
 use crate::record::{FOLDER, Kind};
 use crate::run::containment::git_folder;
-use crate::run::{RunRequest, Runner, environment};
+use crate::run::{RunRequest, Runner};
 use pipe_host::files::{Blobs, Entry, Hash, Mode, RelPath, Tree};
 use pipe_host::secrets::Secrets;
 use pipe_host::{Context, Error, Result};
@@ -188,7 +189,7 @@ fn scripts_left_out(
 }
 
 fn contraband(family: &[&Harness]) -> Vec<(String, String)> {
-    let named: Vec<String> = family.iter().flat_map(|harness| environment::secret_names(harness)).collect();
+    let named: Vec<String> = family.iter().flat_map(|harness| harness.secret_names()).collect();
     Secrets::from_environment(&named).values().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
