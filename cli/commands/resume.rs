@@ -116,14 +116,15 @@ fn resume(app: &App, target: Target) -> Ended {
 }
 
 /// Workers go on with the runs of a coordinator that was killed, so they have to be told.
-fn call_back(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
+fn cancel_delivery(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
     let mut sent = Vec::new();
     for run in runs.iter().filter(|run| run.report.status == Status::Interrupted) {
-        sent.extend(record.trip_under_way(&run.report.id)?.map(|trip| (run, trip)));
+        sent.extend(record.pending_delivery(&run.report.id)?.map(|delivery| (run, delivery)));
     }
     if !sent.is_empty()
-        && let Err(error) =
-            app.runner().and_then(|runner| sent.iter().try_for_each(|(run, trip)| runner.call_back(run, trip)))
+        && let Err(error) = app
+            .runner()
+            .and_then(|runner| sent.iter().try_for_each(|(run, delivery)| runner.cancel_delivery(run, delivery)))
     {
         app.screen.warn(&format!("workers may go on with runs that are stopped here: {error}"));
     }
@@ -135,7 +136,7 @@ impl Stop {
         let record = app.record()?;
         match target(&record, &self.id)? {
             Target::Run(run) => {
-                call_back(app, &record, std::slice::from_ref(&run))?;
+                cancel_delivery(app, &record, std::slice::from_ref(&run))?;
                 if run.report.status.is_final() {
                     app.screen.note("this run has already ended");
                 }
@@ -143,7 +144,7 @@ impl Stop {
                 app.result("run", &report, || verdict::describe(&report));
             }
             Target::Job(job) => {
-                call_back(app, &record, &record.children(&job.id)?)?;
+                cancel_delivery(app, &record, &record.children(&job.id)?)?;
                 let Job { id, kind, state, .. } = record.stop_job(&job)?;
                 let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
                 app.result("job", &json!({"id": id, "kind": kind, "status": state}), || format!("{kind} {id} {said}"));

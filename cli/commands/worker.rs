@@ -3,7 +3,7 @@
 use pipe_engine::harness::{ConfigError, Harness, Overrides};
 use pipe_host::text::{self, count};
 use pipe_host::{Error, Result};
-use pipe_remote::{DEFAULT_QUEUE, Event, Place, Settings};
+use pipe_remote::{DEFAULT_QUEUE, Endpoint, WorkerEvent, WorkerSettings};
 use serde_json::json;
 
 use crate::app::App;
@@ -37,18 +37,18 @@ impl Worker {
     pub fn run(self, app: &App) -> Ended {
         pipe_remote::require()?;
         let harness = app.file.exists().then(|| app.harness(&Overrides::default())).transpose()?;
-        let (place, jobs) = (self.place(harness.as_deref())?, usize::from(self.jobs));
+        let (endpoint, jobs) = (self.endpoint(harness.as_deref())?, usize::from(self.jobs));
         app.listen_for_signals()?;
-        let worker = pipe_remote::Worker {
-            place: place.clone(),
+        let worker = pipe_remote::WorkerConfig {
+            endpoint: endpoint.clone(),
             name: self.name,
             jobs,
             project: harness,
             registry: app.registry.clone(),
         };
         pipe_remote::serve(worker, &app.cancel, &|event| match event {
-            Event::Ready { name, namespace } => {
-                let Place { address, queue, store, .. } = &place;
+            WorkerEvent::Ready { name, namespace } => {
+                let Endpoint { address, queue, store, .. } = &endpoint;
                 let ready = json!({
                     "name": name, "temporal": address, "namespace": namespace, "queue": queue,
                     "store": store.to_string(), "jobs": jobs,
@@ -58,37 +58,37 @@ impl Worker {
                     format!("worker {name} takes {takes} at a time from `{queue}` at {address}")
                 });
             }
-            Event::Taken(run) => {
+            WorkerEvent::Taken(run) => {
                 let (report, job) = (&run.report, run.parent.as_ref().map(|parent| &parent.id));
                 app.result("taken", &json!({"run": report.id, "job": job, "task": report.task}), || {
                     let task = text::headline(report.task.as_deref().unwrap_or(&report.title), 40);
                     format!("taken       {}  {task}", report.id)
                 });
             }
-            Event::Ended(report) => app.result("run", report, || verdict::line(report)),
-            Event::Failed(why) => terminal::complain(why),
-            Event::Leaving => {
+            WorkerEvent::Ended(report) => app.result("run", report, || verdict::line(report)),
+            WorkerEvent::Failed(why) => terminal::complain(why),
+            WorkerEvent::Leaving => {
                 app.screen.note("finishing the runs in hand; another Ctrl-C leaves them to other workers")
             }
         })?;
         Ok(exit::OK)
     }
 
-    fn place(&self, harness: Option<&Harness>) -> Result<Place> {
-        let written = harness.map(Settings::of).transpose()?.flatten();
-        let either = |flag: &Option<String>, key: fn(&Settings) -> Option<&String>| {
+    fn endpoint(&self, harness: Option<&Harness>) -> Result<Endpoint> {
+        let written = harness.map(WorkerSettings::of).transpose()?.flatten();
+        let either = |flag: &Option<String>, key: fn(&WorkerSettings) -> Option<&String>| {
             flag.as_ref().or(written.as_ref().and_then(key)).cloned()
         };
         let missing =
             || Error::input("a worker needs --temporal HOST:PORT and --store STORE, or a harness with `workers`");
-        let settings = Settings {
+        let settings = WorkerSettings {
             temporal: either(&self.temporal, |it| Some(&it.temporal)).ok_or_else(missing)?,
             namespace: either(&self.namespace, |it| it.namespace.as_ref()),
             queue: either(&self.queue, |it| Some(&it.queue)).unwrap_or_else(|| DEFAULT_QUEUE.to_owned()),
             store: either(&self.store, |it| Some(&it.store)).ok_or_else(missing)?,
         };
         settings
-            .place()
+            .endpoint()
             .map_err(|ConfigError { path, message }| Error::input(format!("--{}: {message}", path.concat())))
     }
 }

@@ -1,7 +1,5 @@
 //! Does each block help? Paired trials with it on and off, corrected for asking several questions at once.
 
-use std::sync::Arc;
-
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::Job;
@@ -10,17 +8,17 @@ use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result, text};
 use serde::{Deserialize, Serialize};
 
-use crate::lab::cases::{self, Cases};
-use crate::lab::{Duel, Estimate, Event, Evidence, Executor, Lab, PairResult, Setup};
 use crate::settings::{Objective, Settings};
 use crate::stats::{ALPHA, GAIN_FLOOR, Noise, fewest_groups, holm};
-use crate::study::switches;
+use crate::switches;
+use crate::trials::cases::{self, Cases};
+use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, SpendEstimate, TrialRunner, TrialSetup};
 
 /// The job's kind.
 pub const KIND: &str = "ablation";
 
 #[derive(Debug, Clone)]
-pub struct Options {
+pub struct AblationOptions {
     /// Empty: those that a study would switch.
     pub blocks: Vec<String>,
     /// For each block.
@@ -31,7 +29,7 @@ pub struct Options {
 
 /// What an ablation will do and take.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outline {
+pub struct AblationPreflight {
     pub objective: Objective,
     pub blocks: Vec<String>,
     pub tasks: usize,
@@ -39,7 +37,7 @@ pub struct Outline {
     pub pairs: usize,
     pub jobs: usize,
     #[serde(flatten)]
-    pub estimate: Estimate,
+    pub estimate: SpendEstimate,
     pub max_cost_usd: f64,
     pub max_tokens: u64,
     /// The smallest gain that it would prove four times in five, with an agent of typical noise.
@@ -49,7 +47,7 @@ pub struct Outline {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum AblationVerdict {
     Helps,
     Hurts,
     Unknown,
@@ -57,9 +55,9 @@ pub enum Verdict {
 
 /// What one block does. Without a pair, its figures are `None`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub struct BlockEffect {
     pub block: String,
-    pub verdict: Verdict,
+    pub verdict: AblationVerdict,
     pub pairs: usize,
     pub pass_on: Option<f64>,
     pub pass_off: Option<f64>,
@@ -76,7 +74,7 @@ pub struct Row {
 pub struct AblationResult {
     pub id: String,
     pub objective: Objective,
-    pub rows: Vec<Row>,
+    pub rows: Vec<BlockEffect>,
     /// The key of the cap that cut it short.
     pub capped: Option<String>,
     #[serde(flatten)]
@@ -84,21 +82,22 @@ pub struct AblationResult {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Plan {
-    setup: Setup,
-    outline: Outline,
+struct AblationPlan {
+    setup: TrialSetup,
+    #[serde(rename = "outline")]
+    preflight: AblationPreflight,
     /// For each block, the harness without it and with it.
     harnesses: Vec<[Hash; 2]>,
 }
 
 /// An ablation that has been planned and not begun.
-pub struct Proposal {
+pub struct PreparedAblation {
     runner: Runner,
-    plan: Plan,
+    plan: AblationPlan,
 }
 
-impl Proposal {
-    pub fn new(runner: &Runner, harness: &Harness, options: &Options) -> Result<Self> {
+impl PreparedAblation {
+    pub fn new(runner: &Runner, harness: &Harness, options: &AblationOptions) -> Result<Self> {
         let settings = Settings::of(harness)?;
         let blocks = blocks(harness, &settings, &options.blocks)?;
         let cases = Cases::load(runner, harness, &settings)?;
@@ -119,14 +118,14 @@ impl Proposal {
             harnesses.push([runner.store_harness(&off)?, runner.store_harness(&on)?]);
         }
         let widest = switches::widened(harness, &blocks)?;
-        let setup = Setup::freeze(runner, harness, &widest, &cases, options.seed, options.jobs)?;
-        let outline = outline(&setup, Estimate::of_one_trial(runner)?, blocks, options.pairs, groups);
-        let outline = Outline { tasks: cases.all.len(), ..outline };
-        Ok(Self { runner: runner.clone(), plan: Plan { setup, outline, harnesses } })
+        let setup = TrialSetup::freeze(runner, harness, &widest, &cases, options.seed, options.jobs)?;
+        let preflight = preflight(&setup, SpendEstimate::of_one_trial(runner)?, blocks, options.pairs, groups);
+        let preflight = AblationPreflight { tasks: cases.all.len(), ..preflight };
+        Ok(Self { runner: runner.clone(), plan: AblationPlan { setup, preflight, harnesses } })
     }
 
-    pub fn outline(&self) -> &Outline {
-        &self.plan.outline
+    pub fn preflight(&self) -> &AblationPreflight {
+        &self.plan.preflight
     }
 
     pub fn start(self) -> Result<Ablation> {
@@ -139,7 +138,7 @@ impl Proposal {
 pub struct Ablation {
     pub id: String,
     runner: Runner,
-    plan: Plan,
+    plan: AblationPlan,
 }
 
 impl Ablation {
@@ -151,21 +150,21 @@ impl Ablation {
     }
 
     /// Runs what is left. The blocks take turns, so that a cap leaves each with as many pairs.
-    pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<AblationResult, Halt> {
-        let Plan { setup, outline, harnesses } = &self.plan;
-        Lab::conduct(&self.runner, &self.id, setup, executor, watch, |lab| {
-            let duel = |(block, [off, on]): (&String, &[Hash; 2])| Duel {
+    pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<AblationResult, Halt> {
+        let AblationPlan { setup, preflight, harnesses } = &self.plan;
+        TrialRunner::conduct(&self.runner, &self.id, setup, watch, |lab| {
+            let duel = |(block, [off, on]): (&String, &[Hash; 2])| PairedComparison {
                 name: block.clone(),
                 incumbent: lab.side(*off),
                 challenger: lab.side(*on),
             };
-            let duels: Vec<Duel> = outline.blocks.iter().zip(harnesses).map(duel).collect();
-            let order = cases::rounds(&lab.cases, &Vec::from_iter(0..lab.cases.len()), outline.pairs, setup.seed);
+            let duels: Vec<PairedComparison> = preflight.blocks.iter().zip(harnesses).map(duel).collect();
+            let order = cases::rounds(&lab.cases, &Vec::from_iter(0..lab.cases.len()), preflight.pairs, setup.seed);
             let pairs = lab.compare(&duels, &order, "pairs")?;
             Ok(AblationResult {
                 id: self.id.clone(),
                 objective: setup.objective,
-                rows: rows(&outline.blocks, &pairs, setup),
+                rows: rows(&preflight.blocks, &pairs, setup),
                 capped: lab.capped.map(String::from),
                 usage: lab.usage(),
             })
@@ -188,7 +187,13 @@ fn blocks(harness: &Harness, settings: &Settings, named: &[String]) -> Result<Ve
     Ok(blocks)
 }
 
-fn outline(setup: &Setup, each: Estimate, blocks: Vec<String>, pairs: usize, groups: usize) -> Outline {
+fn preflight(
+    setup: &TrialSetup,
+    each: SpendEstimate,
+    blocks: Vec<String>,
+    pairs: usize,
+    groups: usize,
+) -> AblationPreflight {
     let (affordable, mut warnings) = (each.affordable(setup.caps), Vec::new());
     let expected = pairs.min(affordable / (2 * blocks.len()));
     if expected < pairs {
@@ -202,7 +207,7 @@ fn outline(setup: &Setup, each: Estimate, blocks: Vec<String>, pairs: usize, gro
         let fewest = fewest_groups(alpha);
         warnings.push(format!("every verdict will be `unknown`: any other takes pairs on {fewest} different tasks"));
     }
-    Outline {
+    AblationPreflight {
         objective: setup.objective,
         tasks: groups,
         pairs,
@@ -216,20 +221,21 @@ fn outline(setup: &Setup, each: Estimate, blocks: Vec<String>, pairs: usize, gro
     }
 }
 
-fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &Setup) -> Vec<Row> {
-    let two_sided = |found: Evidence| (2.0 * found.p.min(found.p_worse)).min(1.0);
-    let raw: Vec<f64> = pairs.iter().map(|pairs| Evidence::of(pairs, setup, ALPHA).map_or(1.0, two_sided)).collect();
+fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &TrialSetup) -> Vec<BlockEffect> {
+    let two_sided = |found: PairedEvidence| (2.0 * found.p.min(found.p_worse)).min(1.0);
+    let raw: Vec<f64> =
+        pairs.iter().map(|pairs| PairedEvidence::of(pairs, setup, ALPHA).map_or(1.0, two_sided)).collect();
     let row = |(index, p): (usize, f64)| {
         // Its interval is at the level that Holm's steps hold it to.
         let rivals = raw.iter().filter(|other| **other >= raw[index]).count();
-        let found = Evidence::of(&pairs[index], setup, ALPHA / (2 * rivals) as f64);
-        let figure = |read: fn(&Evidence) -> f64| found.as_ref().map(read);
-        Row {
+        let found = PairedEvidence::of(&pairs[index], setup, ALPHA / (2 * rivals) as f64);
+        let figure = |read: fn(&PairedEvidence) -> f64| found.as_ref().map(read);
+        BlockEffect {
             block: blocks[index].clone(),
             verdict: match &found {
-                Some(found) if p <= ALPHA && found.p < found.p_worse => Verdict::Helps,
-                Some(_) if p <= ALPHA => Verdict::Hurts,
-                _ => Verdict::Unknown,
+                Some(found) if p <= ALPHA && found.p < found.p_worse => AblationVerdict::Helps,
+                Some(_) if p <= ALPHA => AblationVerdict::Hurts,
+                _ => AblationVerdict::Unknown,
             },
             pairs: pairs[index].len(),
             pass_on: figure(|found| found.pass_challenger),

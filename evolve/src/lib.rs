@@ -1,7 +1,8 @@
 //! Internal to `pipe-harness`, with no stable API: search, statistics, studies and schedules.
 
 pub mod ablation;
-pub mod lab;
+pub mod display;
+mod fingerprint;
 pub mod mining;
 pub mod phoenix;
 pub mod promotion;
@@ -10,7 +11,8 @@ pub mod search;
 pub mod settings;
 pub mod stats;
 pub mod study;
-pub mod words;
+mod switches;
+pub mod trials;
 
 use pipe_engine::harness::Section;
 

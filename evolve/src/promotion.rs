@@ -11,20 +11,21 @@ use pipe_engine::harness::lock::{Generation, Lock, NAME};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
+use pipe_host::files::Hash;
 use pipe_host::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
-use crate::study::{StudyResult, Verdict, fingerprint};
+use crate::fingerprint::fingerprint;
 
-/// The topic of the record's [`Change`]s. Their key is the study's id.
+/// The topic of the record's [`PromotionChange`]s. Their key is the study's id.
 pub const TOPIC: &str = "promotion";
 /// The file in the record's folder that holds an [`Intent`].
 const INTENT: &str = "promotion.json";
 
 /// A promotion or a rollback.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Change {
+pub struct PromotionChange {
     pub study: String,
     /// False: it was rolled back.
     pub promoted: bool,
@@ -35,61 +36,66 @@ pub struct Change {
     pub overrides: serde_json::Map<String, serde_json::Value>,
 }
 
+/// The harnesses that were compared.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    /// From the incumbent to the challenger.
+    pub overrides: Overrides,
+    /// Their fingerprints.
+    pub incumbent: Hash,
+    pub challenger: Hash,
+}
+
 /// A change that is being made.
 #[derive(Serialize, Deserialize)]
 struct Intent {
     /// The harness file's name.
     harness: PathBuf,
     at: Moment,
-    change: Change,
+    change: PromotionChange,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Promoted {
-    Now(Change),
-    Already(Change),
+pub enum PromotionOutcome {
+    Now(PromotionChange),
+    Already(PromotionChange),
     /// Nothing was changed, for this reason.
     Refused(String),
 }
 
 /// Adds a generation to the lock of the harness in `file`, if that is still the harness that was studied.
-pub fn promote(
+pub(crate) fn promote(
     record: &Record,
     file: &Path,
     registry: &Arc<Registry>,
-    study: &StudyResult,
+    id: &str,
+    subject: &Subject,
+    evidence: Value,
     approver: &str,
-) -> Result<Promoted> {
-    let StudyResult { id, subject, .. } = study;
-    if study.verdict != Verdict::Proven {
-        return Ok(Promoted::Refused(format!("study {id} is not proven. {}", study.reason)));
-    }
+) -> Result<PromotionOutcome> {
     let _turn = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
-    if let Some(place) = lock.generations().iter().position(|generation| generation.study == *id) {
+    if let Some(place) = lock.generations().iter().position(|generation| generation.study == id) {
         let generation = &lock.generations()[place];
-        return Ok(Promoted::Already(change(generation, true, place + 1, &generation.approver)));
+        return Ok(PromotionOutcome::Already(change(generation, true, place + 1, &generation.approver)));
     }
     let harness = Harness::load(file, &Overrides::default(), registry)?;
     let challenger = harness.with(&subject.overrides).ok();
     if fingerprint(&harness) != subject.incumbent || challenger.as_ref().map(fingerprint) != Some(subject.challenger) {
-        return Ok(Promoted::Refused(format!(
+        return Ok(PromotionOutcome::Refused(format!(
             "the harness has changed since study {id}, whose evidence is about the harness as it was: \
              undo the change, or run a new study"
         )));
     }
-    let evidence = json!({
-        "objective": study.objective, "trials": study.trials, "holdout": study.holdout, "memory": study.memory,
-        "rebuild": study.rebuild,
-    });
+
     let generation = Generation::new(&harness, &subject.overrides, id, approver, evidence)?;
     let change = change(&generation, true, lock.generations().len() + 1, approver);
     lock.push(generation);
-    commit(record, file, &lock, change).map(Promoted::Now)
+    commit(record, file, &lock, change).map(PromotionOutcome::Now)
 }
 
 /// Undoes the latest generation. `None` where there is none. The harness need not be valid.
-pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<Change>> {
+pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<PromotionChange>> {
     let _turn = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     let Some(undone) = lock.pop() else { return Ok(None) };
@@ -98,14 +104,20 @@ pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<Change>
 
 /// Whether a study was promoted, and has not been rolled back since.
 pub fn stands(record: &Record, study: &str) -> Result<bool> {
-    Ok(record.entries_for::<Change>(TOPIC, study, 1)?.pop().is_some_and(|latest| latest.body.promoted))
+    Ok(record.entries_for::<PromotionChange>(TOPIC, study, 1)?.pop().is_some_and(|latest| latest.body.promoted))
 }
 
-fn change(of: &Generation, promoted: bool, generation: usize, by: &str) -> Change {
-    Change { study: of.study.clone(), promoted, generation, by: by.to_owned(), overrides: of.overrides.clone() }
+fn change(of: &Generation, promoted: bool, generation: usize, by: &str) -> PromotionChange {
+    PromotionChange {
+        study: of.study.clone(),
+        promoted,
+        generation,
+        by: by.to_owned(),
+        overrides: of.overrides.clone(),
+    }
 }
 
-fn commit(record: &Record, file: &Path, lock: &Lock, change: Change) -> Result<Change> {
+fn commit(record: &Record, file: &Path, lock: &Lock, change: PromotionChange) -> Result<PromotionChange> {
     let intent = Intent { harness: file.file_name().unwrap_or_default().into(), at: Moment::now(), change };
     let path = record.dir().join(INTENT);
     fs::write(&path, serde_json::to_vec(&intent).at("write", &path)?).at("write", &path)?;
@@ -115,7 +127,7 @@ fn commit(record: &Record, file: &Path, lock: &Lock, change: Change) -> Result<C
 }
 
 /// Records a promotion or a rollback that was cut off after it had reached the lock file, and gives it.
-pub fn recover(record: &Record) -> Result<Option<Change>> {
+pub fn recover(record: &Record) -> Result<Option<PromotionChange>> {
     if !record.dir().join(INTENT).exists() {
         return Ok(None);
     }
@@ -123,7 +135,7 @@ pub fn recover(record: &Record) -> Result<Option<Change>> {
     settle(record)
 }
 
-fn settle(record: &Record) -> Result<Option<Change>> {
+fn settle(record: &Record) -> Result<Option<PromotionChange>> {
     let path = record.dir().join(INTENT);
     if !path.exists() {
         return Ok(None);
@@ -133,7 +145,7 @@ fn settle(record: &Record) -> Result<Option<Change>> {
     if let Ok(Intent { harness, at, change }) = serde_json::from_slice(&fs::read(&path).at("read", &path)?) {
         let lock = Lock::read(&record.dir().with_file_name(harness))?;
         let is_made = lock.generations().len() == change.generation;
-        let latest = record.entries_for::<Change>(TOPIC, &change.study, 1)?.pop();
+        let latest = record.entries_for::<PromotionChange>(TOPIC, &change.study, 1)?.pop();
         if is_made && latest.is_none_or(|latest| latest.at != at || latest.body != change) {
             record.add_entry(TOPIC, &change.study, at, &change)?;
             recorded = Some(change);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use pipe_engine::harness::{Harness, Registry};
 use pipe_engine::record::{Report, StoredRun};
 use pipe_host::{Error, Result};
-pub use settings::{DEFAULT_QUEUE, Place, SECTION, Settings};
+pub use settings::{DEFAULT_QUEUE, Endpoint, SECTION, WorkerSettings};
 #[cfg(feature = "temporal")]
 pub use temporal::{connect, serve};
 #[cfg(not(feature = "temporal"))]
@@ -30,8 +30,8 @@ pub fn require() -> Result<()> {
 }
 
 /// One `pipe worker`.
-pub struct Worker {
-    pub place: Place,
+pub struct WorkerConfig {
+    pub endpoint: Endpoint,
     /// What the server and coordinators know it by. Absent: PID@HOST.
     pub name: Option<String>,
     /// How many runs or pairs it takes at once.
@@ -42,7 +42,7 @@ pub struct Worker {
 }
 
 /// What a worker tells whoever is watching.
-pub enum Event<'a> {
+pub enum WorkerEvent<'a> {
     /// It has reached the server and the store.
     Ready {
         name: &'a str,
@@ -65,13 +65,13 @@ mod without_temporal {
     use pipe_host::cancel::Cancel;
     use pipe_host::{Error, Result};
 
-    use crate::{Event, MISSING, Worker};
+    use crate::{MISSING, WorkerConfig, WorkerEvent};
 
     pub fn connect(_: &Harness) -> Result<(Box<dyn Queue>, Arc<dyn Store>)> {
         Err(Error::input(format!("{MISSING}, or take `workers` out of the harness to run here")))
     }
 
-    pub fn serve(_: Worker, _: &Cancel, _: &(dyn Fn(Event<'_>) + Sync)) -> Result<()> {
+    pub fn serve(_: WorkerConfig, _: &Cancel, _: &(dyn Fn(WorkerEvent<'_>) + Sync)) -> Result<()> {
         crate::require()
     }
 }

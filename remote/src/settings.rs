@@ -10,8 +10,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub const SECTION: Section =
-    Section { key: KEY, schema: Option::<Settings>::json_schema, validate: |keys| Settings::read(keys).map(drop) };
+pub const SECTION: Section = Section {
+    key: KEY,
+    schema: Option::<WorkerSettings>::json_schema,
+    validate: |keys| WorkerSettings::read(keys).map(drop),
+};
 pub const DEFAULT_QUEUE: &str = "pipe";
 const S3: &str = "s3://";
 
@@ -19,7 +22,7 @@ const S3: &str = "s3://";
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Workers")]
-pub struct Settings {
+pub struct WorkerSettings {
     /// The Temporal server, as HOST:PORT.
     pub temporal: String,
     /// Temporal's namespace. Absent: TEMPORAL_NAMESPACE, or else `default`.
@@ -38,7 +41,7 @@ fn default_queue() -> String {
 
 /// Where a coordinator and its workers meet.
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct Endpoint {
     pub address: String,
     pub namespace: Option<String>,
     pub queue: String,
@@ -51,7 +54,7 @@ pub enum Location {
     S3 { bucket: String, prefix: String },
 }
 
-impl Settings {
+impl WorkerSettings {
     /// With the store's folder as an absolute path.
     pub fn of(harness: &Harness) -> Result<Option<Self>> {
         let read =
@@ -62,11 +65,11 @@ impl Settings {
 
     fn read(keys: &Value) -> Result<Option<Self>, ConfigError> {
         let read: Option<Self> = (!keys.is_null()).then(|| settings::read(keys)).transpose()?;
-        read.as_ref().map(Self::place).transpose()?;
+        read.as_ref().map(Self::endpoint).transpose()?;
         Ok(read)
     }
 
-    pub fn place(&self) -> Result<Place, ConfigError> {
+    pub fn endpoint(&self) -> Result<Endpoint, ConfigError> {
         let Self { temporal, namespace, queue, store } = self.clone();
         let is_host =
             |host: &str| !host.is_empty() && !host.contains(|it: char| it.is_whitespace() || "/@".contains(it));
@@ -79,7 +82,7 @@ impl Settings {
         }
         let store = Location::parse(&store)
             .ok_or_else(|| ConfigError::at("store", "expected a folder, or s3://BUCKET/PREFIX"))?;
-        Ok(Place { address: temporal, namespace, queue, store })
+        Ok(Endpoint { address: temporal, namespace, queue, store })
     }
 }
 
@@ -126,9 +129,9 @@ mod tests {
         let cases = [("temporal", "localhost"), ("temporal", "http://host:1"), ("queue", " "), ("store", "ftp://x")];
         for (key, value) in cases {
             let mut keys = json!({"temporal": "[::1]:7233", "store": "store"});
-            assert!(Settings::read(&keys).is_ok());
+            assert!(WorkerSettings::read(&keys).is_ok());
             keys[key] = value.into();
-            assert_eq!(Settings::read(&keys).unwrap_err().path, [key], "{value}");
+            assert_eq!(WorkerSettings::read(&keys).unwrap_err().path, [key], "{value}");
         }
     }
 }

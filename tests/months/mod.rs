@@ -1,26 +1,28 @@
-//! Months of daily ticks, with real studies whose clock and trials are the test's.
+//! Months of daily ticks, with real studies whose clock and agent are the test's.
 #![allow(clippy::unwrap_used, reason = "a test may panic")]
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pipe_engine::agent::Usage;
+use pipe_engine::agent::{Agent, AgentKind, Call, Failure, Usage};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::progress::Silent;
-use pipe_engine::record::{Kind, Record, Status};
+use pipe_engine::record::{Kind, Record};
 use pipe_engine::run::Runner;
 use pipe_engine::time::Moment;
-use pipe_evolve::lab::{Event, Executor, Trial, TrialResult};
-use pipe_evolve::scheduler::status::Scheduled;
-use pipe_evolve::scheduler::{self, Host, Made, Outcome, Tick};
+use pipe_evolve::scheduler::status::ScheduleStatus;
+use pipe_evolve::scheduler::{self, ExecutionStatus, JobResult, Tick, TickContext};
+use pipe_evolve::trials::JobEvent;
 use pipe_host::cancel::Cancel;
-use pipe_host::{Error, Halt, Result};
+use pipe_host::{Halt, Result};
 use serde_json::json;
 
 use crate::rig::Project;
 
 const HOUR: i64 = 3_600_000;
+/// The file that names the style which is cheap now. Without it, the provider is down.
+const PROVIDER: &str = "provider";
 
 struct World {
     project: Project,
@@ -28,8 +30,7 @@ struct World {
     registry: Arc<Registry>,
     record: Arc<Record>,
     hour: Cell<i64>,
-    /// The style that is cheap now. `None`: the provider is down.
-    best: Cell<Option<&'static str>>,
+
     /// The day and the trials of each study.
     studies: RefCell<Vec<(i64, usize)>>,
 }
@@ -44,20 +45,34 @@ impl World {
         let schedules = json!([{"do": "evolve", "every": "14d", "between": ["3d", "40d"], "trials_between": [6, 24]}]);
         project.harness(
             "true",
-            json!({"vars": {"style": "a"}, "workspace": {"from": "none"}, "evolve": evolve, "schedules": schedules}),
+            json!({
+                "agent": {"kind": "priced"},
+                "vars": {"style": "a"},
+                "stages": {"answer": {"prompt": "{{ question }} in style {{ vars.style }}", "output": "answer.txt"}},
+                "blocks": {"gates": {"g2": [{"name": "tests", "run": "test -s answer.txt"}]}},
+                "workspace": {"from": "none", "sandbox": "off"},
+                "evolve": evolve,
+                "schedules": schedules,
+            }),
         );
-        let (blocks, agents, sections) = (pipe_blocks::kinds(), pipe_agents::kinds(), pipe_evolve::sections());
+        let (blocks, agents, sections) = (pipe_blocks::kinds(), vec![PRICED], pipe_evolve::sections());
         let world = Self {
             file: project.dir.join("harness.yaml"),
             registry: Arc::new(Registry { blocks, agents, sections, ..Registry::default() }),
             record: Arc::new(Record::open(&project.dir).unwrap()),
             hour: Cell::new(0),
-            best: Cell::new(Some("a")),
+
             studies: RefCell::default(),
             project,
         };
+        world.set_best(Some("a"));
         world.new_tasks();
         world
+    }
+
+    fn set_best(&self, style: Option<&str>) {
+        let file = self.project.dir.join(PROVIDER);
+        style.map_or_else(|| std::fs::remove_file(&file), |style| std::fs::write(&file, style)).unwrap();
     }
 
     fn new_tasks(&self) {
@@ -66,15 +81,15 @@ impl World {
             .tasks((0..9).map(|number| json!({"signal": format!("task {hour} {number}"), "split": split(number)})));
     }
 
-    fn tick(&self, hour: i64) -> Option<Outcome> {
+    fn tick(&self, hour: i64) -> Option<ExecutionStatus> {
         self.hour.set(hour);
-        let tick = Tick { file: &self.file, registry: &self.registry, record: &self.record, host: self, jobs: 1 };
+        let tick = Tick { file: &self.file, registry: &self.registry, record: &self.record, context: self, jobs: 1 };
         tick.run().unwrap().unwrap().pop().map(|turn| turn.outcome)
     }
 
-    fn schedule(&self) -> Scheduled {
+    fn schedule(&self) -> ScheduleStatus {
         let harness = Harness::load(&self.file, &Overrides::default(), &self.registry).unwrap();
-        scheduler::Status::read(&self.record, &harness, self.now()).unwrap().schedules.remove(0)
+        scheduler::HarnessStatus::read(&self.record, &harness, self.now()).unwrap().schedules.remove(0)
     }
 
     fn days(&self) -> Vec<i64> {
@@ -82,7 +97,7 @@ impl World {
     }
 }
 
-impl Host for World {
+impl TickContext for World {
     fn now(&self) -> Moment {
         Moment(self.hour.get() * HOUR)
     }
@@ -91,44 +106,35 @@ impl Host for World {
         Runner::new(&self.file, self.registry.clone(), self.record.clone(), Arc::new(Silent), Cancel::default())
     }
 
-    fn executor(&self, runner: &Runner) -> Arc<dyn Executor> {
-        Arc::new(Priced(runner.clone(), self.best.get()))
-    }
+    fn on_event(&self, _: JobEvent<'_>) {}
 
-    fn watch(&self, _: Event<'_>) {}
-
-    fn made(&self, made: &Made) {
-        let Made::Study(study) = made else { panic!("only studies are scheduled") };
+    fn on_result(&self, made: &JobResult) {
+        let JobResult::Study(study) = made else { panic!("only studies are scheduled") };
         self.studies.borrow_mut().push((self.hour.get() / 24, study.trials));
     }
 
-    fn failed(&self, _: &str, halt: &Halt) {
-        assert!(self.best.get().is_none(), "{halt}");
+    fn on_failure(&self, _: &str, halt: &Halt) {
+        assert!(!self.project.dir.join(PROVIDER).exists(), "{halt}");
     }
 }
 
-/// Passes every trial, at a quarter of the cost in the best style.
-struct Priced(Runner, Option<&'static str>);
+/// Answers at a quarter of the cost where the prompt asks for the style that its provider's file names.
+struct Priced(PathBuf);
 
-impl Executor for Priced {
-    fn run(&self, trials: &[Trial], _: &Cancel) -> Result<Vec<TrialResult>> {
-        let best = self.1.ok_or_else(|| Error::machine("the provider is down"))?;
-        let result = |trial: &Trial| {
-            let cost = if self.0.load_harness(trial.harness)?.spec.vars["style"] == best { 1.0 } else { 4.0 };
-            Ok(TrialResult {
-                run: trial.parent.name.clone(),
-                status: Status::Verified,
-                reason: None,
-                fatal: false,
-                attempts: 1,
-                work_s: 1.0,
-                wait_s: 0.0,
-                usage: Usage { cost_usd: Some(cost), ..Usage::default() },
-            })
-        };
-        trials.iter().map(result).collect()
+impl Agent for Priced {
+    fn call(&self, call: &Call<'_>) -> Result<String, Failure> {
+        let best = std::fs::read_to_string(&self.0).map_err(|_| Failure::Hard("the provider is down".into()))?;
+        let cost = if call.prompt.contains(&format!("style {best}")) { 1.0 } else { 4.0 };
+        call.used(Usage { cost_usd: Some(cost), ..Usage::default() });
+        Ok("done".into())
     }
 }
+
+const PRICED: AgentKind = AgentKind {
+    name: "priced",
+    schema: |_| true.into(),
+    build: |_, folder| Ok(Arc::new(Priced(folder.join(PROVIDER)))),
+};
 
 #[test]
 fn where_the_work_drifts_a_14_day_cadence_shortens_and_where_it_then_rests_it_lengthens() {
@@ -136,12 +142,12 @@ fn where_the_work_drifts_a_14_day_cadence_shortens_and_where_it_then_rests_it_le
     for day in 0..150 {
         // For five weeks, whatever was best at a study is no longer so two days later.
         if day < 35 && world.days().last().is_none_or(|last| day == last + 2) {
-            world.best.set(Some(["b", "a"][world.days().len() % 2]));
+            world.set_best(Some(["b", "a"][world.days().len() % 2]));
         }
         world.new_tasks();
         world.tick(day * 24);
         if day == 35 {
-            let Scheduled { when, retuned, .. } = world.schedule();
+            let ScheduleStatus { when, retuned, .. } = world.schedule();
             assert_eq!(when, "every 3d", "{:?}", world.days());
             assert!(retuned[0].contains("went stale"), "{retuned:?}");
         }
@@ -165,17 +171,20 @@ fn where_no_study_finds_anything_they_grow_rarer_and_smaller_within_the_bounds()
 fn where_nothing_changes_at_all_no_second_study_is_paid_for_and_the_cadence_lengthens() {
     let world = World::new();
     let turns = Vec::from_iter((0..120).filter_map(|day| Some((day, world.tick(day * 24)?))));
-    assert_eq!(turns[..3], [(0, Outcome::Done), (14, Outcome::Skipped), (35, Outcome::Skipped)]);
+    assert_eq!(
+        turns[..3],
+        [(0, ExecutionStatus::Done), (14, ExecutionStatus::Skipped), (35, ExecutionStatus::Skipped)]
+    );
     assert_eq!((world.days(), world.schedule().when.as_str()), (vec![0], "every 40d"));
 }
 
 #[test]
 fn a_study_that_an_outage_paused_is_taken_up_again_at_growing_distances() {
     let world = World::new();
-    world.best.set(None);
-    let tried = Vec::from_iter((0..10).filter(|hour| world.tick(*hour) == Some(Outcome::Failed)));
-    world.best.set(Some("b"));
+    world.set_best(None);
+    let tried = Vec::from_iter((0..10).filter(|hour| world.tick(*hour) == Some(ExecutionStatus::Failed)));
+    world.set_best(Some("b"));
     let mended = Vec::from_iter((10..48).filter_map(|hour| Some((hour, world.tick(hour)?))));
-    assert_eq!((tried, mended), (vec![0, 1, 5], vec![(21, Outcome::Promoted)]));
+    assert_eq!((tried, mended), (vec![0, 1, 5], vec![(21, ExecutionStatus::Promoted)]));
     assert_eq!(world.record.jobs("study", 9).unwrap().len(), 1);
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::harness::{self, Overrides};
 use pipe_engine::record::{Job, Record};
-use pipe_evolve::phoenix::{self, Findings, Options, Prepared, Test};
+use pipe_evolve::phoenix::{self, PhoenixOptions, PhoenixResult, PhoenixTest, PreparedPhoenixTest};
 use pipe_host::{Context, Error, Halt, Result, text};
 use serde_json::json;
 pub use words::comparison;
@@ -92,27 +92,27 @@ impl Phoenix {
         self.html.as_deref().map(validate_target).transpose()?;
         let harness = app.harness(&self.changes.overrides()?)?;
         let seed = self.rng_seed.unwrap_or_else(rand::random);
-        let options = Options { rebuilds: self.rebuilds, jobs: self.jobs.into(), seed };
-        let prepared = Prepared::new(&app.runner()?, harness, options)?;
-        prepared.outlook.warnings.iter().for_each(|warning| app.screen.warn(warning));
+        let options = PhoenixOptions { rebuilds: self.rebuilds, jobs: self.jobs.into(), seed };
+        let prepared = PreparedPhoenixTest::new(&app.runner()?, harness, options)?;
+        prepared.preflight.warnings.iter().for_each(|warning| app.screen.warn(warning));
         if self.dry_run {
-            let (outlook, prompt) = (&prepared.outlook, prepared.prompt()?);
+            let (preflight, prompt) = (&prepared.preflight, prepared.prompt()?);
             let tokens = text::tokens(&prompt);
-            app.result("phoenix_plan", outlook, || words::outlook(outlook));
+            app.result("phoenix_plan", preflight, || words::preflight(preflight));
             let line = json!({"task": null, "stage": "rebuild", "prompt": prompt, "tokens": tokens});
             app.result("prompt", &line, || words::prompt(&prompt));
             return Ok(exit::OK);
         }
-        app.screen.note(&words::outlook(&prepared.outlook));
+        app.screen.note(&words::preflight(&prepared.preflight));
         conduct(app, &prepared.start()?, self.html.as_deref())
     }
 }
 
 pub fn resume(app: &App, job: &Job) -> Ended {
-    conduct(app, &Test::resume(&app.runner()?, job)?, None)
+    conduct(app, &PhoenixTest::resume(&app.runner()?, job)?, None)
 }
 
-fn conduct(app: &App, test: &Test, html: Option<&Path>) -> Ended {
+fn conduct(app: &App, test: &PhoenixTest, html: Option<&Path>) -> Ended {
     app.screen.note(&format!("phoenix test {}", test.id));
     app.screen.start_count("rebuilds", 0, test.rebuilds() as usize, false);
     let findings = test.run(&mut || app.screen.count());
@@ -125,7 +125,7 @@ fn conduct(app: &App, test: &Test, html: Option<&Path>) -> Ended {
     Ok(exit_code(&findings))
 }
 
-pub fn exit_code(findings: &Findings) -> u8 {
+pub fn exit_code(findings: &PhoenixResult) -> u8 {
     match findings.with_verdict(Durability::Lost).next() {
         _ if !findings.is_complete() => exit::ERROR,
         Some(_) => exit::REFUSED,
@@ -134,14 +134,14 @@ pub fn exit_code(findings: &Findings) -> u8 {
 }
 
 /// Prints a test's report.
-pub fn print(app: &App, findings: &Findings) {
+pub fn print(app: &App, findings: &PhoenixResult) {
     app.result("phoenix", findings, || words::report(app, findings));
     if app.json {
         words::shortfalls(findings).iter().for_each(|line| app.screen.warn(line));
     }
 }
 
-fn report(app: &App, findings: &Findings, html: Option<&Path>) -> Result<()> {
+fn report(app: &App, findings: &PhoenixResult, html: Option<&Path>) -> Result<()> {
     print(app, findings);
     let Some(file) = html else { return Ok(()) };
     let project = app.project().file_name().unwrap_or_default().to_string_lossy();
@@ -164,13 +164,13 @@ fn validate_target(file: &Path) -> Result<()> {
 }
 
 /// `last` is the latest test that finished.
-fn find(record: &Record, name: &str) -> Result<Findings> {
+fn find(record: &Record, name: &str) -> Result<PhoenixResult> {
     if name == "last" {
         let none = || Error::input("no phoenix test has finished here yet: start one with `pipe phoenix`");
         return phoenix::finished(record, 1)?.pop().ok_or_else(none);
     }
     let job = record.job(phoenix::KIND, name)?;
-    Findings::of(&job)?.ok_or_else(|| Error::input(format!("phoenix test {} has not finished", job.id)))
+    PhoenixResult::of(&job)?.ok_or_else(|| Error::input(format!("phoenix test {} has not finished", job.id)))
 }
 
 fn accept(app: &App, test: &str, name: &str, own_words: Option<&str>) -> Ended {

@@ -3,7 +3,9 @@
 use console::style;
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::record::Status;
-use pipe_evolve::phoenix::{Accepted, Comparison, Fate, Finding, Findings, Outlook, Past, Standing};
+use pipe_evolve::phoenix::{
+    ArtifactComparison, ArtifactOutcome, ArtifactResult, PastTest, PhoenixResult, Preflight, RebuildTally, SeedAddition,
+};
 use pipe_host::text::{self, count, dollars};
 
 use crate::app::App;
@@ -13,25 +15,27 @@ const NAMED_FILES: usize = 10;
 const OUTPUT_BYTES: usize = 800;
 const SHOWN_TESTS: usize = 6;
 
-pub fn outlook(outlook: &Outlook) -> String {
-    let kept = match outlook.survivors.len() {
+pub fn preflight(preflight: &Preflight) -> String {
+    let kept = match preflight.survivors.len() {
         0 => "the Seed alone".to_owned(),
         survivors => format!("the Seed and {}", count(survivors, "file")),
     };
     let (rebuilds, artifacts) =
-        (count(outlook.rebuilds as usize, "rebuild"), count(outlook.artifacts.len(), "artifact"));
+        (count(preflight.rebuilds as usize, "rebuild"), count(preflight.artifacts.len(), "artifact"));
     let mut said = format!("{rebuilds} of {artifacts}, from {kept}");
-    if outlook.replays > 0 {
-        said +=
-            &format!("; then up to {} of past signals, for what is missing", count(outlook.replays as usize, "replay"));
+    if preflight.replays > 0 {
+        said += &format!(
+            "; then up to {} of past signals, for what is missing",
+            count(preflight.replays as usize, "replay")
+        );
     }
     let likely =
-        outlook.cost_usd.map(dollars).into_iter().chain(outlook.tokens.map(|tokens| format!("{tokens} tokens")));
+        preflight.cost_usd.map(dollars).into_iter().chain(preflight.tokens.map(|tokens| format!("{tokens} tokens")));
     let likely = match Vec::from_iter(likely).join(" and ") {
         likely if likely.is_empty() => "unknown, as no run has measured it yet".to_owned(),
         likely => format!("about {likely}, by past runs"),
     };
-    let (cost, tokens) = (dollars(outlook.max_cost_usd), outlook.max_tokens);
+    let (cost, tokens) = (dollars(preflight.max_cost_usd), preflight.max_tokens);
     format!("{said}\ncost: {likely}; the limits allow {cost} and {tokens} tokens")
 }
 
@@ -40,7 +44,7 @@ pub fn prompt(prompt: &str) -> String {
     format!("{}\n{}", style(title).dim(), text::printable(prompt))
 }
 
-pub fn report(app: &App, findings: &Findings) -> String {
+pub fn report(app: &App, findings: &PhoenixResult) -> String {
     let facts = [count(findings.rebuilds as usize, "rebuild")].into_iter().chain(verdict::usage(findings.usage));
     let rows: Vec<_> = findings.artifacts.iter().map(row).collect();
     let mut parts = vec![
@@ -58,14 +62,14 @@ pub fn report(app: &App, findings: &Findings) -> String {
     parts.join("\n\n")
 }
 
-fn row(artifact: &Finding) -> Vec<String> {
+fn row(artifact: &ArtifactResult) -> Vec<String> {
     let verdict = match artifact.verdict {
         Some(Durability::Durable) => style("durable").green(),
         Some(Durability::Disposable) => style("disposable").cyan(),
         Some(Durability::Lost) => style("lost").red().bold(),
         None => style("untested").yellow(),
     };
-    let judged = artifact.fates.iter().filter(|fate| **fate != Fate::Error).count();
+    let judged = artifact.outcomes.iter().filter(|outcome| **outcome != ArtifactOutcome::Error).count();
     let share = |times: u32| format!("{times} of {judged}");
     vec![
         text::headline(&artifact.name, 40),
@@ -76,7 +80,7 @@ fn row(artifact: &Finding) -> Vec<String> {
     ]
 }
 
-fn loss(app: &App, findings: &Findings, artifact: &Finding) -> String {
+fn loss(app: &App, findings: &PhoenixResult, artifact: &ArtifactResult) -> String {
     let mut lines = vec![style(format!("{} is lost", text::headline(&artifact.name, 80))).bold().to_string()];
     if let Some(failure) = &artifact.failure {
         lines.push(format!("  failed: {}", text::headline(&failure.check, 200)));
@@ -92,12 +96,12 @@ fn loss(app: &App, findings: &Findings, artifact: &Finding) -> String {
 }
 
 /// The command that accepts a proposal.
-pub fn accept(app: &App, findings: &Findings, artifact: &str) -> String {
+pub fn accept(app: &App, findings: &PhoenixResult, artifact: &str) -> String {
     app.command(&format!("phoenix accept {} --test {}", terminal::quoted(artifact), findings.id))
 }
 
 /// The runs that did not go as they should.
-pub fn shortfalls(findings: &Findings) -> Vec<String> {
+pub fn shortfalls(findings: &PhoenixResult) -> Vec<String> {
     let said = findings.runs.iter().filter_map(|run| {
         let how = if run.status == Status::Error { "ended in an error, and does not count" } else { "fell short" };
         Some(format!("run {} {how}: {}", run.id, text::headline(run.reason.as_deref()?, 300)))
@@ -105,7 +109,7 @@ pub fn shortfalls(findings: &Findings) -> Vec<String> {
     said.collect()
 }
 
-fn uncovered(findings: &Findings) -> Option<String> {
+fn uncovered(findings: &PhoenixResult) -> Option<String> {
     let named: Vec<String> =
         findings.uncovered.iter().take(NAMED_FILES).map(|path| text::headline(path, 200)).collect();
     let more = findings.uncovered_count.saturating_sub(named.len());
@@ -114,8 +118,8 @@ fn uncovered(findings: &Findings) -> Option<String> {
     (!named.is_empty()).then(|| format!("no check covers {files}: {}{more}", named.join(", ")))
 }
 
-fn trend(tests: &[Past]) -> String {
-    let row = |(index, test): (usize, &Past)| {
+fn trend(tests: &[PastTest]) -> String {
+    let row = |(index, test): (usize, &PastTest)| {
         let is_new_seed = tests[..index].last().is_some_and(|before| before.seed_hash != test.seed_hash);
         let mut row = vec![test.id.clone(), test.started.chars().take(10).collect()];
         row.extend([&test.durable, &test.disposable, &test.lost].map(|names| names.len().to_string()));
@@ -126,17 +130,17 @@ fn trend(tests: &[Past]) -> String {
     terminal::table(&["TEST", "DATE", "DURABLE", "DISPOSABLE", "LOST", "SEED"], &rows)
 }
 
-pub fn accepted(app: &App, accepted: &Accepted) -> String {
+pub fn accepted(app: &App, accepted: &SeedAddition) -> String {
     let seed = text::headline(&accepted.seed, 200);
     let done = if accepted.added { format!("added to {seed}") } else { format!("{seed} already says") };
     format!("{done}:\n{}\n{}", indented(&accepted.text, 2), app.next(["phoenix"]))
 }
 
 /// How often each artifact was back under a study's challenger, and under its incumbent.
-pub fn comparison(comparison: &Comparison) -> String {
-    let said = |standing: &Standing| {
-        let [after, before] = [&standing.challenger, &standing.incumbent].map(|fates| {
-            let (back, missing) = Fate::tally(fates);
+pub fn comparison(comparison: &RebuildTally) -> String {
+    let said = |standing: &ArtifactComparison| {
+        let [after, before] = [&standing.challenger, &standing.incumbent].map(|outcomes| {
+            let (back, missing) = ArtifactOutcome::tally(outcomes);
             format!("{back} of {}", back + missing)
         });
         format!("{} {after} against {before}", text::headline(&standing.name, 40))

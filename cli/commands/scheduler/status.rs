@@ -5,11 +5,13 @@ use pipe_blocks::history::{self, Standing};
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Generation;
 use pipe_engine::time::Moment;
-use pipe_evolve::lab::Evidence;
-use pipe_evolve::scheduler::status::{Composition, Maturity, Measure, PastTurn, Runs, Scheduled, Trend, Waiting};
-use pipe_evolve::scheduler::{Outcome, Status};
+use pipe_evolve::display;
+use pipe_evolve::scheduler::status::{
+    CompositionStatus, ExecutionSummary, Maturity, PendingAction, RunCounts, ScheduleStatus, TimeSummary, Trend,
+};
+use pipe_evolve::scheduler::{ExecutionStatus, HarnessStatus};
 use pipe_evolve::settings::Objective;
-use pipe_evolve::words;
+use pipe_evolve::trials::PairedEvidence;
 use pipe_host::Result;
 use pipe_host::text::{self, percent};
 use serde::Deserialize;
@@ -21,23 +23,25 @@ const GENERATIONS: usize = 3;
 const WAITING: usize = 8;
 
 /// With what the blocks have for a person, which the outer loop does not know of.
-pub fn status(app: &App, harness: &Harness) -> Result<Status> {
+pub fn status(app: &App, harness: &Harness) -> Result<HarnessStatus> {
     let record = app.record()?;
-    let mut status = Status::read(&record, harness, Moment::now())?;
+    let mut status = HarnessStatus::read(&record, harness, Moment::now())?;
     let open = history::proposals(&record, harness)?.into_iter().filter(|it| it.standing == Standing::Open);
     let answers = ["proposals accept ID", "proposals dismiss ID"];
-    status.waiting.extend(open.map(|proposal| Waiting::new("proposal", &proposal.id, proposal.words(), &answers)));
+    status
+        .waiting
+        .extend(open.map(|proposal| PendingAction::new("proposal", &proposal.id, proposal.words(), &answers)));
     Ok(status)
 }
 
-pub(super) fn describe(app: &App, status: &Status) -> String {
-    let findings = status.yardstick.iter().map(|finding| finding.summary.clone());
+pub(super) fn describe(app: &App, status: &HarnessStatus) -> String {
+    let findings = status.audit.iter().map(|finding| finding.summary.clone());
     let sections = [
         ("Composition", composition(app, &status.composition)),
         ("Runs", runs(app, status)),
         ("Waiting for you", waiting(app, &status.waiting)),
         ("Schedules", schedules(&status.schedules)),
-        ("Failed turns", status.failed_turns.iter().map(failed).collect()),
+        ("Failed turns", status.failed_jobs.iter().map(failed).collect()),
         ("The yardstick", findings.collect()),
         ("Maturity", maturity(&status.maturity)),
         ("Advice", status.advice.iter().map(|advice| advice.summary.clone()).collect()),
@@ -49,7 +53,10 @@ pub(super) fn describe(app: &App, status: &Status) -> String {
     Vec::from_iter(sections.into_iter().filter_map(show)).join("\n\n")
 }
 
-fn composition(app: &App, Composition { blocks, generation, promotions, retest }: &Composition) -> Vec<String> {
+fn composition(
+    app: &App,
+    CompositionStatus { blocks, generation, promotions, retest }: &CompositionStatus,
+) -> Vec<String> {
     let blocks = if blocks.is_empty() { "none".to_owned() } else { text::headline(&blocks.join(", "), 400) };
     let mut lines = vec![format!("blocks: {blocks}")];
     if *generation == 0 {
@@ -61,9 +68,9 @@ fn composition(app: &App, Composition { blocks, generation, promotions, retest }
         lines.push(format!("in doubt: {}", doubt.why));
         lines.push(match &doubt.last {
             None => format!("  `{}` will test it again, against the generation before", app.command("tick")),
-            Some(PastTurn { status: Outcome::Begun, .. }) => "  its re-test has begun".to_owned(),
-            Some(PastTurn { status: Outcome::Failed, .. }) => "  its re-test failed".to_owned(),
-            Some(PastTurn { reason, .. }) => format!("  re-tested: {}", reason.as_deref().unwrap_or_default()),
+            Some(ExecutionSummary { status: ExecutionStatus::Begun, .. }) => "  its re-test has begun".to_owned(),
+            Some(ExecutionSummary { status: ExecutionStatus::Failed, .. }) => "  its re-test failed".to_owned(),
+            Some(ExecutionSummary { reason, .. }) => format!("  re-tested: {}", reason.as_deref().unwrap_or_default()),
         });
     }
     lines
@@ -72,8 +79,8 @@ fn composition(app: &App, Composition { blocks, generation, promotions, retest }
 fn promoted(number: usize, Generation { study, time, approver, overrides, evidence, .. }: &Generation) -> Vec<String> {
     let [study, day, approver] = [study, time.get(..10).unwrap_or(time), approver].map(|it| text::headline(it, 40));
     let changes =
-        overrides.iter().map(|(path, value)| format!("{}: {}", text::headline(path, 80), words::value(value)));
-    let found = Evidence::deserialize(&evidence["holdout"]).ok().map(|found| {
+        overrides.iter().map(|(path, value)| format!("{}: {}", text::headline(path, 80), display::value(value)));
+    let found = PairedEvidence::deserialize(&evidence["holdout"]).ok().map(|found| {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (noun, pairs) = (
             Objective::deserialize(&evidence["objective"]).map_or("loss", Objective::noun),
@@ -87,8 +94,8 @@ fn promoted(number: usize, Generation { study, time, approver, overrides, eviden
     [title, format!("  {}", Vec::from_iter(changes).join(", "))].into_iter().chain(found).collect()
 }
 
-fn runs(app: &App, status: &Status) -> Vec<String> {
-    let Runs { count, judged, verified, pass_rate, interval } = status.runs;
+fn runs(app: &App, status: &HarnessStatus) -> Vec<String> {
+    let RunCounts { count, judged, verified, pass_rate, interval } = status.runs;
     if count == 0 {
         return vec![format!("none yet; start with `{}`", app.command("run SIGNAL"))];
     }
@@ -109,7 +116,7 @@ fn runs(app: &App, status: &Status) -> Vec<String> {
     lines
 }
 
-fn time(measure: &Measure) -> Option<String> {
+fn time(measure: &TimeSummary) -> Option<String> {
     let [median, earlier, later] =
         [measure.median_s?, measure.earlier_s.unwrap_or(0.0), measure.later_s?].map(text::seconds);
     let trend = match measure.trend {
@@ -121,8 +128,8 @@ fn time(measure: &Measure) -> Option<String> {
     Some(format!("median {median}, {trend}"))
 }
 
-fn waiting(app: &App, all: &[Waiting]) -> Vec<String> {
-    let one = |Waiting { kind, id, summary, next }: &Waiting| {
+fn waiting(app: &App, all: &[PendingAction]) -> Vec<String> {
+    let one = |PendingAction { kind, id, summary, next }: &PendingAction| {
         let next = Vec::from_iter(next.iter().map(|command| app.command(command)));
         [format!("{kind} {id}: {summary}"), format!("  {}", next.join("  |  "))]
     };
@@ -135,22 +142,24 @@ fn waiting(app: &App, all: &[Waiting]) -> Vec<String> {
     lines
 }
 
-fn schedules(all: &[Scheduled]) -> Vec<String> {
+fn schedules(all: &[ScheduleStatus]) -> Vec<String> {
     if all.is_empty() {
         return vec!["none; add `schedules` to the harness, and `pipe tick` keeps them".into()];
     }
     let mut lines = Vec::new();
-    for Scheduled { chore, signal, when, due, is_due, retuned, last, .. } in all {
+    for ScheduleStatus { job_kind, signal, when, due, is_due, retuned, last, .. } in all {
         let what = signal.as_ref().map(|signal| format!(" \"{}\"", text::headline(signal, 50))).unwrap_or_default();
         let due = match due {
-            _ if last.as_ref().is_some_and(|last| last.status == Outcome::Begun) => "begun, and not ended".to_owned(),
+            _ if last.as_ref().is_some_and(|last| last.status == ExecutionStatus::Begun) => {
+                "begun, and not ended".to_owned()
+            }
             _ if *is_due => "due now".to_owned(),
             Some(due) => format!("next {}", due.0.local()),
             None => "never again".to_owned(),
         };
-        lines.push(format!("{chore}{what}, {when}: {due}"));
-        lines.extend(last.iter().filter(|last| last.status != Outcome::Begun).map(|last| {
-            let why = last.reason.as_deref().filter(|_| last.status == Outcome::Skipped);
+        lines.push(format!("{job_kind}{what}, {when}: {due}"));
+        lines.extend(last.iter().filter(|last| last.status != ExecutionStatus::Begun).map(|last| {
+            let why = last.reason.as_deref().filter(|_| last.status == ExecutionStatus::Skipped);
             let detail = why.or(last.id.as_deref()).map(|it| format!(" ({})", text::headline(it, 100)));
             format!("  last {}: {}{}", last.time.0.local(), last.status.word(), detail.unwrap_or_default())
         }));
@@ -161,14 +170,14 @@ fn schedules(all: &[Scheduled]) -> Vec<String> {
     lines
 }
 
-fn failed(PastTurn { chore, time, id, reason, .. }: &PastTurn) -> String {
+fn failed(ExecutionSummary { job_kind, time, id, reason, .. }: &ExecutionSummary) -> String {
     let id = id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
-    format!("{chore}{id}, {}: {}", time.0.local(), text::headline(reason.as_deref().unwrap_or_default(), 400))
+    format!("{job_kind}{id}, {}: {}", time.0.local(), text::headline(reason.as_deref().unwrap_or_default(), 400))
 }
 
 fn maturity(Maturity { level, reasons, next, missing }: &Maturity) -> Vec<String> {
-    let (name, place) = level.words();
+    let (name, place) = level.labels();
     let mut lines = vec![format!("{name}: {place}"), format!("  because {}", reasons.join("; "))];
-    lines.extend(next.map(|next| format!("  {} takes {}", next.words().0, missing.join("; "))));
+    lines.extend(next.map(|next| format!("  {} takes {}", next.labels().0, missing.join("; "))));
     lines
 }

@@ -1,7 +1,6 @@
 //! `pipe tick`.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use console::style;
 use pipe_engine::harness::lock::Lock;
@@ -9,10 +8,10 @@ use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::Job;
 use pipe_engine::run::Runner;
 use pipe_engine::time::Moment;
-use pipe_evolve::lab::{Event, Executor};
 use pipe_evolve::scheduler::retest::{self, Retest, RetestResult};
-use pipe_evolve::scheduler::{Host, Made, Outcome, Schedule, Status, Tick, Turn};
-use pipe_evolve::study::{self, Verdict};
+use pipe_evolve::scheduler::{Execution, ExecutionStatus, HarnessStatus, JobResult, Schedule, Tick, TickContext};
+use pipe_evolve::study::{self, StudyVerdict};
+use pipe_evolve::trials::JobEvent;
 use pipe_host::{Halt, Result, text};
 
 use crate::app::App;
@@ -48,17 +47,19 @@ fn has_nothing_to_keep(harness: &Harness) -> Result<bool> {
 }
 
 /// The turns that ended, and their exit code.
-fn keep(app: &App, jobs: usize) -> Result<(Option<Vec<Turn>>, u8), Halt> {
+fn keep(app: &App, jobs: usize) -> Result<(Option<Vec<Execution>>, u8), Halt> {
     let (record, host) = (app.own_record()?, Terminal { app, codes: RefCell::default() });
-    let turns = Tick { file: &app.file, registry: &app.registry, record: &record, host: &host, jobs }.run();
+    let turns = Tick { file: &app.file, registry: &app.registry, record: &record, context: &host, jobs }.run();
     app.screen.end_count();
     let turns = turns?;
-    for Turn { chore, reason, .. } in turns.iter().flatten().filter(|turn| turn.outcome == Outcome::Skipped) {
-        app.screen.note(&format!("{chore} skipped: {}", text::headline(reason.as_deref().unwrap_or_default(), 200)));
+    for Execution { job_kind, reason, .. } in
+        turns.iter().flatten().filter(|turn| turn.outcome == ExecutionStatus::Skipped)
+    {
+        app.screen.note(&format!("{job_kind} skipped: {}", text::headline(reason.as_deref().unwrap_or_default(), 200)));
     }
-    if turns.iter().flatten().any(|turn| turn.chore == "evolve") {
+    if turns.iter().flatten().any(|turn| turn.job_kind == "evolve") {
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry)?;
-        Status::read(&record, &harness, Moment::now())?.yardstick.iter().for_each(|it| app.screen.warn(&it.summary));
+        HarnessStatus::read(&record, &harness, Moment::now())?.audit.iter().for_each(|it| app.screen.warn(&it.summary));
     }
     Ok((turns, exit::worst(host.codes.into_inner())))
 }
@@ -69,7 +70,7 @@ struct Terminal<'a> {
     codes: RefCell<Vec<u8>>,
 }
 
-impl Host for Terminal<'_> {
+impl TickContext for Terminal<'_> {
     fn now(&self) -> Moment {
         Moment::now()
     }
@@ -78,32 +79,28 @@ impl Host for Terminal<'_> {
         self.app.runner()
     }
 
-    fn executor(&self, runner: &Runner) -> Arc<dyn Executor> {
-        commands::study::executor(runner)
-    }
-
-    fn watch(&self, event: Event<'_>) {
+    fn on_event(&self, event: JobEvent<'_>) {
         commands::study::show(self.app, event);
     }
 
-    fn made(&self, made: &Made) {
+    fn on_result(&self, made: &JobResult) {
         self.app.screen.end_count();
         match made {
-            Made::Run(report) => verdict::print(self.app, report),
-            Made::Study(result) => commands::study::evolve::print(self.app, result),
-            Made::Retest(result) => print_retest(self.app, result),
-            Made::Phoenix(findings) => phoenix::print(self.app, findings),
+            JobResult::Run(report) => verdict::print(self.app, report),
+            JobResult::Study(result) => commands::study::evolve::print(self.app, result),
+            JobResult::Retest(result) => print_retest(self.app, result),
+            JobResult::Phoenix(findings) => phoenix::print(self.app, findings),
         }
         self.codes.borrow_mut().push(match made {
-            Made::Run(report) => exit::of_run(report),
-            Made::Phoenix(findings) => phoenix::exit_code(findings),
-            Made::Study(_) | Made::Retest(_) => exit::OK,
+            JobResult::Run(report) => exit::of_run(report),
+            JobResult::Phoenix(findings) => phoenix::exit_code(findings),
+            JobResult::Study(_) | JobResult::Retest(_) => exit::OK,
         });
     }
 
-    fn failed(&self, chore: &str, halt: &Halt) {
+    fn on_failure(&self, job_kind: &str, halt: &Halt) {
         self.app.screen.end_count();
-        terminal::complain(&format!("the {chore} turn failed: {halt}"));
+        terminal::complain(&format!("the {job_kind} turn failed: {halt}"));
         self.codes.borrow_mut().push(exit::of_halt(halt));
     }
 }
@@ -117,15 +114,15 @@ pub fn resume_retest(app: &App, job: &Job) -> Ended {
     let runner = app.runner()?;
     let retest = Retest::resume(&runner, job)?;
     let job = (retest::KIND, job.id.as_str());
-    commands::study::conduct(app, &runner, job, |executor, watch| retest.run(executor, watch), print_retest)
+    commands::study::conduct(app, job, |on_event| retest.run(on_event), print_retest)
 }
 
 fn print_retest(app: &App, result: &RetestResult) {
     app.result(study::KIND, result, || {
         let (verdict, next) = match (result.verdict, result.retest.rolled_back) {
             (_, true) => (style("rolled back").yellow(), String::new()),
-            (Verdict::Proven, _) => (style("worse").red(), format!("\n{}", app.next(["rollback"]))),
-            (Verdict::NotProven, _) => (style("stands").green(), String::new()),
+            (StudyVerdict::Proven, _) => (style("worse").red(), format!("\n{}", app.next(["rollback"]))),
+            (StudyVerdict::NotProven, _) => (style("stands").green(), String::new()),
         };
         let (id, study) = (&result.id, text::headline(&result.retest.study, 40));
         let pairs = text::count(result.holdout.as_ref().map_or(0, |found| found.pairs), "pair");

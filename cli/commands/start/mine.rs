@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Span;
-use pipe_evolve::mining::{Commit, Dropped, Miner, Reason, Yield};
+use pipe_evolve::mining::{Commit, DropReason, Dropped, MinedTasks, Miner};
 use pipe_host::{Result, text};
 
 use crate::app::App;
@@ -41,7 +41,7 @@ impl Mine {
     pub fn run(self, app: &App) -> Ended {
         let harness = harness(app)?;
         let miner = Miner::new(app.runner()?, harness, &self.test, self.timeout.map(|timeout| timeout.0))?;
-        let survey = miner.survey(self.max_commits.get())?;
+        let scan = miner.scan(self.max_commits.get())?;
         let mut tell = |commit: &Commit, outcome: Result<&Task, &Dropped>| {
             let fate = match outcome {
                 Ok(task) => format!("kept as {}", task.id.as_deref().unwrap_or_default()),
@@ -50,10 +50,10 @@ impl Mine {
             app.screen.note(&format!("{} {}: {fate}", commit.short(), commit.subject()));
             app.screen.count();
         };
-        if !survey.candidates.is_empty() {
-            app.screen.start_count("candidate commits", 0, survey.candidates.len(), true);
+        if !scan.candidates.is_empty() {
+            app.screen.start_count("candidate commits", 0, scan.candidates.len(), true);
         }
-        let found = miner.mine(survey, self.limit.map_or(usize::MAX, NonZeroUsize::get), self.jobs.into(), &mut tell);
+        let found = miner.mine(scan, self.limit.map_or(usize::MAX, NonZeroUsize::get), self.jobs.into(), &mut tell);
         app.screen.end_count();
         let found = found?;
         for row in found.tasks.iter().map(Task::to_row) {
@@ -63,7 +63,7 @@ impl Mine {
         found.halt.map_or(Ok(exit::OK), Err)
     }
 
-    fn summary(&self, found: &Yield) -> String {
+    fn summary(&self, found: &MinedTasks) -> String {
         let (kept, dropped) = (found.tasks.len(), found.dropped.values().map(Vec::len).sum::<usize>());
         let mut lines =
             vec![format!("\nKept {} from {}.", text::count(kept, "task"), text::count(kept + dropped, "commit"))];
@@ -76,7 +76,7 @@ impl Mine {
             lines.push(format!("{:6}  {reason} ({}{more})", commits.len(), named.join(", ")));
         }
         // These two are often the fault of the command or of the machine, which the user can mend.
-        for reason in [Reason::SetupFails, Reason::FailsAfter] {
+        for reason in [DropReason::SetupFails, DropReason::FailsAfter] {
             let failures = found.dropped.get(&reason).filter(|commits| commits.len() > kept).into_iter().flatten();
             if let Some((commit, why)) = failures.take(1).find(|(_, why)| !why.output.trim().is_empty()) {
                 lines.push(format!("At {}, {reason}:\n{}", commit.short(), terminal::indented(&why.output, 4)));

@@ -3,8 +3,10 @@
 use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState};
-use pipe_engine::run::Runner;
-use pipe_evolve::ablation::{self, Ablation, AblationResult, Options, Outline, Proposal, Row, Verdict};
+
+use pipe_evolve::ablation::{
+    self, Ablation, AblationOptions, AblationPreflight, AblationResult, AblationVerdict, BlockEffect, PreparedAblation,
+};
 use pipe_evolve::settings::{MOST_RUNS, Objective};
 use pipe_host::Context;
 use pipe_host::text::{self, count, percent};
@@ -32,13 +34,14 @@ impl Ablate {
     pub fn run(self, app: &App) -> Ended {
         let Self { blocks, pairs, running } = self;
         let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
-        let options = Options { blocks, pairs: pairs as usize, seed: running.seed(), jobs: running.jobs.into() };
-        let proposal = Proposal::new(&runner, &harness, &options)?;
-        let outline = proposal.outline();
-        if !running.announce(app, "ablation_plan", outline, describe_plan(outline), &outline.warnings) {
+        let options =
+            AblationOptions { blocks, pairs: pairs as usize, seed: running.seed(), jobs: running.jobs.into() };
+        let prepared = PreparedAblation::new(&runner, &harness, &options)?;
+        let preflight = prepared.preflight();
+        if !running.announce(app, "ablation_plan", preflight, describe_plan(preflight), &preflight.warnings) {
             return Ok(exit::OK);
         }
-        conduct(app, &runner, &proposal.start()?)
+        conduct(app, &prepared.start()?)
     }
 }
 
@@ -49,15 +52,14 @@ pub fn resume(app: &App, job: &Job) -> Ended {
         print(app, &AblationResult::deserialize(&job.result).doing("read an ablation's result")?);
         return Ok(exit::OK);
     }
-    let runner = app.runner()?;
-    conduct(app, &runner, &Ablation::resume(&runner, job)?)
+    conduct(app, &Ablation::resume(&app.runner()?, job)?)
 }
 
-fn conduct(app: &App, runner: &Runner, ablation: &Ablation) -> Ended {
-    super::conduct(app, runner, (ablation::KIND, &ablation.id), |executor, watch| ablation.run(executor, watch), print)
+fn conduct(app: &App, ablation: &Ablation) -> Ended {
+    super::conduct(app, (ablation::KIND, &ablation.id), |watch| ablation.run(watch), print)
 }
 
-fn describe_plan(plan: &Outline) -> String {
+fn describe_plan(plan: &AblationPreflight) -> String {
     let runs = format!("{} for each block, from {}", count(plan.pairs, "pair"), count(plan.tasks, "task"));
     let outlook = figures::outlook(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
     let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(outlook);
@@ -80,13 +82,13 @@ fn print(app: &App, result: &AblationResult) {
     app.print(&format!("{table}\n\n{penalty}{spent}"));
 }
 
-fn cells(row: &Row) -> Vec<String> {
+fn cells(row: &BlockEffect) -> Vec<String> {
     let verdict = match row.verdict {
-        Verdict::Helps => style("helps").green(),
-        Verdict::Hurts => style("hurts").red(),
-        Verdict::Unknown => style("unknown").yellow(),
+        AblationVerdict::Helps => style("helps").green(),
+        AblationVerdict::Hurts => style("hurts").red(),
+        AblationVerdict::Unknown => style("unknown").yellow(),
     };
-    let needed = row.pairs_needed.filter(|_| row.verdict == Verdict::Unknown);
+    let needed = row.pairs_needed.filter(|_| row.verdict == AblationVerdict::Unknown);
     let cells = [
         Some(row.block.clone()),
         Some(verdict.to_string()),

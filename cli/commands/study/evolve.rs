@@ -3,10 +3,12 @@
 use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
-use pipe_engine::run::Runner;
+
+use pipe_evolve::display;
 use pipe_evolve::settings::MOST_RUNS;
-use pipe_evolve::study::{self, Effect, Options, Outline, Proposal, Study, StudyResult, Verdict};
-use pipe_evolve::words;
+use pipe_evolve::study::{
+    self, DimensionEffect, PreparedStudy, Study, StudyOptions, StudyPreflight, StudyResult, StudyVerdict,
+};
 use pipe_host::text::{self, count, percent};
 use serde_json::Value;
 
@@ -34,13 +36,13 @@ impl Evolve {
     pub fn run(self, app: &App) -> Ended {
         let Self { trials, confirm, promote, running } = self;
         let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
-        let options = Options { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
-        let proposal = Proposal::new(&runner, &harness, &options)?;
-        let outline = proposal.outline();
-        if !running.announce(app, "study_plan", outline, describe_plan(outline), &outline.warnings) {
+        let options = StudyOptions { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
+        let prepared = PreparedStudy::new(&runner, &harness, &options)?;
+        let preflight = prepared.preflight();
+        if !running.announce(app, "study_plan", preflight, describe_plan(preflight), &preflight.warnings) {
             return Ok(exit::OK);
         }
-        conduct(app, &runner, &proposal.start()?)
+        conduct(app, &prepared.start()?)
     }
 }
 
@@ -51,12 +53,11 @@ pub fn resume(app: &App, job: &Job) -> Ended {
         print(app, &result);
         return Ok(exit::OK);
     }
-    let runner = app.runner()?;
-    conduct(app, &runner, &Study::resume(&runner, job)?)
+    conduct(app, &Study::resume(&app.runner()?, job)?)
 }
 
-fn conduct(app: &App, runner: &Runner, study: &Study) -> Ended {
-    super::conduct(app, runner, (study::KIND, &study.id), |executor, watch| study.run(executor, watch), print)
+fn conduct(app: &App, study: &Study) -> Ended {
+    super::conduct(app, (study::KIND, &study.id), |watch| study.run(watch), print)
 }
 
 /// Prints a finished study.
@@ -64,7 +65,7 @@ pub fn print(app: &App, result: &StudyResult) {
     app.result(study::KIND, &result.line(), || describe(app, result));
 }
 
-fn describe_plan(plan: &Outline) -> String {
+fn describe_plan(plan: &StudyPreflight) -> String {
     let origin = plan.tasks_file.as_deref().unwrap_or("past runs");
     let mut runs = format!("{} to search", count(plan.trials, "trial"));
     if plan.pairs > 0 {
@@ -94,8 +95,8 @@ fn describe_plan(plan: &Outline) -> String {
 
 fn describe(app: &App, result: &StudyResult) -> String {
     let verdict = match result.verdict {
-        Verdict::Proven => style("proven").green().bold(),
-        Verdict::NotProven => style("not proven").yellow().bold(),
+        StudyVerdict::Proven => style("proven").green().bold(),
+        StudyVerdict::NotProven => style("not proven").yellow().bold(),
     };
     let changes = if result.changes.is_empty() { "as it is now".into() } else { result.changes.join(", ") };
     let mut rows = vec![("best", changes)];
@@ -112,7 +113,7 @@ fn describe(app: &App, result: &StudyResult) -> String {
             let interval = text::interval(memory.evidence.interval);
             rows.push(("memory", format!("about {share} of the gain: {gain} ({interval}) against the same, wiped")));
         }
-        None if result.verdict == Verdict::Proven && result.plan.wipe_pairs == 0 => {
+        None if result.verdict == StudyVerdict::Proven && result.plan.wipe_pairs == 0 => {
             rows.push(("memory", "none of the gain, as the blocks have learned nothing yet".into()));
         }
         None => {}
@@ -126,7 +127,7 @@ fn describe(app: &App, result: &StudyResult) -> String {
     rows.extend(result.needed.clone().map(|needed| ("needed", needed)));
     let next = match (result.verdict, result.promoted) {
         (_, true) => format!("\npromoted; `{}` undoes it", app.command("rollback")),
-        (Verdict::Proven, _) => format!("\n{}", app.next([format!("promote {}", result.id)])),
+        (StudyVerdict::Proven, _) => format!("\n{}", app.next([format!("promote {}", result.id)])),
         _ => String::new(),
     };
     let title = format!("study {}: {verdict}. {}", result.id, text::printable(&result.reason));
@@ -134,10 +135,10 @@ fn describe(app: &App, result: &StudyResult) -> String {
 }
 
 fn effects(result: &StudyResult) -> String {
-    let row = |effect: &Effect| {
+    let row = |effect: &DimensionEffect| {
         let change = match (&effect.value, &effect.against) {
             (Value::Bool(true), Value::Bool(false)) => "on".to_owned(),
-            (value, against) => format!("{}, not {}", words::value(value), words::value(against)),
+            (value, against) => format!("{}, not {}", display::value(value), display::value(against)),
         };
         vec![text::headline(&effect.name, 60), change, text::gain(effect.gain), text::interval(effect.interval)]
     };

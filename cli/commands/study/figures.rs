@@ -1,7 +1,7 @@
 //! The figures that studies and ablations both show.
 
 use pipe_engine::agent::Usage;
-use pipe_evolve::lab::Estimate;
+use pipe_evolve::trials::SpendEstimate;
 use pipe_host::text::{self, dollars, percent};
 
 use crate::terminal::verdict;
@@ -13,7 +13,12 @@ pub fn sheet(title: &str, rows: impl IntoIterator<Item = (&'static str, String)>
 }
 
 /// What a plan expects to take, and the smallest gain that it could prove.
-pub fn outlook(expected: Estimate, jobs: usize, caps: (f64, u64), gain: Option<f64>) -> [(&'static str, String); 3] {
+pub fn outlook(
+    expected: SpendEstimate,
+    jobs: usize,
+    caps: (f64, u64),
+    gain: Option<f64>,
+) -> [(&'static str, String); 3] {
     let time = expected.time_s.map_or_else(
         || "not known before the first runs".to_owned(),
         |time| format!("about {}, {jobs} at a time", text::seconds(time)),

@@ -1,9 +1,9 @@
 //! `pipe promote` and `pipe rollback`.
 
 use pipe_engine::harness::lock::{self, Generation, Lock};
-use pipe_evolve::promotion::{self, Change, Promoted};
+use pipe_evolve::display;
+use pipe_evolve::promotion::{self, PromotionChange, PromotionOutcome};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_evolve::words;
 use pipe_host::{text, user_name};
 
 use crate::app::App;
@@ -24,10 +24,10 @@ impl Promote {
             let resume = app.command(&format!("resume {}", job.id));
             return refuse(&format!("study {} has not finished, so nothing is proven: `{resume}` goes on", job.id));
         };
-        let (change, said) = match promotion::promote(&record, &app.file, &app.registry, &result, &user_name())? {
-            Promoted::Now(change) => (change, "is now in effect"),
-            Promoted::Already(change) => (change, "was already promoted"),
-            Promoted::Refused(reason) => return refuse(&reason),
+        let (change, said) = match result.promote(&record, &app.file, &app.registry, &user_name())? {
+            PromotionOutcome::Now(change) => (change, "is now in effect"),
+            PromotionOutcome::Already(change) => (change, "was already promoted"),
+            PromotionOutcome::Refused(reason) => return refuse(&reason),
         };
         app.result("promotion", &change, || {
             let (title, undo) = (format!("study {} {said}", job.id), app.command("rollback"));
@@ -56,8 +56,8 @@ pub fn rollback(app: &App) -> Ended {
     Ok(exit::OK)
 }
 
-fn overrides(change: &Change) -> String {
-    let line = |(path, value): (&String, _)| format!("\n  {}: {}", text::headline(path, 100), words::value(value));
+fn overrides(change: &PromotionChange) -> String {
+    let line = |(path, value): (&String, _)| format!("\n  {}: {}", text::headline(path, 100), display::value(value));
     change.overrides.iter().map(line).collect()
 }
 

@@ -5,10 +5,7 @@ pub mod evolve;
 pub mod figures;
 mod generations;
 
-use std::sync::Arc;
-
-use pipe_engine::run::Runner;
-use pipe_evolve::lab::{Event, Executor, Local};
+use pipe_evolve::trials::JobEvent;
 use pipe_host::{Error, Halt};
 
 use crate::app::App;
@@ -69,21 +66,16 @@ impl Running {
     }
 }
 
-/// What carries out the trials of every study, ablation and re-test.
-pub fn executor(runner: &Runner) -> Arc<dyn Executor> {
-    Arc::new(Local::new(runner))
-}
-
 /// Runs a job's trials with its progress on the screen, and prints what came of them.
 pub fn conduct<T>(
     app: &App,
-    runner: &Runner,
+
     (kind, id): (&str, &str),
-    job: impl FnOnce(Arc<dyn Executor>, &mut dyn FnMut(Event<'_>)) -> Result<T, Halt>,
+    job: impl FnOnce(&mut dyn FnMut(JobEvent<'_>)) -> Result<T, Halt>,
     print: fn(&App, &T),
 ) -> Ended {
     app.screen.note(&format!("{kind} {id}"));
-    let ended = job(executor(runner), &mut |event| show(app, event));
+    let ended = job(&mut |event| show(app, event));
     app.screen.end_count();
     match ended {
         Ok(result) => print(app, &result),
@@ -92,11 +84,11 @@ pub fn conduct<T>(
     Ok(exit::OK)
 }
 
-pub fn show(app: &App, event: Event<'_>) {
+pub fn show(app: &App, event: JobEvent<'_>) {
     match event {
-        Event::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
-        Event::Advanced => app.screen.count(),
-        Event::Note(note) => app.screen.note(&pipe_host::text::printable(note)),
+        JobEvent::Phase { noun, done, total } => app.screen.start_count(noun, done, total, true),
+        JobEvent::Advanced => app.screen.count(),
+        JobEvent::Note(note) => app.screen.note(&pipe_host::text::printable(note)),
         _ => {}
     }
 }

@@ -8,10 +8,10 @@ use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Job, JobState, Kind, Record};
 use pipe_engine::time::Moment;
 use pipe_evolve::ablation::{self, AblationResult};
-use pipe_evolve::lab::{PairResult, SideResult};
-use pipe_evolve::scheduler::status::{Scheduled, Status};
+use pipe_evolve::scheduler::status::{HarnessStatus, ScheduleStatus};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_evolve::{phoenix, words};
+use pipe_evolve::trials::{PairResult, SideResult};
+use pipe_evolve::{display, phoenix};
 use pipe_host::{Context, Result, text};
 use pipe_report::dashboard::{
     Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
@@ -47,18 +47,20 @@ pub fn read(app: &App, record: &Record) -> Result<Findings> {
     Ok(findings)
 }
 
-fn standing(status: Status) -> Standing {
-    let (level, place) = status.maturity.level.words();
+fn standing(status: HarnessStatus) -> Standing {
+    let (level, place) = status.maturity.level.labels();
     let mut notes = vec![format!("Now {place}, because {}.", status.maturity.reasons.join("; "))];
     notes.extend(status.advice.into_iter().map(|advice| advice.summary));
-    notes.extend(status.yardstick.into_iter().map(|finding| finding.summary));
+    notes.extend(status.audit.into_iter().map(|finding| finding.summary));
     // Runs that wait have a list of their own.
     notes.extend(status.waiting.iter().filter(|waiting| waiting.kind != "run").take(LATEST as usize).map(|waiting| {
         let next = Vec::from_iter(waiting.next.iter().map(|words| format!("`pipe {words}`"))).join(" or ");
         format!("For you ({}): {} → {next}", waiting.kind, waiting.summary)
     }));
-    let schedule = |it: Scheduled| Schedule {
-        what: it.signal.map_or(it.chore.into(), |signal| format!("{}: {}", it.chore, text::headline(&signal, 80))),
+    let schedule = |it: ScheduleStatus| Schedule {
+        what: it
+            .signal
+            .map_or(it.job_kind.into(), |signal| format!("{}: {}", it.job_kind, text::headline(&signal, 80))),
         when: it.when,
         due: it.due.map(|due| due.0.timestamp().to_string()),
         last: it.last.as_ref().map(|last| word(last.status)),
@@ -68,8 +70,9 @@ fn standing(status: Status) -> Standing {
 }
 
 fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {
-    let artifact = |it: phoenix::Finding| Rebuilt { name: it.name, verdict: word(it.verdict), came_back: it.came_back };
-    let test = |test: phoenix::Findings| Phoenix {
+    let artifact =
+        |it: phoenix::ArtifactResult| Rebuilt { name: it.name, verdict: word(it.verdict), came_back: it.came_back };
+    let test = |test: phoenix::PhoenixResult| Phoenix {
         id: test.id,
         started: moment(&test.started),
         rebuilds: test.rebuilds,
@@ -104,7 +107,7 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
         study: promoted.study.clone(),
         time: moment(&promoted.time),
         approver: promoted.approver.clone(),
-        changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", words::value(value))).collect(),
+        changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", display::value(value))).collect(),
     }
 }
 
@@ -142,10 +145,12 @@ fn bare(job: &Job) -> Study {
 }
 
 fn of_study(job: &Job, result: StudyResult) -> Study {
-    let effect = |effect: study::Effect| {
+    let effect = |effect: study::DimensionEffect| {
         let name = match (&effect.value, &effect.against) {
             (Value::Bool(true), Value::Bool(false)) => format!("{} on", effect.name),
-            (value, against) => format!("{}={}, against {}", effect.name, words::value(value), words::value(against)),
+            (value, against) => {
+                format!("{}={}, against {}", effect.name, display::value(value), display::value(against))
+            }
         };
         Effect { name, gain: effect.gain, interval: effect.interval, verdict: None }
     };
@@ -167,7 +172,7 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
 }
 
 fn of_ablation(job: &Job, result: AblationResult) -> Study {
-    let effect = |row: ablation::Row| {
+    let effect = |row: ablation::BlockEffect| {
         let name = format!("{} on, in {}", row.block, text::count(row.pairs, "pair"));
         Some(Effect { name, gain: row.gain?, interval: row.interval, verdict: Some(word(row.verdict)) })
     };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::{self, Feed};
-use super::{Outcome, RunRequest, Runner, seed_for};
+use super::pool;
+use super::{RunRequest, Runner, seed_for};
 use crate::harness::Harness;
 use crate::record::{Job, JobState, Parent, Report, Status};
 use crate::tasks::Task;
@@ -89,7 +89,7 @@ impl Batch {
     pub fn run(&self, report: &mut dyn FnMut(Report)) -> Result<JobState> {
         let cancel = self.runner.cancel().child();
         let _watch = self.runner.watch(&self.id, &cancel);
-        let orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
+        let mut orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
             |(index, task)| RunRequest {
                 seed: seed_for(self.options.seed, &index.to_string()),
                 parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
@@ -101,37 +101,24 @@ impl Batch {
                 ..RunRequest::new(self.harness.clone(), task.clone())
             },
         );
-        let mut queue =
-            Queue { orders: Box::new(orders.take_while(|_| cancel.check().is_ok())), report, broken: false };
-        let runner = self.runner.clone();
-        let ran = pool::run(self.options.jobs, &mut queue, move |request| runner.run(request));
+        let mut broken = false;
+        let next = |broken: &mut bool| Ok(orders.next().filter(|_| !*broken && cancel.check().is_ok()));
+        let ran = pool::run(
+            self.options.jobs,
+            &mut broken,
+            next,
+            |request| self.runner.run(request),
+            |broken, outcome| {
+                *broken |= outcome.fatal;
+                report(outcome.report);
+                Ok(())
+            },
+        );
         let state = match cancel.check() {
             Err(Halt::Stopped(_)) => JobState::Stopped,
-            Ok(()) if ran.is_ok() && !queue.broken => JobState::Finished,
+            Ok(()) if ran.is_ok() && !broken => JobState::Finished,
             _ => JobState::Interrupted,
         };
         ran.and(self.runner.record().end_job(&self.id, state, &())).map(|()| state)
-    }
-}
-
-struct Queue<'a> {
-    orders: Box<dyn Iterator<Item = RunRequest> + 'a>,
-    report: &'a mut dyn FnMut(Report),
-    broken: bool,
-}
-
-impl Feed for Queue<'_> {
-    type Work = RunRequest;
-    type Done = Result<Outcome>;
-
-    fn next(&mut self) -> Result<Option<RunRequest>> {
-        Ok(if self.broken { None } else { self.orders.next() })
-    }
-
-    fn done(&mut self, done: Result<Outcome>) -> Result<()> {
-        let outcome = done?;
-        self.broken |= outcome.fatal;
-        (self.report)(outcome.report);
-        Ok(())
     }
 }

@@ -1,41 +1,69 @@
 //! Work side by side, with no barrier: each worker that comes free takes whatever is best by then.
 
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::thread;
 
-use tokio::task::JoinSet;
+use pipe_host::{Context, Error};
 
-use pipe_host::{Context, Result};
-
-/// Hands out work and takes in results, all on the calling thread.
-pub trait Feed {
-    type Work: Send + 'static;
-    type Done: Send + 'static;
-
-    /// `None`: nothing for now. The pool ends when it hears that with nothing in flight.
-    fn next(&mut self) -> Result<Option<Self::Work>>;
-    fn done(&mut self, done: Self::Done) -> Result<()>;
+/// Keeps up to `width` pieces of `work` going, each on a thread of its own.
+///
+/// `next` hands them out and `done` takes in their results, both on the calling thread, where they share `state`.
+/// The pool ends when `next` has nothing and nothing is in flight. After an error it starts no more, and lets the rest
+/// finish.
+pub fn run<S, W: Send, D: Send, E: Send + From<Error>>(
+    width: usize,
+    state: &mut S,
+    mut next: impl FnMut(&mut S) -> Result<Option<W>, E>,
+    work: impl Fn(W) -> Result<D, E> + Sync,
+    mut done: impl FnMut(&mut S, D) -> Result<(), E>,
+) -> Result<(), E> {
+    let (sender, results) = mpsc::channel();
+    let work = |item| {
+        let result = catch_unwind(AssertUnwindSafe(|| work(item)));
+        sender.send(result.unwrap_or_else(|_| Err(Error::machine("cannot finish a run: it panicked").into())))
+    };
+    thread::scope(|threads| {
+        let mut in_flight = 0;
+        let mut outcome = Ok(());
+        loop {
+            while outcome.is_ok() && in_flight < width.max(1) {
+                let Some(item) = next(state).transpose() else { break };
+                outcome = item.and_then(|item| {
+                    thread::Builder::new().spawn_scoped(threads, || work(item)).doing("start a thread")?;
+                    in_flight += 1;
+                    Ok(())
+                });
+            }
+            if in_flight == 0 {
+                return outcome;
+            }
+            let result = results.recv().doing("finish a run")?;
+            in_flight -= 1;
+            outcome = outcome.and(result.and_then(|result| done(state, result)));
+        }
+    })
 }
 
-/// Keeps up to `width` pieces of work going. After an error it starts no more, and lets the rest finish.
-pub fn run<F: Feed>(
-    width: usize,
-    feed: &mut F,
-    work: impl Fn(F::Work) -> F::Done + Send + Sync + 'static,
-) -> Result<()> {
-    let width = width.max(1);
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().max_blocking_threads(width).build().doing("start workers")?;
-    let (work, mut flying, mut outcome) = (Arc::new(work), JoinSet::new(), Ok(()));
-    loop {
-        while outcome.is_ok() && flying.len() < width {
-            let work = work.clone();
-            match feed.next() {
-                Ok(Some(next)) => drop(flying.spawn_blocking_on(move || work(next), runtime.handle())),
-                Ok(None) => break,
-                Err(error) => outcome = Err(error),
-            }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_failure_or_a_panic_nothing_starts_and_work_in_flight_is_still_taken_in() {
+        let failures: [fn() -> Error; 2] = [|| Error::input("failed"), || panic!("on purpose")];
+        for failure in failures {
+            let mut items = 0..9;
+            let mut taken = Vec::new();
+            // Only a result that has been taken in frees a place, so the failure is never overtaken by a start.
+            let next = |taken: &mut Vec<i32>| Ok(items.next().filter(|_| taken.is_empty()));
+            let work = |item| if item == 0 { Err(failure()) } else { Ok(item) };
+            let outcome = run(2, &mut taken, next, work, |taken, item| {
+                taken.push(item);
+                Ok(())
+            });
+            assert!(outcome.is_err());
+            assert_eq!(taken, [1]);
         }
-        let Some(done) = runtime.block_on(flying.join_next()) else { return outcome };
-        outcome = outcome.and(done.doing("finish a run").and_then(|done| feed.done(done)));
     }
 }

@@ -11,7 +11,7 @@ use super::baseline::Baselines;
 use super::control::Watchlist;
 use super::environment::{self, RunEnvironment};
 use super::session::{Inheritance, Session};
-use super::workers::Role;
+use super::workers::WorkerRole;
 use super::{Outcome, RunContext, RunRequest, WorkspaceHandle, containment, prompt};
 use crate::config::ConfigError;
 use crate::harness::{Harness, Registry};
@@ -42,7 +42,7 @@ pub(super) struct Shared {
     warned: Mutex<BTreeSet<String>>,
     pub baselines: Baselines,
     pub watchlist: Watchlist,
-    pub role: Role,
+    pub role: WorkerRole,
 }
 
 impl Runner {
@@ -70,7 +70,7 @@ impl Runner {
             warned: Mutex::default(),
             baselines: Baselines::default(),
             watchlist: Watchlist::default(),
-            role: Role::default(),
+            role: WorkerRole::default(),
         })))
     }
 

@@ -10,7 +10,7 @@ use pipe_host::{Error, Halt, Result, text};
 
 use super::changes::{self, Changes, Kind};
 use super::groups::Print;
-use super::{Commit, Dropped, Miner, Reason, names, signal};
+use super::{Commit, DropReason, Dropped, Miner, names, signal};
 
 /// How much of a failed run's output is kept.
 const OUTPUT_BYTES: usize = 1500;
@@ -21,19 +21,19 @@ pub struct Kept {
 }
 
 /// What can be said from a commit's parents and file names alone.
-pub fn ruled_out(commit: &Commit) -> Option<Reason> {
+pub fn ruled_out(commit: &Commit) -> Option<DropReason> {
     match commit.parents.len() {
-        0 => Some(Reason::NoParent),
-        2.. => Some(Reason::Merge),
-        _ if commit.paths.iter().all(|path| changes::kind(path) != Kind::Source) => Some(Reason::NoSource),
-        _ if !commit.paths.iter().any(|path| changes::may_hold_tests(path)) => Some(Reason::NoTests),
+        0 => Some(DropReason::NoParent),
+        2.. => Some(DropReason::Merge),
+        _ if commit.paths.iter().all(|path| changes::kind(path) != Kind::Source) => Some(DropReason::NoSource),
+        _ if !commit.paths.iter().any(|path| changes::may_hold_tests(path)) => Some(DropReason::NoTests),
         _ => None,
     }
 }
 
 pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, Halt> {
     miner.cancel.check()?;
-    let Some(parent) = commit.parents.first() else { return Ok(Err(Reason::NoParent.into())) };
+    let Some(parent) = commit.parents.first() else { return Ok(Err(DropReason::NoParent.into())) };
     let (blobs, closed) = (miner.runner.record(), miner.harness.answer_files());
     let [before, after] = [parent, &commit.id].map(|id| pipe_host::git::snapshot_at(&miner.from, id, &closed, blobs));
     let (before, after) = (before?, after?);
@@ -42,7 +42,7 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, 
         Err(reason) => return Ok(Err(reason.into())),
     };
     let added: Vec<&str> = changes.sources.iter().flat_map(|edit| edit.added()).collect();
-    let Some(wish) = signal::from_message(&commit.message, &added) else { return Ok(Err(Reason::Vague.into())) };
+    let Some(wish) = signal::from_message(&commit.message, &added) else { return Ok(Err(DropReason::Vague.into())) };
     let mut task = Task {
         // Agents are given the id, and could look up the commit's own.
         id: Some(format!("m-{}", Hash::of(commit.id.as_bytes()).short())),
@@ -87,21 +87,21 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
     let mut bench = miner.runner.workspace_handle(&order, start.clone())?;
     // An old commit's dependencies may no longer install.
     if let Some(output) = bench.try_setup()? {
-        return Ok(Err(Dropped { reason: Reason::SetupFails, output }));
+        return Ok(Err(Dropped { reason: DropReason::SetupFails, output }));
     }
     // Like runs follow each other, which spares builds and catches a test that fails every other time.
     let runs = [
-        ("new tests, after the fix", &after, true, Reason::FailsAfter),
-        ("new tests, after the fix, again", &after, true, Reason::Flaky),
-        ("new tests, before the fix", &before, false, Reason::PassesBefore),
-        ("new tests, before the fix, again", &before, false, Reason::Flaky),
-        ("old tests, after the fix", &fixed, true, Reason::BreaksOldTests),
+        ("new tests, after the fix", &after, true, DropReason::FailsAfter),
+        ("new tests, after the fix, again", &after, true, DropReason::Flaky),
+        ("new tests, before the fix", &before, false, DropReason::PassesBefore),
+        ("new tests, before the fix, again", &before, false, DropReason::Flaky),
+        ("old tests, after the fix", &fixed, true, DropReason::BreaksOldTests),
     ];
     for (doing, files, must_pass, reason) in runs {
         miner.say(label, Activity::Doing(doing));
         let done = bench.run(&miner.test, &start.diff(files), miner.timeout)?;
         if matches!(done.exit, Exit::TimedOut(_)) {
-            return Ok(Err(Reason::TimedOut.into()));
+            return Ok(Err(DropReason::TimedOut.into()));
         } else if done.exit.succeeded() != must_pass {
             let output = if must_pass { text::excerpt(&done.stdout, OUTPUT_BYTES).into_owned() } else { String::new() };
             return Ok(Err(Dropped { reason, output }));

@@ -6,7 +6,7 @@ use pipe_engine::tasks::{INLINE_TESTS, inline};
 use pipe_host::files::{Blobs, Change, Entry, Mode, Patch, RelPath};
 use pipe_host::{Error, Result};
 
-use super::Reason;
+use super::DropReason;
 
 const MOST_LINES: usize = 1000;
 const MOST_TEST_BYTES: usize = 4 << 20;
@@ -81,7 +81,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Result<Self, Reason>> {
+    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Result<Self, DropReason>> {
         let (mut changes, mut all_text) = (Self::default(), true);
         for (path, change) in commit.0 {
             match kind(path.as_str()) {
@@ -95,15 +95,15 @@ impl Changes {
         let mut source = changes.fix.clone();
         source.0.retain(|path, _| kind(path.as_str()) == Kind::Source);
         Ok(if changes.sources.is_empty() {
-            Err(Reason::NoSource)
+            Err(DropReason::NoSource)
         } else if !all_text {
-            Err(Reason::TestsNotText)
+            Err(DropReason::TestsNotText)
         } else if changes.tests.is_empty() {
-            Err(Reason::NoTests)
+            Err(DropReason::NoTests)
         } else if changes.hidden.values().map(String::len).sum::<usize>() > MOST_TEST_BYTES
             || pipe_host::files::changed_lines(&source, blobs)? > MOST_LINES
         {
-            Err(Reason::TooLarge)
+            Err(DropReason::TooLarge)
         } else {
             Ok(changes)
         })

@@ -24,10 +24,9 @@ use pipe_host::{Error, Halt, Result, text};
 
 use candidate::Kept;
 pub use log::Commit;
-pub use reason::{Dropped, Reason};
+pub use reason::{DropReason, Dropped};
 
 /// Runs one test command on a repository's past, in the workspaces of a harness.
-#[derive(Clone)]
 pub struct Miner {
     runner: Runner,
     harness: Arc<Harness>,
@@ -38,16 +37,16 @@ pub struct Miner {
 }
 
 /// The commits of a stretch of history, sorted by what their messages and file names show.
-pub struct Survey {
+pub struct CommitScan {
     /// Those worth a closer look, newest first.
     pub candidates: Vec<Commit>,
     dropped: Vec<(Commit, Dropped)>,
 }
 
-pub struct Yield {
+pub struct MinedTasks {
     /// Newest first.
     pub tasks: Vec<Task>,
-    pub dropped: BTreeMap<Reason, Vec<(Commit, Dropped)>>,
+    pub dropped: BTreeMap<DropReason, Vec<(Commit, Dropped)>>,
     /// Why it ended early. What was found until then stands.
     pub halt: Option<Halt>,
 }
@@ -69,41 +68,51 @@ impl Miner {
     }
 
     /// Reads the newest `most` commits. No test runs.
-    pub fn survey(&self, most: usize) -> Result<Survey> {
-        let mut survey = Survey { candidates: Vec::new(), dropped: Vec::new() };
+    pub fn scan(&self, most: usize) -> Result<CommitScan> {
+        let mut scan = CommitScan { candidates: Vec::new(), dropped: Vec::new() };
         for commit in log::read(&self.from, most)? {
             match candidate::ruled_out(&commit) {
-                Some(reason) => survey.dropped.push((commit, reason.into())),
-                None => survey.candidates.push(commit),
+                Some(reason) => scan.dropped.push((commit, reason.into())),
+                None => scan.candidates.push(commit),
             }
         }
         if log::is_shallow(&self.from)? {
             self.runner.warn("this clone is shallow; `git fetch --unshallow` brings the older commits");
         }
-        Ok(survey)
+        Ok(scan)
     }
 
     /// Tries the candidates, `width` at a time, until `limit` of them have given tasks.
-    pub fn mine(&self, survey: Survey, limit: usize, width: usize, listener: Listener<'_>) -> Result<Yield, Halt> {
-        if !survey.candidates.is_empty() {
+    pub fn mine(
+        &self,
+        scan: CommitScan,
+        limit: usize,
+        width: usize,
+        listener: Listener<'_>,
+    ) -> Result<MinedTasks, Halt> {
+        if !scan.candidates.is_empty() {
             self.try_command()?;
         }
         let mut feed = Feed {
-            waiting: survey.candidates.into_iter().enumerate(),
             ahead: BTreeMap::new(),
             settled: 0,
             kept: Vec::new(),
-            dropped: survey.dropped,
+            dropped: scan.dropped,
             limit,
             halt: None,
             cancel: self.cancel.clone(),
             listener,
         };
-        let miner = self.clone();
-        pool::run(width, &mut feed, move |(index, commit)| {
-            let outcome = candidate::examine(&miner, &commit);
-            miner.say(&commit.short(), Activity::Done);
-            (index, commit, outcome)
+        let mut waiting = scan.candidates.into_iter().enumerate();
+        let next = |feed: &mut Feed<'_>| Ok::<_, Halt>(waiting.next().filter(|_| !feed.is_over()));
+        let work = |(index, commit): (usize, Commit)| {
+            let outcome = candidate::examine(self, &commit);
+            self.say(&commit.short(), Activity::Done);
+            Ok((index, commit, outcome))
+        };
+        pool::run(width, &mut feed, next, work, |feed, (index, commit, outcome)| {
+            feed.add(index, commit, outcome);
+            Ok(())
         })?;
         Ok(feed.into_yield())
     }
@@ -142,7 +151,6 @@ type Outcome = Result<Result<Kept, Dropped>, Halt>;
 
 /// Takes results in the order of the history, so that the number of workers changes nothing but the time.
 struct Feed<'a> {
-    waiting: std::iter::Enumerate<std::vec::IntoIter<Commit>>,
     /// Results that have overtaken an earlier candidate's.
     ahead: BTreeMap<usize, (Commit, Result<Kept, Dropped>)>,
     settled: usize,
@@ -168,7 +176,7 @@ impl Feed<'_> {
         }
     }
 
-    fn into_yield(mut self) -> Yield {
+    fn into_yield(mut self) -> MinedTasks {
         while let Some((_, (commit, outcome))) = self.ahead.pop_first().filter(|_| !self.is_full()) {
             self.settle(commit, outcome);
         }
@@ -178,26 +186,21 @@ impl Feed<'_> {
         let oldest = tried.map(|(commit, _)| commit.age).chain(self.kept.iter().map(|(commit, _)| commit.age)).max();
         self.dropped.retain(|(commit, _)| is_whole || Some(commit.age) <= oldest);
         self.dropped.sort_by_key(|(commit, _)| commit.age);
-        let mut dropped: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
+        let mut dropped: BTreeMap<DropReason, Vec<_>> = BTreeMap::new();
         for (commit, why) in self.dropped {
             dropped.entry(why.reason).or_default().push((commit, why));
         }
         let (mut tasks, prints): (Vec<Task>, Vec<_>) =
             self.kept.into_iter().map(|(_, kept)| (kept.task, kept.print)).unzip();
         groups::assign(&mut tasks, &prints);
-        Yield { tasks, dropped, halt: self.halt }
-    }
-}
-
-impl pool::Feed for Feed<'_> {
-    type Work = (usize, Commit);
-    type Done = (usize, Commit, Outcome);
-
-    fn next(&mut self) -> Result<Option<Self::Work>> {
-        Ok(if self.is_full() || self.halt.is_some() { None } else { self.waiting.next() })
+        MinedTasks { tasks, dropped, halt: self.halt }
     }
 
-    fn done(&mut self, (index, commit, outcome): Self::Done) -> Result<()> {
+    fn is_over(&self) -> bool {
+        self.is_full() || self.halt.is_some()
+    }
+
+    fn add(&mut self, index: usize, commit: Commit, outcome: Outcome) {
         match outcome {
             Ok(outcome) => drop(self.ahead.insert(index, (commit, outcome))),
             Err(_) if self.is_full() => {}
@@ -206,9 +209,8 @@ impl pool::Feed for Feed<'_> {
         while let Some((commit, outcome)) = self.ahead.remove(&self.settled).filter(|_| !self.is_full()) {
             self.settle(commit, outcome);
         }
-        if self.is_full() || self.halt.is_some() {
+        if self.is_over() {
             self.cancel.end(Halt::Interrupted);
         }
-        Ok(())
     }
 }

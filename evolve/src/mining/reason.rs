@@ -4,7 +4,7 @@ use std::fmt;
 
 /// In the order in which they are looked for. Each reads on from "the commit".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum DropReason {
     NoParent,
     Merge,
     NoSource,
@@ -20,7 +20,7 @@ pub enum Reason {
     BreaksOldTests,
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for DropReason {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::NoParent => "it has no parent to start from",
@@ -42,13 +42,13 @@ impl fmt::Display for Reason {
 
 #[derive(Debug, Clone)]
 pub struct Dropped {
-    pub reason: Reason,
+    pub reason: DropReason,
     /// What the tests printed, where they failed and should not have. Else empty.
     pub output: String,
 }
 
-impl From<Reason> for Dropped {
-    fn from(reason: Reason) -> Self {
+impl From<DropReason> for Dropped {
+    fn from(reason: DropReason) -> Self {
         Self { reason, output: String::new() }
     }
 }

@@ -1,24 +1,24 @@
 //! The phoenix test: burn the project, rebuild it from its Seed several times, and see what comes back.
 //!
-//! `ashes` knows what survives and how files are judged, `sealing` keeps the project from the agent, and `rebuild`
-//! runs one rebuild. A [`Test`] and a study's [`Contest`] are each made of several.
+//! `inputs` knows what survives and how files are judged, `isolation` keeps the project from the agent, and `rebuild`
+//! runs one rebuild. A [`PhoenixTest`] and a study's [`RebuildComparison`] are each made of several.
 
-mod ashes;
-mod contest;
-mod findings;
+mod comparison;
+mod inputs;
+mod isolation;
 mod job;
-mod outlook;
-mod proposal;
+mod preflight;
 mod rebuild;
-mod sealing;
+mod result;
+mod seed_addition;
 
-pub use contest::{Comparison, Contest, Standing};
-pub use findings::{Failure, Fate, Finding, Findings, Past, Rebuild, finished};
-pub use job::{Options, Prepared, Test};
-pub use outlook::Outlook;
-pub use proposal::{Accepted, accept};
+pub use comparison::{ArtifactComparison, RebuildComparison, RebuildTally};
+pub use job::{PhoenixOptions, PhoenixTest, PreparedPhoenixTest};
+pub use preflight::Preflight;
+pub use result::{ArtifactOutcome, ArtifactResult, Failure, PastTest, PhoenixResult, Rebuild, finished};
+pub use seed_addition::{SeedAddition, accept};
 
-/// The kind of a test's job. Once it has ended, its result is its [`Findings`].
+/// The kind of a test's job. Once it has ended, its result is its [`PhoenixResult`].
 pub const KIND: &str = "phoenix";
 /// The fewest rebuilds of which most can outvote one that went astray.
 pub const REBUILDS: u32 = 3;

@@ -10,7 +10,7 @@ use pipe_engine::harness::ConfigError;
 use pipe_engine::time::{Moment, Span};
 use pipe_host::text;
 
-use super::turn::Turn;
+use super::turn::Execution;
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
@@ -59,7 +59,7 @@ impl Timing {
     }
 
     /// The time of the turn after `last`, which `ended`.
-    fn after(&self, last: &Turn, ended: Moment) -> Option<Moment> {
+    fn after(&self, last: &Execution, ended: Moment) -> Option<Moment> {
         match self {
             Self::Every(every) => {
                 // A turn that takes most of its interval would otherwise be followed by the next at once.
@@ -85,7 +85,7 @@ impl Timing {
     }
 
     /// However many turns were missed, they make one call.
-    pub fn call(&self, last: Option<&Turn>, now: Moment) -> Option<Call> {
+    pub fn call(&self, last: Option<&Execution>, now: Moment) -> Option<Call> {
         let Some(last) = last else { return Some(Call::Fresh { slot: now }) };
         let Some(ended) = last.ended else { return Some(Call::Resume) };
         match self.after(last, ended) {
@@ -96,7 +96,7 @@ impl Timing {
     }
 
     /// When there is next a call: `now` where there is one already, and `None` for never.
-    pub fn next(&self, last: Option<&Turn>, now: Moment) -> Option<Moment> {
+    pub fn next(&self, last: Option<&Execution>, now: Moment) -> Option<Moment> {
         match last.and_then(|last| Some((last, last.ended?))) {
             Some((last, ended)) if self.call(Some(last), now).is_none() => {
                 self.after(last, ended).into_iter().chain(retry(last, ended)).min()
@@ -124,7 +124,7 @@ fn millis(span: Span) -> i64 {
     span.0.as_millis() as i64
 }
 
-fn retry(last: &Turn, ended: Moment) -> Option<Moment> {
+fn retry(last: &Execution, ended: Moment) -> Option<Moment> {
     RETRIES.get(last.errors.checked_sub(1)?).map(|wait| Moment(ended.0 + wait))
 }
 
@@ -159,8 +159,8 @@ mod tests {
         Timing::Every(Span::seconds(86_400))
     }
 
-    fn ended(slot: Moment, ended: Moment) -> Turn {
-        Turn { ended: Some(ended), ..Turn::begin("run", "", slot, slot) }
+    fn ended(slot: Moment, ended: Moment) -> Execution {
+        Execution { ended: Some(ended), ..Execution::begin("run", "", slot, slot) }
     }
 
     /// The ticks at which a turn is taken, after one at `start`. Each takes a second.
@@ -232,7 +232,7 @@ mod tests {
     #[test]
     fn an_error_is_retried_three_times_at_growing_distances() {
         let monthly = Timing::Every(Span::seconds(30 * 86_400));
-        let failed = |errors| Turn { errors, ..ended(Moment(0), Moment(0)) };
+        let failed = |errors| Execution { errors, ..ended(Moment(0), Moment(0)) };
         let waits = [0, 1, 2, 3, 4].map(|errors| monthly.next(Some(&failed(errors)), Moment(1)).unwrap().0 / HOUR);
         assert_eq!(waits, [720, 1, 4, 16, 720]);
         assert_eq!([HOUR - 1, HOUR].map(|now| monthly.call(Some(&failed(1)), Moment(now))), [None, Some(Call::Retry)]);

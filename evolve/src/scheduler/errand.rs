@@ -12,28 +12,28 @@ use pipe_host::{Halt, Result, text};
 use serde_json::{Map, Value};
 
 use super::calendar::Timing;
-use super::outer;
+
 use super::retest::{self, Retest, RetestResult};
-use super::retune::{Sign, Stated};
-use super::schedule::{Bounds, Chore};
+use super::retune::{self, Sign, Stated, Yield};
+use super::schedule::{Bounds, JobKind};
 use super::tick::Tick;
-use super::turn::{Outcome, Standing, Turn};
-use crate::lab::Event;
-use crate::lab::cases::Cases;
-use crate::phoenix::{self, Findings, Prepared, Test};
+use super::turn::{Execution, ExecutionStatus, Standing};
+use crate::phoenix::{self, PhoenixResult, PhoenixTest, PreparedPhoenixTest};
 use crate::settings::Settings;
-use crate::study::{self, Options, Proposal, Study, StudyResult, Verdict};
+use crate::study::{self, PreparedStudy, Study, StudyOptions, StudyResult, StudyVerdict};
+use crate::trials::JobEvent;
+use crate::trials::cases::Cases;
 
 /// What a turn makes.
 #[derive(Debug, Clone)]
-pub enum Made {
+pub enum JobResult {
     Run(Box<Report>),
     Study(Box<StudyResult>),
     Retest(Box<RetestResult>),
-    Phoenix(Box<Findings>),
+    Phoenix(Box<PhoenixResult>),
 }
 
-impl Made {
+impl JobResult {
     /// As `--json` prints it.
     pub fn line(&self) -> Value {
         let (kind, fields) = match self {
@@ -47,34 +47,36 @@ impl Made {
         Value::Object(line)
     }
 
-    pub(super) fn outcome(&self) -> (Outcome, Option<String>) {
+    pub(super) fn outcome(&self) -> (ExecutionStatus, Option<String>) {
         let evaluate = |verdict, acted, act, reason: &String| match verdict {
             _ if acted => (act, Some(reason.clone())),
-            Verdict::Proven => (Outcome::Waiting, Some(reason.clone())),
-            Verdict::NotProven => (Outcome::Done, Some(reason.clone())),
+            StudyVerdict::Proven => (ExecutionStatus::Waiting, Some(reason.clone())),
+            StudyVerdict::NotProven => (ExecutionStatus::Done, Some(reason.clone())),
         };
         match self {
             Self::Run(report) => {
                 let outcome = match report.status {
-                    Status::Verified if report.applied == Some(false) => Outcome::Failed,
-                    Status::Verified | Status::Unverified => Outcome::Done,
-                    Status::Skipped => Outcome::Skipped,
-                    Status::Waiting => Outcome::Waiting,
-                    _ => Outcome::Failed,
+                    Status::Verified if report.applied == Some(false) => ExecutionStatus::Failed,
+                    Status::Verified | Status::Unverified => ExecutionStatus::Done,
+                    Status::Skipped => ExecutionStatus::Skipped,
+                    Status::Waiting => ExecutionStatus::Waiting,
+                    _ => ExecutionStatus::Failed,
                 };
                 (outcome, report.reason.clone())
             }
-            Self::Study(study) => evaluate(study.verdict, study.promoted, Outcome::Promoted, &study.reason),
-            Self::Retest(test) => evaluate(test.verdict, test.retest.rolled_back, Outcome::RolledBack, &test.reason),
+            Self::Study(study) => evaluate(study.verdict, study.promoted, ExecutionStatus::Promoted, &study.reason),
+            Self::Retest(test) => {
+                evaluate(test.verdict, test.retest.rolled_back, ExecutionStatus::RolledBack, &test.reason)
+            }
             Self::Phoenix(findings) => {
                 let lost = Vec::from_iter(findings.with_verdict(Durability::Lost).map(|lost| lost.name.as_str()));
                 let error = findings.runs.iter().find_map(|run| run.reason.as_deref()).unwrap_or_default();
                 match lost.as_slice() {
                     _ if !findings.is_complete() => {
-                        (Outcome::Failed, Some(format!("rebuilds ended in errors: {error}")))
+                        (ExecutionStatus::Failed, Some(format!("rebuilds ended in errors: {error}")))
                     }
-                    [] => (Outcome::Done, None),
-                    lost => (Outcome::Failed, Some(format!("lost: {}", lost.join(", ")))),
+                    [] => (ExecutionStatus::Done, None),
+                    lost => (ExecutionStatus::Failed, Some(format!("lost: {}", lost.join(", ")))),
                 }
             }
         }
@@ -92,24 +94,24 @@ impl Made {
 
 /// How far a turn got.
 pub(super) enum Step {
-    Ended(Made),
+    Ended(JobResult),
     Skipped(String),
     /// Another process has its work.
     Elsewhere,
 }
 
-pub(super) struct Errand<'a> {
+pub(super) struct ScheduledJob<'a> {
     pub tick: &'a Tick<'a>,
     pub runner: &'a Runner,
     pub harness: &'a Arc<Harness>,
     pub standing: &'a Standing,
-    pub turn: Turn,
+    pub turn: Execution,
 }
 
-impl Errand<'_> {
+impl ScheduledJob<'_> {
     pub fn carry_out(&mut self) -> Result<Step, Halt> {
-        let chore = &self.standing.schedule.chore;
-        if let Chore::Run { signal, apply } = chore {
+        let job_kind = &self.standing.schedule.job_kind;
+        if let JobKind::Run { signal, apply } = job_kind {
             return self.run(signal, *apply);
         }
         let job = self.job(self.turn.handle.as_deref())?;
@@ -120,9 +122,9 @@ impl Errand<'_> {
             Some(JobState::Interrupted | JobState::Finished) => {}
         }
         let job = job.filter(|job| job.state != JobState::Stopped);
-        match chore {
-            Chore::Evolve(bounds) => self.study(job, *bounds),
-            Chore::Retest { study, why } => self.retest(job, study, why),
+        match job_kind {
+            JobKind::Evolve(bounds) => self.study(job, *bounds),
+            JobKind::Retest { study, why } => self.retest(job, study, why),
             _ => self.phoenix(job),
         }
     }
@@ -148,11 +150,11 @@ impl Errand<'_> {
     }
 
     fn say(&self, note: &str) {
-        self.tick.host.watch(Event::Note(note));
+        self.tick.context.on_event(JobEvent::Note(note));
     }
 
-    fn made(&self, made: Made) -> Step {
-        self.tick.host.made(&made);
+    fn on_result(&self, made: JobResult) -> Step {
+        self.tick.context.on_result(&made);
         Step::Ended(made)
     }
 
@@ -168,7 +170,7 @@ impl Errand<'_> {
             }
             Some(run) => {
                 self.turn.id = Some(run.report.id.clone());
-                return Ok(Step::Ended(Made::Run(Box::new(run.report))));
+                return Ok(Step::Ended(JobResult::Run(Box::new(run.report))));
             }
             None => {
                 if let Some(id) = self.still_waiting()? {
@@ -188,7 +190,7 @@ impl Errand<'_> {
         };
         self.turn.id = Some(outcome.report.id.clone());
         let is_cut_off = outcome.report.status == Status::Interrupted;
-        let step = self.made(Made::Run(Box::new(outcome.report)));
+        let step = self.on_result(JobResult::Run(Box::new(outcome.report)));
         if is_cut_off { Err(Halt::Interrupted) } else { Ok(step) }
     }
 
@@ -201,28 +203,28 @@ impl Errand<'_> {
     fn study(&mut self, job: Option<Job>, bounds: Bounds) -> Result<Step, Halt> {
         let study = match job {
             Some(job) => match StudyResult::of(self.runner.record(), &job)? {
-                Some(result) => return Ok(Step::Ended(Made::Study(Box::new(result)))),
+                Some(result) => return Ok(Step::Ended(JobResult::Study(Box::new(result)))),
                 None => Study::resume(self.runner, &job)?,
             },
             None => {
                 let settings = Settings::of(self.harness)?;
                 let trials = self.turn.tuning.trials(settings.trials, bounds);
                 self.turn.basis = Some(self.basis(&settings)?);
-                let last = self.standing.last.as_ref().filter(|last| last.outcome != Outcome::Failed);
+                let last = self.standing.last.as_ref().filter(|last| last.outcome != ExecutionStatus::Failed);
                 if let Some(last) = last.filter(|last| last.basis == self.turn.basis && last.ended.is_some()) {
                     self.turn.id.clone_from(&last.id);
                     return Ok(Step::Skipped("nothing has changed since the last study".into()));
                 }
-                let options = Options { trials: Some(trials), jobs: self.tick.jobs, ..Options::default() };
-                let proposal = Proposal::new(self.runner, self.harness, &options)?;
-                proposal.outline().warnings.iter().for_each(|warning| self.runner.warn(warning));
-                proposal.start()?
+                let options = StudyOptions { trials: Some(trials), jobs: self.tick.jobs, ..StudyOptions::default() };
+                let prepared = PreparedStudy::new(self.runner, self.harness, &options)?;
+                prepared.preflight().warnings.iter().for_each(|warning| self.runner.warn(warning));
+                prepared.start()?
             }
         };
         self.begin("study", &study.id, Some(&study.id))?;
-        let host = self.tick.host;
-        let result = study.run(host.executor(self.runner), &mut |event| host.watch(event))?;
-        Ok(self.made(Made::Study(Box::new(result))))
+        let context = self.tick.context;
+        let result = study.run(&mut |event| context.on_event(event))?;
+        Ok(self.on_result(JobResult::Study(Box::new(result))))
     }
 
     /// All that a study goes on. A second on the same would spend money and wear out held-out tasks for nothing new.
@@ -236,48 +238,52 @@ impl Errand<'_> {
     fn retest(&mut self, job: Option<Job>, study: &str, why: &str) -> Result<Step, Halt> {
         let retest = match job {
             Some(job) => match RetestResult::of(&job)? {
-                Some(result) => return Ok(Step::Ended(Made::Retest(Box::new(result)))),
+                Some(result) => return Ok(Step::Ended(JobResult::Retest(Box::new(result)))),
                 None => Retest::resume(self.runner, &job)?,
             },
             None => Retest::start(self.runner, self.harness, study, why, self.tick.jobs)?,
         };
         self.begin(retest::KIND, &retest.id, Some(&retest.id))?;
-        let host = self.tick.host;
-        let result = retest.run(host.executor(self.runner), &mut |event| host.watch(event))?;
-        Ok(self.made(Made::Retest(Box::new(result))))
+        let context = self.tick.context;
+        let result = retest.run(&mut |event| context.on_event(event))?;
+        Ok(self.on_result(JobResult::Retest(Box::new(result))))
     }
 
     fn phoenix(&mut self, job: Option<Job>) -> Result<Step, Halt> {
         let test = match job {
-            Some(job) => match Findings::of(&job)?.filter(|_| job.state == JobState::Finished) {
-                Some(findings) => return Ok(Step::Ended(Made::Phoenix(Box::new(findings)))),
-                None => Test::resume(self.runner, &job)?,
+            Some(job) => match PhoenixResult::of(&job)?.filter(|_| job.state == JobState::Finished) {
+                Some(findings) => return Ok(Step::Ended(JobResult::Phoenix(Box::new(findings)))),
+                None => PhoenixTest::resume(self.runner, &job)?,
             },
             None => {
-                let prepared = Prepared::new(self.runner, self.harness.clone(), phoenix::Options::default())?;
-                prepared.outlook.warnings.iter().for_each(|warning| self.runner.warn(warning));
+                let prepared =
+                    PreparedPhoenixTest::new(self.runner, self.harness.clone(), phoenix::PhoenixOptions::default())?;
+                prepared.preflight.warnings.iter().for_each(|warning| self.runner.warn(warning));
                 prepared.start()?
             }
         };
         self.begin("phoenix test", &test.id, Some(&test.id))?;
-        let host = self.tick.host;
-        host.watch(Event::Phase { noun: "rebuilds", done: 0, total: test.rebuilds() as usize });
-        let findings = test.run(&mut || host.watch(Event::Advanced))?;
-        Ok(self.made(Made::Phoenix(Box::new(findings))))
+        let context = self.tick.context;
+        context.on_event(JobEvent::Phase { noun: "rebuilds", done: 0, total: test.rebuilds() as usize });
+        let findings = test.run(&mut || context.on_event(JobEvent::Advanced))?;
+        Ok(self.on_result(JobResult::Phoenix(Box::new(findings))))
     }
 
     /// Reads the studies' runs once a turn of theirs has ended, and moves what the user's bounds allow.
     pub fn retune(&mut self) -> Result<()> {
-        let Chore::Evolve(bounds) = self.standing.schedule.chore else { return Ok(()) };
-        let (yields, evidence) = outer::yields(self.runner.record())?;
+        let JobKind::Evolve(bounds) = self.standing.schedule.job_kind else { return Ok(()) };
+        let studies = StudyResult::latest(self.runner.record(), retune::STUDIES)?;
+        // One that was never confirmed says nothing, and hides those before it.
+        let yields = Vec::from_iter(studies.iter().map_while(Yield::of));
+        let evidence = retune::evidence(&studies);
         let sign = match self.turn.outcome {
-            Outcome::Failed => None,
-            Outcome::Skipped => Some(Sign::Idle),
+            ExecutionStatus::Failed => None,
+            ExecutionStatus::Skipped => Some(Sign::Idle),
             _ => Sign::of(&yields),
         };
         let every = if let Timing::Every(every) = self.standing.schedule.timing { Some(every) } else { None };
         let stated = Stated { every, trials: Settings::of(self.harness)?.trials, bounds };
-        let (mut tuning, now) = (self.turn.tuning.clone().under(stated), self.tick.host.now());
+        let (mut tuning, now) = (self.turn.tuning.clone().under(stated), self.tick.context.now());
         for reason in sign.map(|sign| tuning.follow(sign, &evidence, stated, now)).unwrap_or_default() {
             self.say(&format!("retuned: {reason}"));
             // A larger study has something new to say about the same tasks.

@@ -1,11 +1,12 @@
 //! The harness looking after itself: schedules, the loop one level up, and where it all stands.
 //!
-//! [`Tick`] does what is due. [`Status`] only reads.
+//! [`Tick`] does what is due. [`HarnessStatus`] only reads.
 
 mod calendar;
 mod errand;
 mod notify;
-mod outer;
+
+mod audit;
 pub mod retest;
 mod retune;
 mod reviews;
@@ -14,11 +15,10 @@ pub mod status;
 mod tick;
 mod trend;
 mod turn;
-mod yardstick;
 
-pub use errand::Made;
-pub(crate) use outer::file_study;
+pub use errand::JobResult;
+
 pub use schedule::{NOTIFY, SCHEDULES, Schedule};
-pub use status::Status;
-pub use tick::{Host, Tick};
-pub use turn::{Outcome, Turn};
+pub use status::HarnessStatus;
+pub use tick::{Tick, TickContext};
+pub use turn::{Execution, ExecutionStatus};

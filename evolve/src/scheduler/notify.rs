@@ -10,12 +10,12 @@ use pipe_host::{Halt, text};
 use serde_json::Value;
 
 use super::schedule::NOTIFY;
-use super::turn::Turn;
+use super::turn::Execution;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Hands `line` to the command, if there is one. Gives what went wrong, which takes nothing from the turn.
-pub(super) fn send(harness: &Harness, turn: &Turn, line: &Value, cancel: &Cancel) -> Result<Option<String>, Halt> {
+pub(super) fn send(harness: &Harness, turn: &Execution, line: &Value, cancel: &Cancel) -> Result<Option<String>, Halt> {
     let Some(command) = harness.section(NOTIFY.key).and_then(Value::as_str) else { return Ok(None) };
     let mut shell = Shell { env: run::environment(harness), cancel: cancel.clone(), ..Shell::trusted(&harness.dir) };
     shell.set("PIPE_TURN", turn.outcome.word());

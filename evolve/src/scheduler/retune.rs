@@ -9,7 +9,10 @@ use pipe_engine::time::{Moment, Span};
 use serde::{Deserialize, Serialize};
 
 use super::schedule::Bounds;
+use crate::study::{StudyResult, StudyVerdict};
 
+/// How many of the latest studies are read.
+pub(super) const STUDIES: u32 = 8;
 const SOONER: f64 = 0.5;
 const LATER: f64 = 1.5;
 const MORE: f64 = 1.5;
@@ -25,6 +28,25 @@ pub(super) enum Yield {
     /// Its challenger was ahead, by too little to prove.
     Promise,
     Nothing,
+}
+
+impl Yield {
+    /// `None` for a study whose challenger was never tested on held-out tasks.
+    pub fn of(study: &StudyResult) -> Option<Self> {
+        match &study.holdout {
+            _ if study.verdict == StudyVerdict::Proven => Some(Self::Gain { adopted: study.promoted }),
+            Some(found) if found.is_promising() => Some(Self::Promise),
+            None if !study.changes.is_empty() => None,
+            _ => Some(Self::Nothing),
+        }
+    }
+}
+
+/// Names the studies that a retuning rests on. They are newest first.
+pub(super) fn evidence(studies: &[StudyResult]) -> String {
+    let latest = studies.first().map(|study| format!("study {}; ", study.id)).unwrap_or_default();
+    let proven = studies.iter().filter(|study| study.verdict == StudyVerdict::Proven).count();
+    format!("{latest}{proven} of the last {} proved a gain", studies.iter().filter_map(Yield::of).count())
 }
 
 /// What the latest studies say of their schedule.

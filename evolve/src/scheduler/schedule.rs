@@ -69,7 +69,7 @@ pub(super) struct Bounds {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Chore {
+pub(super) enum JobKind {
     Evolve(Bounds),
     Phoenix,
     Run {
@@ -85,11 +85,11 @@ pub(super) enum Chore {
 
 #[derive(Debug, Clone)]
 pub struct Schedule {
-    pub(super) chore: Chore,
+    pub(super) job_kind: JobKind,
     pub(super) timing: Timing,
 }
 
-impl Chore {
+impl JobKind {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Evolve(_) => "evolve",
@@ -123,14 +123,14 @@ impl Schedule {
 
     /// Whether the two differ in their timing at most.
     pub(super) fn is_akin(&self, other: &Self) -> bool {
-        (self.chore.word(), self.chore.subject()) == (other.chore.word(), other.chore.subject())
+        (self.job_kind.word(), self.job_kind.subject()) == (other.job_kind.word(), other.job_kind.subject())
     }
 }
 
 fn read(list: &Value) -> Result<Vec<Schedule>, ConfigError> {
     let mut all: Vec<Schedule> = Vec::new();
     for (place, written) in settings::read::<Vec<Written>>(list)?.iter().enumerate() {
-        let both = written.timing().and_then(|timing| Ok(Schedule { chore: written.chore()?, timing }));
+        let both = written.timing().and_then(|timing| Ok(Schedule { job_kind: written.job_kind()?, timing }));
         let schedule = both.map_err(|error| error.under(place))?;
         if all.iter().any(|known| known.is_akin(&schedule) && known.timing.to_string() == schedule.timing.to_string()) {
             return Err(
@@ -158,7 +158,7 @@ impl Written {
         }
     }
 
-    fn chore(&self) -> Result<Chore, ConfigError> {
+    fn job_kind(&self) -> Result<JobKind, ConfigError> {
         let particular = [
             ("between", self.between.is_some(), What::Evolve, "evolve"),
             ("trials_between", self.trials_between.is_some(), What::Evolve, "evolve"),
@@ -169,12 +169,12 @@ impl Written {
             return Err(ConfigError::at(key, format!("`{key}` goes only with `do: {word}`")));
         }
         match (self.what, &self.signal) {
-            (What::Evolve, _) => self.bounds().map(Chore::Evolve),
-            (What::Phoenix, _) => Ok(Chore::Phoenix),
+            (What::Evolve, _) => self.bounds().map(JobKind::Evolve),
+            (What::Phoenix, _) => Ok(JobKind::Phoenix),
             (What::Run, None) => Err(ConfigError::at("", "`do: run` needs a `signal` that says what is to be done")),
             (What::Run, Some(signal)) => {
                 tasks::check_signal(signal).map_err(|error| ConfigError::at("signal", error.to_string()))?;
-                Ok(Chore::Run { signal: signal.clone(), apply: self.apply.unwrap_or(false) })
+                Ok(JobKind::Run { signal: signal.clone(), apply: self.apply.unwrap_or(false) })
             }
         }
     }

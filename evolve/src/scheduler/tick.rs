@@ -12,23 +12,22 @@ use pipe_host::{Context, Error, Halt, Result};
 use serde_json::{Value, json};
 
 use super::calendar::Call;
-use super::errand::{Errand, Made, Step};
+use super::errand::{JobResult, ScheduledJob, Step};
 use super::schedule::Schedule;
-use super::turn::{Outcome, Standing, Turn, fingerprint};
+use super::turn::{Execution, ExecutionStatus, Standing, fingerprint};
 use super::{notify, retest};
-use crate::lab::{Event, Executor};
+use crate::trials::JobEvent;
 
 /// The world around a tick.
-pub trait Host {
+pub trait TickContext {
     fn now(&self) -> Moment;
     /// One that sees the project's files as they are now.
     fn runner(&self) -> Result<Runner>;
-    fn executor(&self, runner: &Runner) -> Arc<dyn Executor>;
-    fn watch(&self, event: Event<'_>);
+    fn on_event(&self, event: JobEvent<'_>);
     /// Shows what this tick has made.
-    fn made(&self, made: &Made);
+    fn on_result(&self, made: &JobResult);
     /// Shows why a turn has made nothing.
-    fn failed(&self, chore: &str, halt: &Halt);
+    fn on_failure(&self, job_kind: &str, halt: &Halt);
 }
 
 pub struct Tick<'a> {
@@ -36,7 +35,7 @@ pub struct Tick<'a> {
     pub file: &'a Path,
     pub registry: &'a Arc<Registry>,
     pub record: &'a Record,
-    pub host: &'a dyn Host,
+    pub context: &'a dyn TickContext,
     /// How many trials or rebuilds run at once.
     pub jobs: usize,
 }
@@ -64,14 +63,14 @@ impl Drop for TickLock {
 
 impl Tick<'_> {
     /// Gives the turns that it ended, or `None` where another process is ticking. A turn that fails stops no other.
-    pub fn run(&self) -> Result<Option<Vec<Turn>>, Halt> {
+    pub fn run(&self) -> Result<Option<Vec<Execution>>, Halt> {
         let Some(_lock) = self.lock()? else { return Ok(None) };
         let (mut harness, mut turns) = (self.harness()?, Vec::new());
         let written = Schedule::all(&harness)?;
         // A re-test comes first, so that no study builds on a promotion that is about to be undone.
         for schedule in retest::order(self.record, &harness)?.iter().chain(&written) {
             let standing = Standing::read(self.record, &harness, schedule, &written)?;
-            if let Some(call) = standing.call(&harness, self.host.now()) {
+            if let Some(call) = standing.call(&harness, self.context.now()) {
                 turns.extend(self.take(&standing, call, harness)?);
                 harness = self.harness()?;
             }
@@ -89,14 +88,14 @@ impl Tick<'_> {
     }
 
     /// `None` where someone has resumed the turn's work by hand, and is still at it.
-    fn take(&self, standing: &Standing, call: Call, harness: Arc<Harness>) -> Result<Option<Turn>, Halt> {
-        let runner = self.host.runner()?;
+    fn take(&self, standing: &Standing, call: Call, harness: Arc<Harness>) -> Result<Option<Execution>, Halt> {
+        let runner = self.context.runner()?;
         runner.cancel().check()?;
         let turn = self.open(standing, call, &harness);
-        let mut errand = Errand { tick: self, runner: &runner, harness: &harness, standing, turn };
+        let mut errand = ScheduledJob { tick: self, runner: &runner, harness: &harness, standing, turn };
         let (outcome, reason, is_error, line) = match errand.carry_out() {
             Ok(Step::Elsewhere) => return Ok(None),
-            Ok(Step::Skipped(reason)) => (Outcome::Skipped, Some(reason), false, None),
+            Ok(Step::Skipped(reason)) => (ExecutionStatus::Skipped, Some(reason), false, None),
             Ok(Step::Ended(made)) => {
                 let (outcome, reason) = made.outcome();
                 (outcome, reason, made.is_error(), Some(made.line()))
@@ -104,12 +103,12 @@ impl Tick<'_> {
             Err(Halt::Interrupted) => return Err(Halt::Interrupted),
             Err(halt) => {
                 let halt = redacted(&harness, halt);
-                self.host.failed(&errand.turn.chore, &halt);
-                (Outcome::Failed, Some(halt.to_string()), matches!(halt, Halt::Error(_)), None)
+                self.context.on_failure(&errand.turn.job_kind, &halt);
+                (ExecutionStatus::Failed, Some(halt.to_string()), matches!(halt, Halt::Error(_)), None)
             }
         };
         let errors = if is_error { errand.turn.errors + 1 } else { 0 };
-        errand.turn = Turn { outcome, reason, errors, ended: Some(self.host.now()), ..errand.turn };
+        errand.turn = Execution { outcome, reason, errors, ended: Some(self.context.now()), ..errand.turn };
         errand.retune()?;
         let mut turn = errand.turn;
         // Before the end is recorded: a crash in between tells a person twice, rather than never.
@@ -121,17 +120,22 @@ impl Tick<'_> {
         Ok(Some(turn))
     }
 
-    fn open(&self, standing: &Standing, call: Call, harness: &Harness) -> Turn {
-        let (schedule, now, fingerprint) = (&standing.schedule, self.host.now(), Some(fingerprint(harness)));
-        let (word, when) = (schedule.chore.word(), schedule.timing.to_string());
-        let begin = |slot| Turn { fingerprint, tuning: standing.tuning(), ..Turn::begin(word, &when, slot, now) };
+    fn open(&self, standing: &Standing, call: Call, harness: &Harness) -> Execution {
+        let (schedule, now, fingerprint) = (&standing.schedule, self.context.now(), Some(fingerprint(harness)));
+        let (word, when) = (schedule.job_kind.word(), schedule.timing.to_string());
+        let begin =
+            |slot| Execution { fingerprint, tuning: standing.tuning(), ..Execution::begin(word, &when, slot, now) };
         match (call, standing.last.clone()) {
-            (Call::Resume, Some(last)) => Turn { when, ..last },
+            (Call::Resume, Some(last)) => Execution { when, ..last },
             // Work keeps the harness that it began with, so what has been mended since takes a new start.
-            (Call::Retry, Some(last)) if last.fingerprint == fingerprint => {
-                Turn { errors: last.errors, handle: last.handle, id: last.id, basis: last.basis, ..begin(last.slot) }
-            }
-            (Call::Retry, Some(last)) => Turn { errors: last.errors, ..begin(last.slot) },
+            (Call::Retry, Some(last)) if last.fingerprint == fingerprint => Execution {
+                errors: last.errors,
+                handle: last.handle,
+                id: last.id,
+                basis: last.basis,
+                ..begin(last.slot)
+            },
+            (Call::Retry, Some(last)) => Execution { errors: last.errors, ..begin(last.slot) },
             (Call::Fresh { slot }, _) => begin(slot),
             (_, None) => begin(now),
         }
@@ -147,8 +151,8 @@ fn redacted(harness: &Harness, halt: Halt) -> Halt {
 }
 
 /// For a turn that made nothing with a line of its own.
-fn line_of(turn: &Turn) -> Value {
-    json!({"type": "turn", "do": turn.chore, "id": turn.id, "status": turn.outcome, "reason": turn.reason})
+fn line_of(turn: &Execution) -> Value {
+    json!({"type": "turn", "do": turn.job_kind, "id": turn.id, "status": turn.outcome, "reason": turn.reason})
 }
 
 #[cfg(test)]

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::calendar::{Call, Timing};
 use super::retune::Tuning;
-use super::schedule::{Chore, Schedule};
-use crate::{settings, study};
+use super::schedule::{JobKind, Schedule};
+use crate::settings;
 
 const TOPIC: &str = "turn";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ExecutionStatus {
     /// It is running, or its process has died.
     Begun,
     Done,
@@ -29,7 +29,7 @@ pub enum Outcome {
     RolledBack,
 }
 
-impl Outcome {
+impl ExecutionStatus {
     pub fn word(self) -> &'static str {
         match self {
             Self::Begun => "begun",
@@ -50,16 +50,16 @@ impl Outcome {
 
 /// A stored format: a field can be added, with a default, and none removed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Turn {
+pub struct Execution {
     #[serde(rename = "do")]
-    pub chore: String,
+    pub job_kind: String,
     /// The schedule's timing, as it was written.
     pub when: String,
     /// The time that the next turn is counted from.
     pub(super) slot: Moment,
     pub started: Moment,
     pub ended: Option<Moment>,
-    pub outcome: Outcome,
+    pub outcome: ExecutionStatus,
     /// Of the run, study or phoenix test.
     pub id: Option<String>,
     pub reason: Option<String>,
@@ -76,15 +76,15 @@ pub struct Turn {
     pub(super) tuning: Tuning,
 }
 
-impl Turn {
-    pub(super) fn begin(chore: &str, when: &str, slot: Moment, now: Moment) -> Self {
+impl Execution {
+    pub(super) fn begin(job_kind: &str, when: &str, slot: Moment, now: Moment) -> Self {
         Self {
-            chore: chore.to_owned(),
+            job_kind: job_kind.to_owned(),
             when: when.to_owned(),
             slot,
             started: now,
             ended: None,
-            outcome: Outcome::Begun,
+            outcome: ExecutionStatus::Begun,
             id: None,
             reason: None,
             unsent: None,
@@ -99,21 +99,21 @@ impl Turn {
 
 /// Of all in a harness that a turn's work depends on.
 pub(super) fn fingerprint(harness: &Harness) -> Hash {
-    Hash::of_json(&(study::fingerprint(harness), harness.section(settings::SECTION.key)))
+    Hash::of_json(&(crate::fingerprint::fingerprint(harness), harness.section(settings::SECTION.key)))
 }
 
 /// A schedule with its place in the record.
 pub(super) struct Standing {
     pub schedule: Schedule,
     key: String,
-    pub last: Option<Turn>,
+    pub last: Option<Execution>,
 }
 
 impl Standing {
     /// Its last turn is the latest of its chore, less those of the `others` that do the same at other times. So it
     /// keeps its history when it is moved or its timing is edited.
     pub fn read(record: &Record, harness: &Harness, schedule: &Schedule, others: &[Schedule]) -> Result<Self> {
-        let (key, own) = (schedule.chore.key(harness), schedule.timing.to_string());
+        let (key, own) = (schedule.job_kind.key(harness), schedule.timing.to_string());
         let akin = others.iter().filter(|other| other.is_akin(schedule)).map(|other| other.timing.to_string());
         let theirs = to_json(&Vec::from_iter(akin.filter(|when| *when != own)))?;
         let sql = "SELECT body FROM entries WHERE topic = ? AND key = ?
@@ -122,7 +122,7 @@ impl Standing {
         Ok(Self { schedule: schedule.clone(), key, last })
     }
 
-    pub fn save(&self, record: &Record, turn: &Turn) -> Result<()> {
+    pub fn save(&self, record: &Record, turn: &Execution) -> Result<()> {
         record.add_entry(TOPIC, &self.key, turn.ended.unwrap_or(turn.started), turn)
     }
 
@@ -132,15 +132,15 @@ impl Standing {
 
     /// An edit may have mended what the last turn failed on, so it brings the retry forward.
     pub fn call(&self, harness: &Harness, now: Moment) -> Option<Call> {
-        let is_edited = |last: &&Turn| last.errors > 0 && last.fingerprint != Some(fingerprint(harness));
+        let is_edited = |last: &&Execution| last.errors > 0 && last.fingerprint != Some(fingerprint(harness));
         let last = self.last.as_ref();
         self.timing().call(last, now).or_else(|| last.filter(is_edited).map(|_| Call::Retry))
     }
 
     /// As it has been retuned.
     pub fn timing(&self) -> Timing {
-        match (&self.schedule.timing, &self.schedule.chore) {
-            (Timing::Every(written), Chore::Evolve(bounds)) => Timing::Every(self.tuning().every(*written, *bounds)),
+        match (&self.schedule.timing, &self.schedule.job_kind) {
+            (Timing::Every(written), JobKind::Evolve(bounds)) => Timing::Every(self.tuning().every(*written, *bounds)),
             (timing, _) => timing.clone(),
         }
     }

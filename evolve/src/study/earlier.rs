@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::KIND;
 use super::explore::choices;
-use super::fingerprint::fingerprint;
 use super::plan::Plan;
 use super::space::Dimensions;
-use crate::lab::cases::{self, Case};
-use crate::lab::{results, score};
+use crate::fingerprint::fingerprint;
 use crate::settings::Objective;
+use crate::trials::cases::{self, Case};
+use crate::trials::{results, score};
 
 const LOOKS: &str = "holdout look";
 const STUDIES: u32 = 50;

@@ -3,17 +3,18 @@
 use std::collections::{HashMap, VecDeque};
 
 use pipe_engine::record::{Record, Status};
+use pipe_engine::run::RunRequest;
 use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::fingerprint;
 use super::plan::Plan;
 use super::space::refusal;
-use crate::lab::budget::amounts;
-use crate::lab::{Event, Lab, Phase, Trial, TrialResult, cases};
+use crate::fingerprint::fingerprint;
 use crate::search::{self, Candidate, Observation, Search};
+use crate::trials::budget::amounts;
+use crate::trials::{JobEvent, Phase, TrialResult, TrialRunner, cases};
 
 const CHOICES: &str = "study choice";
 /// Trials that say nothing are made up for, up to this many or as many as the study has.
@@ -58,7 +59,7 @@ pub(super) struct Exploration<'a> {
 
 impl<'a> Exploration<'a> {
     /// The search as far as the study has come.
-    pub fn restore(lab: &Lab<'_>, plan: &'a Plan) -> Result<Self> {
+    pub fn restore(lab: &TrialRunner<'_>, plan: &'a Plan) -> Result<Self> {
         let (tasks, record) = (cases::side(&lab.cases, false), lab.runner.record());
         let choices = choices(record, lab.job)?;
         let mut exploration = Self {
@@ -82,8 +83,8 @@ impl<'a> Exploration<'a> {
         Ok(exploration)
     }
 
-    pub fn run(&mut self, lab: &mut Lab<'_>) -> Result<(), Halt> {
-        lab.tell(Event::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
+    pub fn run(&mut self, lab: &mut TrialRunner<'_>) -> Result<(), Halt> {
+        lab.tell(JobEvent::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
         lab.run(self)?;
         if self.finished < self.plan.trials {
             lab.capped = self.obstacle(lab);
@@ -91,12 +92,12 @@ impl<'a> Exploration<'a> {
         Ok(())
     }
 
-    fn obstacle(&self, lab: &Lab<'_>) -> Option<&'static str> {
-        let pairs = self.plan.pairs + self.plan.wipe_pairs + self.plan.outline.rebuilds / 2;
+    fn obstacle(&self, lab: &TrialRunner<'_>) -> Option<&'static str> {
+        let pairs = self.plan.pairs + self.plan.wipe_pairs + self.plan.preflight.rebuilds / 2;
         lab.budget.obstacle(1, lab.budget.reserve(pairs, self.incumbent_takes))
     }
 
-    fn learn(&mut self, lab: &Lab<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {
+    fn learn(&mut self, lab: &TrialRunner<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {
         let candidate = self.search.space().candidate(choice.levels.clone()).map_err(refusal)?;
         if candidate == self.search.space().incumbent() {
             self.incumbent_takes = amounts(result.usage);
@@ -119,7 +120,7 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    fn build(&mut self, lab: &Lab<'_>, levels: &[usize]) -> Result<(Hash, Hash)> {
+    fn build(&mut self, lab: &TrialRunner<'_>, levels: &[usize]) -> Result<(Hash, Hash)> {
         if let Some(built) = self.built.get(levels) {
             return Ok(*built);
         }
@@ -128,7 +129,7 @@ impl<'a> Exploration<'a> {
         Ok(*self.built.entry(levels.to_vec()).or_insert(built))
     }
 
-    fn choose(&mut self, lab: &Lab<'_>) -> Result<Option<Choice>> {
+    fn choose(&mut self, lab: &TrialRunner<'_>) -> Result<Option<Choice>> {
         let spare = self.plan.trials.max(FEWEST_SPARE);
         while self.counted < self.plan.trials && self.dropped < spare && self.obstacle(lab).is_none() {
             let Some(trial) = self.search.ask() else { break };
@@ -149,7 +150,7 @@ impl<'a> Exploration<'a> {
     }
 
     /// Values that are each valid may not be so together. Such a harness can pass nothing, and costs no trial.
-    fn rule_out(&mut self, lab: &Lab<'_>, candidate: Candidate, task: usize, cause: &str) -> Result<()> {
+    fn rule_out(&mut self, lab: &TrialRunner<'_>, candidate: Candidate, task: usize, cause: &str) -> Result<()> {
         lab.runner.warn(&format!("some candidates are no valid harness, and are passed over: {cause}"));
         self.dropped += 1;
         self.search.abandon(&search::Trial { candidate: candidate.clone(), task });
@@ -159,22 +160,22 @@ impl<'a> Exploration<'a> {
 }
 
 impl Phase for Exploration<'_> {
-    type Ticket = Choice;
+    type Tag = Choice;
 
-    fn next(&mut self, lab: &mut Lab<'_>) -> Result<Option<(Choice, Vec<Trial>)>> {
+    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<(Choice, Vec<RunRequest>)>> {
         let Some(choice) = self.unfinished.pop_front().map_or_else(|| self.choose(lab), |it| Ok(Some(it)))? else {
             return Ok(None);
         };
-        let ((harness, _), memory) = (self.build(lab, &choice.levels)?, lab.setup.memory.clone());
-        let trial = lab.trial(choice.name.clone(), &choice.name, harness, memory, self.tasks[choice.task])?;
+        let (harness, _) = self.build(lab, &choice.levels)?;
+        let trial = lab.request(&choice.name, &choice.name, &lab.side(harness), self.tasks[choice.task])?;
         Ok(Some((choice, vec![trial])))
     }
 
-    fn done(&mut self, lab: &mut Lab<'_>, choice: Choice, results: Vec<TrialResult>) -> Result<()> {
+    fn done(&mut self, lab: &mut TrialRunner<'_>, choice: Choice, results: &[TrialResult]) -> Result<()> {
         let before = self.finished;
         results.iter().try_for_each(|result| self.learn(lab, &choice, result))?;
         if self.finished > before {
-            lab.tell(Event::Advanced);
+            lab.tell(JobEvent::Advanced);
         }
         Ok(())
     }

@@ -1,23 +1,23 @@
 //! A study: search for a better composition, confirm one challenger on held-out tasks, and give a verdict.
 //!
-//! [`Proposal::new`] plans it and spends nothing. [`Proposal::start`] or [`Study::resume`] gives a [`Study`] to run.
+//! [`PreparedStudy::new`] plans it and spends nothing. [`PreparedStudy::start`] or [`Study::resume`] gives a [`Study`] to run.
 
 mod earlier;
 mod explore;
-mod fingerprint;
+
+mod as_run;
 mod plan;
 mod priors;
 mod result;
 mod space;
 mod survey;
-pub(crate) mod switches;
 mod understanding;
 mod verdict;
 
 use std::cell::Cell;
 use std::sync::Arc;
 
-pub use fingerprint::fingerprint;
+pub(crate) use as_run::StudyRun;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::Job;
@@ -26,19 +26,20 @@ use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::text::{self, GAIN_FLOOR};
 use pipe_host::{Halt, Result};
-pub use plan::Outline;
-pub use result::{Composition, Effect, MemoryShare, StudyResult, Subject, Verdict};
+pub use plan::StudyPreflight;
+pub use result::{Composition, DimensionEffect, MemoryShare, StudyResult, StudyVerdict};
 use serde::{Deserialize, Serialize};
 
 use self::explore::Exploration;
 use self::plan::Plan;
 use self::verdict::Ruling;
-use crate::lab::budget::amounts;
-use crate::lab::{Duel, Event, Evidence, Executor, Lab, PairResult, Side, cases};
-use crate::phoenix::{Comparison, Contest};
-use crate::promotion::{self, Promoted};
+use crate::fingerprint::fingerprint;
+use crate::phoenix::{RebuildComparison, RebuildTally};
+use crate::promotion::{PromotionOutcome, Subject};
 use crate::settings::Objective;
 use crate::stats::{ALPHA, alpha_for_look};
+use crate::trials::budget::amounts;
+use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, Side, TrialRunner, cases};
 
 /// The job's kind.
 pub const KIND: &str = "study";
@@ -46,7 +47,7 @@ const FINDINGS: &str = "study finding";
 
 /// What a caller may choose beyond the harness's `evolve` section.
 #[derive(Debug, Clone)]
-pub struct Options {
+pub struct StudyOptions {
     pub trials: Option<u32>,
     pub confirm: Option<u32>,
     /// Promotes a proven challenger, as `evolve.promote: auto` does.
@@ -55,26 +56,26 @@ pub struct Options {
     pub jobs: usize,
 }
 
-impl Default for Options {
+impl Default for StudyOptions {
     fn default() -> Self {
         Self { trials: None, confirm: None, promote: false, seed: rand::random(), jobs: 1 }
     }
 }
 
 /// A study that has been planned and not begun.
-pub struct Proposal {
+pub struct PreparedStudy {
     runner: Runner,
     plan: Plan,
 }
 
-impl Proposal {
+impl PreparedStudy {
     /// Fails on all that is known to make a study pointless.
-    pub fn new(runner: &Runner, harness: &Harness, options: &Options) -> Result<Self> {
+    pub fn new(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
         Ok(Self { runner: runner.clone(), plan: Plan::make(runner, harness, options)? })
     }
 
-    pub fn outline(&self) -> &Outline {
-        &self.plan.outline
+    pub fn preflight(&self) -> &StudyPreflight {
+        &self.plan.preflight
     }
 
     pub fn start(self) -> Result<Study> {
@@ -99,14 +100,14 @@ struct Finding {
     fingerprint: Hash,
     trials: usize,
     dropped: usize,
-    effects: Vec<Effect>,
+    effects: Vec<DimensionEffect>,
     capped: Option<String>,
 }
 
 /// What the held-out tasks showed.
 struct Confirmation {
     ruling: Ruling,
-    holdout: Option<Evidence>,
+    holdout: Option<PairedEvidence>,
     pairs: Vec<PairResult>,
 }
 
@@ -119,25 +120,25 @@ impl Study {
     }
 
     /// Runs what is left. After an interruption or a failure of the machine it can be resumed.
-    pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<StudyResult, Halt> {
-        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| {
+    pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<StudyResult, Halt> {
+        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |lab| {
             let result = self.conduct(lab)?;
-            crate::scheduler::file_study(lab, &result)?;
+            as_run::file_study(lab, &result)?;
             Ok(result)
         })
     }
 
-    fn conduct(&self, lab: &mut Lab<'_>) -> Result<StudyResult, Halt> {
+    fn conduct(&self, lab: &mut TrialRunner<'_>) -> Result<StudyResult, Halt> {
         let (finding, dimensions) = (self.search(lab)?, &self.plan.dimensions);
         let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
         let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
         let Confirmation { mut ruling, holdout, pairs } = self.confirm(lab, stored, &changes)?;
-        let rebuild = if ruling.verdict == Verdict::Proven { self.rebuild(lab, &challenger)? } else { None };
-        if let Some((reason, needed)) = rebuild.as_ref().and_then(Comparison::objection) {
+        let rebuild = if ruling.verdict == StudyVerdict::Proven { self.rebuild(lab, &challenger)? } else { None };
+        if let Some((reason, needed)) = rebuild.as_ref().and_then(RebuildTally::objection) {
             ruling = Ruling::against(&reason, Some(needed.into()));
         }
         let memory = match &holdout {
-            Some(found) if ruling.verdict == Verdict::Proven => self.wipe(lab, stored, found)?,
+            Some(found) if ruling.verdict == StudyVerdict::Proven => self.wipe(lab, stored, found)?,
             _ => None,
         };
         let incumbent: Vec<usize> = dimensions.0.iter().map(|dimension| dimension.current).collect();
@@ -159,7 +160,7 @@ impl Study {
             dropped: finding.dropped,
             capped: lab.capped.map(String::from).or(finding.capped),
             usage: lab.usage(),
-            plan: self.plan.outline.clone(),
+            plan: self.plan.preflight.clone(),
             pairs,
             subject: Subject { overrides, incumbent: self.plan.fingerprint, challenger: finding.fingerprint },
         };
@@ -167,7 +168,7 @@ impl Study {
         Ok(result)
     }
 
-    fn search(&self, lab: &mut Lab<'_>) -> Result<Finding, Halt> {
+    fn search(&self, lab: &mut TrialRunner<'_>) -> Result<Finding, Halt> {
         let record = self.runner.record();
         if let Some(stored) = record.entries_for(FINDINGS, &self.id, 1)?.pop() {
             return Ok(stored.body);
@@ -178,7 +179,7 @@ impl Study {
             let dimension = &self.plan.dimensions.0[effect.factor];
             let [value, against] = [effect.level, effect.against].map(|level| dimension.values[level].clone());
             let (gain, interval) = (effect.gain.max(GAIN_FLOOR), effect.interval.map(|end| end.max(GAIN_FLOOR)));
-            Effect { name: dimension.name.clone(), value, against, gain, interval }
+            DimensionEffect { name: dimension.name.clone(), value, against, gain, interval }
         };
         let is_finite = |effect: &crate::search::Effect| effect.interval.iter().all(|end| end.is_finite());
         let levels = exploration.search.recommend().candidate.levels().to_vec();
@@ -196,7 +197,7 @@ impl Study {
         Ok(finding)
     }
 
-    fn confirm(&self, lab: &mut Lab<'_>, challenger: Hash, changes: &[String]) -> Result<Confirmation, Halt> {
+    fn confirm(&self, lab: &mut TrialRunner<'_>, challenger: Hash, changes: &[String]) -> Result<Confirmation, Halt> {
         let Plan { setup, pairs, max_pass_drop, .. } = &self.plan;
         let untested = |reason: &str, needed: &str| {
             Ok(Confirmation { ruling: Ruling::against(reason, Some(needed.into())), holdout: None, pairs: Vec::new() })
@@ -209,14 +210,17 @@ impl Study {
             let needed = "A study with --confirm above 0 starts from these trials, and tests on held-out tasks.";
             return untested("No confirmation was asked for, and a search alone proves nothing.", needed);
         }
-        lab.tell(Event::Note(&format!("challenger: {}", text::headline(&changes.join(", "), 400))));
+        lab.tell(JobEvent::Note(&format!("challenger: {}", text::headline(&changes.join(", "), 400))));
         let held_out = cases::side(&lab.cases, true);
         let look = earlier::take_look(self.runner.record(), &cases::units(&lab.cases, &held_out), &self.id)?;
-        let duel =
-            Duel { name: "confirm".into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(challenger) };
+        let duel = PairedComparison {
+            name: "confirm".into(),
+            incumbent: lab.side(setup.yardstick),
+            challenger: lab.side(challenger),
+        };
         let order = cases::rounds(&lab.cases, &held_out, *pairs, setup.seed);
         let pairs = lab.compare(&[duel], &order, "held-out pairs")?.concat();
-        let Some(found) = Evidence::of(&pairs, setup, alpha_for_look(look)) else {
+        let Some(found) = PairedEvidence::of(&pairs, setup, alpha_for_look(look)) else {
             let needed =
                 lab.capped.map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
             return untested("No held-out pair could be run to its end, and a search alone proves nothing.", &needed);
@@ -226,11 +230,11 @@ impl Study {
     }
 
     /// Rebuilds the project from its Seed under both compositions.
-    fn rebuild(&self, lab: &mut Lab<'_>, challenger: &Arc<Harness>) -> Result<Option<Comparison>, Halt> {
-        if self.plan.outline.rebuilds == 0 {
+    fn rebuild(&self, lab: &mut TrialRunner<'_>, challenger: &Arc<Harness>) -> Result<Option<RebuildTally>, Halt> {
+        if self.plan.preflight.rebuilds == 0 {
             return Ok(None);
         }
-        lab.tell(Event::Note("confirmed; rebuilding from the Seed under both compositions"));
+        lab.tell(JobEvent::Note("confirmed; rebuilding from the Seed under both compositions"));
         let (jobs, seed, capped) = (self.plan.setup.jobs, self.plan.setup.seed, Cell::new(None));
         let affords = |usage| {
             let obstacle = lab.budget.obstacle(0, amounts(usage).map(Option::unwrap_or_default));
@@ -238,8 +242,17 @@ impl Study {
             obstacle.is_none()
         };
         let (runner, incumbent, cancel) = (&self.runner, &lab.yardstick, &lab.cancel);
-        let found =
-            Contest { runner, parent: &self.id, incumbent, challenger, jobs, seed, cancel, affords: &affords }.run()?;
+        let found = RebuildComparison {
+            runner,
+            parent: &self.id,
+            incumbent,
+            challenger,
+            jobs,
+            seed,
+            cancel,
+            affords: &affords,
+        }
+        .run()?;
         if let Some(found) = &found {
             lab.charge(found.usage);
             lab.capped = capped.get().filter(|_| !found.complete).or(lab.capped);
@@ -248,34 +261,41 @@ impl Study {
     }
 
     /// Runs the challenger against itself with its adaptive state wiped.
-    fn wipe(&self, lab: &mut Lab<'_>, challenger: Hash, whole: &Evidence) -> Result<Option<MemoryShare>, Halt> {
+    fn wipe(
+        &self,
+        lab: &mut TrialRunner<'_>,
+        challenger: Hash,
+        whole: &PairedEvidence,
+    ) -> Result<Option<MemoryShare>, Halt> {
         let Plan { setup, wipe_pairs, .. } = &self.plan;
         if *wipe_pairs == 0 {
             return Ok(None);
         }
         let incumbent = Side { harness: challenger, memory: View::Wiped };
-        let duel = Duel { name: "wipe".into(), incumbent, challenger: lab.side(challenger) };
+        let duel = PairedComparison { name: "wipe".into(), incumbent, challenger: lab.side(challenger) };
         let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *wipe_pairs, setup.seed);
         let pairs = lab.compare(&[duel], &order, "pairs with and without memory")?.concat();
         // Gains in spending multiply, and gains in passing add up.
-        let size = |found: &Evidence| match setup.objective {
+        let size = |found: &PairedEvidence| match setup.objective {
             Objective::Pass => found.pass_challenger - found.pass_incumbent,
             _ => -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln(),
         };
-        let share =
-            |evidence: Evidence| MemoryShare { share: (size(&evidence) / size(whole)).clamp(0.0, 1.0) + 0.0, evidence };
-        Ok(Evidence::of(&pairs, setup, ALPHA).map(share))
+        let share = |evidence: PairedEvidence| MemoryShare {
+            share: (size(&evidence) / size(whole)).clamp(0.0, 1.0) + 0.0,
+            evidence,
+        };
+        Ok(PairedEvidence::of(&pairs, setup, ALPHA).map(share))
     }
 
     /// A promotion that fails takes nothing from the result: `pipe promote` can be tried again.
-    fn promote(&self, lab: &Lab<'_>, result: &StudyResult) -> bool {
-        let Some(approver) = self.plan.approver.as_ref().filter(|_| result.verdict == Verdict::Proven) else {
+    fn promote(&self, lab: &TrialRunner<'_>, result: &StudyResult) -> bool {
+        let Some(approver) = self.plan.approver.as_ref().filter(|_| result.verdict == StudyVerdict::Proven) else {
             return false;
         };
         let (file, registry) = (&lab.yardstick.file, lab.yardstick.registry());
-        let refusal = match promotion::promote(self.runner.record(), file, registry, result, approver) {
-            Ok(Promoted::Now(_) | Promoted::Already(_)) => return true,
-            Ok(Promoted::Refused(reason)) => reason,
+        let refusal = match result.promote(self.runner.record(), file, registry, approver) {
+            Ok(PromotionOutcome::Now(_) | PromotionOutcome::Already(_)) => return true,
+            Ok(PromotionOutcome::Refused(reason)) => reason,
             Err(error) => error.to_string(),
         };
         self.runner.warn(&format!("not promoted: {refusal}"));

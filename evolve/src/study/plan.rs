@@ -8,20 +8,21 @@ use pipe_host::text::{self, percent};
 use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::StudyOptions;
 use super::earlier::{self, Earlier};
-use super::fingerprint::fingerprint;
 use super::priors::{self, Diagnosis};
 use super::space::{ATTEMPTS, Dimensions, refusal};
 use super::survey::Survey;
 use super::understanding::Penalties;
-use super::{Options, switches};
-use crate::lab::budget::MOST_RESERVED;
-use crate::lab::cases::{self, Cases};
-use crate::lab::{Estimate, Setup};
-use crate::phoenix::Contest;
+use crate::fingerprint::fingerprint;
+use crate::phoenix::RebuildComparison;
 use crate::search::{Observation, Problem, Search};
 use crate::settings::{Objective, Promote, Settings};
 use crate::stats::{ALPHA, MOST_REPEATS, Noise, alpha_for_look, fewest_groups};
+use crate::switches;
+use crate::trials::budget::MOST_RESERVED;
+use crate::trials::cases::{self, Cases};
+use crate::trials::{SpendEstimate, TrialSetup};
 
 const MOST_WIPE_PAIRS: usize = 20;
 /// How many real runs are read.
@@ -29,7 +30,7 @@ const REAL_RUNS: u32 = 200;
 
 /// What a study will do and take.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outline {
+pub struct StudyPreflight {
     pub objective: Objective,
     /// `None`: the tasks are the signals of past runs.
     pub tasks_file: Option<String>,
@@ -50,7 +51,7 @@ pub struct Outline {
     pub jobs: usize,
     /// For all its runs together.
     #[serde(flatten)]
-    pub estimate: Estimate,
+    pub estimate: SpendEstimate,
     pub max_cost_usd: f64,
     pub max_tokens: u64,
     /// Which study this is to look at these held-out tasks, counted from 1, and the level that it tests at.
@@ -68,8 +69,9 @@ pub struct Outline {
 /// A study's job keeps this.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
-    pub setup: Setup,
-    pub outline: Outline,
+    pub setup: TrialSetup,
+    #[serde(rename = "outline")]
+    pub preflight: StudyPreflight,
     /// Of the incumbent.
     pub fingerprint: Hash,
     pub dimensions: Dimensions,
@@ -88,7 +90,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn make(runner: &Runner, harness: &Harness, options: &Options) -> Result<Self> {
+    pub fn make(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
         let (settings, record) = (Settings::of(harness)?, runner.record());
         let survey = Survey::new(harness, &settings)?;
         let mut dimensions = survey.dimensions()?;
@@ -97,34 +99,34 @@ impl Plan {
         check_enough(&cases, confirm)?;
         survey.validate(runner, &dimensions, &cases.all[0].task)?;
         dimensions.space()?;
-        let setup = Setup::freeze(runner, harness, &survey.widest, &cases, options.seed, options.jobs)?;
+        let setup = TrialSetup::freeze(runner, harness, &survey.widest, &cases, options.seed, options.jobs)?;
 
         let runs = record.runs(Kind::Real, REAL_RUNS)?;
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
         read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&survey.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;
-        let outline = Outline { read, ..outline(runner, harness, &setup, &cases, trials, confirm)? };
+        let preflight = StudyPreflight { read, ..preflight(runner, harness, &setup, &cases, trials, confirm)? };
         let automatic = (settings.promote == Promote::Auto).then(|| "evolve.promote: auto".to_owned());
         let mut plan = Self {
             fingerprint: fingerprint(harness),
             attempts: harness.spec.stages.answer.attempts,
             earlier: record.put_json(&Vec::<Earlier>::new())?,
             penalties: Penalties::default(),
-            search_tasks: outline.search_tasks,
+            search_tasks: preflight.search_tasks,
             trials,
-            pairs: (outline.holdout_tasks * MOST_REPEATS).min(confirm),
-            wipe_pairs: outline.wipe_pairs,
+            pairs: (preflight.holdout_tasks * MOST_REPEATS).min(confirm),
+            wipe_pairs: preflight.wipe_pairs,
             max_pass_drop: settings.max_pass_drop,
             approver: options.promote.then(pipe_host::user_name).or(automatic),
             setup,
-            outline,
+            preflight,
             dimensions,
         };
         let mut said = plan.recall(runner, harness, &cases, &runs)?;
         if plan.narrow(record)? {
             said = plan.recall(runner, harness, &cases, &runs)?;
         }
-        plan.outline.read.extend(said);
+        plan.preflight.read.extend(said);
         Ok(plan)
     }
 
@@ -135,20 +137,20 @@ impl Plan {
         if !earlier.is_empty() {
             said.push(format!("It starts from {} of this harness.", text::count(earlier.len(), "earlier trial")));
         }
-        self.outline.earlier_trials = earlier.len();
+        self.preflight.earlier_trials = earlier.len();
         (self.earlier, self.penalties) = (runner.record().put_json(&earlier)?, penalties);
         Ok(said)
     }
 
     /// Holds still what the expected trials are too few for, and tells whether there was any.
     fn narrow(&mut self, record: &Record) -> Result<bool> {
-        for index in self.search(record, self.outline.trials + self.outline.earlier_trials)?.narrow() {
+        for index in self.search(record, self.preflight.trials + self.preflight.earlier_trials)?.narrow() {
             self.dimensions.0[index].hold();
-            self.outline.left_out.push(self.dimensions.0[index].name.clone());
+            self.preflight.left_out.push(self.dimensions.0[index].name.clone());
         }
         let open = self.dimensions.0.iter().filter(|dimension| dimension.values.len() > 1);
-        self.outline.searched = open.map(|dimension| dimension.name.clone()).collect();
-        let Outline { left_out, trials, warnings, .. } = &mut self.outline;
+        self.preflight.searched = open.map(|dimension| dimension.name.clone()).collect();
+        let StudyPreflight { left_out, trials, warnings, .. } = &mut self.preflight;
         if !left_out.is_empty() {
             let (trials, names) = (text::count(*trials, "trial"), switches::list(left_out));
             warnings.push(format!("with {trials} only the likeliest changes are searched, and these are not: {names}"));
@@ -196,20 +198,20 @@ fn check_enough(cases: &Cases, confirm: usize) -> Result<()> {
 }
 
 /// The sizes that the caps are expected to allow, and what they can prove.
-fn outline(
+fn preflight(
     runner: &Runner,
     harness: &Harness,
-    setup: &Setup,
+    setup: &TrialSetup,
     cases: &Cases,
     wanted: usize,
     confirm: usize,
-) -> Result<Outline> {
+) -> Result<StudyPreflight> {
     let held_out = cases::side(&cases.all, true);
     let units = cases::units(&cases.all, &held_out);
     let mut pairs = confirm.min(held_out.len() * MOST_REPEATS);
     let wipe_pairs = if setup.has_memory() { pairs.div_ceil(2).min(units.len()).min(MOST_WIPE_PAIRS) } else { 0 };
-    let rebuilds = if pairs > 0 { Contest::runs(harness) } else { 0 };
-    let (each, mut trials, mut warnings) = (Estimate::of_one_trial(runner)?, wanted, Vec::new());
+    let rebuilds = if pairs > 0 { RebuildComparison::runs(harness) } else { 0 };
+    let (each, mut trials, mut warnings) = (SpendEstimate::of_one_trial(runner)?, wanted, Vec::new());
     warnings.extend(each.doubt(setup.objective));
     let affordable = each.affordable(setup.caps);
     if affordable < wanted + 2 * (pairs + wipe_pairs) + rebuilds {
@@ -226,7 +228,7 @@ fn outline(
         let (level, fewest) = (percent(alpha), fewest_groups(alpha));
         warnings.push(format!("this study can prove nothing: at {level} that takes pairs on {fewest} held-out tasks"));
     }
-    Ok(Outline {
+    Ok(StudyPreflight {
         objective: setup.objective,
         tasks_file: cases.file.clone(),
         search_tasks: cases.all.len() - held_out.len(),

@@ -15,9 +15,9 @@ use pipe_host::text::{self, percent};
 use serde_json::Value;
 
 use super::space::{ATTEMPTS, Dimension, Dimensions};
-use super::switches;
-use crate::lab::cases::Case;
 use crate::settings::{self, Leaning, Settings};
+use crate::switches;
+use crate::trials::cases::Case;
 
 /// The log loss that a leaning of 1 stands for: a gain of about a quarter.
 const FULL_LEANING: f64 = 0.3;

@@ -1,22 +1,25 @@
 //! What a study found. Its job stores this, so a field can be added, with a default, and none removed.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use pipe_engine::agent::Usage;
-use pipe_engine::harness::Overrides;
+use pipe_engine::harness::Registry;
 use pipe_engine::record::{Job, JobState, Record};
-use pipe_host::files::Hash;
+
 use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::Outline;
-use crate::lab::{Evidence, PairResult};
-use crate::phoenix::Comparison;
-use crate::promotion;
+use super::StudyPreflight;
+use crate::phoenix::RebuildTally;
+use crate::promotion::{self, PromotionOutcome, Subject};
 use crate::settings::Objective;
+use crate::trials::{PairResult, PairedEvidence};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum StudyVerdict {
     Proven,
     NotProven,
 }
@@ -31,7 +34,7 @@ pub struct Composition {
 
 /// What a block or a setting does at `value` rather than at `against`, by the search's model. It is no proof.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Effect {
+pub struct DimensionEffect {
     /// A block's name, or a dotted path.
     pub name: String,
     pub value: Value,
@@ -46,31 +49,21 @@ pub struct Effect {
 pub struct MemoryShare {
     /// The challenger with its memory, against itself without.
     #[serde(flatten)]
-    pub evidence: Evidence,
+    pub evidence: PairedEvidence,
     /// From 0 to 1.
     pub share: f64,
-}
-
-/// The harnesses that were compared.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Subject {
-    /// From the incumbent to the challenger.
-    pub overrides: Overrides,
-    /// Their fingerprints.
-    pub incumbent: Hash,
-    pub challenger: Hash,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StudyResult {
     pub id: String,
-    pub verdict: Verdict,
+    pub verdict: StudyVerdict,
     pub promoted: bool,
     /// Runs spent searching.
     pub trials: usize,
     pub best: Composition,
     /// The challenger against the incumbent. `None` where no confirmation ran.
-    pub holdout: Option<Evidence>,
+    pub holdout: Option<PairedEvidence>,
     /// The verdict, in plain words.
     pub reason: String,
     /// What more evidence would take.
@@ -79,12 +72,12 @@ pub struct StudyResult {
     pub incumbent: Composition,
     /// From the incumbent to the challenger, in words.
     pub changes: Vec<String>,
-    pub effects: Vec<Effect>,
+    pub effects: Vec<DimensionEffect>,
     /// `None` where it was not measured.
     pub memory: Option<MemoryShare>,
     /// The rebuilds from the Seed that come before a promotion. `None` where there were none.
     #[serde(default)]
-    pub rebuild: Option<Comparison>,
+    pub rebuild: Option<RebuildTally>,
     /// Search trials that ended in an error, and were made up for.
     pub dropped: usize,
     /// The key of the cap that cut it short.
@@ -92,7 +85,7 @@ pub struct StudyResult {
     #[serde(flatten)]
     pub usage: Usage,
     /// What it set out to do, and what it read in the record.
-    pub plan: Outline,
+    pub plan: StudyPreflight,
     pub pairs: Vec<PairResult>,
     pub subject: Subject,
 }
@@ -105,6 +98,24 @@ impl StudyResult {
         }
         let stored = Self::deserialize(&job.result).doing(&format!("read the result of study {}", job.id))?;
         Ok(Some(Self { promoted: promotion::stands(record, &job.id)?, ..stored }))
+    }
+
+    /// Puts a proven challenger in effect for the harness in `file`.
+    pub fn promote(
+        &self,
+        record: &Record,
+        file: &Path,
+        registry: &Arc<Registry>,
+        by: &str,
+    ) -> Result<PromotionOutcome> {
+        if self.verdict != StudyVerdict::Proven {
+            return Ok(PromotionOutcome::Refused(format!("study {} is not proven. {}", self.id, self.reason)));
+        }
+        let evidence = json!({
+            "objective": self.objective, "trials": self.trials, "holdout": self.holdout, "memory": self.memory,
+            "rebuild": self.rebuild,
+        });
+        promotion::promote(record, file, registry, &self.id, &self.subject, evidence, by)
     }
 
     /// The fields of its JSON line. Its single pairs are left to the report.

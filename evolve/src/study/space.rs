@@ -5,8 +5,8 @@ use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::display;
 use crate::search::{Candidate, Factor, SearchError, Space};
-use crate::words;
 
 /// The one setting whose meaning the search's model knows.
 pub(super) const ATTEMPTS: &str = "stages.answer.attempts";
@@ -93,8 +93,8 @@ impl Dimensions {
         let say = |(dimension, value): (&Dimension, &Value)| match dimension.is_block {
             true => format!("{} {}", dimension.name, if is_set(value) { "on" } else { "off" }),
             false => {
-                let was = words::value(&dimension.values[dimension.current]);
-                format!("{} from {was} to {}", dimension.name, words::value(value))
+                let was = display::value(&dimension.values[dimension.current]);
+                format!("{} from {was} to {}", dimension.name, display::value(value))
             }
         };
         self.changed(levels).map(say).collect()

@@ -10,10 +10,10 @@ use pipe_host::{Error, Result};
 use serde_json::Value;
 
 use super::space::{Dimension, Dimensions, is_same, is_set};
-use super::switches;
-use crate::lab::setup::check_measurable;
+use crate::display;
 use crate::settings::{self, INVARIANT, Range, Settings};
-use crate::words;
+use crate::switches;
+use crate::trials::setup::check_measurable;
 
 /// A harness as a study sees it.
 pub(super) struct Survey<'a> {
@@ -72,7 +72,7 @@ impl<'a> Survey<'a> {
                         let flagged = said.strip_prefix("--set ").and_then(|rest| rest.split_once(": "));
                         let cause = flagged.map_or(said.as_str(), |(_, cause)| cause).trim_start_matches(&path);
                         return Err(
-                            self.refuse(&dimension.name, format!("cannot try {}: {cause}", words::value(value)))
+                            self.refuse(&dimension.name, format!("cannot try {}: {cause}", display::value(value)))
                         );
                     }
                     other => other?,

@@ -2,25 +2,25 @@
 
 use pipe_host::text::{count, percent};
 
-use super::Verdict;
-use crate::lab::Evidence;
+use super::StudyVerdict;
 use crate::settings::Objective;
 use crate::stats::fewest_groups;
+use crate::trials::PairedEvidence;
 
 pub(super) struct Ruling {
-    pub verdict: Verdict,
+    pub verdict: StudyVerdict,
     pub reason: String,
     pub needed: Option<String>,
 }
 
 impl Ruling {
     pub fn against(reason: impl Into<String>, needed: Option<String>) -> Self {
-        Self { verdict: Verdict::NotProven, reason: reason.into(), needed }
+        Self { verdict: StudyVerdict::NotProven, reason: reason.into(), needed }
     }
 }
 
-pub(super) fn evaluate(found: &Evidence, objective: Objective, max_pass_drop: f64) -> Ruling {
-    let Evidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
+pub(super) fn evaluate(found: &PairedEvidence, objective: Objective, max_pass_drop: f64) -> Ruling {
+    let PairedEvidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
     let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
     let has_failures = objective != Objective::Pass && pass_incumbent.min(pass_challenger) < 1.0;
     let pairs = if has_failures { format!("{pairs} (a failure counts as evolve.failure_penalty)") } else { pairs };
@@ -37,7 +37,7 @@ pub(super) fn evaluate(found: &Evidence, objective: Objective, max_pass_drop: f6
     }
     if p <= alpha {
         let reason = format!("{saved}, which chance would hardly give (p = {}).", chance(p));
-        return Ruling { verdict: Verdict::Proven, reason, needed: None };
+        return Ruling { verdict: StudyVerdict::Proven, reason, needed: None };
     }
     let reason = format!("{saved}, but that may be chance (p = {}, and a proof needs {}).", chance(p), chance(alpha));
     let needed = found.pairs_needed.unwrap_or(0).max(fewest_groups(alpha));
@@ -57,8 +57,8 @@ fn chance(p: f64) -> String {
 mod tests {
     use super::*;
 
-    fn verdict(p: f64, pass_challenger: f64) -> Verdict {
-        let found = Evidence {
+    fn verdict(p: f64, pass_challenger: f64) -> StudyVerdict {
+        let found = PairedEvidence {
             pairs: 20,
             groups: 20,
             gain: 0.5,
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_proof_needs_the_worn_level_and_a_pass_rate_within_the_allowed_drop() {
-        assert_eq!(verdict(0.01, 0.95), Verdict::Proven);
-        assert_eq!([verdict(0.02, 1.0), verdict(0.001, 0.9)], [Verdict::NotProven; 2]);
+        assert_eq!(verdict(0.01, 0.95), StudyVerdict::Proven);
+        assert_eq!([verdict(0.02, 1.0), verdict(0.001, 0.9)], [StudyVerdict::NotProven; 2]);
     }
 }

@@ -72,15 +72,15 @@ impl Server {
     }
 
     async fn start(&self, id: &str, assignment: Hash) -> Result<()> {
-        let options = WorkflowStartOptions::new(&self.place.queue, id)
+        let options = WorkflowStartOptions::new(&self.endpoint.queue, id)
             .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
         match timeout(OUTAGE, self.client.start_workflow(Trial::run, Ticket::new(assignment), options)).await {
             Ok(Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. })) => Ok(()),
-            Ok(Err(WorkflowStartError::Rpc(cause))) => Err(unreachable(&self.place, &causes(&cause))),
-            Ok(Err(cause)) => Err(unreachable(&self.place, &causes(&cause))),
-            Err(_) => Err(unreachable(&self.place, "it does not answer")),
+            Ok(Err(WorkflowStartError::Rpc(cause))) => Err(unreachable(&self.endpoint, &causes(&cause))),
+            Ok(Err(cause)) => Err(unreachable(&self.endpoint, &causes(&cause))),
+            Err(_) => Err(unreachable(&self.endpoint, "it does not answer")),
         }
     }
 
@@ -133,7 +133,7 @@ impl Server {
 
     async fn look(&self, id: &str, standing: &mut Standing) -> Result<()> {
         let described = timeout(ANSWER_WITHIN, self.handle(id).describe(Default::default())).await;
-        let described = described.map_err(|_| unreachable(&self.place, "it does not answer"))?;
+        let described = described.map_err(|_| unreachable(&self.endpoint, "it does not answer"))?;
         let described = described.map_err(|cause| self.refusal(&cause))?;
         let activity = described.raw().pending_activities.first();
         let beat = activity.and_then(|activity| activity.heartbeat_details.as_ref()?.payloads.first());
@@ -158,7 +158,7 @@ impl Server {
     }
 
     fn no_worker(&self) -> String {
-        let crate::Place { address, queue, store, .. } = &self.place;
+        let crate::Endpoint { address, queue, store, .. } = &self.endpoint;
         format!(
             "no worker answers on the queue `{queue}`, so the runs wait. Start one with\n  \
              pipe worker --temporal {address} --namespace {} --queue {queue} --store {store}",
@@ -186,14 +186,14 @@ impl Server {
         match timeout(ANSWER_WITHIN, self.handle(id).terminate(Default::default())).await {
             Ok(Ok(()) | Err(WorkflowInteractionError::NotFound(_))) => Ok(()),
             Ok(Err(cause)) => Err(self.refusal(&cause)),
-            Err(_) => Err(unreachable(&self.place, "it does not answer")),
+            Err(_) => Err(unreachable(&self.endpoint, "it does not answer")),
         }
     }
 
     fn refusal(&self, cause: &WorkflowInteractionError) -> pipe_host::Error {
         match cause {
-            WorkflowInteractionError::Rpc(status) => unreachable(&self.place, &causes(status)),
-            cause => unreachable(&self.place, &causes(cause)),
+            WorkflowInteractionError::Rpc(status) => unreachable(&self.endpoint, &causes(status)),
+            cause => unreachable(&self.endpoint, &causes(cause)),
         }
     }
 }

@@ -22,7 +22,7 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQ
 use tokio::runtime::Runtime;
 pub use worker::serve;
 
-use crate::settings::{Place, Settings};
+use crate::settings::{Endpoint, WorkerSettings};
 use crate::store::Objects;
 
 /// How long a server or a store gets to answer at first.
@@ -30,10 +30,10 @@ pub const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 
 /// Reaches the server and the store that a harness names.
 pub fn connect(harness: &Harness) -> Result<(Box<dyn Queue>, Arc<dyn Store>)> {
-    let settings = Settings::of(harness)?.ok_or_else(|| Error::input("the harness names no workers"))?;
-    let place = settings.place().map_err(|error| harness.locate(&error.under(KEY)))?;
-    let server = Server::reach(&place, &identity())?;
-    Ok((Box::new(server), Objects::open(&place.store)?))
+    let settings = WorkerSettings::of(harness)?.ok_or_else(|| Error::input("the harness names no workers"))?;
+    let endpoint = settings.endpoint().map_err(|error| harness.locate(&error.under(KEY)))?;
+    let server = Server::reach(&endpoint, &identity())?;
+    Ok((Box::new(server), Objects::open(&endpoint.store)?))
 }
 
 /// All that is asynchronous here runs on it.
@@ -65,7 +65,7 @@ fn identity() -> String {
 
 struct Server {
     client: Client,
-    place: Place,
+    endpoint: Endpoint,
     namespace: String,
     /// The file of the key that proves who this is, if there is one.
     key_file: Option<PathBuf>,
@@ -73,12 +73,12 @@ struct Server {
 
 impl Server {
     /// TLS and an API key come from Temporal's own variables and `temporal.toml`.
-    fn reach(place: &Place, identity: &str) -> Result<Self> {
+    fn reach(endpoint: &Endpoint, identity: &str) -> Result<Self> {
         let misconfigured = |cause| Error::input(format!("cannot use Temporal's settings: {}", causes(&cause)));
         let mut profile: ClientConfigProfile =
             load_client_config_profile(Default::default(), None).map_err(misconfigured)?;
-        profile.address = Some(place.address.clone());
-        let namespace = place.namespace.clone().or(profile.namespace.clone()).unwrap_or_else(|| "default".into());
+        profile.address = Some(endpoint.address.clone());
+        let namespace = endpoint.namespace.clone().or(profile.namespace.clone()).unwrap_or_else(|| "default".into());
         let key_file = match profile.tls.as_ref().and_then(|tls| tls.client_key.as_ref()) {
             Some(DataSource::Path(path)) => std::path::absolute(path).ok(),
             _ => None,
@@ -88,25 +88,25 @@ impl Server {
         options.retry_options = RetryOptions::builder().max_elapsed_time(Some(ANSWER_WITHIN / 2)).build();
         let connecting = async {
             let connection = Connection::connect(options).await.map_err(|cause| match cause {
-                ClientConnectError::TonicTransportError(cause) => unreachable(place, &causes(&cause)),
-                ClientConnectError::SystemInfoCallError(cause) => unreachable(place, &causes(&cause)),
-                cause => unreachable(place, &causes(&cause)),
+                ClientConnectError::TonicTransportError(cause) => unreachable(endpoint, &causes(&cause)),
+                ClientConnectError::SystemInfoCallError(cause) => unreachable(endpoint, &causes(&cause)),
+                cause => unreachable(endpoint, &causes(&cause)),
             })?;
             let client =
                 Client::new(connection, ClientOptions::new(&namespace).build()).doing("make a Temporal client")?;
-            let server = Self { client, place: place.clone(), namespace, key_file };
+            let server = Self { client, endpoint: endpoint.clone(), namespace, key_file };
             // This also tries the namespace, and the right to use it.
             server.pollers().await.map(|_| server)
         };
         let connected = runtime()?.block_on(async { tokio::time::timeout(ANSWER_WITHIN, connecting).await });
-        connected.map_err(|_| unreachable(place, "it does not answer"))?
+        connected.map_err(|_| unreachable(endpoint, "it does not answer"))?
     }
 
     /// The workers that have lately asked the queue for work.
     async fn pollers(&self) -> Result<Vec<PollerInfo>> {
         let request = DescribeTaskQueueRequest {
             namespace: self.namespace.clone(),
-            task_queue: Some(TaskQueue { name: self.place.queue.clone(), ..TaskQueue::default() }),
+            task_queue: Some(TaskQueue { name: self.endpoint.queue.clone(), ..TaskQueue::default() }),
             task_queue_type: TaskQueueType::Workflow.into(),
             ..DescribeTaskQueueRequest::default()
         };
@@ -114,13 +114,13 @@ impl Server {
             Ok(answer) => Ok(answer.into_inner().pollers),
             Err(status) if status.code() == Code::NotFound => Err(Error::input(format!(
                 "the Temporal server at {} has no namespace `{}`",
-                self.place.address, self.namespace
+                self.endpoint.address, self.namespace
             ))),
-            Err(status) => Err(unreachable(&self.place, &causes(&status))),
+            Err(status) => Err(unreachable(&self.endpoint, &causes(&status))),
         }
     }
 }
 
-fn unreachable(place: &Place, cause: &str) -> Error {
-    Error::machine(format!("cannot reach the Temporal server at {}: {cause}", place.address))
+fn unreachable(endpoint: &Endpoint, cause: &str) -> Error {
+    Error::machine(format!("cannot reach the Temporal server at {}: {cause}", endpoint.address))
 }

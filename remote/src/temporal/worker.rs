@@ -21,7 +21,7 @@ use super::workflow::{Beat, Ticket, Trial};
 use super::{Server, causes, identity, runtime};
 use crate::settings::Location;
 use crate::store::Objects;
-use crate::{Event, Worker};
+use crate::{WorkerConfig, WorkerEvent};
 
 /// How often a worker says that it is alive, saves what it has finished, and hears whether it should stop.
 const BEAT: Duration = Duration::from_secs(1);
@@ -43,20 +43,20 @@ pub struct Hands {
 }
 
 /// Works until `leave` is ended, and then finishes what it has.
-pub fn serve(worker: Worker, leave: &Cancel, watch: &(dyn Fn(Event<'_>) + Sync)) -> Result<()> {
-    let Worker { place, name, jobs, project, registry } = worker;
+pub fn serve(worker: WorkerConfig, leave: &Cancel, watch: &(dyn Fn(WorkerEvent<'_>) + Sync)) -> Result<()> {
+    let WorkerConfig { endpoint, name, jobs, project, registry } = worker;
     let name = name.unwrap_or_else(identity);
-    let (server, store) = (Server::reach(&place, &name)?, Objects::open(&place.store)?);
+    let (server, store) = (Server::reach(&endpoint, &name)?, Objects::open(&endpoint.store)?);
     let mut closed = Vec::from_iter(server.key_file.clone());
-    if let Location::Folder(folder) = &place.store {
+    if let Location::Folder(folder) = &endpoint.store {
         closed.push(folder.clone());
     }
     let (desks, (tell, mut told)) =
         (Arc::new(Desks::new(&name, registry, store, closed, project.as_deref())), unbounded_channel());
     let show = |told: Told| match told {
-        Told::Taken(run) => watch(Event::Taken(&run)),
-        Told::Ended(report) => watch(Event::Ended(&report)),
-        Told::Failed(why) => watch(Event::Failed(&why)),
+        Told::Taken(run) => watch(WorkerEvent::Taken(&run)),
+        Told::Ended(report) => watch(WorkerEvent::Ended(&report)),
+        Told::Failed(why) => watch(WorkerEvent::Failed(&why)),
     };
     runtime()?.block_on(async {
         let (mut hands, mut clerk) = workers(&server, Hands { name: name.clone(), desks, tell }, jobs)?;
@@ -69,7 +69,7 @@ pub fn serve(worker: Worker, leave: &Cancel, watch: &(dyn Fn(Event<'_>) + Sync))
         };
         let leaving = async {
             leave.ended().await;
-            watch(Event::Leaving);
+            watch(WorkerEvent::Leaving);
             end_hands();
             std::future::pending::<()>().await
         };
@@ -78,7 +78,7 @@ pub fn serve(worker: Worker, leave: &Cancel, watch: &(dyn Fn(Event<'_>) + Sync))
                 show(told);
             }
         };
-        watch(Event::Ready { name: &name, namespace: &server.namespace });
+        watch(WorkerEvent::Ready { name: &name, namespace: &server.namespace });
         tokio::select! {
             ended = async { tokio::try_join!(working, clerk.run()) } => {
                 ended.map(drop).map_err(|cause| causes(&cause)).doing("go on as a worker")
@@ -98,7 +98,7 @@ fn workers(server: &Server, hands: Hands, jobs: usize) -> Result<(temporalio_sdk
             .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(1))
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
         // A cached workflow would wait for the worker that has it, dead or alive.
-        WorkerOptions::new(&server.place.queue)
+        WorkerOptions::new(&server.endpoint.queue)
             .tuner(tuner.build())
             .max_cached_workflows(0)
             .max_heartbeat_throttle_interval(BEAT)

@@ -43,7 +43,7 @@ impl Runner {
     }
 
     /// Ends the trip of a run whose coordinator is gone.
-    pub fn call_back(&self, run: &StoredRun, trip: &str) -> Result<()> {
+    pub fn cancel_delivery(&self, run: &StoredRun, trip: &str) -> Result<()> {
         self.crew_of(&*self.load_harness(run.inputs.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
     }
 
@@ -86,7 +86,7 @@ impl Dispatch<'_> {
         // Where every run has its end, the last receipt was taken in, though a kill may have kept that from being noted.
         let has_end = |run: &StoredRun| !matches!(run.report.status, Status::Interrupted | Status::Running);
         if let Some(Some(first)) = found.first().filter(|_| found.iter().flatten().all(has_end))
-            && let Some(trip) = self.runner.record().trip_under_way(&first.report.id)?
+            && let Some(trip) = self.runner.record().pending_delivery(&first.report.id)?
         {
             self.runner.record().end_trip(&first.report.id, trip)?;
         }

@@ -72,7 +72,7 @@ struct Crew {
 
 /// A runner's part in all this: that of a coordinator, that of a worker, or none.
 #[derive(Default)]
-pub(super) struct Role {
+pub(super) struct WorkerRole {
     connect: OnceLock<Connect>,
     /// By the value of the key. A failure is kept too, or each run in flight would wait for its own.
     crews: Mutex<HashMap<String, Result<Arc<Crew>>>>,

@@ -30,14 +30,14 @@ struct Abandoned {
 
 impl Record {
     /// The id of the trip that a worker may be making for this run.
-    pub fn trip_under_way(&self, run: &str) -> Result<Option<String>> {
+    pub fn pending_delivery(&self, run: &str) -> Result<Option<String>> {
         let latest = self.entries_for::<Trip>(TRIPS, run, 1)?.pop().map(|entry| entry.body);
         Ok(latest.filter(|trip| !trip.over).map(|trip| trip.id))
     }
 
     /// The id of the trip that is under way, or else of a new one.
     pub(super) fn begin_trip(&self, run: &str) -> Result<String> {
-        if let Some(id) = self.trip_under_way(run)? {
+        if let Some(id) = self.pending_delivery(run)? {
             return Ok(id);
         }
         let earlier = self.entries_for::<Trip>(TRIPS, run, u32::MAX)?.iter().filter(|trip| trip.body.over).count();
@@ -73,7 +73,7 @@ mod tests {
         let first = record.begin_trip("run").unwrap();
         assert_eq!(record.begin_trip("run").unwrap(), first);
         record.end_trip("run", first.clone()).unwrap();
-        assert_eq!(record.trip_under_way("run").unwrap(), None);
+        assert_eq!(record.pending_delivery("run").unwrap(), None);
         let second = record.begin_trip("run").unwrap();
         assert_ne!(second, first);
 

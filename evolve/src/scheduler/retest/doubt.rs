@@ -9,9 +9,9 @@ use pipe_engine::understanding::{self, Signature};
 use pipe_host::Result;
 use pipe_host::text::{self, percent};
 
-use crate::promotion::{self, Change};
+use crate::promotion::{self, PromotionChange};
 use crate::scheduler::calendar::Timing;
-use crate::scheduler::schedule::{Chore, Schedule};
+use crate::scheduler::schedule::{JobKind, Schedule};
 use crate::scheduler::trend::{FEWEST, Trend};
 use crate::scheduler::turn::Standing;
 use crate::settings::{Objective, Settings};
@@ -27,7 +27,7 @@ const GROWN: f64 = 0.15;
 pub(in crate::scheduler) fn order(record: &Record, harness: &Harness) -> Result<Option<Schedule>> {
     let Some(promoted) = Promoted::latest(record, harness)? else { return Ok(None) };
     let study = &promoted.generation.study;
-    let retest = |why| Schedule { chore: Chore::Retest { study: study.clone(), why }, timing: Timing::Once };
+    let retest = |why| Schedule { job_kind: JobKind::Retest { study: study.clone(), why }, timing: Timing::Once };
     let earlier = retest(format!("Real runs called the promotion of study {study} into question."));
     let begun = Standing::read(record, harness, &earlier, &[])?.last.map(|_| earlier);
     let why = promoted.doubt(record, Settings::of(harness)?.objective)?;
@@ -51,13 +51,13 @@ impl Promoted {
         let Some(generation) = latest else { return Ok(None) };
         // The lock travels with the project, and the record does not.
         let written = || Moment::parse(&generation.time);
-        let recorded = record.entries_for::<Change>(promotion::TOPIC, &generation.study, 1)?.pop();
+        let recorded = record.entries_for::<PromotionChange>(promotion::TOPIC, &generation.study, 1)?.pop();
         Ok(recorded.map(|change| change.at).or_else(written).map(|at| Self { generation, at }))
     }
 
     /// Runs under a later generation, which has been rolled back, say nothing about this one.
     fn since(&self, record: &Record) -> Result<Vec<StoredRun>> {
-        let changed = record.entries::<Change>(promotion::TOPIC, 1)?.pop();
+        let changed = record.entries::<PromotionChange>(promotion::TOPIC, 1)?.pop();
         let from = changed.map_or(self.at, |change| change.at.max(self.at));
         Ok(record.runs(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= from).collect())
     }

@@ -5,7 +5,6 @@
 mod doubt;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
@@ -19,13 +18,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
 pub(super) use self::doubt::{Decay, order};
-use super::outer::Account;
-use crate::lab::cases::{self, Cases};
-use crate::lab::{Duel, Event, Evidence, Executor, Lab, Setup};
+
+use crate::fingerprint::fingerprint;
 use crate::promotion;
 use crate::settings::{Objective, Promote, Settings};
 use crate::stats::{ALPHA, MOST_REPEATS, fewest_groups};
-use crate::study::{Composition, Verdict, fingerprint};
+use crate::study::{Composition, StudyRun, StudyVerdict};
+use crate::trials::cases::{self, Cases};
+use crate::trials::{JobEvent, PairedComparison, PairedEvidence, TrialRunner, TrialSetup};
 
 /// The job's kind.
 pub const KIND: &str = "retest";
@@ -47,12 +47,12 @@ pub struct Question {
 pub struct RetestResult {
     pub id: String,
     /// Proven: the generation before is better.
-    pub verdict: Verdict,
+    pub verdict: StudyVerdict,
     pub promoted: bool,
     pub trials: usize,
     /// The generation before.
     pub best: Composition,
-    pub holdout: Option<Evidence>,
+    pub holdout: Option<PairedEvidence>,
     pub reason: String,
     pub objective: Objective,
     #[serde(flatten)]
@@ -70,7 +70,7 @@ impl RetestResult {
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
-    setup: Setup,
+    setup: TrialSetup,
     question: Question,
     /// The harness of the generation before.
     before: Hash,
@@ -96,7 +96,7 @@ impl Retest {
         runner.validate(&before, cases.all.iter().map(|case| &case.task))?;
         runner.gather(&before)?;
         let plan = Plan {
-            setup: Setup::freeze(runner, harness, harness, &cases, rand::random(), jobs)?,
+            setup: TrialSetup::freeze(runner, harness, harness, &cases, rand::random(), jobs)?,
             question: Question { study: study.to_owned(), why: why.to_owned(), rolled_back: false },
             before: runner.store_harness(&before)?,
             fingerprint: fingerprint(harness),
@@ -115,30 +115,31 @@ impl Retest {
         Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
     }
 
-    pub fn run(&self, executor: Arc<dyn Executor>, watch: &mut dyn FnMut(Event<'_>)) -> Result<RetestResult, Halt> {
-        Lab::conduct(&self.runner, &self.id, &self.plan.setup, executor, watch, |lab| self.conduct(lab))
+    pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<RetestResult, Halt> {
+        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |lab| self.conduct(lab))
     }
 
-    fn conduct(&self, lab: &mut Lab<'_>) -> Result<RetestResult, Halt> {
+    fn conduct(&self, lab: &mut TrialRunner<'_>) -> Result<RetestResult, Halt> {
         let Plan { setup, question, before, pairs, .. } = &self.plan;
-        lab.tell(Event::Note(&question.why));
-        let duel = Duel { name: KIND.into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(*before) };
+        lab.tell(JobEvent::Note(&question.why));
+        let duel =
+            PairedComparison { name: KIND.into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(*before) };
         let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *pairs, setup.seed);
-        let holdout = Evidence::of(&lab.compare(&[duel], &order, "pairs")?.concat(), setup, ALPHA);
+        let holdout = PairedEvidence::of(&lab.compare(&[duel], &order, "pairs")?.concat(), setup, ALPHA);
         let (verdict, reason) = evaluate(holdout.as_ref(), setup.objective, self.plan.max_pass_drop);
         let blocks = self.runner.load_harness(*before)?.blocks_on();
-        let account = Account {
+        let account = StudyRun {
             task: Some(KIND),
             signal: question.why.clone(),
             question: format!("Is the generation before study {} better than the one in effect?", question.study),
             challenger: format!("The generation before, with these blocks on: {}", blocks.join(", ")),
             blocks: &blocks,
             confirmation: holdout.as_ref(),
-            status: if verdict == Verdict::Proven { Status::Verified } else { Status::Rejected },
+            status: if verdict == StudyVerdict::Proven { Status::Verified } else { Status::Rejected },
             reason: &reason,
         };
         account.file(lab)?;
-        let rolled_back = verdict == Verdict::Proven && self.plan.rolls_back && self.roll_back(&lab.yardstick)?;
+        let rolled_back = verdict == StudyVerdict::Proven && self.plan.rolls_back && self.roll_back(&lab.yardstick)?;
         Ok(RetestResult {
             id: self.id.clone(),
             verdict,
@@ -197,9 +198,9 @@ fn recent_cases(runner: &Runner, harness: &Harness, settings: &Settings) -> Resu
     Ok(cases)
 }
 
-fn evaluate(found: Option<&Evidence>, objective: Objective, max_pass_drop: f64) -> (Verdict, String) {
+fn evaluate(found: Option<&PairedEvidence>, objective: Objective, max_pass_drop: f64) -> (StudyVerdict, String) {
     let Some(found) = found else {
-        return (Verdict::NotProven, "No pair could be run to its end, so the promotion stands.".into());
+        return (StudyVerdict::NotProven, "No pair could be run to its end, so the promotion stands.".into());
     };
     let (pairs, noun) = (count(found.pairs, "pair"), objective.noun());
     let saved = format!("The generation before saved {} of the {noun} in {pairs}", percent(found.gain));
@@ -210,7 +211,7 @@ fn evaluate(found: Option<&Evidence>, objective: Objective, max_pass_drop: f64) 
     } else if found.drops_passes(max_pass_drop) {
         format!("{saved}, but passed {} against {}", percent(found.pass_challenger), percent(found.pass_incumbent))
     } else {
-        return (Verdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
+        return (StudyVerdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
     };
-    (Verdict::NotProven, format!("{stands}, so the promotion stands."))
+    (StudyVerdict::NotProven, format!("{stands}, so the promotion stands."))
 }

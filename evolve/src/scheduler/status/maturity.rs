@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{RECENT, Understanding};
 use crate::scheduler::reviews::Reviews;
-use crate::scheduler::schedule::{Chore, Schedule};
+use crate::scheduler::schedule::{JobKind, Schedule};
 use crate::settings::{Promote, Settings};
 use crate::study::StudyResult;
 
@@ -33,7 +33,7 @@ pub enum Level {
 
 impl Level {
     /// Its name, and the person's place.
-    pub fn words(self) -> (&'static str, &'static str) {
+    pub fn labels(self) -> (&'static str, &'static str) {
         match self {
             Self::Early => ("early", "you do the stages"),
             Self::Middle => ("middle", "you stand at the gates"),
@@ -143,7 +143,7 @@ impl Facts<'_> {
 
     fn mature(&self) -> Result<Vec<Condition>> {
         let recomposes = Settings::of(self.harness)?.promote == Promote::Auto
-            && Schedule::all(self.harness)?.iter().any(|schedule| matches!(schedule.chore, Chore::Evolve(_)));
+            && Schedule::all(self.harness)?.iter().any(|schedule| matches!(schedule.job_kind, JobKind::Evolve(_)));
         let (blueprint, mut doubtful) = (self.harness.blueprint(), Vec::new());
         for artifact in blueprint.artifacts_or_whole() {
             let tag = blueprint.seed.as_ref().map_or(Ok(None), |seed| self.record.tag(&artifact, seed))?;

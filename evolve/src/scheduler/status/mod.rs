@@ -6,22 +6,22 @@ mod waiting;
 
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::{Generation, Lock};
-use pipe_engine::record::{Kind, Record, Report, Status as RunStatus, StoredRun};
+use pipe_engine::record::{Kind, Record, Report, Status, StoredRun};
 use pipe_engine::summary::{Summary, median};
 use pipe_engine::time::Moment;
 use pipe_engine::understanding::Signature;
 use pipe_host::Result;
 use serde::{Serialize, Serializer};
 
-pub use self::agenda::{Doubt, PastTurn, Scheduled};
+pub use self::agenda::{ExecutionSummary, ScheduleStatus, SuspectedRegression};
 pub use self::maturity::{Advice, Level, Maturity, Move};
-pub use self::waiting::Waiting;
+pub use self::waiting::PendingAction;
+use super::audit;
+pub use super::audit::{Finding, Flaw};
 use super::retest::Decay;
 use super::reviews::Reviews;
 pub use super::trend::Trend;
-use super::turn::Outcome;
-use super::yardstick;
-pub use super::yardstick::{Finding, Flaw};
+use super::turn::ExecutionStatus;
 
 /// How many of the latest real runs are read.
 const WINDOW: u32 = 200;
@@ -30,28 +30,30 @@ const RECENT: usize = 40;
 const IDLE_S: f64 = 0.01;
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Status {
+pub struct HarnessStatus {
     pub name: Option<String>,
-    pub composition: Composition,
-    pub runs: Runs,
-    pub ttq: Measure,
-    pub tta: Measure,
-    pub ttu: Measure,
+    pub composition: CompositionStatus,
+    pub runs: RunCounts,
+    pub ttq: TimeSummary,
+    pub tta: TimeSummary,
+    pub ttu: TimeSummary,
     /// `None` where nobody uses G3.
     pub understanding: Option<Understanding>,
     /// For a person.
-    pub waiting: Vec<Waiting>,
+    pub waiting: Vec<PendingAction>,
     /// The soonest first.
-    pub schedules: Vec<Scheduled>,
+    pub schedules: Vec<ScheduleStatus>,
     /// The last turn of each schedule, where it failed.
-    pub failed_turns: Vec<PastTurn>,
-    pub yardstick: Vec<Finding>,
+    #[serde(rename = "failed_turns")]
+    pub failed_jobs: Vec<ExecutionSummary>,
+    #[serde(rename = "yardstick")]
+    pub audit: Vec<Finding>,
     pub maturity: Maturity,
     pub advice: Vec<Advice>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Composition {
+pub struct CompositionStatus {
     /// Those that are on.
     pub blocks: Vec<String>,
     /// 0 is the harness file alone.
@@ -59,11 +61,11 @@ pub struct Composition {
     /// Each with its evidence, the earliest first.
     pub promotions: Vec<Generation>,
     /// Set where real runs have called the latest into question.
-    pub retest: Option<Doubt>,
+    pub retest: Option<SuspectedRegression>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Runs {
+pub struct RunCounts {
     pub count: usize,
     /// Verified, rejected or stopped.
     pub judged: usize,
@@ -74,7 +76,7 @@ pub struct Runs {
 
 /// One of the three times, as medians over the verified runs.
 #[derive(Debug, Clone, Serialize)]
-pub struct Measure {
+pub struct TimeSummary {
     pub median_s: Option<f64>,
     pub runs: usize,
     /// Of the earlier half of those runs, and of the later.
@@ -102,13 +104,14 @@ impl Serialize for Time {
     }
 }
 
-impl Status {
+impl HarnessStatus {
     pub fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Self> {
         let runs = record.runs(Kind::Real, WINDOW)?;
         let (summary, reviews) = (Summary::of(runs.iter().map(|run| &run.report)), Reviews::read(record, &runs)?);
         let (promotions, schedules) =
             (Lock::read(&harness.file)?.generations().to_vec(), agenda::read(record, harness, now)?);
-        let (retest, ttu) = (Doubt::read(record, harness)?, Measure::of(&runs, |report| report.ttu_s));
+        let (retest, ttu) =
+            (SuspectedRegression::read(record, harness)?, TimeSummary::of(&runs, |report| report.ttu_s));
         let understanding = Decay::of(record, &runs[..runs.len().min(RECENT)])?.map(|decay| Understanding {
             decay: decay.level(),
             decaying: decay.is_clear() || ttu.trend == Trend::Rising,
@@ -120,32 +123,37 @@ impl Status {
             maturity::Facts { record, harness, runs: &runs, reviews: &reviews, understanding: understanding.as_ref() };
         Ok(Self {
             name: harness.spec.name.clone(),
-            runs: Runs {
+            runs: RunCounts {
                 count: summary.runs,
                 judged: summary.judged,
                 verified: summary.verified,
                 pass_rate: summary.pass_rate(),
                 interval: summary.interval(),
             },
-            ttq: Measure::of(&runs, |report| report.ttq_s),
-            tta: Measure::of(&runs, |report| report.tta_s),
+            ttq: TimeSummary::of(&runs, |report| report.ttq_s),
+            tta: TimeSummary::of(&runs, |report| report.tta_s),
             ttu,
             waiting: waiting::read(record, harness, &runs, retest.as_ref())?,
-            failed_turns: last_turns.filter(|turn| turn.status == Outcome::Failed).cloned().collect(),
-            yardstick: yardstick::watch(record, harness, &runs, &reviews)?,
+            failed_jobs: last_turns.filter(|turn| turn.status == ExecutionStatus::Failed).cloned().collect(),
+            audit: audit::watch(record, harness, &runs, &reviews)?,
             maturity: facts.maturity()?,
-            advice: retest.iter().filter_map(Doubt::advice).chain(facts.advice()).collect(),
-            composition: Composition { blocks: harness.blocks_on(), generation: promotions.len(), promotions, retest },
+            advice: retest.iter().filter_map(SuspectedRegression::advice).chain(facts.advice()).collect(),
+            composition: CompositionStatus {
+                blocks: harness.blocks_on(),
+                generation: promotions.len(),
+                promotions,
+                retest,
+            },
             understanding,
             schedules,
         })
     }
 }
 
-impl Measure {
+impl TimeSummary {
     /// `runs` are newest first.
     fn of(runs: &[StoredRun], time: fn(&Report) -> Option<f64>) -> Self {
-        let verified = runs.iter().map(|run| &run.report).filter(|report| report.status == RunStatus::Verified);
+        let verified = runs.iter().map(|run| &run.report).filter(|report| report.status == Status::Verified);
         let times = Vec::from_iter(verified.rev().filter_map(time));
         let (earlier, later) = times.split_at(times.len() / 2);
         let [median_s, earlier_s, later_s] = [&times[..], earlier, later].map(|times| median(times.iter().copied()));

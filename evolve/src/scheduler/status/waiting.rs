@@ -6,16 +6,17 @@ use pipe_engine::record::{JobState, Record, Status, StoredRun};
 use pipe_host::{Result, text};
 use serde::Serialize;
 
-use super::Doubt;
-use crate::promotion::{self, Change};
-use crate::study::{StudyResult, Verdict, fingerprint};
+use super::SuspectedRegression;
+use crate::fingerprint::fingerprint;
+use crate::promotion::{self, PromotionChange};
+use crate::study::{StudyResult, StudyVerdict};
 
 /// The most runs that are listed, and the most studies that are looked at.
 const RUNS: u32 = 100;
 const STUDIES: u32 = 5;
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Waiting {
+pub struct PendingAction {
     /// Such as `run`, `explanation`, `study`, `rollback`, `interrupted` or `proposal`.
     pub kind: &'static str,
     pub id: String,
@@ -24,7 +25,7 @@ pub struct Waiting {
     pub next: Vec<String>,
 }
 
-impl Waiting {
+impl PendingAction {
     /// `ID` in a command stands for `id`.
     pub fn new(kind: &'static str, id: &str, summary: &str, next: &[&str]) -> Self {
         let next = next.iter().map(|command| command.replace("ID", id)).collect();
@@ -37,28 +38,28 @@ pub(super) fn read(
     record: &Record,
     harness: &Harness,
     recent: &[StoredRun],
-    doubt: Option<&Doubt>,
-) -> Result<Vec<Waiting>> {
+    doubt: Option<&SuspectedRegression>,
+) -> Result<Vec<PendingAction>> {
     const DECIDE: [&str; 3] = ["show ID", "approve ID", "reject ID --reason TEXT"];
     let unfinished = "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq DESC LIMIT ?";
     let (runs, jobs, mut all) = (record.select_runs(unfinished, [RUNS])?, record.unfinished_jobs()?, Vec::new());
     let about = |run: &StoredRun, what: &str| format!("\"{}\": {what}", text::headline(&run.report.title, 60));
     for run in runs.iter().rev().filter(|run| run.report.status == Status::Waiting) {
         let why = run.report.reason.as_deref().unwrap_or("it needs a decision");
-        all.push(Waiting::new("run", &run.report.id, &about(run, why), &DECIDE));
+        all.push(PendingAction::new("run", &run.report.id, &about(run, why), &DECIDE));
     }
     for run in recent.iter().rev().filter(|run| run.report.ttu_s.is_none()) {
         if let Some(explanation) = record.waiting_explanation(&run.report.id)? {
             let why = format!("{}'s explanation needs a decision", explanation.by);
-            all.push(Waiting::new("explanation", &run.report.id, &about(run, &why), &DECIDE));
+            all.push(PendingAction::new("explanation", &run.report.id, &about(run, &why), &DECIDE));
         }
     }
     all.extend(proven_study(record, harness)?);
     if let Some((doubt, retest)) = doubt.and_then(|doubt| Some((doubt, doubt.upheld()?.id.as_deref()?))) {
         let summary = format!("a re-test found the generation before study {} better", doubt.study);
-        all.push(Waiting::new("rollback", retest, &summary, &["show ID", "rollback"]));
+        all.push(PendingAction::new("rollback", retest, &summary, &["show ID", "rollback"]));
     }
-    let cut_off = |id: &str, what: &str| Waiting::new("interrupted", id, what, &["resume ID", "stop ID"]);
+    let cut_off = |id: &str, what: &str| PendingAction::new("interrupted", id, what, &["resume ID", "stop ID"]);
     let in_a_job = |run: &&StoredRun| jobs.iter().any(|job| run.parent.as_ref().is_some_and(|it| it.id == job.id));
     let alone = runs.iter().rev().filter(|run| run.report.status == Status::Interrupted && !in_a_job(run));
     all.extend(alone.map(|run| cut_off(&run.report.id, &about(run, "the run was cut off"))));
@@ -68,14 +69,14 @@ pub(super) fn read(
 }
 
 /// The latest that `pipe promote` would take, and that nobody has taken or undone.
-fn proven_study(record: &Record, harness: &Harness) -> Result<Option<Waiting>> {
+fn proven_study(record: &Record, harness: &Harness) -> Result<Option<PendingAction>> {
     let (in_effect, lock) = (fingerprint(harness), Lock::read(&harness.file)?);
     for StudyResult { id, verdict, subject, changes, reason, .. } in StudyResult::latest(record, STUDIES)? {
         let is_taken = lock.generations().iter().any(|generation| generation.study == id)
-            || !record.entries_for::<Change>(promotion::TOPIC, &id, 1)?.is_empty();
-        if verdict == Verdict::Proven && subject.incumbent == in_effect && !is_taken {
+            || !record.entries_for::<PromotionChange>(promotion::TOPIC, &id, 1)?.is_empty();
+        if verdict == StudyVerdict::Proven && subject.incumbent == in_effect && !is_taken {
             let summary = format!("proven: {}. {reason}", changes.join(", "));
-            return Ok(Some(Waiting::new("study", &id, &summary, &["show ID", "promote ID"])));
+            return Ok(Some(PendingAction::new("study", &id, &summary, &["show ID", "promote ID"])));
         }
     }
     Ok(None)

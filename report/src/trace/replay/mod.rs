@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::record::{Record, Report, Status, StoredRun};
-use pipe_engine::run::pool::{self, Feed};
+use pipe_engine::run::pool;
 use pipe_engine::run::replay::{FORGED, Replay};
-use pipe_engine::run::{Outcome, Runner, seed_for};
+use pipe_engine::run::{Runner, seed_for};
 use pipe_engine::summary::Summary;
 use pipe_engine::time::Moment;
-use pipe_host::{Error, Result};
+use pipe_host::Result;
 pub use plan::{Change, Plan};
 use serde::Serialize;
 
@@ -100,37 +100,15 @@ pub fn run(
     let seed = |turn: usize| {
         if turn == 0 { original.inputs.seed } else { seed_for(original.inputs.seed.into(), &format!("replay {turn}")) }
     };
-    let work = (0..times)
-        .flat_map(|turn| replays.iter().cloned().enumerate().map(move |(arm, replay)| (arm, replay, seed(turn))));
-    let work = Box::new(work.take_while(|_| runner.cancel().check().is_ok()));
-    let mut series = Series { work, reports: vec![Vec::new(); replays.len()], seen, broken: false };
-    let worker = runner.clone();
-    pool::run(jobs, &mut series, move |(arm, replay, seed)| {
-        worker.replay(&replay, seed).map(|outcome| (arm, outcome))
-    })?;
-    Ok(series.reports)
-}
-
-struct Series<'a> {
-    work: Box<dyn Iterator<Item = (usize, Replay, u32)> + 'a>,
-    reports: Vec<Vec<Report>>,
-    seen: &'a mut dyn FnMut(&Report),
-    broken: bool,
-}
-
-impl Feed for Series<'_> {
-    type Work = (usize, Replay, u32);
-    type Done = Result<(usize, Outcome), Error>;
-
-    fn next(&mut self) -> Result<Option<Self::Work>> {
-        Ok(if self.broken { None } else { self.work.next() })
-    }
-
-    fn done(&mut self, done: Self::Done) -> Result<()> {
-        let (arm, outcome) = done?;
-        self.broken |= outcome.fatal;
-        (self.seen)(&outcome.report);
-        self.reports[arm].push(outcome.report);
+    let mut pending = (0..times).flat_map(|turn| (0..replays.len()).map(move |arm| (arm, seed(turn))));
+    let mut reports = vec![Vec::new(); replays.len()];
+    let next = |broken: &mut bool| Ok(pending.next().filter(|_| !*broken && runner.cancel().check().is_ok()));
+    let work = |(arm, seed): (usize, u32)| runner.replay(&replays[arm], seed).map(|outcome| (arm, outcome));
+    pool::run(jobs, &mut false, next, work, |broken, (arm, outcome)| {
+        *broken |= outcome.fatal;
+        seen(&outcome.report);
+        reports[arm].push(outcome.report);
         Ok(())
-    }
+    })?;
+    Ok(reports)
 }

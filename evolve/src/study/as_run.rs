@@ -3,28 +3,23 @@
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
-use pipe_engine::record::{Kind, Record, Report, RunInputs, Status, Step, StepKind, StoredRun};
-use pipe_engine::run::steps::{self, AgentCall, GateResult};
-use pipe_engine::summary::Summary;
+use pipe_engine::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun};
+use pipe_engine::run::steps::{AgentCall, GateResult};
+
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
 use pipe_host::Result;
 use pipe_host::files::{Patch, Tree};
 use pipe_host::text::{self, count, percent};
 
-use super::retune::Yield;
-use crate::lab::{Evidence, Lab};
-use crate::promotion;
-use crate::study::{StudyResult, Verdict};
+use crate::trials::{PairedEvidence, TrialRunner};
+
+use super::{StudyResult, StudyVerdict};
 
 const HARNESS: &str = include_str!("outer-loop.yaml");
-/// A challenger that chance would match less often than this is worth a closer look.
-const PROMISING: f64 = 0.25;
-/// How many studies the loop reads.
-const STUDIES: u32 = 8;
 
 /// A study or a re-test, in the words of the pipe.
-pub(super) struct Account<'a> {
+pub(crate) struct StudyRun<'a> {
     /// `None` for a study that searched.
     pub task: Option<&'a str>,
     pub signal: String,
@@ -32,12 +27,12 @@ pub(super) struct Account<'a> {
     pub challenger: String,
     /// Those that the challenger has on.
     pub blocks: &'a [String],
-    pub confirmation: Option<&'a Evidence>,
+    pub confirmation: Option<&'a PairedEvidence>,
     pub status: Status,
     pub reason: &'a str,
 }
 
-pub(crate) fn file_study(lab: &Lab<'_>, result: &StudyResult) -> Result<()> {
+pub(super) fn file_study(lab: &TrialRunner<'_>, result: &StudyResult) -> Result<()> {
     let (plan, blocks) = (&result.plan, &result.incumbent.blocks);
     let record = format!(
         "The record, with {} to search on and {} held out, from {}.",
@@ -48,11 +43,11 @@ pub(crate) fn file_study(lab: &Lab<'_>, result: &StudyResult) -> Result<()> {
     let in_effect = if blocks.is_empty() { "no block on".to_owned() } else { blocks.join(", ") };
     let found = if result.changes.is_empty() { "the composition in effect".into() } else { result.changes.join(", ") };
     let status = match result.verdict {
-        Verdict::Proven => Status::Verified,
-        Verdict::NotProven if result.holdout.is_none() && !result.changes.is_empty() => Status::Unverified,
-        Verdict::NotProven => Status::Rejected,
+        StudyVerdict::Proven => Status::Verified,
+        StudyVerdict::NotProven if result.holdout.is_none() && !result.changes.is_empty() => Status::Unverified,
+        StudyVerdict::NotProven => Status::Rejected,
     };
-    let account = Account {
+    let account = StudyRun {
         task: None,
         signal: [&[record], &plan.read[..]].concat().join("\n"),
         question: format!("Is this composition ({in_effect}) the best for {}?", result.objective.noun()),
@@ -65,9 +60,9 @@ pub(crate) fn file_study(lab: &Lab<'_>, result: &StudyResult) -> Result<()> {
     account.file(lab)
 }
 
-impl Account<'_> {
+impl StudyRun<'_> {
     /// Records it under its job's id. A job that is cut off here files it again when it is resumed.
-    pub fn file(&self, lab: &Lab<'_>) -> Result<()> {
+    pub fn file(&self, lab: &TrialRunner<'_>) -> Result<()> {
         let (record, run) = (lab.runner.record(), self.run(lab)?);
         if record.find_run(lab.job)?.is_none() {
             record.start_run(&run)?;
@@ -87,23 +82,23 @@ impl Account<'_> {
         record.end_run(&run)
     }
 
-    fn checks(&self, found: &Evidence) -> Vec<Check> {
+    fn checks(&self, found: &PairedEvidence) -> Vec<Check> {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let name = format!("confirmation: a gain of {gain} in {}", count(found.pairs, "pair"));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
         let output = format!("{interval}, p = {:.4}; passes {after} against {before}", found.p);
-        let unsure = found.gain > 0.0 && found.p > found.alpha && found.p <= PROMISING;
+
         vec![Check {
             name,
             passed: self.status == Status::Verified,
             output,
-            unsure,
+            unsure: found.is_promising(),
             verifies: true,
             ..Check::default()
         }]
     }
 
-    fn run(&self, lab: &Lab<'_>) -> Result<StoredRun> {
+    fn run(&self, lab: &TrialRunner<'_>) -> Result<StoredRun> {
         let (runner, record, user) = (lab.runner, lab.runner.record(), &lab.yardstick);
         let started = record.find_job(lab.job)?.map_or_else(Moment::now, |job| job.started);
         let inputs = RunInputs {
@@ -154,24 +149,4 @@ impl Account<'_> {
         run.ended = Some(Moment::now());
         Ok(run)
     }
-}
-
-/// How the latest studies ended, newest first, and that in words.
-pub(super) fn yields(record: &Record) -> Result<(Vec<Yield>, String)> {
-    let mut reports = Vec::from_iter(record.runs(Kind::Study, STUDIES)?.into_iter().map(|run| run.report));
-    reports.retain(|report| report.task.is_none() && report.status.is_final());
-    let read = |report: &Report| {
-        let gates = steps::gates(&record.steps(&report.id)?)?;
-        Ok(match report.status {
-            Status::Verified => Some(Yield::Gain { adopted: promotion::stands(record, &report.id)? }),
-            _ if gates.iter().flat_map(|result| &result.checks).any(|check| check.unsure) => Some(Yield::Promise),
-            Status::Rejected => Some(Yield::Nothing),
-            _ => None,
-        })
-    };
-    let Summary { verified, judged, .. } = Summary::of(&reports);
-    let latest = reports.first().map(|report| format!("study {}; ", report.id)).unwrap_or_default();
-    // One that was never confirmed says nothing, and hides those before it.
-    let yields = reports.iter().map(read).map_while(Result::transpose).collect::<Result<_>>()?;
-    Ok((yields, format!("{latest}{verified} of the last {judged} proved a gain")))
 }

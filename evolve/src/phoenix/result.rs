@@ -12,11 +12,11 @@ use super::KIND;
 const SEARCHED: u32 = 500;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Findings {
+pub struct PhoenixResult {
     pub id: String,
     pub started: String,
     pub rebuilds: u32,
-    pub artifacts: Vec<Finding>,
+    pub artifacts: Vec<ArtifactResult>,
     /// The first of the files that are in no artifact, do not survive and are not protected.
     pub uncovered: Vec<String>,
     pub uncovered_count: usize,
@@ -32,11 +32,11 @@ pub struct Findings {
     /// Tells one text of the Seed from another.
     pub seed_hash: String,
     /// The latest tests, oldest first. This one is the last.
-    pub trend: Vec<Past>,
+    pub trend: Vec<PastTest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct ArtifactResult {
     pub name: String,
     pub paths: Vec<String>,
     /// `None` where errors left too little evidence.
@@ -44,7 +44,8 @@ pub struct Finding {
     pub came_back: u32,
     pub regenerated: u32,
     /// One for each rebuild, in order.
-    pub fates: Vec<Fate>,
+    #[serde(rename = "fates")]
+    pub outcomes: Vec<ArtifactOutcome>,
     /// For a loss.
     pub failure: Option<Failure>,
     /// For a loss: Markdown to add to the Seed.
@@ -56,7 +57,7 @@ pub struct Finding {
 /// What became of one artifact in one rebuild.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum ArtifactOutcome {
     CameBack,
     /// By `regenerate`, or by replaying its signals.
     Regenerated,
@@ -84,7 +85,7 @@ pub struct Rebuild {
 
 /// A test, as a point in the trend.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Past {
+pub struct PastTest {
     pub id: String,
     pub started: String,
     pub seed_hash: String,
@@ -93,14 +94,14 @@ pub struct Past {
     pub lost: Vec<String>,
 }
 
-impl Fate {
+impl ArtifactOutcome {
     /// How often an artifact was back in one way or the other, and how often it was missing.
-    pub fn tally(fates: &[Self]) -> (u32, u32) {
-        (count(fates, Self::CameBack) + count(fates, Self::Regenerated), count(fates, Self::Missing))
+    pub fn tally(outcomes: &[Self]) -> (u32, u32) {
+        (count(outcomes, Self::CameBack) + count(outcomes, Self::Regenerated), count(outcomes, Self::Missing))
     }
 }
 
-impl Findings {
+impl PhoenixResult {
     /// `None` for a test that has found nothing yet.
     pub fn of(job: &Job) -> Result<Option<Self>> {
         Option::deserialize(&job.result).doing(&format!("read the result of phoenix test {}", job.id))
@@ -111,13 +112,13 @@ impl Findings {
         self.artifacts.iter().all(|artifact| artifact.verdict.is_some())
     }
 
-    pub fn with_verdict(&self, verdict: Durability) -> impl Iterator<Item = &Finding> {
+    pub fn with_verdict(&self, verdict: Durability) -> impl Iterator<Item = &ArtifactResult> {
         self.artifacts.iter().filter(move |artifact| artifact.verdict == Some(verdict))
     }
 
-    pub(super) fn as_past(&self) -> Past {
+    pub(super) fn as_past(&self) -> PastTest {
         let names = |verdict| self.with_verdict(verdict).map(|artifact| artifact.name.clone()).collect();
-        Past {
+        PastTest {
             id: self.id.clone(),
             started: self.started.clone(),
             seed_hash: self.seed_hash.clone(),
@@ -129,19 +130,20 @@ impl Findings {
 }
 
 /// The latest finished tests, newest first.
-pub fn finished(record: &Record, limit: usize) -> Result<Vec<Findings>> {
+pub fn finished(record: &Record, limit: usize) -> Result<Vec<PhoenixResult>> {
     let jobs = record.jobs(KIND, SEARCHED)?.into_iter().filter(|job| job.state == JobState::Finished);
-    jobs.filter_map(|job| Findings::of(&job).transpose()).take(limit).collect()
+    jobs.filter_map(|job| PhoenixResult::of(&job).transpose()).take(limit).collect()
 }
 
-pub(super) fn count(fates: &[Fate], fate: Fate) -> u32 {
-    fates.iter().map(|each| u32::from(*each == fate)).sum()
+pub(super) fn count(outcomes: &[ArtifactOutcome], outcome: ArtifactOutcome) -> u32 {
+    outcomes.iter().map(|each| u32::from(*each == outcome)).sum()
 }
 
 /// Most of the rebuilds that ended in no error decide. A loss also needs those to be most of all.
-pub(super) fn verdict(fates: &[Fate]) -> Option<Durability> {
+pub(super) fn verdict(outcomes: &[ArtifactOutcome]) -> Option<Durability> {
     let [back, regenerated, missing, errors] =
-        [Fate::CameBack, Fate::Regenerated, Fate::Missing, Fate::Error].map(|fate| count(fates, fate));
+        [ArtifactOutcome::CameBack, ArtifactOutcome::Regenerated, ArtifactOutcome::Missing, ArtifactOutcome::Error]
+            .map(|outcome| count(outcomes, outcome));
     if back > regenerated + missing {
         Some(Durability::Durable)
     } else if back + regenerated > missing {
@@ -153,7 +155,7 @@ pub(super) fn verdict(fates: &[Fate]) -> Option<Durability> {
 
 #[cfg(test)]
 mod tests {
-    use super::Fate::{CameBack, Error, Missing, Regenerated};
+    use super::ArtifactOutcome::{CameBack, Error, Missing, Regenerated};
     use super::*;
 
     #[test]
@@ -169,7 +171,7 @@ mod tests {
         let all = [CameBack, Regenerated, Missing, Error];
         for code in 0..4_usize.pow(4) {
             let others = [1, 4, 16, 64].map(|place| all[code / place % 4]);
-            let with = |fate| verdict(&[&others[..], &[fate]].concat());
+            let with = |outcome| verdict(&[&others[..], &[outcome]].concat());
             if with(Error) == Some(Durability::Lost) {
                 assert_eq!((verdict(&others), with(Missing)), (with(Error), with(Error)), "{others:?}");
             }

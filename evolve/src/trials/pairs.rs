@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use pipe_engine::memory::View;
-use pipe_engine::run::seed_for;
+use pipe_engine::run::{RunRequest, seed_for};
 use pipe_host::files::Hash;
 use pipe_host::{Halt, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Lab, Phase, Setup, Trial, TrialResult};
+use super::{JobEvent, Phase, TrialResult, TrialRunner, TrialSetup};
 use crate::search::Objective;
 use crate::stats::{self, Pair, Score};
+
+/// A lead that chance would match less often than this is promising.
+const PROMISING: f64 = 0.25;
 
 /// A stored harness, and the adaptive state that it sees.
 #[derive(Debug, Clone)]
@@ -21,7 +24,7 @@ pub struct Side {
 
 /// One question: is `challenger` better than `incumbent`?
 #[derive(Debug, Clone)]
-pub struct Duel {
+pub struct PairedComparison {
     /// Tells its trials from the job's others, and is the same on a resume.
     pub name: String,
     pub incumbent: Side,
@@ -49,7 +52,7 @@ pub struct PairResult {
 
 /// What the pairs of a duel show.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct PairedEvidence {
     pub pairs: usize,
     /// The tasks or groups among them.
     pub groups: usize,
@@ -68,9 +71,9 @@ pub struct Evidence {
     pub pairs_needed: Option<usize>,
 }
 
-impl Evidence {
+impl PairedEvidence {
     /// `None` without pairs.
-    pub fn of(results: &[PairResult], setup: &Setup, alpha: f64) -> Option<Self> {
+    pub fn of(results: &[PairResult], setup: &TrialSetup, alpha: f64) -> Option<Self> {
         let mut groups = BTreeMap::new();
         let score = |side: &SideResult| Score { passed: side.passed, spent: side.spent };
         let pairs = results.iter().map(|result| {
@@ -99,13 +102,18 @@ impl Evidence {
         })
     }
 
+    /// Whether the challenger is ahead by too little to prove, but by enough to be worth a closer look.
+    pub(crate) fn is_promising(&self) -> bool {
+        self.gain > 0.0 && self.p > self.alpha && self.p <= PROMISING
+    }
+
     /// Whether the challenger's pass rate is lower by more than `allowed`, rounding aside.
     pub fn drops_passes(&self, allowed: f64) -> bool {
         self.pass_incumbent - self.pass_challenger > allowed + 1e-9
     }
 }
 
-impl Lab<'_> {
+impl TrialRunner<'_> {
     /// A harness with the job's frozen adaptive state.
     pub fn side(&self, harness: Hash) -> Side {
         Side { harness, memory: self.setup.memory.clone() }
@@ -115,12 +123,17 @@ impl Lab<'_> {
     ///
     /// `order` holds positions in [`Self::cases`]: see [`rounds`](super::cases::rounds). A pair of which a side says
     /// nothing about its harness is left out. `noun` names the pairs to whoever watches.
-    pub fn compare(&mut self, duels: &[Duel], order: &[usize], noun: &str) -> Result<Vec<Vec<PairResult>>, Halt> {
+    pub fn compare(
+        &mut self,
+        duels: &[PairedComparison],
+        order: &[usize],
+        noun: &str,
+    ) -> Result<Vec<Vec<PairResult>>, Halt> {
         let all = (0..order.len()).flat_map(|turn| (0..duels.len()).map(move |duel| (duel, turn)));
         let is_paid = |(duel, turn): &(usize, usize)| self.pair(&duels[*duel], *turn).is_some();
         let waiting: VecDeque<_> = all.filter(|place| !is_paid(place)).collect();
         let total = duels.len() * order.len();
-        self.tell(Event::Phase { noun, done: total - waiting.len(), total });
+        self.tell(JobEvent::Phase { noun, done: total - waiting.len(), total });
         let mut pairing = Pairing { duels, order, waiting };
         self.run(&mut pairing)?;
         if !pairing.waiting.is_empty() {
@@ -131,12 +144,12 @@ impl Lab<'_> {
         Ok(duels.iter().map(pairs_of).collect())
     }
 
-    fn pair(&self, duel: &Duel, turn: usize) -> Option<(&TrialResult, &TrialResult)> {
+    fn pair(&self, duel: &PairedComparison, turn: usize) -> Option<(&TrialResult, &TrialResult)> {
         let [incumbent, challenger] = duel.names(turn).map(|name| self.results.get(&name));
         incumbent.zip(challenger)
     }
 
-    fn scored(&self, duel: &Duel, turn: usize, case: usize) -> Option<PairResult> {
+    fn scored(&self, duel: &PairedComparison, turn: usize, case: usize) -> Option<PairResult> {
         let ((incumbent, challenger), case) = (self.pair(duel, turn)?, &self.cases[case]);
         let side = |result: &TrialResult| {
             self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
@@ -146,29 +159,29 @@ impl Lab<'_> {
     }
 }
 
-impl Duel {
+impl PairedComparison {
     fn names(&self, turn: usize) -> [String; 2] {
         ["incumbent", "challenger"].map(|side| format!("{}.{turn}.{side}", self.name))
     }
 }
 
 struct Pairing<'a> {
-    duels: &'a [Duel],
+    duels: &'a [PairedComparison],
     order: &'a [usize],
     /// Each a duel and a turn.
     waiting: VecDeque<(usize, usize)>,
 }
 
 impl Phase for Pairing<'_> {
-    type Ticket = ();
+    type Tag = ();
 
-    fn next(&mut self, lab: &mut Lab<'_>) -> Result<Option<((), Vec<Trial>)>> {
+    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<((), Vec<RunRequest>)>> {
         // The caps do not know which side was dearer, so ending at one favours neither.
         let Some((duel, turn)) = self.waiting.pop_front_if(|_| lab.obstacle(2).is_none()) else { return Ok(None) };
         let (duel, mut trials) = (&self.duels[duel], Vec::new());
         let draw = format!("{}.{turn}", duel.name);
         for (name, side) in duel.names(turn).into_iter().zip([&duel.incumbent, &duel.challenger]) {
-            trials.push(lab.trial(name, &draw, side.harness, side.memory.clone(), self.order[turn])?);
+            trials.push(lab.request(&name, &draw, side, self.order[turn])?);
         }
         // Whichever runs second may find caches warm. A coin decides, which is just what the sign-flip test assumes.
         if seed_for(lab.setup.seed, &format!("{draw} order")) % 2 == 1 {
@@ -177,8 +190,8 @@ impl Phase for Pairing<'_> {
         Ok(Some(((), trials)))
     }
 
-    fn done(&mut self, lab: &mut Lab<'_>, (): (), _: Vec<TrialResult>) -> Result<()> {
-        lab.tell(Event::Advanced);
+    fn done(&mut self, lab: &mut TrialRunner<'_>, (): (), _: &[TrialResult]) -> Result<()> {
+        lab.tell(JobEvent::Advanced);
         Ok(())
     }
 }

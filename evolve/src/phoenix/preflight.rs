@@ -9,7 +9,7 @@ use pipe_host::files::Hash;
 use pipe_host::{Halt, Result, text};
 use serde::Serialize;
 
-use super::ashes::{self, Ashes, Part};
+use super::inputs::{self, Part, RebuildInputs};
 
 /// The most signals that are replayed for one artifact in one rebuild.
 const REPLAYED: usize = 5;
@@ -20,7 +20,7 @@ const SAMPLE: u32 = 30;
 
 /// What a test will do and cost.
 #[derive(Debug, Clone, Serialize)]
-pub struct Outlook {
+pub struct Preflight {
     pub rebuilds: u32,
     /// The most runs that replaying signals can add.
     pub replays: u32,
@@ -36,9 +36,9 @@ pub struct Outlook {
     pub warnings: Vec<String>,
 }
 
-impl Outlook {
-    pub(super) fn new(ashes: &Ashes, rebuilds: u32, signals: usize, warnings: Vec<String>) -> Result<Self> {
-        let (past, limits) = (past_usage(ashes.runner.record())?, ashes.harness.spec.limits);
+impl Preflight {
+    pub(super) fn new(inputs: &RebuildInputs, rebuilds: u32, signals: usize, warnings: Vec<String>) -> Result<Self> {
+        let (past, limits) = (past_usage(inputs.runner.record())?, inputs.harness.spec.limits);
         let likely =
             |each: fn(&Usage) -> Option<f64>| Some(median(past.iter().filter_map(each))? * f64::from(rebuilds));
         let replays = rebuilds.saturating_mul(u32::try_from(signals).unwrap_or(u32::MAX));
@@ -46,8 +46,8 @@ impl Outlook {
         Ok(Self {
             rebuilds,
             replays,
-            artifacts: ashes.parts.iter().map(|part| part.artifact.name.clone()).collect(),
-            survivors: ashes.survivors.iter().map(|(path, _)| path.to_string()).collect(),
+            artifacts: inputs.parts.iter().map(|part| part.artifact.name.clone()).collect(),
+            survivors: inputs.survivors.iter().map(|(path, _)| path.to_string()).collect(),
             cost_usd: likely(|usage| usage.cost_usd),
             tokens: likely(|usage| Some(usage.tokens()? as f64)).map(|tokens| tokens as u64),
             max_cost_usd: limits.cost * f64::from(runs),
@@ -69,8 +69,8 @@ fn past_usage(record: &Record) -> Result<Vec<Usage>> {
 
 /// For each artifact with no `regenerate`: the sealed tasks of the verified runs that changed it, oldest first.
 /// Where they are too many, the first and the latest.
-pub(super) fn signals(ashes: &Ashes) -> Result<Vec<Vec<Hash>>> {
-    let record = ashes.runner.record();
+pub(super) fn signals(inputs: &RebuildInputs) -> Result<Vec<Vec<Hash>>> {
+    let record = inputs.runner.record();
     let mut runs = record.runs(Kind::Real, SEARCHED)?;
     runs.retain(|run| run.report.status == Status::Verified && run.report.applied != Some(false));
     let of = |part: &Part| {
@@ -89,17 +89,17 @@ pub(super) fn signals(ashes: &Ashes) -> Result<Vec<Vec<Hash>>> {
         }
         Ok(tasks)
     };
-    ashes.parts.iter().map(of).collect()
+    inputs.parts.iter().map(of).collect()
 }
 
-pub(super) fn warnings(ashes: &Ashes, sets_up: bool) -> Result<Vec<String>, Halt> {
-    let (harness, mut warnings) = (&ashes.harness, Vec::new());
-    for part in &ashes.parts {
-        warnings.extend(doubts(ashes, part)?);
+pub(super) fn warnings(inputs: &RebuildInputs, sets_up: bool) -> Result<Vec<String>, Halt> {
+    let (harness, mut warnings) = (&inputs.harness, Vec::new());
+    for part in &inputs.parts {
+        warnings.extend(doubts(inputs, part)?);
     }
-    let left_out = ashes::g2(harness).filter(|criterion| !ashes::judges_files(criterion));
+    let left_out = inputs::g2(harness).filter(|criterion| !inputs::judges_files(criterion));
     let left_out: Vec<&str> = left_out.map(|criterion| criterion.name.as_str()).collect();
-    if !left_out.is_empty() && ashes.parts.iter().any(|part| part.artifact.check.is_none()) {
+    if !left_out.is_empty() && inputs.parts.iter().any(|part| part.artifact.check.is_none()) {
         let names = text::headline(&left_out.join(", "), 200);
         warnings.push(format!("only G2's `run` criteria can judge rebuilt files, so these are left out: {names}"));
     }
@@ -119,19 +119,19 @@ pub(super) fn warnings(ashes: &Ashes, sets_up: bool) -> Result<Vec<String>, Halt
     Ok(warnings.iter().map(|warning| secrets.redact(warning).into_owned()).collect())
 }
 
-fn doubts(ashes: &Ashes, part: &Part) -> Result<Vec<String>, Halt> {
+fn doubts(inputs: &RebuildInputs, part: &Part) -> Result<Vec<String>, Halt> {
     let (name, mut doubts) = (&part.artifact.name, Vec::new());
-    if part.files(&ashes.today).next().is_none() {
+    if part.files(&inputs.today).next().is_none() {
         doubts.push(format!("the paths of `{name}` match no file: {}", part.artifact.paths.join(", ")));
     }
-    if let Err(failure) = ashes.judge(part, &part.checks, &ashes.today, "")? {
+    if let Err(failure) = inputs.judge(part, &part.checks, &inputs.today, "")? {
         doubts.push(format!(
             "the check of `{name}` fails on today's files, so its failing after a rebuild shows nothing: {}",
             text::headline(failure.cause(), 200)
         ));
     }
-    if ashes.judge(part, &part.checks, &ashes.survivors, "")?.is_ok() {
-        let left = if ashes.survivors.is_empty() { "" } else { " but for what survives" };
+    if inputs.judge(part, &part.checks, &inputs.survivors, "")?.is_ok() {
+        let left = if inputs.survivors.is_empty() { "" } else { " but for what survives" };
         doubts.push(format!("the check of `{name}` passes on an empty folder{left}, so it cannot show a loss"));
     }
     Ok(doubts)

@@ -17,9 +17,9 @@ use pipe_host::cancel::Cancel;
 use pipe_host::files::{Entry, Globs, Patch, RelPath, Tree};
 use pipe_host::{Error, Halt, Result};
 
-use super::sealing;
+use super::isolation;
 
-pub struct Ashes {
+pub struct RebuildInputs {
     pub runner: Runner,
     pub cancel: Cancel,
     /// The user's, whose checks judge every rebuild.
@@ -43,13 +43,13 @@ pub struct Part {
     is_protected: bool,
 }
 
-impl Ashes {
+impl RebuildInputs {
     /// `today` stands in for the project's files, as when a test is resumed.
     pub fn new(runner: &Runner, harness: &Harness, today: Option<Tree>, cancel: &Cancel) -> Result<Self> {
         let blueprint = harness.blueprint();
         let seed = blueprint.seed.clone().ok_or_else(|| Error::input(NO_SEED))?;
         let declared = globs(&blueprint.artifacts.iter().flat_map(|it| it.paths.clone()).collect::<Vec<_>>())?;
-        let harness = Arc::new(sealing::for_checks(harness, &declared)?);
+        let harness = Arc::new(isolation::for_checks(harness, &declared)?);
         let today = today.map_or_else(|| runner.today(&harness, &harness.answer_files()), Ok)?;
         let parts = blueprint.artifacts_or_whole().into_iter().map(|artifact| Part::new(artifact, &harness));
         let mut parts = parts.collect::<Result<Vec<_>>>()?;
@@ -137,7 +137,7 @@ impl Ashes {
     }
 
     fn examine(&self, files: &Tree, criteria: &[Criterion], reply: &str) -> Result<Result<Patch, Check>, Halt> {
-        let order = self.order(self.harness.clone(), sealing::task(&self.harness), files);
+        let order = self.order(self.harness.clone(), isolation::task(&self.harness), files);
         self.runner.examine(&Examination { request: &order, files, criteria, reply })
     }
 }

@@ -12,8 +12,8 @@ use pipe_host::files::{Blobs, Entry, Mode, Tree};
 use pipe_host::{Context, Error, Result, text};
 use serde::Serialize;
 
-use super::ashes::{Ashes, Part};
-use super::findings::Failure;
+use super::inputs::{Part, RebuildInputs};
+use super::result::Failure;
 
 /// The topic under which the record keeps who added what.
 const ADDITIONS: &str = "seed_additions";
@@ -33,18 +33,18 @@ struct Lost {
 
 /// Markdown to add to the Seed, and advice where that may not be enough.
 pub(super) fn propose(
-    ashes: &Ashes,
+    inputs: &RebuildInputs,
     part: &Part,
     attempts: &[&Tree],
     failure: &Failure,
 ) -> Result<(String, Option<String>)> {
     let read = |entry: Entry| -> Result<Option<String>> {
-        let bytes = ashes.runner.record().get(entry.hash)?;
+        let bytes = inputs.runner.record().get(entry.hash)?;
         let text = Some(text::decode(&bytes)).filter(|text| entry.mode != Mode::Link && !text.contains('\0'));
         Ok(text)
     };
     let (mut files, mut opaque) = (Vec::new(), Vec::new());
-    for (path, entry) in ashes.burned(part).take(READ) {
+    for (path, entry) in inputs.burned(part).take(READ) {
         let written = attempts.iter().filter_map(|tree| tree.get(path.as_str()));
         let attempts = written.filter_map(|entry| read(entry).transpose()).collect::<Result<_>>()?;
         match read(*entry)? {
@@ -52,9 +52,9 @@ pub(super) fn propose(
             None => opaque.push(path.to_string()),
         }
     }
-    let mut told = quote(&files, &ashes.seed.text, &failure.output);
+    let mut told = quote(&files, &inputs.seed.text, &failure.output);
     if told.is_empty() {
-        let paths: Vec<String> = ashes.burned(part).map(|(path, _)| path.to_string()).collect();
+        let paths: Vec<String> = inputs.burned(part).map(|(path, _)| path.to_string()).collect();
         told = format!("It consists of {}.", listed(if paths.is_empty() { &part.artifact.paths } else { &paths }));
     }
     let advice = if !opaque.is_empty() {
@@ -64,7 +64,7 @@ pub(super) fn propose(
         part.artifact.regenerate.as_ref().map(|_| advice.to_owned())
     };
     let proposal = format!("## {}\n\n{told}", text::headline(&part.artifact.name, 100));
-    Ok((ashes.harness.secrets().redact(&proposal).into_owned(), advice))
+    Ok((inputs.harness.secrets().redact(&proposal).into_owned(), advice))
 }
 
 fn listed(paths: &[String]) -> String {
@@ -128,7 +128,7 @@ fn excerpt(file: &Lost, mut numbers: BTreeSet<usize>) -> String {
 
 /// An addition to the Seed, with its provenance.
 #[derive(Debug, Clone, Serialize)]
-pub struct Accepted {
+pub struct SeedAddition {
     pub test: String,
     pub artifact: String,
     /// From the harness's folder.
@@ -140,7 +140,7 @@ pub struct Accepted {
 }
 
 /// Appends `addition` to the Seed for the person at the keyboard. Every tag is then stale.
-pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, addition: &str) -> Result<Accepted> {
+pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, addition: &str) -> Result<SeedAddition> {
     let seed = harness.blueprint().seed.and_then(|seed| seed.path).ok_or_else(|| {
         Error::input(
             "the harness has no Seed file to add to. If its Seed is a built-in one, copy that into the project",
@@ -154,7 +154,7 @@ pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, ad
     let saved = text::decode_strict(&bytes).map_err(|cause| Error::input(format!("{seed}: {cause}")))?;
     let added = !saved.contains(&addition);
     let (test, artifact, by) = (test.to_owned(), artifact.to_owned(), pipe_host::user_name());
-    let accepted = Accepted { test, artifact, seed, text: addition, by, added };
+    let accepted = SeedAddition { test, artifact, seed, text: addition, by, added };
     if added {
         let sequel = sequel(&bytes, &accepted.text);
         fs::File::options().append(true).open(&file).and_then(|mut seed| seed.write_all(&sequel)).at("write", &file)?;

@@ -19,9 +19,9 @@ use crate::settings::{self, Objective, Settings};
 /// How many recent runs an estimate rests on.
 const SAMPLE: u32 = 100;
 
-/// The part of a job's plan that a [`Lab`](super::Lab) works from.
+/// The part of a job's plan that a [`TrialRunner`](super::Lab) works from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Setup {
+pub struct TrialSetup {
     /// The user's harness.
     pub yardstick: Hash,
     /// A sealed list of cases.
@@ -37,7 +37,7 @@ pub struct Setup {
     pub jobs: usize,
 }
 
-impl Setup {
+impl TrialSetup {
     /// Freezes the harness, the files and the adaptive state. `widest` has every block on that any trial will.
     pub fn freeze(
         runner: &Runner,
@@ -75,8 +75,12 @@ impl Setup {
 
     /// Finds what would keep the trials from the workers that the harness names, if it names any.
     pub fn reach_workers(&self, runner: &Runner) -> Result<()> {
-        let closed: Vec<_> = self.closed.iter().map(|path| runner.project().join(path)).collect();
-        runner.reach_workers(&*runner.load_harness(self.yardstick)?, &closed, Some(self.jobs))
+        runner.reach_workers(&*runner.load_harness(self.yardstick)?, &self.closed_paths(runner), Some(self.jobs))
+    }
+
+    /// What no command of a trial may read.
+    pub(super) fn closed_paths(&self, runner: &Runner) -> Vec<PathBuf> {
+        self.closed.iter().map(|path| runner.project().join(path)).collect()
     }
 
     /// The objective, as the search and the statistics take it.
@@ -113,14 +117,14 @@ pub(super) fn unmeasured(objective: Objective) -> Error {
 
 /// What some trials are expected to take. `None` where the record cannot tell.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
+pub struct SpendEstimate {
     /// On the clock.
     pub time_s: Option<f64>,
     pub cost_usd: Option<f64>,
     pub tokens: Option<f64>,
 }
 
-impl Estimate {
+impl SpendEstimate {
     /// The mean of this project's latest trials or, where it has none, of its latest real runs.
     pub fn of_one_trial(runner: &Runner) -> Result<Self> {
         let mut runs = Vec::new();

@@ -1,30 +1,30 @@
 //! Running trials fairly and within a budget, for a job that can be stopped and resumed.
 //!
-//! Freeze a [`Setup`], store it in a job's plan, and hand the work to [`Lab::conduct`]. [`Lab::compare`] runs two
+//! Freeze a [`TrialSetup`], store it in a job's plan, and hand the work to [`TrialRunner::conduct`]. [`TrialRunner::compare`] runs two
 //! harnesses against each other; a study's search is built on the same parts.
 
 pub(crate) mod budget;
 pub mod cases;
 mod pairs;
+mod result;
 pub(crate) mod setup;
-mod trial;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-pub use pairs::{Duel, Evidence, PairResult, Side, SideResult};
+pub use pairs::{PairResult, PairedComparison, PairedEvidence, Side, SideResult};
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
-use pipe_engine::memory::View;
-use pipe_engine::record::{JobState, Parent, Record, Status};
-use pipe_engine::run::{Runner, pool, seed_for};
+
+use pipe_engine::record::{JobState, Kind, Parent, Record, Status};
+use pipe_engine::run::{RunRequest, Runner, pool, seed_for};
 use pipe_engine::time::Moment;
 use pipe_host::cancel::Cancel;
-use pipe_host::files::Hash;
+use pipe_host::files::{Hash, Tree};
 use pipe_host::{Error, Halt, Result};
+pub use result::TrialResult;
 use serde::{Deserialize, Serialize};
-pub use setup::{Estimate, Setup};
-pub use trial::{Executor, Local, Trial, TrialResult};
+pub use setup::{SpendEstimate, TrialSetup};
 
 use self::budget::Budget;
 use self::cases::Case;
@@ -41,7 +41,7 @@ const SILENT_TRIALS: usize = 3;
 /// What a job tells whoever is watching.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-pub enum Event<'a> {
+pub enum JobEvent<'a> {
     /// A phase begins or goes on, with `done` of `total` behind it. `noun` is a plural.
     Phase {
         noun: &'a str,
@@ -94,20 +94,21 @@ fn is_stopped_by_hand(result: &TrialResult) -> bool {
 
 /// Hands out the trials of one phase, and takes in their results.
 pub(crate) trait Phase {
-    type Ticket: Send + 'static;
+    /// What the phase needs to know a result by.
+    type Tag: Send;
 
     /// Trials for one worker. `None`: nothing for now.
-    fn next(&mut self, lab: &mut Lab<'_>) -> Result<Option<(Self::Ticket, Vec<Trial>)>>;
+    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<(Self::Tag, Vec<RunRequest>)>>;
     /// Not called where the job ends before each of them has a result.
-    fn done(&mut self, lab: &mut Lab<'_>, ticket: Self::Ticket, results: Vec<TrialResult>) -> Result<()>;
+    fn done(&mut self, lab: &mut TrialRunner<'_>, tag: Self::Tag, results: &[TrialResult]) -> Result<()>;
 }
 
 /// One process's turn at a job's trials.
-pub struct Lab<'a> {
+pub struct TrialRunner<'a> {
     pub runner: &'a Runner,
     /// The job's id.
     pub job: &'a str,
-    pub setup: &'a Setup,
+    pub setup: &'a TrialSetup,
     /// The user's harness.
     pub yardstick: Arc<Harness>,
     pub cases: Vec<Case>,
@@ -117,10 +118,11 @@ pub struct Lab<'a> {
     pub(crate) results: BTreeMap<String, TrialResult>,
     /// The key of the cap that last cut a phase short.
     pub(crate) capped: Option<&'static str>,
-    executor: Arc<dyn Executor>,
-    watch: &'a mut dyn FnMut(Event<'_>),
-    /// Each case's task and tree, once they are in the record.
-    stored: HashMap<usize, (Hash, Hash)>,
+    watch: &'a mut dyn FnMut(JobEvent<'_>),
+    /// The starting tree of each case that has a `base`.
+    bases: HashMap<usize, Hash>,
+    harnesses: HashCache<Arc<Harness>>,
+    trees: HashCache<Tree>,
     /// Why no more trials start.
     pause: Option<Error>,
     errors_in_a_row: usize,
@@ -130,19 +132,18 @@ pub struct Lab<'a> {
     abandoned: usize,
 }
 
-impl<'a> Lab<'a> {
+impl<'a> TrialRunner<'a> {
     /// Does a job's `work` and ends the job: with what `work` gives as its result, or as one that can be resumed.
     pub fn conduct<T: Serialize>(
         runner: &'a Runner,
         job: &'a str,
-        setup: &'a Setup,
-        executor: Arc<dyn Executor>,
-        watch: &'a mut dyn FnMut(Event<'_>),
+        setup: &'a TrialSetup,
+        watch: &'a mut dyn FnMut(JobEvent<'_>),
         work: impl FnOnce(&mut Self) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
         let cancel = runner.cancel().child();
         let _watch = runner.watch(job, &cancel);
-        let opened = Self::open(runner, job, setup, executor, watch, cancel);
+        let opened = Self::open(runner, job, setup, watch, cancel);
         let ended = opened.map_err(Halt::from).and_then(|mut lab| work(&mut lab));
         let state = match &ended {
             Ok(_) => JobState::Finished,
@@ -157,9 +158,8 @@ impl<'a> Lab<'a> {
     fn open(
         runner: &'a Runner,
         job: &'a str,
-        setup: &'a Setup,
-        executor: Arc<dyn Executor>,
-        watch: &'a mut dyn FnMut(Event<'_>),
+        setup: &'a TrialSetup,
+        watch: &'a mut dyn FnMut(JobEvent<'_>),
         cancel: Cancel,
     ) -> Result<Self> {
         let mut lab = Self {
@@ -172,9 +172,10 @@ impl<'a> Lab<'a> {
             budget: Budget::new(setup.caps),
             results: BTreeMap::new(),
             capped: None,
-            executor,
             watch,
-            stored: HashMap::new(),
+            bases: HashMap::new(),
+            harnesses: HashCache(HashMap::new()),
+            trees: HashCache(HashMap::new()),
             pause: None,
             errors_in_a_row: 0,
             measured: (0.0, 0),
@@ -193,7 +194,7 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
-    pub fn tell(&mut self, event: Event<'_>) {
+    pub fn tell(&mut self, event: JobEvent<'_>) {
         (self.watch)(event);
     }
 
@@ -220,46 +221,63 @@ impl<'a> Lab<'a> {
         self.measured.0 / self.measured.1.max(1) as f64
     }
 
-    /// Trials of one `draw` get the same seed.
-    pub(crate) fn trial(
-        &mut self,
-        name: String,
-        draw: &str,
-        harness: Hash,
-        memory: View,
-        case: usize,
-    ) -> Result<Trial> {
-        let (task, source) = self.store(case)?;
-        let Setup { yardstick, closed, seed, .. } = self.setup;
-        let (parent, seed) = (Parent { id: self.job.to_owned(), name }, seed_for(*seed, draw));
-        Ok(Trial { parent, harness, yardstick: *yardstick, task, source, closed: closed.clone(), memory, seed })
+    /// A trial's run. Asked for again under the same `name`, it goes on where it was or gives its result.
+    /// Trials with the same `seed_name` get the same seed.
+    pub(crate) fn request(&mut self, name: &str, seed_name: &str, side: &Side, case: usize) -> Result<RunRequest> {
+        let harness = self.harnesses.get(side.harness, || self.runner.load_harness(side.harness))?;
+        let source = self.source(case)?;
+        Ok(RunRequest {
+            kind: Kind::Trial,
+            seed: seed_for(self.setup.seed, seed_name),
+            parent: Some(Parent { id: self.job.to_owned(), name: name.to_owned() }),
+            source: Some(self.trees.get(source, || Tree::load(source, self.runner.record()))?),
+            closed: self.setup.closed_paths(self.runner),
+            memory: side.memory.clone(),
+            yardstick: Some(self.yardstick.clone()),
+            attended: false,
+            cancel: Some(self.cancel.clone()),
+            ..RunRequest::new(harness, self.cases[case].task.clone())
+        })
     }
 
-    fn store(&mut self, index: usize) -> Result<(Hash, Hash)> {
-        if let Some(stored) = self.stored.get(&index) {
-            return Ok(*stored);
+    /// The tree that a case starts from.
+    fn source(&mut self, index: usize) -> Result<Hash> {
+        let case = &self.cases[index];
+        if let Some(source) = case.source.or(self.bases.get(&index).copied()) {
+            return Ok(source);
         }
-        let (case, record) = (&self.cases[index], self.runner.record());
-        let source = match (case.source, case.task.base.as_ref().zip(self.yardstick.from_dir())) {
-            (Some(source), _) => source,
-            (None, Some((base, from))) => {
-                let closed: Vec<_> = self.setup.closed.iter().map(|path| self.runner.project().join(path)).collect();
-                pipe_host::git::snapshot_at(&from, base, &closed, record)?.store(record)?
-            }
-            (None, None) => self.setup.source,
+        let Some((base, from)) = case.task.base.as_ref().zip(self.yardstick.from_dir()) else {
+            return Ok(self.setup.source);
         };
-        let stored = (self.runner.seal(&self.yardstick, &case.task)?, source);
-        Ok(*self.stored.entry(index).or_insert(stored))
+        let record = self.runner.record();
+        let tree = pipe_host::git::snapshot_at(&from, base, &self.setup.closed_paths(self.runner), record)?;
+        Ok(*self.bases.entry(index).or_insert(tree.store(record)?))
     }
 
     /// Runs a phase's trials side by side, until it has no more or the job has to end.
     pub(crate) fn run<P: Phase>(&mut self, phase: &mut P) -> Result<(), Halt> {
-        let (executor, cancel) = (self.executor.clone(), self.cancel.clone());
-        pool::run(self.setup.jobs, &mut Dispatch { lab: self, phase }, move |(ticket, trials): (_, Vec<Trial>)| {
-            let run = || executor.run(&trials, &cancel);
-            let is_mishap = |result: &TrialResult| result.status == Status::Error && !result.fatal;
-            let results = run().and_then(|results| if results.iter().any(is_mishap) { run() } else { Ok(results) });
-            (ticket, trials, results)
+        let runner = self.runner;
+        let next = |(this, phase): &mut (&mut Self, &mut P)| {
+            if this.pause.is_some() || this.cancel.check().is_err() {
+                return Ok(None);
+            }
+            Ok(phase.next(this)?.inspect(|(_, requests)| this.budget.take_off(requests.len())))
+        };
+        let work = |(tag, requests): (P::Tag, Vec<RunRequest>)| {
+            let mut outcomes = runner.run_together(requests.clone())?;
+            if outcomes.iter().any(|outcome| outcome.report.status == Status::Error && !outcome.fatal) {
+                outcomes = runner.run_together(requests.clone())?;
+            }
+            Ok((tag, requests, Vec::from_iter(outcomes.into_iter().map(TrialResult::from))))
+        };
+        pool::run(self.setup.jobs, &mut (&mut *self, phase), next, work, |(this, phase), (tag, requests, results)| {
+            this.budget.land(requests.len());
+            this.charge_abandoned()?;
+            let mut kept = 0;
+            for (parent, result) in requests.iter().flat_map(|request| &request.parent).zip(&results) {
+                kept += usize::from(this.settle(&parent.name, result)?);
+            }
+            if kept == requests.len() { phase.done(this, tag, &results) } else { Ok(()) }
         })?;
         self.cancel.check()?;
         self.pause.take().map_or(Ok(()), |error| Err(error.into()))
@@ -304,29 +322,19 @@ impl<'a> Lab<'a> {
     }
 }
 
-struct Dispatch<'a, 'lab, P> {
-    lab: &'a mut Lab<'lab>,
-    phase: &'a mut P,
-}
+/// What has lately been loaded from the record, by hash.
+struct HashCache<T>(HashMap<Hash, T>);
 
-impl<P: Phase> pool::Feed for Dispatch<'_, '_, P> {
-    type Work = (P::Ticket, Vec<Trial>);
-    type Done = (P::Ticket, Vec<Trial>, Result<Vec<TrialResult>>);
+impl<T: Clone> HashCache<T> {
+    const CAPACITY: usize = 64;
 
-    fn next(&mut self) -> Result<Option<Self::Work>> {
-        if self.lab.pause.is_some() || self.lab.cancel.check().is_err() {
-            return Ok(None);
+    fn get(&mut self, hash: Hash, load: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(value) = self.0.get(&hash) {
+            return Ok(value.clone());
         }
-        Ok(self.phase.next(self.lab)?.inspect(|(_, trials)| self.lab.budget.take_off(trials.len())))
-    }
-
-    fn done(&mut self, (ticket, trials, results): Self::Done) -> Result<()> {
-        self.lab.budget.land(trials.len());
-        self.lab.charge_abandoned()?;
-        let (results, mut settled) = (results?, 0);
-        for (trial, result) in trials.iter().zip(&results) {
-            settled += usize::from(self.lab.settle(&trial.parent.name, result)?);
+        if self.0.len() >= Self::CAPACITY {
+            self.0.clear();
         }
-        if settled == trials.len() { self.phase.done(self.lab, ticket, results) } else { Ok(()) }
+        Ok(self.0.entry(hash).or_insert(load()?).clone())
     }
 }

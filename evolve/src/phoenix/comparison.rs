@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
-use pipe_engine::run::Runner;
+use pipe_engine::run::{Runner, pool};
 use pipe_host::cancel::Cancel;
 use pipe_host::{Error, Halt};
 use serde::{Deserialize, Serialize};
 
 use super::REBUILDS;
-use super::ashes::Ashes;
-use super::findings::Fate;
-use super::rebuild::{Rebuilder, Rebuilt, Work, side_by_side};
+use super::inputs::RebuildInputs;
+use super::rebuild::{Rebuilder, Rebuilt};
+use super::result::ArtifactOutcome;
 
 const SIDES: [&str; 2] = ["incumbent", "challenger"];
 /// "Every time" and "never" say nothing of a single rebuild.
 const FEWEST: u32 = 2;
 
-pub struct Contest<'a> {
+pub struct RebuildComparison<'a> {
     pub runner: &'a Runner,
     /// The job whose runs the rebuilds are. Given again, they are not repeated.
     pub parent: &'a str,
@@ -33,10 +33,10 @@ pub struct Contest<'a> {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
+pub struct RebuildTally {
     /// On each side.
     pub rebuilds: u32,
-    pub artifacts: Vec<Standing>,
+    pub artifacts: Vec<ArtifactComparison>,
     /// The artifacts that the incumbent brought back every time, and the challenger never.
     pub vetoed: Vec<String>,
     /// False: the budget ended first.
@@ -47,13 +47,13 @@ pub struct Comparison {
 
 /// What became of one artifact in each side's rebuilds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct ArtifactComparison {
     pub name: String,
-    pub incumbent: Vec<Fate>,
-    pub challenger: Vec<Fate>,
+    pub incumbent: Vec<ArtifactOutcome>,
+    pub challenger: Vec<ArtifactOutcome>,
 }
 
-impl Contest<'_> {
+impl RebuildComparison<'_> {
     /// How many runs a contest under this harness takes.
     pub fn runs(harness: &Harness) -> usize {
         let blueprint = harness.blueprint();
@@ -61,48 +61,60 @@ impl Contest<'_> {
     }
 
     /// `None` where the harness has no Seed, or no artifacts that can be checked.
-    pub fn run(&self) -> Result<Option<Comparison>, Halt> {
+    pub fn run(&self) -> Result<Option<RebuildTally>, Halt> {
         if Self::runs(self.incumbent) == 0 {
             return Ok(None);
         }
-        let ashes = match Ashes::new(self.runner, self.incumbent, None, self.cancel) {
+        let inputs = match RebuildInputs::new(self.runner, self.incumbent, None, self.cancel) {
             Err(Error::Input(error)) => {
                 self.runner.warn(&format!("no rebuild comes before this promotion, as {error}"));
                 return Ok(None);
             }
-            ashes => Arc::new(ashes?),
+            inputs => Arc::new(inputs?),
         };
-        let mut done = self.rebuild(&ashes)?;
+        let mut done = self.rebuild(&inputs)?;
         if let Some((_, broken)) = done.iter().find(|(_, rebuilt)| rebuilt.fatal) {
             return Err(Error::machine(broken.report.reason.clone().unwrap_or_default()).into());
         }
         done.sort_by_key(|(_, rebuilt)| rebuilt.number);
         let standing = |(index, name)| {
-            let fates = |side| done.iter().filter(move |done| done.0 == side).map(|done| done.1.fates[index]).collect();
-            Standing { name, incumbent: fates(SIDES[0]), challenger: fates(SIDES[1]) }
+            let outcomes =
+                |side| done.iter().filter(move |done| done.0 == side).map(|done| done.1.outcomes[index]).collect();
+            ArtifactComparison { name, incumbent: outcomes(SIDES[0]), challenger: outcomes(SIDES[1]) }
         };
-        let artifacts: Vec<Standing> =
-            ashes.parts.iter().map(|part| part.artifact.name.clone()).enumerate().map(standing).collect();
+        let artifacts: Vec<ArtifactComparison> =
+            inputs.parts.iter().map(|part| part.artifact.name.clone()).enumerate().map(standing).collect();
         let vetoed = artifacts.iter().filter(|it| it.is_clear_loss()).map(|it| it.name.clone()).collect();
         let complete = done.len() == Self::runs(self.incumbent);
-        Ok(Some(Comparison { rebuilds: REBUILDS, artifacts, vetoed, complete, usage: used(&done) }))
+        Ok(Some(RebuildTally { rebuilds: REBUILDS, artifacts, vetoed, complete, usage: used(&done) }))
     }
 
     /// In pairs that share a seed.
-    fn rebuild(&self, ashes: &Arc<Ashes>) -> Result<Vec<(&'static str, Rebuilt)>, Halt> {
-        let (sets_up, mut work) = (ashes.can_set_up()?, Vec::<Work<_>>::new());
-        for number in 1..=REBUILDS {
-            for (side, harness) in SIDES.into_iter().zip([self.incumbent, self.challenger]) {
-                let (ashes, harness, job) = (ashes.clone(), harness.clone(), self.parent.to_owned());
-                let rebuilder =
-                    Rebuilder { ashes, harness, job, name: format!("rebuild.{side}"), seed: self.seed, sets_up };
-                work.push(Box::new(move || Ok((side, rebuilder.rebuild(number)?))));
-            }
-        }
-        let goes_on = |done: &[(&str, Rebuilt)], flying| {
-            done.iter().all(|done| !done.1.fatal) && (self.affords)(foreseen(done, flying + 1))
+    fn rebuild(&self, inputs: &Arc<RebuildInputs>) -> Result<Vec<(&'static str, Rebuilt)>, Halt> {
+        let sets_up = inputs.can_set_up()?;
+        let rebuilders = [(SIDES[0], self.incumbent), (SIDES[1], self.challenger)].map(|(side, harness)| {
+            let name = format!("rebuild.{side}");
+            let job = self.parent.to_owned();
+            (side, Rebuilder { inputs: inputs.clone(), harness: harness.clone(), job, name, seed: self.seed, sets_up })
+        });
+        let mut started = 0;
+        let next = |done: &mut Vec<(&str, Rebuilt)>| {
+            let goes_on = started < Self::runs(self.incumbent)
+                && done.iter().all(|(_, rebuilt)| !rebuilt.fatal)
+                && (self.affords)(foreseen(done, started - done.len() + 1));
+            started += usize::from(goes_on);
+            Ok(goes_on.then(|| started - 1))
         };
-        side_by_side(self.jobs, work, &goes_on, &mut || {})
+        let work = |index: usize| {
+            let (side, rebuilder) = &rebuilders[index % 2];
+            rebuilder.rebuild(index as u32 / 2 + 1).map(|rebuilt| (*side, rebuilt))
+        };
+        let mut done = Vec::new();
+        pool::run(self.jobs, &mut done, next, work, |done, rebuilt| {
+            done.push(rebuilt);
+            Ok(())
+        })?;
+        Ok(done)
     }
 }
 
@@ -117,13 +129,16 @@ fn foreseen(done: &[(&str, Rebuilt)], more: usize) -> Usage {
     std::iter::repeat_n(dearest.unwrap_or_default(), more).chain([used(done)]).sum()
 }
 
-impl Standing {
+impl ArtifactComparison {
     fn is_clear_loss(&self) -> bool {
-        matches!((Fate::tally(&self.incumbent), Fate::tally(&self.challenger)), ((FEWEST.., 0), (0, FEWEST..)))
+        matches!(
+            (ArtifactOutcome::tally(&self.incumbent), ArtifactOutcome::tally(&self.challenger)),
+            ((FEWEST.., 0), (0, FEWEST..))
+        )
     }
 }
 
-impl Comparison {
+impl RebuildTally {
     pub fn runs(&self) -> usize {
         self.artifacts.first().map_or(0, |standing| standing.incumbent.len() + standing.challenger.len())
     }
@@ -144,7 +159,7 @@ impl Comparison {
 
 #[cfg(test)]
 mod tests {
-    use super::Fate::{CameBack, Error, Missing, Regenerated};
+    use super::ArtifactOutcome::{CameBack, Error, Missing, Regenerated};
     use super::*;
 
     #[test]
@@ -158,7 +173,8 @@ mod tests {
             ([Error; 3], [Missing; 3], false),
         ];
         for (incumbent, challenger, expected) in cases {
-            let standing = Standing { name: String::new(), incumbent: incumbent.into(), challenger: challenger.into() };
+            let standing =
+                ArtifactComparison { name: String::new(), incumbent: incumbent.into(), challenger: challenger.into() };
             assert_eq!(standing.is_clear_loss(), expected, "{standing:?}");
         }
     }
