@@ -10,7 +10,6 @@ use std::sync::Arc;
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
-use pipe_engine::time::Moment;
 use rig::{FIX, FIXED, Project, id};
 use serde_json::{Value, json};
 
@@ -200,7 +199,7 @@ fn the_agent_is_told_each_tag_until_the_seed_changes() {
     has(prompt(&[]), &["sum (add.sh) is untested"]);
     let (blueprint, tag) = (load(&project).blueprint(), Tag { verdict: Durability::Lost, test: "t".into() });
     let record = Record::open(&project.dir).unwrap();
-    record.add_tag(&blueprint.artifacts[0], &blueprint.seed.unwrap(), tag, Moment::now()).unwrap();
+    blueprint.artifacts[0].add_tag(&record, &blueprint.seed.unwrap(), tag).unwrap();
     has(prompt(&[]), &["sum (add.sh) is lost"]);
     has(prompt(&["--set", "blocks.phoenix.artifacts.sum.check=other"]), &["is untested"]);
     assert!(!prompt(&["--without", "phoenix"]).contains("sum (add.sh)"));

@@ -28,7 +28,7 @@ fn next_prompt(project: &Project, flags: &[&str]) -> String {
 
 fn signature_of_last(project: &Project, runs: u32) -> Option<Signature> {
     let record = Record::open(&project.dir).unwrap();
-    signature(&record, &record.runs(Kind::Real, runs).unwrap()).unwrap()
+    signature(&record, &record.runs().latest(Kind::Real, runs).unwrap()).unwrap()
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use console::style;
 use pipe_engine::record::Status;
+use pipe_engine::run::Pending;
 use pipe_host::files::Applied;
 use pipe_host::text;
 use serde_json::json;
@@ -30,8 +31,8 @@ pub struct Apply {
 impl Diff {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
-        let run = record.run(&self.run)?;
-        let (diff, patch) = match record.pending(&run)? {
+        let run = record.runs().get(&self.run)?;
+        let (diff, patch) = match Pending::of(record, &run)? {
             Some(pending) => (pending.hold.diff(&*record)?, pending.hold.patch),
             None => (pipe_host::files::diff(&run.artifact, &*record)?, run.artifact),
         };
@@ -65,7 +66,7 @@ fn coloured(line: &str) -> String {
 
 impl Apply {
     pub fn run(self, app: &App) -> Ended {
-        let run = app.record()?.run(&self.run)?;
+        let run = app.record()?.runs().get(&self.run)?;
         let id = &run.report.id;
         let refuse = |reason: String| {
             terminal::complain(&format!("{reason}. Nothing was changed."));

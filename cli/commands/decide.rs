@@ -52,17 +52,16 @@ impl Reject {
 
 fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
     let (record, expected) = (app.record()?, subject.expect.as_deref());
-    let run = record.run(&subject.run)?;
+    let run = record.runs().get(&subject.run)?;
     let Report { id, status, .. } = &run.report;
-    if expected.is_none() && record.waiting_explanation(id)?.is_some() {
+    if expected.is_none() && understanding::waiting_explanation(record, id)?.is_some() {
         let secrets = app.runner()?.load_harness(run.inputs.harness)?.secrets();
         let decision = Decision::by_this_user(objection.as_deref().map(|reason| secrets.redact(reason).into_owned()));
         if let Some(explanation) = understanding::decide(&record, &run, decision)? {
             return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
         }
     }
-    let pending = record
-        .pending(&run)?
+    let pending = Pending::of(record, &run)?
         .ok_or_else(|| Error::input(format!("run {id} waits for no decision: its status is {status}")))?;
     if expected.is_some_and(|expected| expected != pending.hold.fingerprint()) {
         return Err(
@@ -76,8 +75,8 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
 /// Reports a run. While it waits for a person and one is at the terminal, asks them first.
 pub fn conclude(app: &App, runner: &Runner, mut report: Report) -> Ended {
     while !app.json && terminal::is_attended() {
-        let run = runner.record().run(&report.id)?;
-        let Some(pending) = runner.record().pending(&run)? else { break };
+        let run = runner.record().runs().get(&report.id)?;
+        let Some(pending) = Pending::of(runner.record(), &run)? else { break };
         let Ok(Some(decision)) = ask(app, runner.record(), &pending) else { break };
         report = runner.decide(&run, &pending, &decision)?.report;
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use indicatif::HumanBytes;
+use pipe_engine::gc::{self, GcOptions, Trimmed};
 use pipe_engine::harness::lock::Lock;
-use pipe_engine::record::{Trim, Trimmed};
 use pipe_engine::time::{Moment, Span};
 use pipe_host::{Result, text, workspace};
 use serde_json::json;
@@ -52,7 +52,7 @@ impl Gc {
             return Ok(Some(Trimmed::default()));
         }
         let before = Moment(Moment::now().0 - self.older_than.as_millis() as i64);
-        record.trim(&Trim { before, studies, dry_run: self.dry_run })
+        gc::collect(&record, &GcOptions { before, studies, dry_run: self.dry_run, mark_job: pipe_evolve::mark_job })
     }
 
     fn account(&self, workspaces: u64, record: Option<Trimmed>) -> String {

@@ -2,6 +2,7 @@
 
 use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
 use pipe_engine::run::batch::{self, Batch};
+use pipe_engine::run::workers::Trips;
 use pipe_host::{Error, Result};
 use serde_json::json;
 
@@ -29,23 +30,23 @@ enum Target {
 
 /// `last` is the latest run, or an unfinished job that holds it or came after it.
 fn target(record: &Record, name: &str) -> Result<Target> {
-    let run = record.find_run(name)?;
+    let run = record.runs().find(name)?;
     let job = if name == "last" {
         let is_later = |job: &Job| {
             run.as_ref().is_none_or(|run| {
                 run.started < job.started || run.parent.as_ref().is_some_and(|parent| parent.id == job.id)
             })
         };
-        record.unfinished_jobs()?.pop().filter(is_later)
+        record.jobs().unfinished()?.pop().filter(is_later)
     } else {
-        record.find_job(name)?.filter(|_| !name.is_empty())
+        record.jobs().find(name)?.filter(|_| !name.is_empty())
     };
     match (job, run) {
         (Some(job), Some(run)) if name != "last" && run.kind != Kind::Study && job.id != run.report.id => {
             Err(Error::input(format!("both a run and a {} start with `{name}`: give more of the id", job.kind)))
         }
         (Some(job), _) => Ok(Target::Job(Box::new(job))),
-        (None, _) => Ok(Target::Run(Box::new(record.root_of(record.run(name)?)?))),
+        (None, _) => Ok(Target::Run(Box::new(record.runs().root_of(record.runs().get(name)?)?))),
     }
 }
 
@@ -56,12 +57,14 @@ impl Resume {
         if let Some(name) = &self.id {
             return resume(app, target(&record, name)?);
         }
-        let jobs = record.unfinished_jobs()?;
+        let jobs = record.jobs().unfinished()?;
         let in_a_job =
             |run: &StoredRun| run.parent.as_ref().is_some_and(|parent| jobs.iter().any(|job| job.id == parent.id));
         let runs = record
-            .unfinished_runs()?
+            .runs()
+            .unfinished(u32::MAX)?
             .into_iter()
+            .rev()
             .filter(|run| run.report.status == Status::Interrupted && !in_a_job(run));
         let jobs =
             jobs.iter().filter(|job| job.state == JobState::Interrupted).map(|job| Target::Job(Box::new(job.clone())));
@@ -119,7 +122,7 @@ fn resume(app: &App, target: Target) -> Ended {
 fn cancel_delivery(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
     let mut sent = Vec::new();
     for run in runs.iter().filter(|run| run.report.status == Status::Interrupted) {
-        sent.extend(record.pending_delivery(&run.report.id)?.map(|delivery| (run, delivery)));
+        sent.extend(Trips(record).under_way(&run.report.id)?.map(|delivery| (run, delivery)));
     }
     if !sent.is_empty()
         && let Err(error) = app
@@ -140,12 +143,12 @@ impl Stop {
                 if run.report.status.is_final() {
                     app.screen.note("this run has already ended");
                 }
-                let report = record.stop_run(&run.report.id)?.report;
+                let report = record.stops().stop_run(&run.report.id)?.report;
                 app.result("run", &report, || verdict::describe(&report));
             }
             Target::Job(job) => {
-                cancel_delivery(app, &record, &record.children(&job.id)?)?;
-                let Job { id, kind, state, .. } = record.stop_job(&job)?;
+                cancel_delivery(app, &record, &record.runs().children(&job.id)?)?;
+                let Job { id, kind, state, .. } = record.stops().stop_job(&job)?;
                 let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
                 app.result("job", &json!({"id": id, "kind": kind, "status": state}), || format!("{kind} {id} {said}"));
             }

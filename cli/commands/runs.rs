@@ -16,7 +16,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn run(self, app: &App) -> Ended {
-        let runs = app.record()?.runs(Kind::Real, self.limit)?;
+        let runs = app.record()?.runs().latest(Kind::Real, self.limit)?;
         if app.json {
             runs.iter().for_each(|run| app.emit("run", &run.report));
         } else if runs.is_empty() {

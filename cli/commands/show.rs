@@ -4,6 +4,7 @@ use console::style;
 use pipe_engine::agent::Event;
 use pipe_engine::gate::{Check, Decision, Gate};
 use pipe_engine::record::{Kind, Record, Report, StepKind, StoredRun};
+use pipe_engine::run::Pending;
 use pipe_engine::run::steps::{self, AgentCall, Baseline, GateResult, Hold};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
@@ -42,13 +43,13 @@ struct Detail {
 
 impl Detail {
     fn read(record: &Record, run: StoredRun) -> Result<Self> {
-        let steps = record.steps(&run.report.id)?;
+        let steps = record.steps().of(&run.report.id)?;
         let calls = steps::calls(&steps)?;
         let asked = calls.iter().any(|(call, _)| call.stage == "question");
         let answered = |attempt| steps.iter().any(|step| step.attempt == Some(attempt));
         let baseline = steps.iter().find(|step| step.kind == StepKind::Baseline);
         Ok(Self {
-            signal: record.sealed::<Task>(run.inputs.task)?.signal,
+            signal: record.sealed().redacted::<Task>(run.inputs.task)?.signal,
             baseline: baseline.map(|step| record.get_json(step.body()?)).transpose()?,
             other_gates: steps::gates(&steps)?
                 .into_iter()
@@ -62,9 +63,9 @@ impl Detail {
                 .collect(),
             decisions: steps::decisions(&steps)?,
             // A study's trials are the work of its answer, and no pipes.
-            pipes: if run.kind == Kind::Study { Vec::new() } else { record.children(&run.report.id)? },
-            fingerprint: record.pending(&run)?.map(|pending| pending.hold.fingerprint()),
-            trimmed: record.trimmed(&run.report.id)?,
+            pipes: if run.kind == Kind::Study { Vec::new() } else { record.runs().children(&run.report.id)? },
+            fingerprint: Pending::of(record, &run)?.map(|pending| pending.hold.fingerprint()),
+            trimmed: record.runs().trimmed(&run.report.id)?,
             calls,
             run,
         })
@@ -116,9 +117,12 @@ fn name(pipe: &StoredRun) -> &str {
 
 /// Where only studies have run, `last` is the latest of them.
 fn find(record: &Record, name: &str) -> Result<StoredRun> {
-    let study =
-        if name == "last" && record.find_run(name)?.is_none() { record.runs(Kind::Study, 1)?.pop() } else { None };
-    study.map_or_else(|| record.run(name), Ok)
+    let study = if name == "last" && record.runs().find(name)?.is_none() {
+        record.runs().latest(Kind::Study, 1)?.pop()
+    } else {
+        None
+    };
+    study.map_or_else(|| record.runs().get(name), Ok)
 }
 
 impl Show {

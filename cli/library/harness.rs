@@ -8,7 +8,7 @@ use pipe_engine::harness as engine;
 use pipe_engine::harness::Overrides;
 use pipe_engine::progress::{Activity, Progress};
 use pipe_engine::record::{Record, Report, Status};
-use pipe_engine::run::{Outcome, RunRequest, Runner};
+use pipe_engine::run::{Outcome, Pending, RunRequest, Runner};
 use pipe_engine::tasks::{self, Task};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Applied;
@@ -147,7 +147,7 @@ impl Harness {
     /// It is [refused](Error::Refused) unless the run is verified, and where it conflicts with changes made since.
     pub fn apply(&self, id: &str) -> Result<(), Error> {
         let runner = self.runner().map_err(outward)?;
-        let run = runner.record().run(id).map_err(outward)?;
+        let run = runner.record().runs().get(id).map_err(outward)?;
         if let Some(objection) = run.objection_to_applying() {
             return Err(Error::Refused(objection));
         }
@@ -161,18 +161,25 @@ impl Harness {
 
     fn decide(&self, id: &str, objection: Option<String>) -> Result<Run, Error> {
         self.report(|runner| {
-            let run = runner.record().run(id)?;
+            let run = runner.record().runs().get(id)?;
             let idle =
                 || pipe_host::Error::input(format!("run {id} is {}, and waits for no decision", run.report.status));
-            runner.decide(&run, &runner.record().pending(&run)?.ok_or_else(idle)?, &Decision::by_this_user(objection))
+            runner.decide(
+                &run,
+                &Pending::of(runner.record(), &run)?.ok_or_else(idle)?,
+                &Decision::by_this_user(objection),
+            )
         })
     }
 
     fn report(&self, work: impl FnOnce(&Runner) -> pipe_host::Result<Outcome>) -> Result<Run, Error> {
         let run = self.runner().and_then(|runner| {
             let (Outcome { report, patch, .. }, record) = (work(&runner)?, runner.record());
-            let pending =
-                if report.status == Status::Waiting { record.pending(&record.run(&report.id)?)? } else { None };
+            let pending = if report.status == Status::Waiting {
+                Pending::of(record, &record.runs().get(&report.id)?)?
+            } else {
+                None
+            };
             match pending.map(|pending| pending.hold) {
                 Some(hold) => Run::new(Report { output: Some(hold.text), ..report }, &hold.patch, record),
                 None => Run::new(report, &patch, record),

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use pipe_engine::memory::{Draft, Writer};
+use pipe_engine::memory::{Draft, Memory, Writer, recall};
 use pipe_engine::record::Record;
 use pipe_engine::summary::median;
 use pipe_host::{Context, Result};
@@ -37,7 +37,7 @@ fn main() -> Result<ExitCode> {
     for query in (0..QUERIES).map(|_| text(&mut rng)) {
         for (record, times, _) in &mut records {
             let began = Instant::now();
-            assert!(!record.memory().recall("block", "case", &query)?.is_empty());
+            assert!(!recall(Memory::live(record), "block", "case", &query)?.is_empty());
             times.push(began.elapsed().as_secs_f64() * 1000.0);
         }
     }

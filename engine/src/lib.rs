@@ -16,20 +16,25 @@ pub mod tasks;
 // Layer: what the engine asks of an agent.
 pub mod agent;
 
+// Layer: all that is stored.
+pub mod record;
+
+// Layer: what blocks have learned.
+pub mod memory;
+
 // Layer: the core, whose modules import each other. A harness builds blocks, and a run hands them its context.
 pub mod block;
 pub mod checks;
 pub mod criteria;
 pub mod harness;
-pub mod memory;
 pub mod pipe;
-pub mod record;
 pub mod run;
 
 // Layer: figures over finished runs.
 pub mod summary;
 
-// Layer: G3, which comes after a run.
+// Layer: what comes after a run.
+pub mod gc;
 pub mod understanding;
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::{Harness, Overrides};
-use pipe_engine::record::Job;
+use pipe_engine::record::{Job, Marks};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result, text};
@@ -130,7 +130,11 @@ impl PreparedAblation {
 
     pub fn start(self) -> Result<Ablation> {
         self.plan.setup.reach_workers(&self.runner)?;
-        Ok(Ablation { id: self.runner.record().start_job(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
+        Ok(Ablation {
+            id: self.runner.record().jobs().start(KIND, &self.plan)?.id,
+            runner: self.runner,
+            plan: self.plan,
+        })
     }
 }
 
@@ -145,7 +149,7 @@ impl Ablation {
     /// Takes over an ablation that no process has, and that has not finished.
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
         let plan = job.plan()?;
-        runner.record().claim_job(job)?;
+        runner.record().jobs().claim(job)?;
         Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
     }
 
@@ -247,4 +251,11 @@ fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &TrialSetup) -> Vec
         }
     };
     holm(&raw).into_iter().enumerate().map(row).collect()
+}
+
+/// For `pipe gc`.
+pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    let Plan { setup, harnesses, .. } = job.plan()?;
+    marks.blobs(harnesses.concat());
+    setup.mark(marks)
 }

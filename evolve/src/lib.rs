@@ -15,8 +15,25 @@ mod switches;
 pub mod trials;
 
 use pipe_engine::harness::Section;
+use pipe_engine::record::{Job, Marks};
+use pipe_engine::run::batch;
+use pipe_host::{Error, Result};
 
 /// The top-level keys of a harness that this crate reads.
 pub fn sections() -> Vec<Section> {
     vec![settings::SECTION, scheduler::SCHEDULES, scheduler::NOTIFY]
+}
+
+/// Marks the blobs that a job of any kind refers to, so that `pipe gc` keeps them.
+pub fn mark_job(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    match job.kind.as_str() {
+        batch::KIND => batch::mark(job, marks),
+        ablation::KIND => ablation::mark(job, marks),
+        phoenix::KIND => phoenix::mark(job, marks),
+        scheduler::retest::KIND => scheduler::retest::mark(job, marks),
+        study::KIND => study::mark(job, marks),
+        kind => {
+            Err(Error::input(format!("job {} is a `{kind}`, which this version does not know: upgrade pipe", job.id)))
+        }
+    }
 }

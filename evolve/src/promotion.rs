@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use pipe_engine::harness::lock::{Generation, Lock, NAME};
 use pipe_engine::harness::{Harness, Overrides, Registry};
-use pipe_engine::record::Record;
+use pipe_engine::record::{Record, Topic};
 use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::{Context, Error, Result};
@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::fingerprint::fingerprint;
 
 /// The topic of the record's [`PromotionChange`]s. Their key is the study's id.
-pub const TOPIC: &str = "promotion";
+pub const TOPIC: Topic<PromotionChange> = Topic::new("promotion");
 /// The file in the record's folder that holds an [`Intent`].
 const INTENT: &str = "promotion.json";
 
@@ -104,7 +104,7 @@ pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<Promoti
 
 /// Whether a study was promoted, and has not been rolled back since.
 pub fn stands(record: &Record, study: &str) -> Result<bool> {
-    Ok(record.entries_for::<PromotionChange>(TOPIC, study, 1)?.pop().is_some_and(|latest| latest.body.promoted))
+    Ok(record.entries(TOPIC).get(study)?.is_some_and(|latest| latest.promoted))
 }
 
 fn change(of: &Generation, promoted: bool, generation: usize, by: &str) -> PromotionChange {
@@ -145,9 +145,9 @@ fn settle(record: &Record) -> Result<Option<PromotionChange>> {
     if let Ok(Intent { harness, at, change }) = serde_json::from_slice(&fs::read(&path).at("read", &path)?) {
         let lock = Lock::read(&record.dir().with_file_name(harness))?;
         let is_made = lock.generations().len() == change.generation;
-        let latest = record.entries_for::<PromotionChange>(TOPIC, &change.study, 1)?.pop();
-        if is_made && latest.is_none_or(|latest| latest.at != at || latest.body != change) {
-            record.add_entry(TOPIC, &change.study, at, &change)?;
+        let latest = record.entries(TOPIC).latest(&change.study)?;
+        if is_made && latest.is_none_or(|latest| latest.at != at || latest.value != change) {
+            record.entries(TOPIC).add_at(&change.study, at, &change)?;
             recorded = Some(change);
         }
     }

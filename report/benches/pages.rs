@@ -4,8 +4,9 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use pipe_engine::gate::{Check, Gate};
-use pipe_engine::record::Record;
+use pipe_engine::record::{Kind, Record, Status, Step, StepKind, StoredRun};
 use pipe_engine::run::steps::{AgentCall, GateResult};
+use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::{Context, Result};
 use pipe_report::dashboard::{Filter, Pages};
@@ -16,21 +17,17 @@ const ROUNDS: usize = 41;
 const MOST: f64 = 2.0;
 
 /// One run in five is rejected and one in 500 has an error. Each has a call and a gate.
-const SEED: &str = "
-    WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < ?1)
-    SELECT n, printf('%012x', n * 2654435761 % 281474976710656) AS id,
-           iif(n % 500 = 1, 'error', iif(n % 5 = 0, 'rejected', 'verified')) AS status FROM counted";
-
 fn seed(record: &Record, runs: i64) -> Result<()> {
     let task = record.put_json(&json!({"secrets": [], "value": {"signal": "The parser drops the last field"}}))?;
     let frozen = json!({"source": {"document": {"agent": {"kind": "command"}}}, "files": {}});
     let harness = record.put_json(&json!({"secrets": [], "value": frozen}))?;
-    let terms = json!({
+    let inputs = json!({
         "harness": harness, "task": task, "source": Hash::of(b""), "overlay": {}, "closed": [], "seed": 1,
         "memory": "live", "attended": true, "apply": false,
     });
     let report = json!({
-        "attempts": 1, "blocks": ["context", "gates"], "tta_s": 41.2, "cost_usd": 0.2, "changed": ["parser.py"],
+        "id": "", "status": "running", "attempts": 1,
+        "blocks": ["context", "gates"], "tta_s": 41.2, "cost_usd": 0.2, "changed": ["parser.py"],
         "discarded": [], "title": "The parser drops the last field", "started": "", "sandboxed": true,
     });
     let prompt = "The parser drops the last field.\n".repeat(20);
@@ -39,21 +36,29 @@ fn seed(record: &Record, runs: i64) -> Result<()> {
         json!(GateResult { gate: Gate::G2, attempt: 1, candidate: None, checks: vec![Check::new("tests", outcome)] })
     };
     let (passed, failed) = (gate(Ok("9 passed".into())), gate(Err("AssertionError: 2 fields, not 3".into())));
-    record.write(|db| {
-        let steps = format!(
-            "INSERT INTO steps (run, key, kind, ended_ms, work_s, wait_s, body)
-             SELECT id, column1, column1, n * 60000, 20, 0, iif(column1 = 'call', ?2, iif(status = 'verified', ?3, ?4))
-             FROM ({SEED}) CROSS JOIN (VALUES ('call'), ('gate'))"
-        );
-        db.execute(&steps, (runs, json!(call).to_string(), passed.to_string(), failed.to_string()))?;
-        let rows = format!(
-            "INSERT INTO runs (id, kind, owner, status, started_ms, terms, report)
-             SELECT id, 'real', '', status, n * 60000, ?2,
-                    json_set(?3, '$.id', id, '$.status', status, '$.output', 'Mended case' || n) FROM ({SEED})"
-        );
-        db.execute(&rows, (runs, terms.to_string(), report.to_string())).map(drop)
-    })?;
-    record.index_runs()
+    let inputs = serde_json::from_value(inputs).doing("read the inputs")?;
+    let mut run =
+        StoredRun::new(Kind::Real, Moment(0), inputs, serde_json::from_value(report).doing("read the report")?);
+    for number in 1..=runs {
+        run.started = Moment(number * 60_000);
+        run.report.id = id(number);
+        run.report.output = Some(format!("Mended case{number}"));
+        run.report.status = match number {
+            _ if number % 500 == 1 => Status::Error,
+            _ if number % 5 == 0 => Status::Rejected,
+            _ => Status::Verified,
+        };
+        let gate = if run.report.status == Status::Verified { &passed } else { &failed };
+        record.runs().start(&run)?;
+        record.steps().add(&run.report.id, &Step::new(StepKind::Call, "call", &call)?)?;
+        record.steps().add(&run.report.id, &Step::new(StepKind::Gate, "gate", gate)?)?;
+        record.runs().end(&run)?;
+    }
+    Ok(())
+}
+
+fn id(number: i64) -> String {
+    format!("{:012x}", number * 2_654_435_761 % (1 << 48))
 }
 
 /// What a page is called, what it must show, and how it is drawn.
@@ -65,7 +70,7 @@ fn list(pages: Pages<'_>, words: &str, status: &str) -> Result<String> {
 
 /// The 500th run, which both records have.
 fn middle() -> String {
-    format!("{:012x}", 500 * 2_654_435_761_u64)
+    id(500)
 }
 
 const CASES: [Case; 7] = [

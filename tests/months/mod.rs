@@ -153,7 +153,7 @@ fn where_the_work_drifts_a_14_day_cadence_shortens_and_where_it_then_rests_it_le
         }
     }
     assert_eq!((&world.days()[..4], world.schedule().when.as_str()), (&[0, 14, 21, 25][..], "every 40d"));
-    assert_eq!(world.record.runs(Kind::Study, 100).unwrap().len(), world.days().len());
+    assert_eq!(world.record.runs().latest(Kind::Study, 100).unwrap().len(), world.days().len());
 }
 
 #[test]
@@ -186,5 +186,5 @@ fn a_study_that_an_outage_paused_is_taken_up_again_at_growing_distances() {
     world.set_best(Some("b"));
     let mended = Vec::from_iter((10..48).filter_map(|hour| Some((hour, world.tick(hour)?))));
     assert_eq!((tried, mended), (vec![0, 1, 5], vec![(21, ExecutionStatus::Promoted)]));
-    assert_eq!(world.record.jobs("study", 9).unwrap().len(), 1);
+    assert_eq!(world.record.jobs().latest("study", 9).unwrap().len(), 1);
 }

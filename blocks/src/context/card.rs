@@ -1,8 +1,8 @@
 //! The state card: a few lines that the agent rewrites, which only a verified run hands on to the next.
 
 use pipe_engine::block::{Briefing, FinishedRun, Section};
-use pipe_engine::memory::{Draft, Writer};
-use pipe_engine::run::RunContext;
+use pipe_engine::memory::Draft;
+use pipe_engine::run::{RunContext, memory_writer};
 use pipe_host::{Result, text};
 
 use super::NAME;
@@ -36,13 +36,14 @@ pub fn tell(context: &RunContext<'_>, briefing: &Briefing<'_>) -> Section {
 pub fn keep(context: &RunContext<'_>, finished: &FinishedRun<'_>) -> Result<()> {
     let Some(card) = current(context) else { return Ok(()) };
     // A card that the agent left as it found it must not undo what another run or a person has written since.
-    let (started, versions) = (context.record().run(context.id())?.started, context.memory().versions(NAME, KEY, 32)?);
+    let (started, versions) =
+        (context.record().runs().get(context.id())?.started, context.memory().versions(NAME, KEY, 32)?);
     let since = versions.iter().take_while(|version| version.at > started).count();
     let found: Vec<&str> = (0..=since).map(|age| versions.get(age).map_or("", |version| version.body())).collect();
     if found.contains(&card.as_str()) {
         return Ok(());
     }
-    let Some(writer) = Writer::for_run(context, finished)? else { return Ok(()) };
+    let Some(writer) = memory_writer(context, finished)? else { return Ok(()) };
     if card.is_empty() {
         return versions.first().map_or(Ok(()), |latest| writer.retire(latest).map(drop));
     }

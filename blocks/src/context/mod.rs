@@ -12,7 +12,7 @@ use std::sync::Arc;
 use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Preparation, Role, Section};
 use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::harness::BuildContext;
-use pipe_engine::memory::{Version, notes};
+use pipe_engine::memory::Version;
 use pipe_engine::record::Kind;
 use pipe_engine::run::RunContext;
 use pipe_host::files::RelPath;
@@ -217,7 +217,7 @@ impl Block for Context {
     }
 
     fn heed(&self, notes: &[Version]) -> Vec<Section> {
-        vec![notes::section("Notes from people, which outrank the project's instructions", notes)]
+        vec![Section::of_notes("Notes from people, which outrank the project's instructions", notes)]
     }
 
     fn learns(&self) -> bool {

@@ -75,7 +75,7 @@ pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
         return Ok(failures);
     }
     let (mut works, mut latest) = (HashMap::new(), None);
-    for step in record.steps(&report.id)? {
+    for step in record.steps().of(&report.id)? {
         match step.kind {
             StepKind::Gate => {
                 let GateResult { gate, checks, candidate, .. } = step.body()?;
@@ -110,7 +110,7 @@ pub fn of(record: &Record, run: &StoredRun) -> Result<Vec<Failure>> {
 
 /// The names of the checks that the run was held to.
 pub fn check_names(record: &Record, run: &StoredRun) -> Result<Vec<String>> {
-    let gates = record.steps(&run.report.id)?.into_iter().filter(|step| step.kind == StepKind::Gate);
+    let gates = record.steps().of(&run.report.id)?.into_iter().filter(|step| step.kind == StepKind::Gate);
     let results = gates.map(|step| step.body()).collect::<Result<Vec<GateResult>>>()?;
     Ok(results.into_iter().flat_map(|result| result.checks).map(|check| check.name).collect())
 }

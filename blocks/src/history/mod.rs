@@ -10,7 +10,7 @@ use std::sync::Arc;
 use pipe_engine::block::{Block, BlockKind, Briefing, Offer, Role, Section};
 use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::harness::{BuildContext, Harness};
-use pipe_engine::memory::{self, Draft, Recalled, Version};
+use pipe_engine::memory::{self, Draft, Memory, Recalled, Version};
 use pipe_engine::record::{Record, Status, StoredRun};
 use pipe_engine::run::RunContext;
 use pipe_engine::tasks::Task;
@@ -128,7 +128,7 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
     let verified = report.status == Status::Verified;
     let mut lineage = Default::default();
     if case.failures.is_empty() {
-        let open = record.memory().get(NAME, &key)?.filter(|earlier| verified && Case::of(earlier).mend.is_none());
+        let open = Memory::live(record).get(NAME, &key)?.filter(|earlier| verified && Case::of(earlier).mend.is_none());
         let Some(open) = open else { return Ok(None) };
         (case, lineage) = (Case::of(&open), open.lineage);
     }
@@ -146,12 +146,12 @@ fn bare(failures: &[String]) -> String {
 
 impl Block for History {
     fn gather(&self, record: &Record, _: &Harness) -> Result<()> {
-        record.catch_up(NAME, |run, task| index(record, run, task))
+        memory::catch_up(record, NAME, |run, task| index(record, run, task))
     }
 
     fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let symptom = briefing.feedback.map(failures::telling_line).unwrap_or_default();
-        let alike = context.memory().recall(NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
+        let alike = memory::recall(context.memory(), NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
         let (mut sources, mut told, mut stories) = (Vec::new(), Vec::new(), Vec::new());
         for Recalled { version, .. } in alike.into_iter().take(self.recall.into()) {
             let case = Case::of(&version);

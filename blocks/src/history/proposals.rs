@@ -2,7 +2,7 @@
 
 use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::harness::{Harness, Overrides};
-use pipe_engine::memory::{Draft, Writer};
+use pipe_engine::memory::{Draft, Memory, Writer};
 use pipe_engine::record::{Kind, Record};
 use pipe_host::{Error, Result, text};
 use serde::Serialize;
@@ -35,12 +35,12 @@ pub struct Proposal {
 /// One for each cause that has recurred in the latest real runs, the commonest first.
 pub fn proposals(record: &Record, harness: &Harness) -> Result<Vec<Proposal>> {
     let (lock, mut proposals) = (Lock::read(&harness.file)?, Vec::new());
-    for cause in causes(record, &record.runs(Kind::Real, RECENT_RUNS)?)? {
+    for cause in causes(record, &record.runs().latest(Kind::Real, RECENT_RUNS)?)? {
         let Some((path, value)) = remedy(&cause).filter(|_| cause.runs.len() >= RECURRING_RUNS) else { continue };
         let mut proposal = Proposal { id: cause.id.clone(), standing: Standing::Open, path, value, cause };
         if lock.generations().iter().any(|generation| generation.study == proposal.key()) {
             proposal.standing = Standing::Accepted;
-        } else if record.memory().get(NAME, &proposal.key())?.is_some() {
+        } else if Memory::live(record).get(NAME, &proposal.key())?.is_some() {
             proposal.standing = Standing::Dismissed;
         }
         proposals.push(proposal);

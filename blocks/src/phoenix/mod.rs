@@ -81,7 +81,7 @@ impl Phoenix {
         let seed = context.harness().blueprint().seed.filter(|_| *context.view() != View::Wiped);
         let mut lines = Vec::new();
         for artifact in self.0.artifacts_or_whole() {
-            let tag = seed.as_ref().map(|seed| context.record().tag(&artifact, seed)).transpose()?.flatten();
+            let tag = seed.as_ref().map(|seed| artifact.tag(context.record(), seed)).transpose()?.flatten();
             if tag.is_some() || !self.0.artifacts.is_empty() {
                 lines.push(format!("- {} is {}", label(&artifact), advice(&artifact, tag.map(|tag| tag.verdict))));
             }

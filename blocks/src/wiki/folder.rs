@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use pipe_engine::config::{read_text, yaml};
 use pipe_engine::harness::Harness;
-use pipe_engine::memory::{Draft, Version, Writer};
+use pipe_engine::memory::{Draft, Memory, Version, Writer};
 use pipe_engine::record::Record;
 use pipe_host::files::Hash;
 use pipe_host::{Context, Error, Result, text};
@@ -86,7 +86,7 @@ impl<'a> Folder<'a> {
             }
         }
         for (key, _) in self.synced.extract_if(.., |key, _| !present.contains(key)) {
-            if let Some(page) = self.record.memory().get(NAME, &key)? {
+            if let Some(page) = Memory::live(self.record).get(NAME, &key)? {
                 Writer::person(self.record, &user, "deleted its file").retire(&page)?;
             }
         }
@@ -99,7 +99,7 @@ impl<'a> Folder<'a> {
         let file = self.harness.secrets().redact(&saved[..saved.floor_char_boundary(FILE_BYTES)]).into_owned();
         let (head, body) = page::front_matter(&file);
         let was = self.synced.get(key).map(|synced| synced.seq);
-        let mut known = self.record.memory().versions(NAME, key, 8)?.into_iter().enumerate();
+        let mut known = Memory::live(self.record).versions(NAME, key, 8)?.into_iter().enumerate();
         let is_current = |age: usize, page: &Version| page.text.is_some() && (age == 0 || Some(page.seq) == was);
         if let Some((_, same)) = known.find(|(age, page)| is_current(*age, page) && page.body().trim() == body.trim()) {
             return Ok(same.seq);
@@ -118,7 +118,7 @@ impl<'a> Folder<'a> {
     }
 
     fn write_changes(&mut self) -> Result<()> {
-        let in_use = BTreeMap::from_iter(self.record.keys_in_use(NAME, PAGE)?);
+        let in_use = BTreeMap::from_iter(self.record.versions().keys_in_use(NAME, PAGE)?);
         for (_, retired) in self.synced.extract_if(.., |key, _| !in_use.contains_key(key)) {
             let path = self.dir.join(retired.name);
             fs::remove_file(&path).at("remove", &path)?;
@@ -128,7 +128,7 @@ impl<'a> Folder<'a> {
             if synced.is_some_and(|synced| synced.seq == seq) {
                 continue;
             }
-            let Some(page) = self.record.memory().get(NAME, &key)? else { continue };
+            let Some(page) = Memory::live(self.record).get(NAME, &key)? else { continue };
             let name = synced.map_or_else(|| format!("{key}.md"), |synced| synced.name.clone());
             let path = self.dir.join(&name);
             fs::create_dir_all(&self.dir).at("create", &self.dir)?;

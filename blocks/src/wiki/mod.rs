@@ -10,7 +10,7 @@ use pipe_engine::block::{Block, BlockKind, Briefing, FinishedRun, Offer, Prepara
 use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::gate::{Check, Gate, Review};
 use pipe_engine::harness::{BuildContext, Harness};
-use pipe_engine::memory::{Memory, Version};
+use pipe_engine::memory::{Memory, Version, recall};
 use pipe_engine::record::Record;
 use pipe_engine::run::RunContext;
 use pipe_host::files::RelPath;
@@ -78,7 +78,7 @@ fn help_key(page: &str) -> String {
 /// The pages for a question, best first.
 fn ranked(memory: Memory<'_>, question: &str) -> Result<Vec<Version>> {
     let mut pages = Vec::new();
-    for found in memory.recall(NAME, PAGE, question)? {
+    for found in recall(memory, NAME, PAGE, question)? {
         let helped = memory.tally(NAME, &help_key(&found.version.key))? as f64;
         pages.push((found.score * (1.0 + HELP_BONUS * helped / (helped + 4.0)), found.version));
     }

@@ -20,7 +20,7 @@ pub struct Failures {
 impl Failures {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
-        let runs = record.runs(Kind::Real, self.limit)?;
+        let runs = record.runs().latest(Kind::Real, self.limit)?;
         let causes = history::causes(&record, &runs)?;
         if app.json {
             causes.iter().for_each(|cause| app.emit("cause", cause));

@@ -2,7 +2,7 @@
 
 use pipe_engine::config::settings;
 use pipe_engine::harness::{Harness, Overrides};
-use pipe_engine::memory::{Provenance, Source, Version, Writer};
+use pipe_engine::memory::{Author, Memory, Provenance, Version, Writer};
 use pipe_engine::record::Record;
 use pipe_host::{Error, Result, text, user_name};
 use serde_json::{Value, json};
@@ -69,7 +69,7 @@ impl Memory {
             },
             Action::Rollback { name, to, run } => {
                 let latest = match run {
-                    Some(run) => written_by(record, &record.run(&run)?.report.id)?,
+                    Some(run) => written_by(record, &record.runs().get(&run)?.report.id)?,
                     None => vec![find(record, &name.unwrap_or_default())?],
                 };
                 let writer = Writer::person(record, &user, "rolled it back");
@@ -88,8 +88,8 @@ impl Memory {
 }
 
 fn written_by(record: &Record, run: &str) -> Result<Vec<Version>> {
-    let mut heads = record.memory_heads()?;
-    heads.retain(|head| head.provenance.source == Source::Run && head.provenance.run.as_deref() == Some(run));
+    let mut heads = record.versions().heads()?;
+    heads.retain(|head| head.provenance.source == Author::Run && head.provenance.run.as_deref() == Some(run));
     if heads.is_empty() {
         return Err(Error::input(format!("nothing that run {run} wrote is still the latest version")));
     }
@@ -97,7 +97,7 @@ fn written_by(record: &Record, run: &str) -> Result<Vec<Version>> {
 }
 
 fn find(record: &Record, typed: &str) -> Result<Version> {
-    let (heads, typed) = (record.memory_heads()?, typed.trim_end_matches(".md"));
+    let (heads, typed) = (record.versions().heads()?, typed.trim_end_matches(".md"));
     let exact: Vec<&Version> = heads.iter().filter(|head| head.name() == typed || head.key == typed).collect();
     let starts = |head: &&Version| !typed.is_empty() && (head.name().starts_with(typed) || head.key.starts_with(typed));
     let (found, shown) =
@@ -113,7 +113,7 @@ fn find(record: &Record, typed: &str) -> Result<Version> {
 }
 
 fn list(app: &App, record: &Record, harness: &Harness, block: Option<&str>, all: bool) -> Ended {
-    let mut heads = record.memory_heads()?;
+    let mut heads = record.versions().heads()?;
     if let Some(block) = block {
         let kinds = app.registry.blocks.iter().map(|kind| kind.name);
         let known = std::collections::BTreeSet::from_iter(kinds.chain(harness.blocks.iter().map(|slot| &*slot.name)));
@@ -139,7 +139,7 @@ fn list(app: &App, record: &Record, harness: &Harness, block: Option<&str>, all:
 }
 
 fn show(app: &App, record: &Record, latest: &Version, at: Option<u32>) -> Ended {
-    let versions = record.memory().versions(&latest.block, &latest.key, u32::MAX)?;
+    let versions = Memory::live(record).versions(&latest.block, &latest.key, u32::MAX)?;
     let shown = versions.iter().find(|version| at.is_none_or(|at| version.number == at));
     let shown = shown.ok_or_else(|| Error::input(format!("{} has versions 1 to {}", name(latest), latest.number)))?;
     let mut line = fields(shown);
@@ -168,7 +168,7 @@ fn name(version: &Version) -> String {
 
 fn author(provenance: &Provenance) -> String {
     match provenance {
-        Provenance { source: Source::Person, approver: Some(person), .. } => text::headline(person, 24),
+        Provenance { source: Author::Person, approver: Some(person), .. } => text::headline(person, 24),
         Provenance { run, .. } => format!("run {}", run.as_deref().unwrap_or_default()),
     }
 }

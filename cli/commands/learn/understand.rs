@@ -33,7 +33,7 @@ pub struct Understand {
 
 impl Understand {
     pub fn run(mut self, app: &App) -> Ended {
-        let run = app.record()?.run(&self.run)?;
+        let run = app.record()?.runs().get(&self.run)?;
         if self.list {
             return list(app, &run.report.id);
         }
@@ -76,7 +76,7 @@ impl Understand {
 
 fn list(app: &App, id: &str) -> Ended {
     let record = app.record()?;
-    let (explanations, gaps) = (record.explanations(id)?, record.gaps(id)?);
+    let (explanations, gaps) = (understanding::explanations(record, id)?, understanding::gaps(record, id)?);
     for explanation @ Explanation { attempt, by, at, text, grade, notes, .. } in &explanations {
         let mut line = verdict(explanation);
         (line["by"], line["text"], line["notes"]) = (json!(by), json!(text), json!(notes));
@@ -102,7 +102,7 @@ fn verdict(Explanation { attempt, grade, reason, checks, .. }: &Explanation) -> 
 
 /// Clears the screen of the artifact and asks about it. Only the answers are judged.
 fn interview(app: &App, runner: &Runner, run: &StoredRun) -> Result<String, Halt> {
-    let signal = runner.record().sealed::<Task>(run.inputs.task)?.signal;
+    let signal = runner.record().sealed().redacted::<Task>(run.inputs.task)?.signal;
     let _unsupported = Term::stderr().clear_screen();
     app.screen.note(&format!("Run {} was asked:\n\n{}\n", run.report.id, indented(&text::excerpt(&signal, 600), 2)));
     app.screen.note("Answer from memory, without the diff or your notes.\n");
@@ -134,7 +134,7 @@ fn ask_for_note(app: &App, harness: &Harness) -> Result<Option<Note>, Halt> {
 
 /// Prints the run as it now stands, with what G3 made of the explanation.
 pub fn report(app: &App, id: &str, explanation: Option<&Explanation>, notes: &[Note], gaps: usize) -> Ended {
-    let (report, grade) = (app.record()?.run(id)?.report, explanation.map(|explanation| explanation.grade));
+    let (report, grade) = (app.record()?.runs().get(id)?.report, explanation.map(|explanation| explanation.grade));
     let mut line = json!(report);
     line["g3"] = json!(explanation.map(verdict));
     app.result("run", &line, || {

@@ -169,7 +169,7 @@ fn find(record: &Record, name: &str) -> Result<PhoenixResult> {
         let none = || Error::input("no phoenix test has finished here yet: start one with `pipe phoenix`");
         return phoenix::finished(record, 1)?.pop().ok_or_else(none);
     }
-    let job = record.job(phoenix::KIND, name)?;
+    let job = record.jobs().get(phoenix::KIND, name)?;
     PhoenixResult::of(&job)?.ok_or_else(|| Error::input(format!("phoenix test {} has not finished", job.id)))
 }
 

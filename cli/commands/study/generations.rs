@@ -18,7 +18,7 @@ pub struct Promote {
 
 impl Promote {
     pub fn run(self, app: &App) -> Ended {
-        let job = app.record()?.job(study::KIND, &self.study)?;
+        let job = app.record()?.jobs().get(study::KIND, &self.study)?;
         let record = app.own_record()?;
         let Some(result) = StudyResult::of(&record, &job)? else {
             let resume = app.command(&format!("resume {}", job.id));

@@ -77,13 +77,16 @@ impl Export {
     /// One at a time: there may be very many.
     fn all_verified(&self, app: &App) -> Ended {
         let record = app.record()?;
-        let ids = trace::verified_runs(&record)?;
+        let ids = record.runs().verified_ids()?;
         let mut trimmed = 0;
         for id in &ids {
-            if record.trimmed(id)?.is_some() {
+            if record.runs().trimmed(id)?.is_some() {
                 trimmed += 1;
             } else {
-                self.print(app, &trace::export(&trace::of_run(&record, &record.run(id)?)?, trace::Format::Chat)?)?;
+                self.print(
+                    app,
+                    &trace::export(&trace::of_run(&record, &record.runs().get(id)?)?, trace::Format::Chat)?,
+                )?;
             }
         }
         if trimmed > 0 {

@@ -45,7 +45,7 @@ struct Estimate {
 
 impl Explain {
     pub fn run(self, app: &App) -> Ended {
-        let run = app.record()?.run(&self.run)?;
+        let run = app.record()?.runs().get(&self.run)?;
         let runner = app.runner()?;
         let trace = trace::of_run(runner.record(), &run)?;
         let mut experiment = Experiment::new(&runner, &run, &trace, self.from)?;

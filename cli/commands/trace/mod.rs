@@ -55,12 +55,12 @@ fn find(app: &App, name: &str) -> Result<(Trace, Option<String>)> {
         return Ok((trace::parse(name, &trace::load(Path::new(name))?, read_stream)?, None));
     }
     let record = app.record()?;
-    if record.find_run(name)?.is_none()
+    if record.runs().find(name)?.is_none()
         && let Some(Import { file, text }) = Import::find(&record, name)?
     {
         return Ok((trace::parse(&file, &text, read_stream)?, None));
     }
-    let run = record.run(name)?;
+    let run = record.runs().get(name)?;
     Ok((trace::of_run(&record, &run)?, Some(run.report.id)))
 }
 

@@ -66,7 +66,7 @@ struct Replayed {
 
 impl Replay {
     pub fn run(self, app: &App) -> Ended {
-        let (original, change) = (app.record()?.run(&self.run)?, self.change()?);
+        let (original, change) = (app.record()?.runs().get(&self.run)?, self.change()?);
         let (runner, file) = (app.runner()?, self.save.as_deref().map(TasksFile::open).transpose()?);
         let plan = Plan::new(&runner, &original, self.from, &change)?;
         plan.note.iter().for_each(|note| app.screen.note(note));

@@ -91,7 +91,7 @@ fn word(variant: impl Serialize) -> String {
 }
 
 fn causes(record: &Record) -> Result<Vec<Cause>> {
-    let causes = history::causes(record, &record.runs(Kind::Real, history::RECENT_RUNS)?)?;
+    let causes = history::causes(record, &record.runs().latest(Kind::Real, history::RECENT_RUNS)?)?;
     let shown = |cause: history::Cause| Cause {
         title: cause.title(),
         runs: cause.runs.into_iter().rev().collect(),
@@ -112,7 +112,7 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
 }
 
 fn studies(record: &Record) -> Result<Vec<Study>> {
-    let mut jobs = [record.jobs(study::KIND, LATEST)?, record.jobs(ablation::KIND, LATEST)?].concat();
+    let mut jobs = [record.jobs().latest(study::KIND, LATEST)?, record.jobs().latest(ablation::KIND, LATEST)?].concat();
     jobs.sort_by_key(|job| Reverse(job.started));
     let shown = |job: &Job| match job.state {
         JobState::Finished if job.kind == ablation::KIND => {

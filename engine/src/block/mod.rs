@@ -15,12 +15,12 @@ use crate::config::ConfigError;
 use crate::criteria::Criterion;
 use crate::gate::{Check, Gate, Review};
 use crate::harness::{BuildContext, Harness};
-use crate::memory::{Version, notes};
+use crate::memory::Version;
 use crate::record::{Record, Report};
 use crate::run::RunContext;
 use crate::time::Spent;
 use pipe_host::files::Patch;
-use pipe_host::{Halt, Result};
+use pipe_host::{Halt, Result, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -91,7 +91,7 @@ pub trait Block: Send + Sync {
 
     /// What becomes of people's notes on this block, when there are any. They follow its brief unless it knows better.
     fn heed(&self, notes: &[Version]) -> Vec<Section> {
-        vec![notes::section("Notes from people who know this project", notes)]
+        vec![Section::of_notes("Notes from people who know this project", notes)]
     }
 
     /// Checks of its own at a gate. They can fail it, but verify nothing.
@@ -161,6 +161,14 @@ pub struct Section {
 impl Section {
     pub fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
         Self { title: title.into(), text: text.into(), sources: Vec::new() }
+    }
+
+    /// People's notes as a list.
+    pub fn of_notes(title: &str, notes: &[Version]) -> Self {
+        const NOTE_BYTES: usize = 2000;
+        let item = |note: &Version| format!("- {}", text::excerpt(note.body(), NOTE_BYTES).replace('\n', "\n  "));
+        let sources = notes.iter().map(|note| note.key.clone()).collect();
+        Self { sources, ..Self::new(title, notes.iter().map(item).collect::<Vec<_>>().join("\n")) }
     }
 }
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::harness::Harness;
-use crate::record::Record;
-use crate::time::Moment;
+use crate::record::{Record, Topic};
+
 use pipe_host::Result;
 use pipe_host::files::Hash;
 
-pub(crate) const TAGS: &str = "durability";
+pub(crate) const TAGS: Topic<StoredTag> = Topic::new("durability");
 
 /// What a rebuild starts from, and what it should bring back.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -63,8 +63,8 @@ pub struct Tag {
 }
 
 /// A tag with the hashes of what was tested.
-#[derive(Serialize, Deserialize)]
-struct StoredTag {
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredTag {
     #[serde(flatten)]
     tag: Tag,
     seed: Hash,
@@ -125,16 +125,15 @@ impl Harness {
     }
 }
 
-impl Record {
-    pub fn add_tag(&self, artifact: &Artifact, seed: &Seed, tag: Tag, at: Moment) -> Result<()> {
-        let stored = StoredTag { tag, seed: seed.hash(), artifact: Hash::of_json(artifact) };
-        self.add_entry(TAGS, &artifact.name, at, &stored)
+impl Artifact {
+    pub fn add_tag(&self, record: &Record, seed: &Seed, tag: Tag) -> Result<()> {
+        let stored = StoredTag { tag, seed: seed.hash(), artifact: Hash::of_json(self) };
+        record.entries(TAGS).add(&self.name, &stored)
     }
 
     /// The latest tag. `None` is untested: there is none, or the Seed or the artifact's declaration has changed since.
-    pub fn tag(&self, artifact: &Artifact, seed: &Seed) -> Result<Option<Tag>> {
-        let latest = self.entries_for::<StoredTag>(TAGS, &artifact.name, 1)?.pop().map(|entry| entry.body);
-        let holds = |stored: &StoredTag| stored.seed == seed.hash() && stored.artifact == Hash::of_json(artifact);
-        Ok(latest.filter(holds).map(|stored| stored.tag))
+    pub fn tag(&self, record: &Record, seed: &Seed) -> Result<Option<Tag>> {
+        let holds = |stored: &StoredTag| stored.seed == seed.hash() && stored.artifact == Hash::of_json(self);
+        Ok(record.entries(TAGS).get(&self.name)?.filter(holds).map(|stored| stored.tag))
     }
 }

@@ -1,27 +1,20 @@
 //! Adaptive state: what blocks have learned, who vouches for it, and how much of it a run may see.
 
-mod copy;
 mod index;
-pub mod notes;
 mod recall;
 pub mod terms;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use std::collections::BTreeSet;
-
-use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-pub use recall::Recalled;
+pub use index::catch_up;
+pub use recall::{Recalled, recall};
 pub use write::{Draft, Writer};
 
-use crate::record::{Record, json_column};
-use crate::run::RunContext;
+pub use crate::record::{Author, Provenance, Version, View};
+
+use crate::record::Record;
 use crate::tasks::Task;
-use crate::time::Moment;
 use pipe_host::Result;
 use pipe_host::files::Hash;
 
@@ -29,47 +22,19 @@ use pipe_host::files::Hash;
 const ANY_TASK: &str = "*";
 /// How many versions of a key are looked at, for one that is not barred or for a tally.
 const LOOK_BACK: u32 = 64;
+const NOTE: &str = "note";
+/// A block with more notes is given the newest and those most like the question.
+const NOTES_A_PROMPT: usize = 12;
 
-/// How much adaptive state a run sees. Only a live view can be written to.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum View {
-    #[default]
-    Live,
-    /// The state as it was at a mark, less all that was learned from tasks of the `barred` lineages.
-    Frozen {
-        until: i64,
-        barred: BTreeSet<String>,
-    },
-    Wiped,
+/// A view of today's state, less what came from `held_out` tasks.
+pub fn freeze<'a>(record: &Record, held_out: impl IntoIterator<Item = &'a Task>) -> Result<View> {
+    Ok(View::Frozen { until: record.versions().last()?, barred: held_out.into_iter().flat_map(lineage).collect() })
 }
 
-impl View {
-    /// Today's state, less what came from `held_out` tasks.
-    pub fn freeze<'a>(record: &Record, held_out: impl IntoIterator<Item = &'a Task>) -> Result<Self> {
-        let until = record.last_version()?;
-        Ok(Self::Frozen { until, barred: held_out.into_iter().flat_map(lineage).collect() })
-    }
-
-    /// A frozen view never serves a run what was learned from its own task.
-    pub(crate) fn for_task(mut self, task: &Task) -> Self {
-        if let Self::Frozen { barred, .. } = &mut self {
-            barred.extend(lineage(task));
-        }
-        self
-    }
-
-    pub(crate) fn until(&self) -> i64 {
-        match self {
-            Self::Live => i64::MAX,
-            Self::Frozen { until, .. } => *until,
-            Self::Wiped => 0,
-        }
-    }
-
-    fn bars(&self, version: &Version) -> bool {
-        let Self::Frozen { barred, .. } = self else { return false };
-        version.lineage.iter().any(|name| name == ANY_TASK || barred.contains(name))
+/// A frozen view never serves a run what was learned from its own task.
+pub(crate) fn bar_task(view: &mut View, task: &Task) {
+    if let View::Frozen { barred, .. } = view {
+        barred.extend(lineage(task));
     }
 }
 
@@ -77,79 +42,6 @@ impl View {
 pub fn lineage(task: &Task) -> Vec<String> {
     let signal = format!("signal:{}", Hash::of(task.signal.trim().as_bytes()).short());
     task.group.iter().map(|group| format!("group:{group}")).chain([signal]).collect()
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Source {
-    /// A real run that was verified.
-    Run,
-    Person,
-    /// The record, of which it is only an index.
-    Record,
-}
-
-/// Where a version came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Provenance {
-    pub source: Source,
-    pub run: Option<String>,
-    pub agent: Option<String>,
-    /// The criteria that passed, or what the person did.
-    pub evidence: Vec<String>,
-    pub approver: Option<String>,
-}
-
-/// One version of what a block keeps under a key.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Version {
-    /// Grows with each version of any key.
-    pub seq: i64,
-    pub block: String,
-    pub key: String,
-    /// Counts from 1 under its key.
-    pub number: u32,
-    /// What sort of thing it is to its block, such as a page.
-    pub kind: String,
-    pub at: Moment,
-    /// The number of the version that this one brought back; 0 for the time before the first.
-    pub restores: Option<u32>,
-    /// `None` where it retires the key.
-    pub text: Option<String>,
-    /// The block's own.
-    pub data: Value,
-    pub provenance: Provenance,
-    pub lineage: BTreeSet<String>,
-    terms: String,
-}
-
-impl Version {
-    /// As people name it: `BLOCK/KEY`.
-    pub fn name(&self) -> String {
-        format!("{}/{}", self.block, self.key)
-    }
-
-    /// Empty where it is retired.
-    pub fn body(&self) -> &str {
-        self.text.as_deref().unwrap_or_default()
-    }
-
-    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self {
-            seq: row.get("seq")?,
-            block: row.get("block")?,
-            key: row.get("key")?,
-            number: row.get("number")?,
-            kind: row.get("kind")?,
-            at: Moment(row.get("at_ms")?),
-            restores: row.get("restores")?,
-            text: row.get("text")?,
-            data: json_column(row, "data")?,
-            provenance: json_column(row, "provenance")?,
-            lineage: json_column(row, "lineage")?,
-            terms: row.get("terms")?,
-        })
-    }
 }
 
 /// Adaptive state as one view has it. No lookup takes longer as the state grows.
@@ -164,11 +56,18 @@ impl<'a> Memory<'a> {
         Self { record, view }
     }
 
+    /// All of today's state. A run has a view of its own.
+    pub fn live(record: &'a Record) -> Self {
+        static LIVE: View = View::Live;
+        Self::new(record, &LIVE)
+    }
+
     /// A key's last `limit` versions, newest first, less the barred ones.
     pub fn versions(&self, block: &str, key: &str, limit: u32) -> Result<Vec<Version>> {
-        let sql = "SELECT * FROM memory WHERE block = ? AND key = ? AND seq <= ? ORDER BY seq DESC LIMIT ?";
-        let mut versions = self.record.rows(sql, params![block, key, self.view.until(), limit], Version::read)?;
-        versions.retain(|version| !self.view.bars(version));
+        let mut versions = self.record.versions().of_key(block, key, self.view.until(), limit)?;
+        if let View::Frozen { barred, .. } = self.view {
+            versions.retain(|version| !version.lineage.iter().any(|name| name == ANY_TASK || barred.contains(name)));
+        }
         Ok(versions)
     }
 
@@ -188,41 +87,29 @@ impl<'a> Memory<'a> {
 
     /// The newest things of one kind.
     pub fn latest(&self, block: &str, kind: &str, limit: usize) -> Result<Vec<Version>> {
-        let sql = "SELECT seq, key FROM memory WHERE block = ? AND kind = ? AND seq <= ? ORDER BY seq DESC LIMIT 256";
-        let written: Vec<(i64, String)> =
-            self.record.rows(sql, params![block, kind, self.view.until()], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        written.iter().filter_map(|(seq, key)| self.standing(block, key, *seq).transpose()).take(limit).collect()
+        let written = self.record.versions().of_kind(block, kind, self.view.until())?;
+        written.into_iter().filter_map(|seq| self.if_current(seq).transpose()).take(limit).collect()
     }
 
-    /// The version `seq`, if it is the one that stands under its key.
-    fn standing(&self, block: &str, key: &str, seq: i64) -> Result<Option<Version>> {
-        Ok(self.get(block, key)?.filter(|version| version.seq == seq))
-    }
-}
-
-impl Record {
-    /// All of today's adaptive state. A run asks [`RunContext::memory`].
-    pub fn memory(&self) -> Memory<'_> {
-        static LIVE: View = View::Live;
-        Memory::new(self, &LIVE)
-    }
-
-    /// The keys of one kind that are not retired, each with its `seq`, oldest first.
-    pub fn keys_in_use(&self, block: &str, kind: &str) -> Result<Vec<(String, i64)>> {
-        let sql = "SELECT key, seq FROM memory_heads WHERE block = ? AND kind = ? AND NOT retired ORDER BY seq";
-        self.rows(sql, [block, kind], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// The notes on a block that a prompt has room for, oldest first.
+    pub fn notes(&self, block: &str, question: &str) -> Result<Vec<Version>> {
+        let mut notes = self.latest(block, NOTE, NOTES_A_PROMPT + 1)?;
+        if notes.len() > NOTES_A_PROMPT {
+            let older = notes.split_off(NOTES_A_PROMPT / 3);
+            let alike = recall(*self, block, NOTE, question)?.into_iter().map(|recalled| recalled.version);
+            for note in alike.chain(older) {
+                if notes.len() < NOTES_A_PROMPT && !notes.contains(&note) {
+                    notes.push(note);
+                }
+            }
+        }
+        notes.sort_by_key(|note| note.seq);
+        Ok(notes)
     }
 
-    /// The latest version under each key, retired or not, newest first. Bookkeeping is left out.
-    pub fn memory_heads(&self) -> Result<Vec<Version>> {
-        let sql = "SELECT memory.* FROM memory_heads CROSS JOIN memory USING (seq) ORDER BY memory.seq DESC";
-        self.rows(sql, [], Version::read)
-    }
-}
-
-impl<'a> RunContext<'a> {
-    /// The adaptive state that this run may see.
-    pub fn memory(&self) -> Memory<'a> {
-        Memory::new(self.record(), self.view())
+    /// The version `seq`, if it is the one that [`Self::get`] gives for its key.
+    fn if_current(&self, seq: i64) -> Result<Option<Version>> {
+        let Some((block, key)) = self.record.versions().key_of(seq)? else { return Ok(None) };
+        Ok(self.get(&block, &key)?.filter(|version| version.seq == seq))
     }
 }

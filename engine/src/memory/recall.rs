@@ -3,11 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rusqlite::params;
-
 use super::{Memory, Version, terms};
 use pipe_host::Result;
-use pipe_host::files::Hash;
 
 const QUERY_WORDS: usize = 48;
 const QUERY_PAIRS: usize = 16;
@@ -27,54 +24,37 @@ pub struct Recalled {
     pub score: f64,
 }
 
-/// Leads each term in the index, so that no kind crowds out another. Alone, it is a term that all of the kind hold.
-pub(super) fn shelf(block: &str, kind: &str) -> String {
-    Hash::of_json(&(block, kind)).short().chars().take(6).collect()
+/// The things of one kind that are most like `text`, best first. Any text is plain text.
+pub fn recall(memory: Memory<'_>, block: &str, kind: &str, text: &str) -> Result<Vec<Recalled>> {
+    let holders = |term: &str| memory.record.versions().with_term(block, kind, term, memory.view.until(), ROWS_A_TERM);
+    let all = estimate_count(&holders("")?);
+    if all == 0.0 {
+        return Ok(Vec::new());
+    }
+    let (mut weights, mut rough) = (Vec::new(), HashMap::<i64, f64>::new());
+    for term in terms::of(text, QUERY_WORDS, QUERY_PAIRS) {
+        let rows = holders(&term)?;
+        let count = estimate_count(&rows);
+        let rarity = (1.0 + ((all - count).max(0.0) + 0.5) / (count + 0.5)).ln();
+        let weight = if terms::is_pair(&term) { rarity / 2.0 } else { rarity };
+        rows.into_iter().for_each(|seq| *rough.entry(seq).or_default() += weight);
+        weights.push((term, weight));
+    }
+    let mut rough = Vec::from_iter(rough);
+    rough.sort_by(|left, right| right.1.total_cmp(&left.1).then(right.0.cmp(&left.0)));
+    let current = rough.iter().take(SHORTLIST + PASSED_OVER).filter_map(|(seq, _)| memory.if_current(*seq).transpose());
+    let mut shortlist = current.take(SHORTLIST).collect::<Result<Vec<_>>>()?;
+    shortlist.retain(|version| version.block == block && version.kind == kind);
+    Ok(rank(shortlist, &weights))
 }
 
-impl Memory<'_> {
-    /// The things of one kind that are most like `text`, best first. Any text is plain text.
-    pub fn recall(&self, block: &str, kind: &str, text: &str) -> Result<Vec<Recalled>> {
-        let shelf = shelf(block, kind);
-        let (_, all) = self.holders(&shelf)?;
-        if all == 0.0 {
-            return Ok(Vec::new());
+/// How many versions hold a term, from the newest that do: where they are many, as their density suggests.
+fn estimate_count(rows: &[i64]) -> f64 {
+    match rows {
+        [newest, .., oldest] if rows.len() == ROWS_A_TERM as usize => {
+            rows.len() as f64 * *newest as f64 / (newest - oldest + 1) as f64
         }
-        let (mut weights, mut rough) = (Vec::new(), HashMap::<i64, f64>::new());
-        for term in terms::of(text, QUERY_WORDS, QUERY_PAIRS) {
-            let (rows, holders) = self.holders(&format!("{shelf}{term}"))?;
-            let rarity = (1.0 + ((all - holders).max(0.0) + 0.5) / (holders + 0.5)).ln();
-            let weight = if terms::is_pair(&term) { rarity / 2.0 } else { rarity };
-            rows.into_iter().for_each(|seq| *rough.entry(seq).or_default() += weight);
-            weights.push((term, weight));
-        }
-        let mut rough = Vec::from_iter(rough);
-        rough.sort_by(|left, right| right.1.total_cmp(&left.1).then(right.0.cmp(&left.0)));
-        let standing = rough.iter().take(SHORTLIST + PASSED_OVER).filter_map(|(seq, _)| self.load(*seq).transpose());
-        let mut shortlist = standing.take(SHORTLIST).collect::<Result<Vec<_>>>()?;
-        shortlist.retain(|version| version.block == block && version.kind == kind);
-        Ok(rank(shortlist, &weights))
-    }
-
-    /// The newest versions that hold a term, and how many do: where they are many, as their density suggests.
-    fn holders(&self, term: &str) -> Result<(Vec<i64>, f64)> {
-        let sql =
-            "SELECT rowid FROM memory_terms WHERE memory_terms MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT ?";
-        let values = params![format!("\"{term}\""), self.view.until(), ROWS_A_TERM];
-        let rows: Vec<i64> = self.record.rows(sql, values, |row| row.get(0))?;
-        let count = match rows.as_slice() {
-            [newest, .., oldest] if rows.len() == ROWS_A_TERM as usize => {
-                rows.len() as f64 * *newest as f64 / (newest - oldest + 1) as f64
-            }
-            _ => rows.len() as f64,
-        };
-        Ok((rows, count))
-    }
-
-    fn load(&self, seq: i64) -> Result<Option<Version>> {
-        let sql = "SELECT block, key FROM memory WHERE seq = ?";
-        let name: Option<(String, String)> = self.record.rows(sql, [seq], |row| Ok((row.get(0)?, row.get(1)?)))?.pop();
-        name.map_or(Ok(None), |(block, key)| self.standing(&block, &key, seq))
+        _ => rows.len() as f64,
     }
 }
 

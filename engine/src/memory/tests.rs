@@ -20,7 +20,7 @@ fn learn(record: &Record, signal: &str, draft: Draft) -> Version {
 }
 
 fn recalled(record: &Record, view: &View, text: &str) -> Vec<String> {
-    let found = Memory::new(record, view).recall("block", "page", text).unwrap();
+    let found = recall(Memory::new(record, view), "block", "page", text).unwrap();
     found.iter().map(|found| found.version.body().to_owned()).collect()
 }
 
@@ -35,7 +35,7 @@ fn recall_ranks_rare_words_first_and_wants_a_word_of_substance() {
     let found = recalled(&record, &View::Live, "Fixing the parsed dates");
     assert_eq!((found[0].as_str(), found.len()), ("fix the parseDate call", 3));
     assert!(recalled(&record, &View::Live, "order the pizza").is_empty());
-    assert!(record.memory().recall("block", "note", "fix").unwrap().is_empty());
+    assert!(recall(Memory::live(&record), "block", "note", "fix").unwrap().is_empty());
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn an_old_page_is_found_among_many_that_share_each_of_its_words() {
 fn a_frozen_view_ends_at_its_mark_and_a_wiped_one_is_empty() {
     let record = record();
     let first = learn(&record, "one", page("a", "rounding first"));
-    let frozen = View::freeze(&record, []).unwrap();
+    let frozen = freeze(&record, []).unwrap();
     learn(&record, "two", page("b", "rounding later"));
     person(&record).retire(&first).unwrap();
     assert_eq!(recalled(&record, &frozen, "rounding"), ["rounding first"]);
@@ -75,9 +75,10 @@ fn a_barred_task_is_as_if_it_had_never_run() {
     learn(&record, "held", page("a", "rounding held"));
     let edited = person(&record).put(page("a", "rounding held, edited")).unwrap();
     learn(&record, "other", Draft { lineage: edited.lineage, ..page("b", "rounding merged") });
-    let frozen = View::freeze(&record, [&Task::from_signal("held")]).unwrap();
+    let mut frozen = freeze(&record, [&Task::from_signal("held")]).unwrap();
     assert_eq!(recalled(&record, &frozen, "rounding"), ["rounding open"]);
-    assert!(recalled(&record, &frozen.for_task(&Task::from_signal("open")), "rounding").is_empty());
+    bar_task(&mut frozen, &Task::from_signal("open"));
+    assert!(recalled(&record, &frozen, "rounding").is_empty());
 }
 
 #[test]
@@ -85,7 +86,7 @@ fn a_lineage_too_long_to_keep_is_barred_from_every_trial() {
     let record = record();
     let lineage = (0..300).map(|number| format!("group:{number}")).collect();
     assert_eq!(person(&record).put(Draft { lineage, ..page("a", "rounding") }).unwrap().lineage.len(), 1);
-    assert!(recalled(&record, &View::freeze(&record, []).unwrap(), "rounding").is_empty());
+    assert!(recalled(&record, &freeze(&record, []).unwrap(), "rounding").is_empty());
 }
 
 #[test]
@@ -107,7 +108,7 @@ fn of_many_notes_the_newest_and_the_most_alike_are_given() {
     let record = record();
     person(&record).note("block", "mind the rounding", "").unwrap();
     (0..30).for_each(|number| drop(person(&record).note("block", &format!("remark {number}"), "").unwrap()));
-    let notes = record.memory().notes("block", "rounding is off").unwrap();
+    let notes = Memory::live(&record).notes("block", "rounding is off").unwrap();
     assert_eq!((notes.len(), notes[0].body(), notes[11].body()), (12, "mind the rounding", "remark 29"));
 }
 

@@ -1,52 +1,37 @@
-//! The record as a store of contents: small ones in the database, large ones as files beside it.
+//! The record as a store of blobs: small ones in the database, large ones as files beside it.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rusqlite::params;
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, statat, unlinkat};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::{Record, new_id, to_json};
+use super::{Record, new_id};
 use pipe_host::files::{Blobs, Hash};
 use pipe_host::{Context, Error, Result};
 
-const OBJECTS: &str = "objects";
+pub(super) const OBJECTS: &str = "objects";
 const INLINE_BYTES: u64 = 256 << 10;
-/// How much one transaction takes in, so that other processes get their turn.
+/// How much one transaction takes in, so that other processes can write too.
 const BATCH_BYTES: usize = 16 << 20;
 
-impl Record {
-    pub fn put_json(&self, value: &impl Serialize) -> Result<Hash> {
-        self.put(to_json(value)?.as_bytes())
-    }
+/// The hash is of the copy, as the original may change while it is read.
+fn put_object(record: &Record, content: impl Read) -> Result<Hash> {
+    let path = record.dir().join(OBJECTS);
+    let folder = record.folder.subfolder(OBJECTS).at("write", &path)?;
+    let draft = format!(".tmp{}", new_id());
+    let written = write_object(&folder, &draft, content);
+    // It has been renamed, unless the content was there already or could not be written.
+    let _ = unlinkat(&folder, &draft, AtFlags::empty());
+    written.at("write", &path)
+}
 
-    pub fn get_json<T: DeserializeOwned>(&self, hash: Hash) -> Result<T> {
-        serde_json::from_slice(&self.get(hash)?).at("decode a value in", &self.dir)
-    }
-
-    pub(super) fn objects(&self) -> PathBuf {
-        self.dir.join(OBJECTS)
-    }
-
-    /// The hash is of the copy, as the original may change while it is read.
-    fn put_object(&self, content: impl Read) -> Result<Hash> {
-        let folder = self.subfolder(OBJECTS).at("write", &self.objects())?;
-        let draft = format!(".tmp{}", new_id());
-        let written = write_object(&folder, &draft, content);
-        // It has been renamed, unless the content was there already or could not be written.
-        let _ = unlinkat(&folder, &draft, AtFlags::empty());
-        written.at("write", &self.objects())
-    }
-
-    fn index(&self, blobs: &[(Hash, Option<Vec<u8>>)]) -> Result<()> {
-        self.write(|db| {
-            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs (hash, bytes) VALUES (?, ?)")?;
-            blobs.iter().try_for_each(|(hash, bytes)| insert.execute(params![hash.0, bytes]).map(drop))
-        })
-    }
+fn insert(record: &Record, blobs: &[(Hash, Option<Vec<u8>>)]) -> Result<()> {
+    record.write(|db| {
+        let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs (hash, bytes) VALUES (?, ?)")?;
+        blobs.iter().try_for_each(|(hash, bytes)| insert.execute(params![hash.0, bytes]).map(drop))
+    })
 }
 
 fn write_object(folder: &File, draft: &str, mut content: impl Read) -> io::Result<Hash> {
@@ -68,7 +53,7 @@ impl Blobs for Record {
         let hash = Hash::of(bytes);
         if !self.has(hash)? {
             let large = bytes.len() as u64 > INLINE_BYTES;
-            self.index(&[if large { (self.put_object(bytes)?, None) } else { (hash, Some(bytes.to_vec())) }])?;
+            insert(self, &[if large { (put_object(self, bytes)?, None) } else { (hash, Some(bytes.to_vec())) }])?;
         }
         Ok(hash)
     }
@@ -81,13 +66,13 @@ impl Blobs for Record {
             held += bytes.len();
             let large = bytes.len() as u64 > INLINE_BYTES;
             let blob =
-                if large { (self.put_object(bytes.chain(file))?, None) } else { (Hash::of(&bytes), Some(bytes)) };
+                if large { (put_object(self, bytes.chain(file))?, None) } else { (Hash::of(&bytes), Some(bytes)) };
             hashes.push(blob.0);
             if !self.has(blob.0)? {
                 batch.push(blob);
             }
             if !batch.is_empty() && (held > BATCH_BYTES || hashes.len() == paths.len()) {
-                self.index(&std::mem::take(&mut batch))?;
+                insert(self, &std::mem::take(&mut batch))?;
                 held = 0;
             }
         }
@@ -95,19 +80,17 @@ impl Blobs for Record {
     }
 
     fn open(&self, hash: Hash) -> Result<(u64, Box<dyn Read>)> {
-        match self
-            .rows("SELECT bytes FROM blobs WHERE hash = ?", [hash.0], |row| row.get::<_, Option<Vec<u8>>>(0))?
-            .pop()
-        {
+        let sql = "SELECT bytes FROM blobs WHERE hash = ?";
+        match self.rows(sql, [hash.0], |row| row.get::<_, Option<Vec<u8>>>(0))?.pop() {
             Some(Some(bytes)) => Ok((bytes.len() as u64, Box::new(Cursor::new(bytes)))),
             Some(None) => {
                 let name = format!("{OBJECTS}/{hash}");
-                let (file, path) = (self.open_inside(&name), self.dir.join(name));
-                let file = file.at("read", &path)?;
+                let path = self.dir().join(&name);
+                let file = self.folder.open_inside(&name).at("read", &path)?;
                 Ok((file.metadata().at("read", &path)?.len(), Box::new(file)))
             }
             None => {
-                Err(Error::machine(format!("the record in {} no longer has the content {hash}", self.dir.display())))
+                Err(Error::machine(format!("the record in {} no longer has the content {hash}", self.dir().display())))
             }
         }
     }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Record, json_column, new_id, only, to_json, word, word_column};
+use super::{Record, json_column, new_id, only, to_json, variant_column, variant_name};
 use crate::time::Moment;
 use pipe_host::{Context, Error, Result};
 
@@ -42,57 +42,69 @@ impl Job {
     }
 }
 
-impl Record {
+#[derive(Clone, Copy)]
+pub struct Jobs<'a>(pub(super) &'a Record);
+
+impl Jobs<'_> {
     /// Records a job as running in this process.
-    pub fn start_job(&self, kind: &str, plan: &impl Serialize) -> Result<Job> {
+    pub fn start(self, kind: &str, plan: &impl Serialize) -> Result<Job> {
         let id = new_id();
         let sql = "INSERT INTO jobs (id, kind, owner, state, started_ms, plan) VALUES (?, ?, ?, 'running', ?, ?)";
-        self.execute(sql, params![id, kind, self.owner()?, Moment::now().0, to_json(plan)?])?;
-        self.job(kind, &id)
+        self.0.execute(sql, params![id, kind, self.0.owners.own_name()?, Moment::now().0, to_json(plan)?])?;
+        self.get(kind, &id)
     }
 
     /// Takes over a job that no process has.
-    pub fn claim_job(&self, job: &Job) -> Result<()> {
+    pub fn claim(self, job: &Job) -> Result<()> {
         let sql = "UPDATE jobs SET owner = ?, state = 'running', ended_ms = NULL WHERE id = ? AND owner = ?";
-        if job.state == JobState::Running || self.execute(sql, [self.owner()?, &job.id, &job.owner])? == 0 {
+        if job.state == JobState::Running || self.0.execute(sql, [self.0.owners.own_name()?, &job.id, &job.owner])? == 0
+        {
             return Err(Error::input(format!("{} {} is running in another process", job.kind, job.id)));
         }
-        self.withdraw_stop(&job.id)
+        self.0.stops().withdraw(&job.id)
     }
 
-    pub fn end_job(&self, id: &str, state: JobState, result: &impl Serialize) -> Result<()> {
+    pub fn end(self, id: &str, state: JobState, result: &impl Serialize) -> Result<()> {
         let sql = "UPDATE jobs SET state = ?, ended_ms = ?, result = ? WHERE id = ?";
-        self.execute(sql, params![word(state), Moment::now().0, to_json(result)?, id]).map(drop)
+        self.0.execute(sql, params![variant_name(state), Moment::now().0, to_json(result)?, id]).map(drop)
     }
 
     /// The job of this kind that an id, a prefix of one or `last` names.
-    pub fn job(&self, kind: &str, name: &str) -> Result<Job> {
-        let found = if name == "last" { self.jobs(kind, 1)?.pop() } else { self.find_job(name)? };
+    pub fn get(self, kind: &str, name: &str) -> Result<Job> {
+        let found = if name == "last" { self.latest(kind, 1)?.pop() } else { self.find(name)? };
         found.filter(|job| job.kind == kind).ok_or_else(|| Error::input(format!("there is no {kind} `{name}` here")))
     }
 
     /// The job of any kind whose id starts with `prefix`.
-    pub fn find_job(&self, prefix: &str) -> Result<Option<Job>> {
-        only("job", prefix, self.select_jobs("id >= ?1 AND id < ?1 || 'g' LIMIT 2", [prefix.to_lowercase()])?)
+    pub fn find(self, prefix: &str) -> Result<Option<Job>> {
+        only("job", prefix, self.select("id >= ?1 AND id < ?1 || 'g' LIMIT 2", [prefix.to_lowercase()])?)
     }
 
     /// Newest first.
-    pub fn jobs(&self, kind: &str, limit: u32) -> Result<Vec<Job>> {
-        self.select_jobs("kind = ? ORDER BY seq DESC LIMIT ?", params![kind, limit])
+    pub fn latest(self, kind: &str, limit: u32) -> Result<Vec<Job>> {
+        self.select("kind = ? ORDER BY seq DESC LIMIT ?", params![kind, limit])
     }
 
     /// Those that are running or interrupted, oldest first.
-    pub fn unfinished_jobs(&self) -> Result<Vec<Job>> {
-        self.select_jobs(UNFINISHED, [])
+    pub fn unfinished(self) -> Result<Vec<Job>> {
+        self.select(UNFINISHED, [])
     }
 
-    fn select_jobs(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Job>> {
-        self.rows(&format!("SELECT * FROM jobs WHERE {condition}"), values, |row| {
-            let (owner, state): (String, _) = (row.get("owner")?, word_column(row, "state")?);
+    pub(crate) fn all(self) -> Result<Vec<Job>> {
+        self.select("true", [])
+    }
+
+    fn select(self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Job>> {
+        self.0.rows(&format!("SELECT * FROM jobs WHERE {condition}"), values, |row| {
+            let (owner, state): (String, _) = (row.get("owner")?, variant_column(row, "state")?);
             Ok(Job {
                 id: row.get("id")?,
                 kind: row.get("kind")?,
-                state: if state == JobState::Running && !self.is_alive(&owner) { JobState::Interrupted } else { state },
+                state: if state == JobState::Running && !self.0.owners.is_alive(&owner) {
+                    JobState::Interrupted
+                } else {
+                    state
+                },
                 started: Moment(row.get("started_ms")?),
                 ended: row.get::<_, Option<i64>>("ended_ms")?.map(Moment),
                 plan: json_column(row, "plan")?,

@@ -8,66 +8,59 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
-use super::{FOLDER, Record, failure};
+use super::failure;
 use pipe_host::{Context, Error, Result, disk_space};
 
 pub(super) const DATABASE: &str = "record.db";
 const LOG: &str = "record.db-wal";
 
 /// One for each format version, oldest first. A released one is never edited.
-const MIGRATIONS: &[M<'static>] =
-    &[M::up(concat!(include_str!("format-1.sql"), include_str!("../memory/format-1.sql")))];
+const MIGRATIONS: &[M<'static>] = &[M::up(concat!(include_str!("format-1.sql"), include_str!("format-1-memory.sql")))];
 
-impl Record {
-    /// Opens the record of the project in `project`, and makes or migrates it as needed.
-    pub fn open(project: &Path) -> Result<Self> {
-        let dir = project.join(FOLDER);
-        fs::create_dir_all(&dir).at("create", &dir)?;
-        // It holds copies of the project's files, however private those are.
-        pipe_host::files::make_private(&dir);
-        // Two processes must not migrate, or switch the journal, at once.
-        let folder = File::open(&dir).at("open", &dir)?;
-        folder.lock().at("lock", &dir)?;
-        let (unmerged, refused) = (dir.join(LOG).exists(), |cause| failure("open", &dir, &cause));
-        let mut connection = Connection::open(dir.join(DATABASE)).map_err(refused)?;
-        connection.busy_timeout(Duration::from_secs(60)).map_err(refused)?;
-        let format = format_of(&connection).map_err(refused)?;
-        if format > MIGRATIONS.len() as i64 {
-            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, unmerged).map_err(refused)?;
-            return Err(Error::input(format!(
-                "{} was written by a newer version of pipe (format {format}; this one reads up to {}). \
+pub(super) fn for_writing(dir: &Path) -> Result<Connection> {
+    fs::create_dir_all(dir).at("create", dir)?;
+    // It holds copies of the project's files, however private those are.
+    pipe_host::files::make_private(dir);
+    // Two processes must not migrate, or switch the journal, at once.
+    let folder = File::open(dir).at("open", dir)?;
+    folder.lock().at("lock", dir)?;
+    let unmerged = dir.join(LOG).exists();
+    let refused = |cause| failure("open", dir, &cause);
+    let mut connection = Connection::open(dir.join(DATABASE)).map_err(refused)?;
+    connection.busy_timeout(Duration::from_secs(60)).map_err(refused)?;
+    let format = format_of(&connection).map_err(refused)?;
+    if format > MIGRATIONS.len() as i64 {
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, unmerged).map_err(refused)?;
+        return Err(Error::input(format!(
+            "{} was written by a newer version of pipe (format {format}; this one reads up to {}). \
                  It is left as it is: upgrade pipe.",
-                dir.join(DATABASE).display(),
-                MIGRATIONS.len()
-            )));
-        }
-        let ignore = dir.join(".gitignore");
-        if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
-            fs::write(&ignore, "*\n").at("write", &ignore)?;
-        }
-        start_journal(&connection, dir.join(DATABASE).metadata().is_ok_and(|file| file.len() == 0)).map_err(refused)?;
-        match Migrations::from_slice(MIGRATIONS).to_latest(&mut connection) {
-            Err(rusqlite_migration::Error::RusqliteError { err, .. }) => return Err(refused(err)),
-            migrated => migrated.at("set up", &dir.join(DATABASE))?,
-        }
-        Ok(Self::around(dir, connection))
+            dir.join(DATABASE).display(),
+            MIGRATIONS.len()
+        )));
     }
+    let ignore = dir.join(".gitignore");
+    if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
+        fs::write(&ignore, "*\n").at("write", &ignore)?;
+    }
+    start_journal(&connection, dir.join(DATABASE).metadata().is_ok_and(|file| file.len() == 0)).map_err(refused)?;
+    match Migrations::from_slice(MIGRATIONS).to_latest(&mut connection) {
+        Err(rusqlite_migration::Error::RusqliteError { err, .. }) => return Err(refused(err)),
+        migrated => migrated.at("set up", &dir.join(DATABASE))?,
+    }
+    Ok(connection)
+}
 
-    /// For commands that only read: where the project has no record, an empty one that is written nowhere.
-    /// On a full or read-only disk it is the record as it stands, and each write fails.
-    pub fn open_existing(project: &Path) -> Result<Self> {
-        let dir = project.join(FOLDER);
-        if dir.join(DATABASE).exists() {
-            return Self::open(project).or_else(|error| {
-                let connection = disk_space::refusal(&dir).and_then(|_| without_writing(&dir).ok());
-                let is_current = |connection: &Connection| format_of(connection) == Ok(MIGRATIONS.len() as i64);
-                connection.filter(is_current).map(|connection| Self::around(dir, connection)).ok_or(error)
-            });
-        }
-        let mut connection = Connection::open_in_memory().doing("open an empty record")?;
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).doing("open an empty record")?;
-        Ok(Self::around(dir, connection))
+pub(super) fn for_reading(dir: &Path) -> Result<Connection> {
+    if dir.join(DATABASE).exists() {
+        return for_writing(dir).or_else(|error| {
+            let connection = disk_space::refusal(dir).and_then(|_| without_writing(dir).ok());
+            let is_current = |connection: &Connection| format_of(connection) == Ok(MIGRATIONS.len() as i64);
+            connection.filter(is_current).ok_or(error)
+        });
     }
+    let mut connection = Connection::open_in_memory().doing("open an empty record")?;
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).doing("open an empty record")?;
+    Ok(connection)
 }
 
 fn start_journal(connection: &Connection, is_empty: bool) -> rusqlite::Result<()> {

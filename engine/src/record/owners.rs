@@ -1,16 +1,15 @@
-//! Which process has a run or a job, and asking it to stop.
+//! Which process has a run or a job.
 //!
 //! A process holds a lock on a file of its own for as long as it lives. Unlike a process id, that cannot go stale.
 
 use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use super::{Record, new_id};
+use super::new_id;
 use pipe_host::{Context, Result};
 
-const FOLDER: &str = "owners";
-
-pub(super) struct Owner {
+struct Owner {
     name: String,
     path: PathBuf,
     _lock: File,
@@ -23,64 +22,57 @@ impl Drop for Owner {
     }
 }
 
-/// A lock on the owners' folder: shared by all who may store contents, and held alone by `pipe gc`.
-pub struct InUse(File);
+/// A lock on the owners' folder: shared by all who may store blobs, and held alone by `pipe gc`.
+pub struct GcLock(File);
 
-impl Drop for InUse {
+impl Drop for GcLock {
     fn drop(&mut self) {
         // Closing would not do: a child between fork and exec shares the lock.
         let _ = self.0.unlock();
     }
 }
 
-impl Record {
-    /// Keeps `pipe gc` off the record, and first waits for one that is under way.
-    pub fn hold(&self) -> Result<InUse> {
-        let folder = self.owners()?;
-        folder.lock_shared().at("lock", &self.dir).map(|()| InUse(folder))
+pub(super) struct Owners {
+    folder: PathBuf,
+    this_process: OnceLock<Owner>,
+}
+
+impl Owners {
+    pub fn new(record_dir: &Path) -> Self {
+        Self { folder: record_dir.join("owners"), this_process: OnceLock::new() }
     }
 
-    pub(super) fn hold_alone(&self) -> Result<Option<InUse>> {
-        let folder = self.owners()?;
+    pub fn lock_shared(&self) -> Result<GcLock> {
+        let folder = self.open_folder()?;
+        folder.lock_shared().at("lock", &self.folder).map(|()| GcLock(folder))
+    }
+
+    pub fn try_lock_alone(&self) -> Result<Option<GcLock>> {
+        let folder = self.open_folder()?;
         match folder.try_lock() {
             Err(TryLockError::WouldBlock) => Ok(None),
-            locked => locked.at("lock", &self.dir).map(|()| Some(InUse(folder))),
+            locked => locked.at("lock", &self.folder).map(|()| Some(GcLock(folder))),
         }
     }
 
-    fn owners(&self) -> Result<File> {
-        let folder = self.dir.join(FOLDER);
-        fs::create_dir_all(&folder).and_then(|()| File::open(&folder)).at("create", &folder)
+    fn open_folder(&self) -> Result<File> {
+        fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder)).at("create", &self.folder)
     }
 
     /// This process's name as an owner.
-    pub(super) fn owner(&self) -> Result<&str> {
-        if let Some(owner) = self.owner.get() {
+    pub fn own_name(&self) -> Result<&str> {
+        if let Some(owner) = self.this_process.get() {
             return Ok(&owner.name);
         }
-        let (folder, name) = (self.dir.join(FOLDER), new_id());
-        let path = folder.join(&name);
-        let file = fs::create_dir_all(&folder).and_then(|()| File::create(&path)).at("create", &path)?;
+        let name = new_id();
+        let path = self.folder.join(&name);
+        let file = fs::create_dir_all(&self.folder).and_then(|()| File::create(&path)).at("create", &path)?;
         file.lock().at("lock", &path)?;
-        let owner = Owner { name, path, _lock: file };
-        Ok(&self.owner.get_or_init(|| owner).name)
+        Ok(&self.this_process.get_or_init(|| Owner { name, path, _lock: file }).name)
     }
 
-    pub(super) fn is_alive(&self, owner: &str) -> bool {
-        let file = File::open(self.dir.join(FOLDER).join(owner));
+    pub fn is_alive(&self, owner: &str) -> bool {
+        let file = File::open(self.folder.join(owner));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
-    }
-
-    /// Asks whoever has the run or job `id` to end it.
-    pub fn request_stop(&self, id: &str) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO stops (id) VALUES (?)", [id]).map(drop)
-    }
-
-    pub fn withdraw_stop(&self, id: &str) -> Result<()> {
-        self.execute("DELETE FROM stops WHERE id = ?", [id]).map(drop)
-    }
-
-    pub(crate) fn stop_requests(&self) -> Result<Vec<String>> {
-        self.rows("SELECT id FROM stops", [], |row| row.get(0))
     }
 }

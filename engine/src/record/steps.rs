@@ -5,12 +5,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Record, json_column, json_text, word, word_column};
+use super::runs::FAMILY;
+use super::{Record, json_column, json_text, variant_column, variant_name};
 use crate::agent::Usage;
 use crate::time::{Moment, Spent};
 use pipe_host::{Context, Result};
 
-/// What a step's body is. The types are in [`crate::run::steps`].
+/// What a step's body is. The types are in `run::steps`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {
@@ -64,21 +65,34 @@ impl Step {
 pub struct Totals {
     /// The run's own alone.
     pub attempts: u32,
+    pub steps: i64,
     pub usage: Usage,
 }
 
-impl Record {
+#[derive(Clone, Copy)]
+pub struct Steps<'a>(pub(super) &'a Record);
+
+impl Steps<'_> {
     /// False if the run already has a step with that key.
-    pub fn add_step(&self, run: &str, step: &Step) -> Result<bool> {
-        self.write_work(step.spent.total_s(), |db| insert(db, run, step))
+    pub fn add(self, run: &str, step: &Step) -> Result<bool> {
+        self.0.write_work(step.spent.total_s(), |db| insert(db, run, step))
     }
 
     /// In the order in which they ended.
-    pub fn steps(&self, run: &str) -> Result<Vec<Step>> {
-        self.rows("SELECT * FROM steps WHERE run = ? ORDER BY seq", [run], |row| {
+    pub fn of(self, run: &str) -> Result<Vec<Step>> {
+        self.select(run, "")
+    }
+
+    /// The same, less the agents' calls, which can be large.
+    pub fn without_calls(self, run: &str) -> Result<Vec<Step>> {
+        self.select(run, "AND kind NOT IN ('call', 'outage', 'race')")
+    }
+
+    fn select(self, run: &str, condition: &str) -> Result<Vec<Step>> {
+        self.0.rows(&format!("SELECT * FROM steps WHERE run = ? {condition} ORDER BY seq"), [run], |row| {
             Ok(Step {
                 key: row.get("key")?,
-                kind: word_column(row, "kind")?,
+                kind: variant_column(row, "kind")?,
                 ended: Moment(row.get("ended_ms")?),
                 spent: Spent { work_s: row.get("work_s")?, wait_s: row.get("wait_s")? },
                 attempt: row.get("attempt")?,
@@ -89,12 +103,15 @@ impl Record {
     }
 
     /// `id` is a run's or a job's.
-    pub fn totals(&self, id: &str) -> Result<Totals> {
-        let sql = "WITH RECURSIVE family (id) AS (SELECT ?1 UNION ALL SELECT runs.id FROM runs, family WHERE parent = family.id)
-                   SELECT coalesce(max(attempt) FILTER (WHERE run = ?1), 0) AS attempts, sum(cost_usd) AS cost_usd,
-                          sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
-                   FROM family CROSS JOIN steps ON run = family.id";
-        let totals = self.rows(sql, [id], |row| Ok(Totals { attempts: row.get("attempts")?, usage: usage(row)? }));
+    pub fn totals(self, id: &str) -> Result<Totals> {
+        let sql = format!(
+            "{FAMILY} SELECT coalesce(max(attempt) FILTER (WHERE run = ?1), 0) AS attempts, count(*) AS steps,
+                 sum(cost_usd) AS cost_usd, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens
+             FROM family CROSS JOIN steps ON run = family.id"
+        );
+        let totals = self.0.rows(&sql, [id], |row| {
+            Ok(Totals { attempts: row.get("attempts")?, steps: row.get("steps")?, usage: usage(row)? })
+        });
         Ok(totals?.pop().unwrap_or_default())
     }
 }
@@ -107,7 +124,7 @@ pub(super) fn insert(db: &Connection, run: &str, step: &Step) -> rusqlite::Resul
     let count = |tokens: Option<u64>| tokens.map(|tokens| tokens.min(1 << 48) as i64);
     let Step { key, kind, ended, spent, attempt, usage, body } = step;
     let (input, output) = (count(usage.input_tokens), count(usage.output_tokens));
-    let (kind, body) = (word(kind), json_text(body)?);
+    let (kind, body) = (variant_name(kind), json_text(body)?);
     let values =
         params![run, key, kind, ended.0, spent.work_s, spent.wait_s, attempt, usage.cost_usd, input, output, body];
     Ok(db.prepare_cached(sql)?.execute(values)? == 1)

@@ -30,7 +30,7 @@ fn a_long_step_is_forced_to_the_disk_though_another_write_just_was() {
     for (key, work_s, is_forced) in [("short", 0.01, false), ("long", 0.1, true)] {
         lock(&record.db).synced = synced;
         let step = Step { spent: Spent { work_s, wait_s: 0.0 }, ..Step::new(StepKind::Call, key, &()).unwrap() };
-        record.add_step("run", &step).unwrap();
+        record.steps().add("run", &step).unwrap();
         assert_eq!(lock(&record.db).synced != synced, is_forced, "{key}");
     }
 }
@@ -53,28 +53,28 @@ fn many_openers_of_a_new_record_all_get_to_write() {
     let project = tempfile::tempdir().unwrap();
     std::thread::scope(|context| {
         for _ in 0..8 {
-            context.spawn(|| Record::open(project.path()).unwrap().start_job("batch", &()).unwrap());
+            context.spawn(|| Record::open(project.path()).unwrap().jobs().start("batch", &()).unwrap());
         }
     });
-    assert_eq!(Record::open(project.path()).unwrap().jobs("batch", 99).unwrap().len(), 8);
+    assert_eq!(Record::open(project.path()).unwrap().jobs().latest("batch", 99).unwrap().len(), 8);
 }
 
 #[test]
 fn a_job_is_running_while_its_owner_lives_and_only_one_taker_gets_it_after() {
     let project = tempfile::tempdir().unwrap();
     let [first, second, third] = [(); 3].map(|()| Record::open(project.path()).unwrap());
-    let id = first.start_job("batch", &()).unwrap().id;
-    assert!(second.claim_job(&second.job("batch", &id).unwrap()).is_err());
+    let id = first.jobs().start("batch", &()).unwrap().id;
+    assert!(second.jobs().claim(&second.jobs().get("batch", &id).unwrap()).is_err());
     drop(first);
-    let left = second.job("batch", &id[..6]).unwrap();
+    let left = second.jobs().get("batch", &id[..6]).unwrap();
     assert_eq!(left.state, JobState::Interrupted);
-    assert!(second.claim_job(&left).is_ok() && third.claim_job(&left).is_err());
+    assert!(second.jobs().claim(&left).is_ok() && third.jobs().claim(&left).is_err());
 }
 
 #[test]
 fn reading_where_nothing_has_run_writes_nothing() {
     let project = tempfile::tempdir().unwrap();
-    assert!(Record::open_existing(project.path()).unwrap().runs(Kind::Real, 9).unwrap().is_empty());
+    assert!(Record::open_existing(project.path()).unwrap().runs().latest(Kind::Real, 9).unwrap().is_empty());
     assert!(!project.path().join(FOLDER).exists());
 }
 
@@ -89,7 +89,7 @@ fn start_run(record: &Record, title: &str) -> StoredRun {
         "title": title, "started": "", "sandboxed": true,
     });
     let run = StoredRun::new(Kind::Real, Moment::now(), from_value(inputs).unwrap(), from_value(report).unwrap());
-    record.start_run(&run).map(|()| run).unwrap()
+    record.runs().start(&run).map(|()| run).unwrap()
 }
 
 fn hits(record: &Record, query: &str) -> usize {
@@ -101,19 +101,19 @@ fn a_search_finds_each_run_as_it_now_is() {
     let project = tempfile::tempdir().unwrap();
     let record = Record::open(project.path()).unwrap();
     let mut run = start_run(&record, "parser");
-    record.index_runs().unwrap();
+    fts::update_index(&record, 0).unwrap();
     assert_eq!(hits(&record, "parser AND status: running"), 1);
     (run.report.status, run.report.output) = (Status::Verified, Some("mended".into()));
-    record.end_run(&run).and_then(|()| record.index_runs()).unwrap();
+    record.runs().end(&run).and_then(|()| fts::update_index(&record, 0)).unwrap();
     assert_eq!([hits(&record, "status: running"), hits(&record, "parser AND mended AND status: verified")], [0, 1]);
-    record.execute("DELETE FROM runs", []).and_then(|_| record.index_runs()).unwrap();
+    record.execute("DELETE FROM runs", []).and_then(|_| fts::update_index(&record, 0)).unwrap();
     assert_eq!(hits(&record, "parser"), 0);
 }
 
 #[test]
 fn runs_are_indexed_many_at_a_time_though_nobody_searches() {
     let project = tempfile::tempdir().unwrap();
-    let (record, many) = (Record::open(project.path()).unwrap(), words::BACKLOG as usize + 1);
+    let (record, many) = (Record::open(project.path()).unwrap(), fts::BACKLOG as usize + 1);
     (0..many).for_each(|_| drop(start_run(&record, "parser")));
     assert_eq!(hits(&record, "parser"), 0);
     start_run(&record, "parser");
@@ -127,8 +127,8 @@ fn what_is_unfinished_is_found_without_reading_what_has_finished() {
     for _ in 0..20 {
         let mut run = start_run(&record, "");
         run.report.status = Status::Verified;
-        record.end_run(&run).unwrap();
-        record.end_job(&record.start_job("batch", &()).unwrap().id, JobState::Finished, &()).unwrap();
+        record.runs().end(&run).unwrap();
+        record.jobs().end(&record.jobs().start("batch", &()).unwrap().id, JobState::Finished, &()).unwrap();
     }
     for sql in [
         format!("SELECT * FROM jobs WHERE {}", jobs::UNFINISHED),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::commands::{Against, Measured, cannot_run};
 use super::review::TASK_CHECK;
 use super::session::{Inheritance, Session};
-use super::steps::Baseline;
+use super::steps::{BASELINES, Baseline};
 use super::{RunContext, RunRequest, Runner};
 use crate::checks::read_text;
 use crate::criteria::assess::FailureKind;
@@ -15,12 +15,9 @@ use crate::criteria::{Criterion, Test};
 use crate::gate::{Check, Gate, Review};
 use crate::progress::Activity;
 use crate::record::{Kind, StepKind};
-use crate::time::Moment;
 use pipe_host::files::{Blobs, Hash, Patch};
 use pipe_host::{Halt, Result, lock};
 
-/// The record's entries that say where a job's baselines are stored, each under the job's id and the baseline's key.
-const TOPIC: &str = "baseline";
 /// The name of the baseline's step.
 pub const BASELINE: &str = "baseline";
 
@@ -130,12 +127,12 @@ impl RunContext<'_> {
             let (record, parent) = (self.record(), self.session.request.parent.as_ref());
             let name = parent.map(|parent| format!("{} {key}", parent.id));
             if let Some(name) = &name
-                && let Some(earlier) = record.entries_for(TOPIC, name, 1)?.pop()
+                && let Some(earlier) = record.entries(BASELINES).get(name)?
             {
-                return Ok(*place.insert(earlier.body));
+                return Ok(*place.insert(earlier));
             }
             let stored = record.put_json(&self.run_baseline(criteria, label)?)?;
-            name.iter().try_for_each(|name| record.add_entry(TOPIC, name, Moment::now(), &stored))?;
+            name.iter().try_for_each(|name| record.entries(BASELINES).add(name, &stored))?;
             Ok(*place.insert(stored))
         })
     }

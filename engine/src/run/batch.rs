@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::pool;
 use super::{RunRequest, Runner, seed_for};
 use crate::harness::Harness;
-use crate::record::{Job, JobState, Parent, Report, Status};
+use crate::record::{Job, JobState, Marks, Parent, Report, Status};
 use crate::tasks::Task;
 use pipe_host::files::{Hash, Tree};
 use pipe_host::git::Base;
@@ -67,7 +67,7 @@ impl Batch {
                 ..options.clone()
             },
         };
-        let id = runner.record().start_job(KIND, &plan)?.id;
+        let id = runner.record().jobs().start(KIND, &plan)?.id;
         Ok(Self { runner: runner.clone(), id, harness, tasks, source, base, options, earlier: Default::default() })
     }
 
@@ -75,12 +75,12 @@ impl Batch {
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
         let (Plan { harness, tasks, source, base, mut options }, record) = (job.plan()?, runner.record());
         options.closed = options.closed.iter().map(|path| runner.project().join(path)).collect();
-        record.require_secrets(tasks)?;
-        let (harness, tasks) = (runner.load_harness(harness)?, record.unseal(tasks)?);
+        record.sealed().require_secrets(tasks)?;
+        let (harness, tasks) = (runner.load_harness(harness)?, record.sealed().unseal(tasks)?);
         let source = source.map(|source| Tree::load(source, record)).transpose()?;
-        record.claim_job(job)?;
+        record.jobs().claim(job)?;
         let left_alone = |status: Status| !matches!(status, Status::Interrupted | Status::Error);
-        let finished = record.children(&job.id)?.into_iter().filter(|run| left_alone(run.report.status));
+        let finished = record.runs().children(&job.id)?.into_iter().filter(|run| left_alone(run.report.status));
         let earlier = finished.filter_map(|run| Some((run.parent?.name.parse().ok()?, run.report))).collect();
         Ok(Self { runner: runner.clone(), id: job.id.clone(), harness, tasks, source, base, options, earlier })
     }
@@ -119,6 +119,13 @@ impl Batch {
             Ok(()) if ran.is_ok() && !broken => JobState::Finished,
             _ => JobState::Interrupted,
         };
-        ran.and(self.runner.record().end_job(&self.id, state, &())).map(|()| state)
+        ran.and(self.runner.record().jobs().end(&self.id, state, &())).map(|()| state)
     }
+}
+
+/// For `pipe gc`.
+pub fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    let Plan { harness, tasks, source, .. } = job.plan()?;
+    marks.blobs([harness, tasks]);
+    source.map_or(Ok(()), |source| marks.tree(source))
 }

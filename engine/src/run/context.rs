@@ -12,7 +12,7 @@ use super::prompt::{self, Prompt};
 use super::session::Session;
 use super::{WorkspaceHandle, seed_for};
 use crate::harness::Harness;
-use crate::memory::View;
+use crate::memory::{Memory, View};
 use crate::progress::Activity;
 use crate::record::{Kind, Record};
 use crate::tasks::Task;
@@ -98,6 +98,11 @@ impl<'a> RunContext<'a> {
     /// How much adaptive state this run may see.
     pub fn view(&self) -> &'a View {
         &self.session.request.memory
+    }
+
+    /// The adaptive state that this run may see.
+    pub fn memory(&self) -> Memory<'a> {
+        Memory::new(self.record(), self.view())
     }
 
     /// `text` less secrets and terminal escape codes, as all that a block stores must be.

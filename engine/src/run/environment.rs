@@ -137,7 +137,9 @@ fn with_new_scripts(request: &RunRequest, past: &Tree, today: &Tree) -> Tree {
 /// Whether the order is for a rebuild, or for a sub-pipe of one.
 fn rebuilds(runner: &Runner, request: &RunRequest) -> Result<bool> {
     let kind = match &request.parent {
-        Some(parent) if request.kind == Kind::Child => runner.record().root_of(runner.record().run(&parent.id)?)?.kind,
+        Some(parent) if request.kind == Kind::Child => {
+            runner.record().runs().root_of(runner.record().runs().get(&parent.id)?)?.kind
+        }
         _ => request.kind,
     };
     Ok(kind == Kind::Rebuild)

@@ -42,7 +42,7 @@ impl RunContext<'_> {
 
     pub(super) fn write(&self, mut step: Step) -> Result<()> {
         self.session.environment.secrets.redact_json(&mut step.body);
-        self.record().add_step(self.id(), &step).map(drop)
+        self.record().steps().add(self.id(), &step).map(drop)
     }
 
     fn key(&self, name: &str) -> String {

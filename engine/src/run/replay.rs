@@ -12,14 +12,14 @@ use super::steps::{AgentCall, GateResult, Part};
 use super::{Outcome, RunContext, RunRequest, Runner};
 use crate::agent::{Event, Usage};
 use crate::harness::Overrides;
-use crate::record::{Kind, Parent, Record, Report, Step, StepKind, StoredRun};
+use crate::record::{Kind, Parent, Record, Report, Step, StepKind, StoredRun, Topic};
 use crate::time::{Moment, Spent};
 use pipe_host::files::Tree;
 use pipe_host::workspace::Side;
 use pipe_host::{Context, Error, Halt, Result, lock, text};
 
-/// The topic of the entries that hold each replay's [`Replay`], by its id.
-const TOPIC: &str = "replay";
+/// What each run of [`Kind::Replay`] was told to do, by its id.
+pub const REPLAYS: Topic<Replay> = Topic::new("replay");
 /// The reason of a replay that would be verified, had a gate really passed.
 pub const FORGED: &str = "it passed with a gate result that was made up, so nothing is verified";
 
@@ -66,17 +66,10 @@ impl Part {
     }
 }
 
-impl Record {
-    /// What a run of [`Kind::Replay`] was told to do.
-    pub fn replay_plan(&self, id: &str) -> Result<Option<Replay>> {
-        Ok(self.entries_for(TOPIC, id, 1)?.pop().map(|entry| entry.body))
-    }
-}
-
 impl Runner {
     /// Replays a run once. It sees the files and the adaptive state that the original saw, and changes neither.
     pub fn replay(&self, plan: &Replay, seed: u32) -> Result<Outcome> {
-        let (record, original) = (self.record(), self.record().run(&plan.of)?);
+        let (record, original) = (self.record(), self.record().runs().get(&plan.of)?);
         if original.kind == Kind::Replay {
             return Err(Error::input(format!("run {} is itself a replay: replay its original", plan.of)));
         }
@@ -95,10 +88,10 @@ impl Runner {
         let mut session = Session::open(self, request, Inheritance { past: Some(past), ..Inheritance::default() })?;
         let (id, mut stored) = (session.run.report.id.clone(), serde_json::to_value(plan).doing("encode a replay")?);
         session.environment.secrets.redact_json(&mut stored);
-        record.add_entry(TOPIC, &id, Moment::now(), &stored)?;
-        for mut step in plan.inherited(record.steps(&plan.of)?)? {
+        record.entries(REPLAYS).add(&id, &serde_json::from_value(stored).doing("encode a replay")?)?;
+        for mut step in plan.inherited(record.steps().of(&plan.of)?)? {
             session.environment.secrets.redact_json(&mut step.body);
-            record.add_step(&id, &step)?;
+            record.steps().add(&id, &step)?;
             session.finished.insert(step.key.clone(), step);
         }
         session.replay = Some(Replaying { plan: plan.clone(), first_call: OnceLock::new() });
@@ -163,7 +156,7 @@ fn forge(step: &Step, passed: bool, output: Option<&str>) -> Result<Value> {
 impl Replaying {
     /// For a replay that is resumed.
     pub(super) fn of(record: &Record, run: &StoredRun) -> Result<Option<Self>> {
-        let plan = if run.kind == Kind::Replay { record.replay_plan(&run.report.id)? } else { None };
+        let plan = if run.kind == Kind::Replay { record.entries(REPLAYS).get(&run.report.id)? } else { None };
         Ok(plan.map(|plan| Self { plan, first_call: OnceLock::new() }))
     }
 
@@ -179,7 +172,7 @@ impl<'a> RunContext<'a> {
     }
 
     fn original_call(&self, plan: &Replay) -> Result<AgentCall> {
-        let step = self.record().steps(&plan.of)?.into_iter().find(|step| Some(&step.key) == plan.from.as_ref());
+        let step = self.record().steps().of(&plan.of)?.into_iter().find(|step| Some(&step.key) == plan.from.as_ref());
         step.ok_or_else(|| Error::input(format!("the record no longer has the steps of run {}", plan.of)))?.body()
     }
 
@@ -244,7 +237,7 @@ impl<'a> RunContext<'a> {
     pub(super) fn replayed_pipe(&self, name: &str) -> Result<Option<Outcome>> {
         let plan = self.session.replay.as_ref().map(|replay| &replay.plan);
         let Some(plan) = plan.filter(|plan| plan.pipes.iter().any(|pipe| pipe == name)) else { return Ok(None) };
-        let run = self.record().child(&Parent { id: plan.of.clone(), name: name.to_owned() })?;
+        let run = self.record().runs().child(&Parent { id: plan.of.clone(), name: name.to_owned() })?;
         Ok(run.filter(|run| run.report.status.is_final()).map(|run| Outcome {
             report: Report { ttq_s: None, tta_s: None, wait_s: None, usage: Usage::default(), ..run.report },
             patch: run.artifact,

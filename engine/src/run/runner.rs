@@ -16,7 +16,7 @@ use super::{Outcome, RunContext, RunRequest, WorkspaceHandle, containment, promp
 use crate::config::ConfigError;
 use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
-use crate::record::{InUse, Record, RunInputs, StoredRun};
+use crate::record::{GcLock, Record, RunInputs, StoredRun};
 use crate::tasks::Task;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Applied, Hash, Tree};
@@ -32,7 +32,7 @@ pub(super) struct Shared {
     file: PathBuf,
     registry: Arc<Registry>,
     record: Arc<Record>,
-    _in_use: InUse,
+    _gc_lock: GcLock,
     cache_dir: PathBuf,
     pool: Pool,
     progress: Arc<dyn Progress>,
@@ -59,7 +59,7 @@ impl Runner {
         Ok(Self(Arc::new(Shared {
             file: file.to_owned(),
             registry,
-            _in_use: record.hold()?,
+            _gc_lock: record.lock_out_gc()?,
             record,
             pool: Pool::new(cache_dir.clone()),
             cache_dir,
@@ -145,7 +145,7 @@ impl Runner {
     }
 
     pub(super) fn run_within(&self, request: RunRequest, inheritance: Inheritance) -> Result<Outcome> {
-        match request.parent.as_ref().map(|parent| self.record().child(parent)).transpose()?.flatten() {
+        match request.parent.as_ref().map(|parent| self.record().runs().child(parent)).transpose()?.flatten() {
             Some(run) if run.report.status.is_final() => {
                 Ok(Outcome { report: run.report, patch: run.artifact, fatal: false })
             }
@@ -163,7 +163,7 @@ impl Runner {
             )));
         }
         let request = self.request_of(&run)?;
-        self.record().require_secrets(run.inputs.task)?;
+        self.record().sealed().require_secrets(run.inputs.task)?;
         if self.is_for_workers(&request)? {
             return self.run_on_worker(request);
         }
@@ -232,11 +232,11 @@ impl Runner {
     /// The order that a recorded run was made from, with its frozen harness and its source files.
     pub fn request_of(&self, run: &StoredRun) -> Result<RunRequest> {
         let RunInputs { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.inputs;
-        self.record().require_whole(&run.report.id)?;
+        self.record().runs().require_whole(&run.report.id)?;
         Ok(RunRequest {
             kind: run.kind,
             harness: self.load_harness(*harness)?,
-            task: self.record().unseal(*task)?,
+            task: self.record().sealed().unseal(*task)?,
             seed: *seed,
             parent: run.parent.clone(),
             source: Some(Tree::load(*source, self.record())?),
@@ -255,12 +255,12 @@ impl Runner {
     }
 
     pub fn load_harness(&self, hash: Hash) -> Result<Arc<Harness>> {
-        Harness::thaw(self.record().unseal(hash)?, &self.0.file, &self.0.registry).map(Arc::new)
+        Harness::thaw(self.record().sealed().unseal(hash)?, &self.0.file, &self.0.registry).map(Arc::new)
     }
 
     /// Stores a value less the secrets in it. [`Record::unseal`] puts them back from the environment.
     pub fn seal(&self, harness: &Harness, value: &impl Serialize) -> Result<Hash> {
-        self.record().seal(harness.secret_names(), value)
+        self.record().sealed().put(harness.secret_names(), value)
     }
 
     /// A path as it is stored: from the project's folder where it lies within, so that the project can move.
@@ -271,12 +271,5 @@ impl Runner {
     /// Lets each block bring its state into the record, as it must before that is frozen.
     pub fn gather(&self, harness: &Harness) -> Result<()> {
         harness.blocks.iter().try_for_each(|slot| slot.block.gather(self.record(), harness))
-    }
-}
-
-impl Record {
-    /// Where an apply in progress keeps what it needs to be undone.
-    pub fn apply_journal(&self) -> PathBuf {
-        self.dir().join("apply")
     }
 }

@@ -12,7 +12,7 @@ use super::{Outcome, RunContext, RunRequest, Runner};
 use crate::agent::Usage;
 use crate::block::FinishedRun;
 use crate::gate;
-use crate::memory::View;
+use crate::memory::{self, View};
 use crate::pipe::{self, Rules, RunProgress, Verdict};
 use crate::progress::Activity;
 use crate::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun, new_id};
@@ -69,7 +69,7 @@ impl Session {
             request.harness.on().try_for_each(|slot| slot.block.gather(runner.record(), &request.harness))?;
         }
         if request.kind != Kind::Replay {
-            request.memory = request.memory.for_task(&request.task);
+            memory::bar_task(&mut request.memory, &request.task);
         }
         let (source, start) = environment::starting_files(runner, &request, inheritance.past.as_ref())?;
         request.base = runner.base_of(&request, &source, &start)?;
@@ -84,7 +84,7 @@ impl Session {
             closed: request.closed.iter().map(|path| runner.portable(path)).collect(),
             seed: request.seed,
             memory: request.memory.clone(),
-            memory_then: (request.memory == View::Live).then(|| View::freeze(runner.record(), [])).transpose()?,
+            memory_then: (request.memory == View::Live).then(|| memory::freeze(runner.record(), [])).transpose()?,
             attended: request.attended,
             apply: request.apply,
         };
@@ -101,7 +101,7 @@ impl Session {
             (run.inputs.seed, run.inputs.memory.clone(), run.inputs.base.clone());
         let environment =
             RunEnvironment::new(runner, &request, Tree::load(run.inputs.source, record)?.patched(&run.inputs.overlay))?;
-        let (steps, used) = (record.steps(id)?, record.totals(id)?.usage);
+        let (steps, used) = (record.steps().of(id)?, record.steps().totals(id)?.usage);
         let mut session = Self::new(runner, request, run, environment, inheritance, used);
         if session.run.report.cost_estimated {
             session.meter.recount(&steps);
@@ -146,12 +146,12 @@ impl Session {
     }
 
     pub fn begin(self) -> Result<Self> {
-        self.runner.record().start_run(&self.run)?;
+        self.runner.record().runs().start(&self.run)?;
         Ok(Self { recorded: true, ..self })
     }
 
     pub fn claim(self) -> Result<Self> {
-        self.runner.record().claim_run(&self.run)?;
+        self.runner.record().runs().claim(&self.run)?;
         Ok(Self { recorded: true, ..self })
     }
 
@@ -170,10 +170,10 @@ impl Session {
             verdict = Err(halt);
             (run.report.status, run.report.reason) = self.status(&verdict);
         }
-        let totals = record.totals(id)?;
+        let totals = record.steps().totals(id)?;
         (run.report.attempts, run.report.usage) = (totals.attempts, totals.usage);
         context.say(Activity::Done);
-        record.end_run(&run)?;
+        record.runs().end(&run)?;
         Ok(Outcome {
             report: run.report,
             patch: run.artifact,
@@ -203,7 +203,7 @@ impl Session {
     ) -> Result<StoredRun> {
         let now = context.clock.read();
         let (asked, answered) = (self.asked.get(), self.answered.get().unwrap_or(&now));
-        let totals = self.runner.record().totals(&self.run.report.id)?;
+        let totals = self.runner.record().steps().totals(&self.run.report.id)?;
         let (status, reason) = self.status(verdict);
         let unfinished = pipe_host::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
         let artifact = unfinished.or(progress.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();

@@ -8,9 +8,12 @@ use crate::agent::{Event, Usage};
 use crate::criteria::results::TestResults;
 use crate::gate::{Check, Decision, Gate};
 use crate::pipe::Attempt;
-use crate::record::{Step, StepKind};
+use crate::record::{Step, StepKind, Topic};
 use pipe_host::Result;
 use pipe_host::files::{Blobs, Hash, Patch};
+
+/// The stored [`Baseline`]s that the runs of a job share.
+pub(crate) const BASELINES: Topic<Hash> = Topic::new("baseline");
 
 /// One call of an agent, in any stage.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -82,7 +82,11 @@ impl RunContext<'_> {
     /// Ends the sub-pipes that wait or were interrupted, since nothing will come back to them.
     pub fn give_up_sub_pipes(&self, reason: &str) -> Result<()> {
         let record = self.record();
-        record.children(self.id())?.into_iter().try_for_each(|child| record.give_up(child, reason).map(drop))
+        record
+            .runs()
+            .children(self.id())?
+            .into_iter()
+            .try_for_each(|child| record.runs().give_up(child, reason).map(drop))
     }
 
     /// A rebuild's harness has been cut off from the project. A sub-harness's own keys open no more than it does.

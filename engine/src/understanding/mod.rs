@@ -8,7 +8,7 @@ use crate::config::settings;
 use crate::gate::{self, Check, Decision, Gate, GateOutcome, Review};
 use crate::harness::Harness;
 use crate::memory::{Version, Writer};
-use crate::record::{Kind, Record, Report, Status, StoredRun};
+use crate::record::{Kind, Record, Report, Status, StoredRun, Topic};
 use crate::run::{Runner, steps};
 use crate::tasks::Task;
 use crate::time::Moment;
@@ -17,9 +17,9 @@ use pipe_host::{Error, Halt, Result};
 pub use signature::{Rejections, Signature, signature};
 
 /// Topics of the record's entries, each by run.
-const EXPLANATIONS: &str = "explanation";
-const GAPS: &str = "gap";
-const NOTES: &str = "note";
+const EXPLANATIONS: Topic<Explanation> = Topic::new("explanation");
+const GAPS: Topic<Gap> = Topic::new("gap");
+const NOTES: Topic<Note> = Topic::new("note");
 
 /// What a person wants a block to know.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,11 +104,11 @@ pub fn explain(runner: &Runner, run: &StoredRun, by: &str, text: &str, notes: Ve
     }
     let (record, at) = (runner.record(), Moment::now());
     let explanation = runner.revisit(run, |context| {
-        let steps = record.steps(context.id())?;
+        let steps = record.steps().of(context.id())?;
         // Past every recorded step, so that a try that was cut off lends its verdict to no other.
         let begun =
             steps.iter().filter_map(|step| step.key.strip_prefix("g3.")?.split('.').next()?.parse::<u32>().ok());
-        let tried = record.explanations(context.id())?.into_iter().map(|earlier| earlier.attempt);
+        let tried = explanations(record, context.id())?.into_iter().map(|earlier| earlier.attempt);
         let attempt = begun.chain(tried).max().unwrap_or(0) + 1;
         let asked = steps::calls(&steps)?.into_iter().rfind(|(call, _)| call.stage == "question");
         let question = asked.as_ref().map_or(context.task().signal.as_str(), |(call, _)| call.output.trim());
@@ -126,7 +126,7 @@ pub fn explain(runner: &Runner, run: &StoredRun, by: &str, text: &str, notes: Ve
 
 /// Records a person's decision on the explanation that waits. `None` where none does.
 pub fn decide(record: &Record, run: &StoredRun, decision: Decision) -> Result<Option<Explanation>> {
-    let Some(waiting) = record.waiting_explanation(&run.report.id)? else { return Ok(None) };
+    let Some(waiting) = waiting_explanation(record, &run.report.id)? else { return Ok(None) };
     let (grade, reason) = grade(&waiting.checks, Some(&decision));
     conclude(record, run, Explanation { grade, reason, decision: Some(decision), ..waiting }).map(Some)
 }
@@ -139,45 +139,42 @@ fn grade(checks: &[Check], decision: Option<&Decision>) -> (Grade, Option<String
 }
 
 fn conclude(record: &Record, run: &StoredRun, explanation: Explanation) -> Result<Explanation> {
-    let mut run = record.run(&run.report.id)?;
-    run.report.usage = record.totals(&run.report.id)?.usage;
+    let mut run = record.runs().get(&run.report.id)?;
+    run.report.usage = record.steps().totals(&run.report.id)?.usage;
     if explanation.grade.is_understood() {
         run.report.ttu_s.get_or_insert(explanation.at.seconds_since(run.ended.unwrap_or(run.started)));
         // First, as a note that is given again after a kill adds nothing to its block.
         explanation.notes.iter().try_for_each(|note| add_note(record, &run, &explanation.by, note).map(drop))?;
     }
-    record.amend_run(&run, EXPLANATIONS, &explanation)?;
+    record.runs().amend(&run, EXPLANATIONS, &explanation)?;
     Ok(explanation)
 }
 
 /// Gives a block what the person `by` has learned from a run.
 pub fn add_note(record: &Record, run: &StoredRun, by: &str, note: &Note) -> Result<Version> {
-    let (id, task) = (&run.report.id, record.sealed::<Task>(run.inputs.task)?);
+    let (id, task) = (&run.report.id, record.sealed().redacted::<Task>(run.inputs.task)?);
     let version = Writer::person(record, by, "noted").about(id, &task).note(&note.block, &note.text, &task.signal)?;
-    record.add_entry(NOTES, id, Moment::now(), note)?;
+    record.entries(NOTES).add(id, note)?;
     Ok(version)
 }
 
-/// The gap's text must have had its secrets struck.
+/// The gap's text must have had its secrets redacted.
 pub fn report_gap(record: &Record, run: &StoredRun, gap: &Gap) -> Result<()> {
-    record.add_entry(GAPS, &run.report.id, Moment::now(), gap)
+    record.entries(GAPS).add(&run.report.id, gap)
 }
 
-impl Record {
-    /// A run's tries at G3 as they stand, oldest first.
-    pub fn explanations(&self, run: &str) -> Result<Vec<Explanation>> {
-        let entries = self.entries_for::<Explanation>(EXPLANATIONS, run, u32::MAX)?;
-        let by_attempt = entries.into_iter().rev().map(|entry| (entry.body.attempt, entry.body));
-        Ok(std::collections::BTreeMap::from_iter(by_attempt).into_values().collect())
-    }
+/// A run's attempts at G3 as they stand, oldest first.
+pub fn explanations(record: &Record, run: &str) -> Result<Vec<Explanation>> {
+    let by_attempt = record.entries(EXPLANATIONS).values(run)?.into_iter().map(|it| (it.attempt, it));
+    Ok(std::collections::BTreeMap::from_iter(by_attempt).into_values().collect())
+}
 
-    /// A run's last explanation, if it waits for a decision.
-    pub fn waiting_explanation(&self, run: &str) -> Result<Option<Explanation>> {
-        Ok(self.explanations(run)?.pop().filter(|last| last.grade == Grade::Waiting))
-    }
+/// A run's last explanation, if it waits for a decision.
+pub fn waiting_explanation(record: &Record, run: &str) -> Result<Option<Explanation>> {
+    Ok(explanations(record, run)?.pop().filter(|last| last.grade == Grade::Waiting))
+}
 
-    /// Newest first.
-    pub fn gaps(&self, run: &str) -> Result<Vec<Gap>> {
-        Ok(self.entries_for(GAPS, run, u32::MAX)?.into_iter().map(|entry| entry.body).collect())
-    }
+/// Newest first.
+pub fn gaps(record: &Record, run: &str) -> Result<Vec<Gap>> {
+    Ok(record.entries(GAPS).values(run)?.into_iter().rev().collect())
 }

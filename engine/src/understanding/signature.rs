@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::{EXPLANATIONS, GAPS, Grade, NOTES, Note};
+use super::{EXPLANATIONS, GAPS, Grade, NOTES, explanations};
 use crate::gate::{Decision, Gate};
-use crate::record::{Kind, Record, Report, Status, StepKind, StoredRun, json_column};
+use crate::record::{Kind, Record, Report, Status, StepKind, StoredRun};
 use crate::run::steps::GateResult;
 use crate::summary::median;
-use crate::time::Moment;
+
 use pipe_host::Result;
 
 /// With fewer reviews than this in either half of the runs, no climb is told.
@@ -97,23 +97,20 @@ impl std::fmt::Display for Signature {
 pub fn signature(record: &Record, runs: &[StoredRun]) -> Result<Option<Signature>> {
     let mut runs: Vec<&StoredRun> = runs.iter().filter(|run| run.kind == Kind::Real).collect();
     runs.sort_by_key(|run| run.started);
-    let first = |topic| {
-        record
-            .rows("SELECT at_ms FROM entries WHERE topic = ? ORDER BY seq LIMIT 1", [topic], |row| row.get::<_, i64>(0))
-    };
-    let began = [first(EXPLANATIONS)?, first(GAPS)?].concat().into_iter().min();
+    let first_explanation = record.entries(EXPLANATIONS).oldest()?.map(|entry| entry.at);
+    let began = first_explanation.into_iter().chain(record.entries(GAPS).oldest()?.map(|entry| entry.at)).min();
     let Some((began, last)) = began.zip(runs.last()) else { return Ok(None) };
     let (mut signature, mut g1, mut g3) = (Signature::default(), Vec::new(), Vec::new());
-    let mut used = Moment(began) <= last.started;
+    let mut used = began <= last.started;
     for Report { id, status, ttu_s, .. } in runs.iter().map(|run| &run.report) {
-        let grades: Vec<Grade> = record.explanations(id)?.iter().map(|explanation| explanation.grade).collect();
+        let grades: Vec<Grade> = explanations(record, id)?.iter().map(|explanation| explanation.grade).collect();
         used |= !grades.is_empty();
         g3.extend(grades.into_iter().filter(|grade| *grade != Grade::Waiting).map(|grade| grade == Grade::Rejected));
         g1.extend(g1_rejections(record, id)?);
         signature.verified += usize::from(*status == Status::Verified);
         signature.unexplained += usize::from(*status == Status::Verified && ttu_s.is_none());
-        signature.notes += record.entries_for::<Note>(NOTES, id, u32::MAX)?.len();
-        signature.gaps += record.gaps(id)?.len();
+        signature.notes += record.entries(NOTES).values(id)?.len();
+        signature.gaps += record.entries(GAPS).values(id)?.len();
     }
     (signature.g1, signature.g3) = (Rejections::of(&g1), Rejections::of(&g3));
     signature.ttu_s = median(runs.iter().filter_map(|run| run.report.ttu_s));
@@ -122,21 +119,20 @@ pub fn signature(record: &Record, runs: &[StoredRun]) -> Result<Option<Signature
 
 /// For each review of a run at G1, whether criteria or a person rejected the question.
 fn g1_rejections(record: &Record, run: &str) -> Result<Vec<bool>> {
-    let sql = "SELECT kind, body FROM steps WHERE run = ? AND kind IN ('gate', 'hold', 'decision') ORDER BY seq";
-    let steps = record.rows(sql, [run], |row| Ok((row.get::<_, String>("kind")?, json_column(row, "body")?)))?;
     let (mut rejected, mut held) = (std::collections::BTreeMap::new(), None);
-    for (kind, body) in steps {
-        match serde_json::from_value(kind.into()) {
-            Ok(StepKind::Decision) => {
-                let decision = serde_json::from_value::<Decision>(body).ok();
+    for step in record.steps().without_calls(run)? {
+        match step.kind {
+            StepKind::Decision => {
+                let decision = step.body::<Decision>().ok();
                 rejected.extend(held.take().zip(decision.map(|decision| !decision.approved)));
             }
             // A hold has a gate's fields too.
-            _ => {
-                let result = serde_json::from_value::<GateResult>(body).ok().filter(|result| result.gate == Gate::G1);
+            StepKind::Gate | StepKind::Hold => {
+                let result = step.body::<GateResult>().ok().filter(|result| result.gate == Gate::G1);
                 held = result.as_ref().map(|result| result.attempt);
                 rejected.extend(held.zip(result.map(|result| result.checks.iter().any(|check| !check.passed))));
             }
+            _ => {}
         }
     }
     Ok(rejected.into_values().collect())

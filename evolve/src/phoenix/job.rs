@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Job, JobState, Status};
+use pipe_engine::record::{Job, JobState, Marks, Status};
 use pipe_engine::run::{Runner, pool};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
@@ -87,7 +87,7 @@ impl PreparedPhoenixTest {
     pub fn start(self) -> Result<PhoenixTest> {
         let Rebuilder { inputs, harness, .. } = &self.rebuilder;
         inputs.runner.reach_workers(harness, &harness.answer_files(), Some(self.plan.options.jobs))?;
-        let job = inputs.runner.record().start_job(KIND, &self.plan)?;
+        let job = inputs.runner.record().jobs().start(KIND, &self.plan)?;
         let rebuilder = Rebuilder { job: job.id.clone(), ..self.rebuilder };
         Ok(PhoenixTest { id: job.id, started: job.started, rebuilder, plan: self.plan })
     }
@@ -109,7 +109,7 @@ impl PhoenixTest {
         let plan: Plan = job.plan()?;
         let (harness, today) = (runner.load_harness(plan.harness)?, Tree::load(plan.today, runner.record())?);
         let inputs = RebuildInputs::new(runner, &harness, Some(today), &runner.cancel().child())?;
-        runner.record().claim_job(job)?;
+        runner.record().jobs().claim(job)?;
         Ok(Self { id: job.id.clone(), started: job.started, rebuilder: plan.rebuilder(inputs, harness, &job.id), plan })
     }
 
@@ -127,7 +127,7 @@ impl PhoenixTest {
             Err(Halt::Stopped(_)) => JobState::Stopped,
             _ => JobState::Interrupted,
         };
-        inputs.runner.record().end_job(&self.id, state, &found.as_ref().ok())?;
+        inputs.runner.record().jobs().end(&self.id, state, &found.as_ref().ok())?;
         found
     }
 
@@ -170,7 +170,7 @@ impl PhoenixTest {
         let record = self.rebuilder.inputs.runner.record();
         let task = |sealed: &Hash| {
             // Its files and its check are the project's knowledge, and not the pipe's.
-            let Task { id, signal, extra, .. } = record.unseal(*sealed)?;
+            let Task { id, signal, extra, .. } = record.sealed().unseal(*sealed)?;
             Ok(Task { id, signal, extra, ..Task::default() })
         };
         let needed = |(index, sealed): (usize, &Vec<Hash>)| {
@@ -218,7 +218,7 @@ impl PhoenixTest {
     fn conclude(&self, rebuilt: &[Rebuilt]) -> Result<PhoenixResult> {
         let inputs = &self.rebuilder.inputs;
         let (record, uncovered) = (inputs.runner.record(), inputs.uncovered());
-        let reports: Vec<_> = record.children(&self.id)?.into_iter().map(|run| run.report).collect();
+        let reports: Vec<_> = record.runs().children(&self.id)?.into_iter().map(|run| run.report).collect();
         let is_rebuild = |id: &String| rebuilt.iter().any(|it| it.report.id == *id);
         let replays = reports.iter().filter(|report| !is_rebuild(&report.id));
         let runs = rebuilt.iter().map(|it| &it.report).chain(replays).map(|report| Rebuild {
@@ -245,8 +245,15 @@ impl PhoenixTest {
         findings.trend.push(findings.as_past());
         for (part, finding) in inputs.parts.iter().zip(&findings.artifacts).filter(|_| findings.is_complete()) {
             let tag = finding.verdict.map(|verdict| Tag { verdict, test: self.id.clone() });
-            tag.map_or(Ok(()), |tag| record.add_tag(&part.artifact, &inputs.seed, tag, Moment::now()))?;
+            tag.map_or(Ok(()), |tag| part.artifact.add_tag(record, &inputs.seed, tag))?;
         }
         Ok(findings)
     }
+}
+
+/// For `pipe gc`.
+pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    let Plan { harness, today, signals, .. } = job.plan()?;
+    marks.blobs(signals.into_iter().flatten().chain([harness]));
+    marks.tree(today)
 }

@@ -13,6 +13,7 @@ mod result;
 mod seed_addition;
 
 pub use comparison::{ArtifactComparison, RebuildComparison, RebuildTally};
+pub(crate) use job::mark;
 pub use job::{PhoenixOptions, PhoenixTest, PreparedPhoenixTest};
 pub use preflight::Preflight;
 pub use result::{ArtifactOutcome, ArtifactResult, Failure, PastTest, PhoenixResult, Rebuild, finished};

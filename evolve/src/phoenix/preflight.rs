@@ -59,7 +59,7 @@ impl Preflight {
 
 fn past_usage(record: &Record) -> Result<Vec<Usage>> {
     let usage = |kind| -> Result<Vec<Usage>> {
-        let reports = record.runs(kind, SAMPLE)?.into_iter().map(|run| run.report);
+        let reports = record.runs().latest(kind, SAMPLE)?.into_iter().map(|run| run.report);
         let worked = |report: &Report| report.status.is_final() && report.attempts > 0;
         Ok(reports.filter(worked).map(|report| report.usage).collect())
     };
@@ -71,13 +71,13 @@ fn past_usage(record: &Record) -> Result<Vec<Usage>> {
 /// Where they are too many, the first and the latest.
 pub(super) fn signals(inputs: &RebuildInputs) -> Result<Vec<Vec<Hash>>> {
     let record = inputs.runner.record();
-    let mut runs = record.runs(Kind::Real, SEARCHED)?;
+    let mut runs = record.runs().latest(Kind::Real, SEARCHED)?;
     runs.retain(|run| run.report.status == Status::Verified && run.report.applied != Some(false));
     let of = |part: &Part| {
         let (mut tasks, mut signals) = (Vec::new(), Vec::new());
         for run in runs.iter().rev().filter(|_| part.artifact.regenerate.is_none()) {
             if run.report.changed.iter().any(|path| part.globs.matches(path)) {
-                let signal = Hash::of(record.sealed::<Task>(run.inputs.task)?.signal.trim().as_bytes());
+                let signal = Hash::of(record.sealed().redacted::<Task>(run.inputs.task)?.signal.trim().as_bytes());
                 if !signals.contains(&signal) {
                     signals.push(signal);
                     tasks.push(run.inputs.task);

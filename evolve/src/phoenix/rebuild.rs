@@ -98,7 +98,7 @@ impl Rebuilder {
             ..self.order(task, files)?
         })?;
         self.inputs.cancel.check()?;
-        let terms = runner.record().run(&outcome.report.id)?.inputs;
+        let terms = runner.record().runs().get(&outcome.report.id)?.inputs;
         let start = Tree::load(terms.source, runner.record())?.patched(&terms.overlay);
         Ok((outcome.report, outcome.fatal, start.patched(&outcome.patch)))
     }

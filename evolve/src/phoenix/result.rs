@@ -131,7 +131,7 @@ impl PhoenixResult {
 
 /// The latest finished tests, newest first.
 pub fn finished(record: &Record, limit: usize) -> Result<Vec<PhoenixResult>> {
-    let jobs = record.jobs(KIND, SEARCHED)?.into_iter().filter(|job| job.state == JobState::Finished);
+    let jobs = record.jobs().latest(KIND, SEARCHED)?.into_iter().filter(|job| job.state == JobState::Finished);
     jobs.filter_map(|job| PhoenixResult::of(&job).transpose()).take(limit).collect()
 }
 

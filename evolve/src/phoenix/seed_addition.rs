@@ -6,17 +6,16 @@ use std::fs;
 use std::io::Write;
 
 use pipe_engine::harness::Harness;
-use pipe_engine::record::Record;
-use pipe_engine::time::Moment;
+use pipe_engine::record::{Record, Topic};
 use pipe_host::files::{Blobs, Entry, Mode, Tree};
 use pipe_host::{Context, Error, Result, text};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::inputs::{Part, RebuildInputs};
 use super::result::Failure;
 
 /// The topic under which the record keeps who added what.
-const ADDITIONS: &str = "seed_additions";
+const ADDITIONS: Topic<SeedAddition> = Topic::new("seed_additions");
 /// The most lines that a proposal picks, and the longest of them in bytes. A Seed is no copy of the project.
 const PICKED: usize = 12;
 const LONGEST: usize = 300;
@@ -127,7 +126,7 @@ fn excerpt(file: &Lost, mut numbers: BTreeSet<usize>) -> String {
 }
 
 /// An addition to the Seed, with its provenance.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SeedAddition {
     pub test: String,
     pub artifact: String,
@@ -158,7 +157,7 @@ pub fn accept(record: &Record, harness: &Harness, test: &str, artifact: &str, ad
     if added {
         let sequel = sequel(&bytes, &accepted.text);
         fs::File::options().append(true).open(&file).and_then(|mut seed| seed.write_all(&sequel)).at("write", &file)?;
-        record.add_entry(ADDITIONS, &accepted.artifact, Moment::now(), &accepted)?;
+        record.entries(ADDITIONS).add(&accepted.artifact, &accepted)?;
     }
     Ok(accepted)
 }

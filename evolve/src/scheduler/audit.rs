@@ -89,7 +89,9 @@ fn unfailing<'a>(harness: &'a Harness, reviews: &'a Reviews, gate: Gate) -> impl
 fn unlike(record: &Record, runs: &[StoredRun], tasks: &[Task], file: &str) -> Result<Option<Finding>> {
     let (known, mut seen, mut strangers) = (Vocabulary::of(tasks), BTreeSet::new(), Vec::new());
     for run in runs.iter().filter(|run| run.report.status != Status::Skipped).take(SIGNALS) {
-        if seen.insert(run.inputs.task) && !known.has_one_like(&record.sealed::<Task>(run.inputs.task)?.signal) {
+        if seen.insert(run.inputs.task)
+            && !known.has_one_like(&record.sealed().redacted::<Task>(run.inputs.task)?.signal)
+        {
             strangers.push(&run.report);
         }
     }

@@ -130,14 +130,14 @@ impl ScheduledJob<'_> {
     }
 
     fn job(&self, handle: Option<&str>) -> Result<Option<Job>> {
-        handle.map_or(Ok(None), |id| self.runner.record().find_job(id))
+        handle.map_or(Ok(None), |id| self.runner.record().jobs().find(id))
     }
 
     /// A job that an error has paused would otherwise wait for a `pipe resume` for ever.
     fn abandon_last(&self) -> Result<()> {
         let last = self.job(self.standing.last.as_ref().and_then(|last| last.handle.as_deref()))?;
         let paused = last.filter(|job| job.state == JobState::Interrupted);
-        paused.map_or(Ok(()), |job| self.runner.record().stop_job(&job).map(drop))
+        paused.map_or(Ok(()), |job| self.runner.record().stops().stop_job(&job).map(drop))
     }
 
     /// Comes before anything is spent, so that whatever is paid for can be found again.
@@ -162,7 +162,7 @@ impl ScheduledJob<'_> {
         let record = self.runner.record();
         let parent = Parent { id: self.turn.handle.clone().unwrap_or_else(new_id), name: "turn".into() };
         let noun = format!("run \"{}\"", text::headline(&self.harness.secrets().redact(signal), 60));
-        let outcome = match record.child(&parent)? {
+        let outcome = match record.runs().child(&parent)? {
             Some(run) if run.report.status == Status::Running => return Ok(Step::Elsewhere),
             Some(run) if matches!(run.report.status, Status::Interrupted | Status::Error) => {
                 self.begin(&noun, &parent.id, Some(&run.report.id))?;
@@ -197,7 +197,7 @@ impl ScheduledJob<'_> {
     /// The last turn's run, if it waits. Another like it would only pay for the same artifact again.
     fn still_waiting(&self) -> Result<Option<String>> {
         let Some(id) = self.standing.last.as_ref().and_then(|last| last.id.clone()) else { return Ok(None) };
-        Ok(self.runner.record().find_run(&id)?.is_some_and(|run| run.report.status == Status::Waiting).then_some(id))
+        Ok(self.runner.record().runs().find(&id)?.is_some_and(|run| run.report.status == Status::Waiting).then_some(id))
     }
 
     fn study(&mut self, job: Option<Job>, bounds: Bounds) -> Result<Step, Halt> {
@@ -231,7 +231,7 @@ impl ScheduledJob<'_> {
     fn basis(&self, settings: &Settings) -> Result<Hash> {
         let cases = Cases::load(self.runner, self.harness, settings)?;
         let files = self.runner.today(self.harness, &cases.closed)?.hash();
-        let latest = self.runner.record().runs(Kind::Real, 1)?.pop().map(|run| run.report.id);
+        let latest = self.runner.record().runs().latest(Kind::Real, 1)?.pop().map(|run| run.report.id);
         Ok(Hash::of_json(&(self.turn.fingerprint, &cases.all, files, latest)))
     }
 

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::gate::{Decision, Gate};
-use pipe_engine::record::{Record, StoredRun, json_column};
+use pipe_engine::record::{Record, StepKind, StoredRun};
 use pipe_engine::run::steps::Baseline;
+use pipe_host::Result;
 use pipe_host::files::Hash;
-use pipe_host::{Context, Result};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 /// Of a gate's result or of a hold, what is needed here.
 #[derive(Deserialize)]
@@ -52,19 +50,18 @@ pub(super) struct Reviews {
 impl Reviews {
     /// `runs` are newest first. Their agents' calls, which can be large, are not read.
     pub fn read(record: &Record, runs: &[StoredRun]) -> Result<Self> {
-        let sql = "SELECT kind, body FROM steps
-                   WHERE run = ? AND kind IN ('gate', 'hold', 'decision', 'baseline') ORDER BY seq";
         let (mut reviews, mut baselines) = (Self::default(), BTreeSet::new());
         for id in runs.iter().map(|run| &run.report.id) {
             let mut held: Option<Judged> = None;
-            for (kind, body) in
-                record.rows(sql, [id], |row| Ok((row.get::<_, String>(0)?, json_column(row, "body")?)))?
-            {
-                match kind.as_str() {
-                    "gate" => reviews.count(read(body)?),
-                    "hold" => held = Some(read(body)?),
-                    "decision" => reviews.rulings.extend(held.take().map(|held| held.ruled(id, body)).transpose()?),
-                    _ => baselines.extend([read::<Hash>(body)?]),
+            for step in record.steps().without_calls(id)? {
+                match step.kind {
+                    StepKind::Gate => reviews.count(step.body()?),
+                    StepKind::Hold => held = Some(step.body()?),
+                    StepKind::Decision => reviews
+                        .rulings
+                        .extend(held.take().zip(Some(step.body()?)).map(|(held, decision)| held.ruled(id, decision))),
+                    StepKind::Baseline => baselines.extend([step.body::<Hash>()?]),
+                    _ => {}
                 }
             }
         }
@@ -94,12 +91,8 @@ impl Reviews {
 }
 
 impl Judged {
-    fn ruled(self, run: &str, decision: Value) -> Result<Ruling> {
+    fn ruled(self, run: &str, decision: Decision) -> Ruling {
         let gates_passed = self.checks.iter().all(|mark| mark.passed) && self.checks.iter().any(|mark| mark.verifies);
-        Ok(Ruling { run: run.to_owned(), gate: self.gate, decision: read(decision)?, gates_passed })
+        Ruling { run: run.to_owned(), gate: self.gate, decision, gates_passed }
     }
-}
-
-fn read<T: DeserializeOwned>(body: Value) -> Result<T> {
-    serde_json::from_value(body).doing("read a recorded step")
 }

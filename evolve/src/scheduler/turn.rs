@@ -1,7 +1,7 @@
 //! A schedule's turns, as the record keeps them: an entry when the work begins, and one when it ends.
 
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Record, json_column, to_json};
+use pipe_engine::record::{Record, Topic};
 use pipe_engine::time::Moment;
 use pipe_host::Result;
 use pipe_host::files::Hash;
@@ -12,7 +12,7 @@ use super::retune::Tuning;
 use super::schedule::{JobKind, Schedule};
 use crate::settings;
 
-const TOPIC: &str = "turn";
+const TOPIC: Topic<Execution> = Topic::new("turn");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -115,15 +115,13 @@ impl Standing {
     pub fn read(record: &Record, harness: &Harness, schedule: &Schedule, others: &[Schedule]) -> Result<Self> {
         let (key, own) = (schedule.job_kind.key(harness), schedule.timing.to_string());
         let akin = others.iter().filter(|other| other.is_akin(schedule)).map(|other| other.timing.to_string());
-        let theirs = to_json(&Vec::from_iter(akin.filter(|when| *when != own)))?;
-        let sql = "SELECT body FROM entries WHERE topic = ? AND key = ?
-                   AND body ->> 'when' NOT IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT 1";
-        let last = record.rows(sql, [TOPIC, &key, &theirs], |row| json_column(row, "body"))?.pop();
+        let theirs = Vec::from_iter(akin.filter(|when| *when != own));
+        let last = record.entries(TOPIC).get_if(&key, |turn| !theirs.contains(&turn.when))?;
         Ok(Self { schedule: schedule.clone(), key, last })
     }
 
     pub fn save(&self, record: &Record, turn: &Execution) -> Result<()> {
-        record.add_entry(TOPIC, &self.key, turn.ended.unwrap_or(turn.started), turn)
+        record.entries(TOPIC).add_at(&self.key, turn.ended.unwrap_or(turn.started), turn)
     }
 
     pub fn tuning(&self) -> Tuning {

@@ -64,8 +64,8 @@ impl StudyRun<'_> {
     /// Records it under its job's id. A job that is cut off here files it again when it is resumed.
     pub fn file(&self, lab: &TrialRunner<'_>) -> Result<()> {
         let (record, run) = (lab.runner.record(), self.run(lab)?);
-        if record.find_run(lab.job)?.is_none() {
-            record.start_run(&run)?;
+        if record.runs().find(lab.job)?.is_none() {
+            record.runs().start(&run)?;
         }
         let redact = |words: &str| lab.yardstick.secrets().redact(words).into_owned();
         let call = |stage: &str, prompt: &str, output: &str| {
@@ -73,13 +73,13 @@ impl StudyRun<'_> {
             let call = AgentCall { stage: stage.into(), attempt: 1, prompt, output, ..AgentCall::default() };
             Step::new(StepKind::Call, &format!("{stage}.1"), &call)
         };
-        record.add_step(lab.job, &call("question", &self.signal, &self.question)?)?;
-        record.add_step(lab.job, &Step { attempt: Some(1), ..call("answer", &self.question, &self.challenger)? })?;
+        record.steps().add(lab.job, &call("question", &self.signal, &self.question)?)?;
+        record.steps().add(lab.job, &Step { attempt: Some(1), ..call("answer", &self.question, &self.challenger)? })?;
         if let Some(found) = self.confirmation {
             let result = GateResult { gate: Gate::G2, attempt: 1, candidate: None, checks: self.checks(found) };
-            record.add_step(lab.job, &Step::new(StepKind::Gate, "g2.1", &result)?)?;
+            record.steps().add(lab.job, &Step::new(StepKind::Gate, "g2.1", &result)?)?;
         }
-        record.end_run(&run)
+        record.runs().end(&run)
     }
 
     fn checks(&self, found: &PairedEvidence) -> Vec<Check> {
@@ -100,7 +100,7 @@ impl StudyRun<'_> {
 
     fn run(&self, lab: &TrialRunner<'_>) -> Result<StoredRun> {
         let (runner, record, user) = (lab.runner, lab.runner.record(), &lab.yardstick);
-        let started = record.find_job(lab.job)?.map_or_else(Moment::now, |job| job.started);
+        let started = record.jobs().find(lab.job)?.map_or_else(Moment::now, |job| job.started);
         let inputs = RunInputs {
             harness: runner.store_harness(&Harness::from_text(&user.file, HARNESS, user.registry())?)?,
             yardstick: Some(lab.setup.yardstick),
@@ -116,7 +116,7 @@ impl StudyRun<'_> {
             attended: false,
             apply: false,
         };
-        let trial = record.select_runs("parent = ? LIMIT 1", [lab.job])?.pop();
+        let trial = record.runs().first_children(lab.job, 1)?.pop();
         let report = Report {
             id: lab.job.to_owned(),
             task: self.task.map(String::from),

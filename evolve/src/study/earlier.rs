@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pipe_engine::harness::Harness;
-use pipe_engine::record::Record;
-use pipe_engine::time::Moment;
+use pipe_engine::record::{Record, Topic};
 use pipe_host::Result;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +16,7 @@ use crate::settings::Objective;
 use crate::trials::cases::{self, Case};
 use crate::trials::{results, score};
 
-const LOOKS: &str = "holdout look";
+const LOOKS: Topic<BTreeSet<String>> = Topic::new("holdout look");
 const STUDIES: u32 = 50;
 const MOST_TRIALS: usize = 2000;
 
@@ -42,7 +41,7 @@ pub(super) fn trials(
     let searched = cases::side(all, false).into_iter().enumerate();
     let tasks: HashMap<&str, usize> = searched.map(|(task, case)| (all[case].key.as_str(), task)).collect();
     let (space, mut prints, mut found) = (dimensions.space()?, HashMap::new(), Vec::new());
-    for job in record.jobs(KIND, STUDIES)? {
+    for job in record.jobs().latest(KIND, STUDIES)? {
         let (plan, results) = (job.plan::<Plan>()?, results(record, &job.id)?);
         let mut recast = |choice: super::explore::Choice| {
             let (task, result) = (*tasks.get(choice.case.as_str())?, results.get(&choice.name)?);
@@ -61,16 +60,16 @@ pub(super) fn trials(
 
 /// Which look at these held-out units this one is, counted from 1. Looks by `study` itself are not counted.
 pub(super) fn look(record: &Record, units: &BTreeSet<String>, study: &str) -> Result<u32> {
-    let looks = record.entries::<BTreeSet<String>>(LOOKS, u32::MAX)?.into_iter();
+    let looks = record.entries(LOOKS).recent(u32::MAX)?.into_iter();
     // Where two studies run at once, the one that looked first keeps its number.
-    let earlier: Vec<_> = looks.rev().take_while(|look| look.key != study).map(|look| look.body).collect();
+    let earlier: Vec<_> = looks.rev().take_while(|look| look.key != study).map(|look| look.value).collect();
     Ok(nth_look(&earlier, units))
 }
 
 /// Records that `study` is about to look, whether or not it gets to the end.
 pub(super) fn take_look(record: &Record, units: &BTreeSet<String>, study: &str) -> Result<u32> {
-    if record.entries_for::<BTreeSet<String>>(LOOKS, study, 1)?.is_empty() {
-        record.add_entry(LOOKS, study, Moment::now(), units)?;
+    if record.entries(LOOKS).get(study)?.is_none() {
+        record.entries(LOOKS).add(study, units)?;
     }
     look(record, units, study)
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use pipe_engine::record::{Record, Status};
+use pipe_engine::record::{Record, Status, Topic};
 use pipe_engine::run::RunRequest;
-use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use crate::search::{self, Candidate, Observation, Search};
 use crate::trials::budget::amounts;
 use crate::trials::{JobEvent, Phase, TrialResult, TrialRunner, cases};
 
-const CHOICES: &str = "study choice";
+const CHOICES: Topic<Choice> = Topic::new("study choice");
 /// Trials that say nothing are made up for, up to this many or as many as the study has.
 const FEWEST_SPARE: usize = 10;
 
@@ -35,7 +34,7 @@ pub(super) struct Choice {
 
 /// A study's choices, oldest first.
 pub(super) fn choices(record: &Record, study: &str) -> Result<Vec<Choice>> {
-    Ok(record.entries_for(CHOICES, study, u32::MAX)?.into_iter().rev().map(|entry| entry.body).collect())
+    record.entries(CHOICES).values(study)
 }
 
 pub(super) struct Exploration<'a> {
@@ -138,7 +137,7 @@ impl<'a> Exploration<'a> {
                 Ok((_, fingerprint)) => {
                     let (name, case) = (format!("search.{}", self.chosen), lab.cases[self.tasks[task]].key.clone());
                     let choice = Choice { name, levels, task, case, fingerprint };
-                    lab.runner.record().add_entry(CHOICES, lab.job, Moment::now(), &choice)?;
+                    lab.runner.record().entries(CHOICES).add(lab.job, &choice)?;
                     (self.chosen, self.counted) = (self.chosen + 1, self.counted + 1);
                     return Ok(Some(choice));
                 }

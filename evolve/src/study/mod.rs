@@ -20,9 +20,8 @@ use std::sync::Arc;
 pub(crate) use as_run::StudyRun;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
-use pipe_engine::record::Job;
+use pipe_engine::record::{Job, Marks, Topic};
 use pipe_engine::run::Runner;
-use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
 use pipe_host::text::{self, GAIN_FLOOR};
 use pipe_host::{Halt, Result};
@@ -43,7 +42,7 @@ use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, Side
 
 /// The job's kind.
 pub const KIND: &str = "study";
-const FINDINGS: &str = "study finding";
+const FINDINGS: Topic<Finding> = Topic::new("study finding");
 
 /// What a caller may choose beyond the harness's `evolve` section.
 #[derive(Debug, Clone)]
@@ -80,7 +79,7 @@ impl PreparedStudy {
 
     pub fn start(self) -> Result<Study> {
         self.plan.setup.reach_workers(&self.runner)?;
-        Ok(Study { id: self.runner.record().start_job(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
+        Ok(Study { id: self.runner.record().jobs().start(KIND, &self.plan)?.id, runner: self.runner, plan: self.plan })
     }
 }
 
@@ -115,7 +114,7 @@ impl Study {
     /// Takes over a study that no process has, and that has not finished.
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
         let plan = job.plan()?;
-        runner.record().claim_job(job)?;
+        runner.record().jobs().claim(job)?;
         Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
     }
 
@@ -170,8 +169,8 @@ impl Study {
 
     fn search(&self, lab: &mut TrialRunner<'_>) -> Result<Finding, Halt> {
         let record = self.runner.record();
-        if let Some(stored) = record.entries_for(FINDINGS, &self.id, 1)?.pop() {
-            return Ok(stored.body);
+        if let Some(stored) = record.entries(FINDINGS).get(&self.id)? {
+            return Ok(stored);
         }
         let mut exploration = Exploration::restore(lab, &self.plan)?;
         exploration.run(lab)?;
@@ -193,7 +192,7 @@ impl Study {
             effects: exploration.search.effects().into_iter().filter(is_finite).map(named).collect(),
             capped: lab.capped.map(String::from),
         };
-        record.add_entry(FINDINGS, &self.id, Moment::now(), &finding)?;
+        record.entries(FINDINGS).add(&self.id, &finding)?;
         Ok(finding)
     }
 
@@ -301,4 +300,12 @@ impl Study {
         self.runner.warn(&format!("not promoted: {refusal}"));
         false
     }
+}
+
+/// For `pipe gc`.
+pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    let Plan { setup, earlier, .. } = job.plan()?;
+    let challenger = marks.record.entries(FINDINGS).get(&job.id)?.map(|finding| finding.harness);
+    marks.blobs(challenger.into_iter().chain([earlier]));
+    setup.mark(marks)
 }

@@ -101,7 +101,7 @@ impl Plan {
         dimensions.space()?;
         let setup = TrialSetup::freeze(runner, harness, &survey.widest, &cases, options.seed, options.jobs)?;
 
-        let runs = record.runs(Kind::Real, REAL_RUNS)?;
+        let runs = record.runs().latest(Kind::Real, REAL_RUNS)?;
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
         read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&survey.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;

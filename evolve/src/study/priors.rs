@@ -92,7 +92,7 @@ impl Diagnosis {
             found.rescued += usize::from(passed && report.attempts > 1);
             found.ttq_s += report.ttq_s.unwrap_or(0.0);
             found.tta_s += report.tta_s.unwrap_or(0.0);
-            if !lineage(&record.unseal(inputs.task)?).iter().any(|name| barred.contains(name)) {
+            if !lineage(&record.sealed().unseal(inputs.task)?).iter().any(|name| barred.contains(name)) {
                 found.outcomes.push((report.blocks.clone(), passed && report.attempts <= 1));
             }
             found.read_steps(record, &report.id)?;
@@ -101,7 +101,7 @@ impl Diagnosis {
     }
 
     fn read_steps(&mut self, record: &Record, run: &str) -> Result<()> {
-        let steps = record.steps(run)?;
+        let steps = record.steps().of(run)?;
         for result in steps::gates(&steps)?.into_iter().filter(|result| matches!(result.gate, Gate::G1 | Gate::G2)) {
             for check in result.checks.iter().filter(|check| !check.passed) {
                 let why = text::headline(check.cause(), 100);

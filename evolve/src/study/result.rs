@@ -129,6 +129,6 @@ impl StudyResult {
 
     /// The finished ones among the latest studies, newest first.
     pub fn latest(record: &Record, limit: u32) -> Result<Vec<Self>> {
-        record.jobs(super::KIND, limit)?.iter().filter_map(|job| Self::of(record, job).transpose()).collect()
+        record.jobs().latest(super::KIND, limit)?.iter().filter_map(|job| Self::of(record, job).transpose()).collect()
     }
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use pipe_engine::gate::Gate;
+use pipe_engine::gc::PAST_RUNS;
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Kind, PAST_RUNS, Status};
+use pipe_engine::record::{Kind, Status};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::{self, Split, Task};
 use pipe_host::files::{Blobs, Hash};
@@ -104,12 +105,12 @@ fn past_signals(
 ) -> Result<Vec<(Task, Option<Hash>)>> {
     let from = harness.from_dir().map(|from| runner.portable(&from));
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
-    for run in runner.record().runs(Kind::Real, PAST_RUNS)? {
+    for run in runner.record().runs().latest(Kind::Real, PAST_RUNS)? {
         let says_nothing = matches!(run.report.status, Status::Skipped | Status::Running);
         if run.inputs.from != from || says_nothing || !runner.record().has(run.inputs.source)? {
             continue;
         }
-        let task: Task = runner.record().unseal(run.inputs.task)?;
+        let task: Task = runner.record().sealed().unseal(run.inputs.task)?;
         if seen.insert((brief(&task), details(&task))) {
             closed.extend(run.inputs.closed.iter().map(|path| runner.project().join(path)).filter(|it| it.exists()));
             found.push((task, Some(run.inputs.source)));

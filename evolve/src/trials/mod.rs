@@ -15,10 +15,9 @@ use std::sync::Arc;
 pub use pairs::{PairResult, PairedComparison, PairedEvidence, Side, SideResult};
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
-
-use pipe_engine::record::{JobState, Kind, Parent, Record, Status};
+use pipe_engine::record::{JobState, Kind, Parent, Record, Status, Topic};
+use pipe_engine::run::workers::Trips;
 use pipe_engine::run::{RunRequest, Runner, pool, seed_for};
-use pipe_engine::time::Moment;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Hash, Tree};
 use pipe_host::{Error, Halt, Result};
@@ -32,7 +31,7 @@ use crate::settings::Objective;
 use crate::stats::Score;
 
 /// The topic under which a job keeps its trials' results.
-const RESULTS: &str = "trial";
+const RESULTS: Topic<Kept> = Topic::new("trial");
 /// This many trials in a row that end in an error pause the job.
 const ERRORS_IN_A_ROW: usize = 5;
 /// This many that report nothing, where none has, show that the objective cannot be measured.
@@ -62,8 +61,7 @@ struct Kept {
 
 /// The trials that a job has paid for, by name.
 pub(crate) fn results(record: &Record, job: &str) -> Result<BTreeMap<String, TrialResult>> {
-    let kept = record.entries_for::<Kept>(RESULTS, job, u32::MAX)?;
-    Ok(kept.into_iter().map(|entry| (entry.body.name, entry.body.result)).collect())
+    Ok(record.entries(RESULTS).values(job)?.into_iter().rev().map(|kept| (kept.name, kept.result)).collect())
 }
 
 /// What a result says about the harness. `None`: nothing, so it is never scored.
@@ -151,7 +149,7 @@ impl<'a> TrialRunner<'a> {
             Err(Halt::Stopped(_) | Halt::Error(Error::Input(_))) => JobState::Stopped,
             Err(_) => JobState::Interrupted,
         };
-        runner.record().end_job(job, state, &ended.as_ref().ok())?;
+        runner.record().jobs().end(job, state, &ended.as_ref().ok())?;
         ended
     }
 
@@ -167,7 +165,7 @@ impl<'a> TrialRunner<'a> {
             job,
             setup,
             yardstick: runner.load_harness(setup.yardstick)?,
-            cases: runner.record().unseal(setup.cases)?,
+            cases: runner.record().sealed().unseal(setup.cases)?,
             cancel,
             budget: Budget::new(setup.caps),
             results: BTreeMap::new(),
@@ -187,7 +185,7 @@ impl<'a> TrialRunner<'a> {
     }
 
     fn charge_abandoned(&mut self) -> Result<()> {
-        for usage in self.runner.record().abandoned(self.job)?.into_iter().skip(self.abandoned) {
+        for usage in Trips(self.runner.record()).abandoned(self.job)?.into_iter().skip(self.abandoned) {
             self.budget.charge(usage);
             self.abandoned += 1;
         }
@@ -296,7 +294,7 @@ impl<'a> TrialRunner<'a> {
         }
         if !self.results.contains_key(name) {
             let kept = Kept { name: name.to_owned(), result: result.clone() };
-            self.runner.record().add_entry(RESULTS, self.job, Moment::now(), &kept)?;
+            self.runner.record().entries(RESULTS).add(self.job, &kept)?;
             self.count(kept.name, kept.result);
         }
         let is_judged = |result: &&TrialResult| matches!(result.status, Status::Verified | Status::Rejected);

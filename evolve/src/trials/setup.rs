@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::{ConfigError, Harness};
-use pipe_engine::memory::View;
-use pipe_engine::record::{Kind, Status, StoredRun};
+use pipe_engine::memory::{self, View};
+use pipe_engine::record::{Kind, Marks, Status, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Caps, amounts};
-use super::cases::Cases;
+use super::cases::{Case, Cases};
 use crate::search;
 use crate::settings::{self, Objective, Settings};
 
@@ -38,6 +38,13 @@ pub struct TrialSetup {
 }
 
 impl TrialSetup {
+    /// For `pipe gc`.
+    pub(crate) fn mark(&self, marks: &mut Marks<'_>) -> Result<()> {
+        marks.blobs([self.yardstick, self.cases]);
+        let cases: Vec<Case> = if marks.whole { marks.record.sealed().unseal(self.cases)? } else { Vec::new() };
+        cases.iter().filter_map(|case| case.source).chain([self.source]).try_for_each(|source| marks.tree(source))
+    }
+
     /// Freezes the harness, the files and the adaptive state. `widest` has every block on that any trial will.
     pub fn freeze(
         runner: &Runner,
@@ -61,7 +68,7 @@ impl TrialSetup {
             cases: runner.seal(harness, &cases.all)?,
             source: runner.today(harness, &cases.closed)?.store(record)?,
             closed: cases.closed.iter().map(|path| runner.portable(path)).collect(),
-            memory: View::freeze(record, cases.all.iter().filter(|case| case.held_out).map(|case| &case.task))?,
+            memory: memory::freeze(record, cases.all.iter().filter(|case| case.held_out).map(|case| &case.task))?,
             objective: settings.objective,
             failure_penalty: settings.failure_penalty.unwrap_or((2.0 * limit).min(f64::MAX)),
             caps: Caps {
@@ -130,7 +137,7 @@ impl SpendEstimate {
         let mut runs = Vec::new();
         for kind in [Kind::Trial, Kind::Real] {
             if runs.is_empty() {
-                runs = runner.record().runs(kind, SAMPLE)?;
+                runs = runner.record().runs().latest(kind, SAMPLE)?;
                 runs.retain(|run| {
                     matches!(run.report.status, Status::Verified | Status::Rejected | Status::Unverified)
                 });

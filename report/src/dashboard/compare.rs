@@ -21,7 +21,7 @@ impl Comparison {
         if !(2..=MOST).contains(&names.len()) {
             return Err(Error::input(format!("tick from 2 to {MOST} runs in the list to compare them")));
         }
-        let runs = names.iter().map(|name| record.run(name)).collect::<Result<Vec<_>>>()?;
+        let runs = names.iter().map(|name| record.runs().get(name)).collect::<Result<Vec<_>>>()?;
         let all = runs.iter().map(|run| settings::of(record, run.inputs.harness)).collect::<Result<Vec<Settings>>>()?;
         let values = |path: &str| (path.to_owned(), all.iter().map(|settings| settings.get(path).cloned()).collect());
         Ok(Self {

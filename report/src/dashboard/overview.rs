@@ -59,9 +59,9 @@ pub struct Period {
 
 impl Overview {
     pub fn read(record: &Record, findings: Findings) -> Result<Self> {
-        let mut runs = record.runs(Kind::Real, WINDOW)?;
+        let mut runs = record.runs().latest(Kind::Real, WINDOW)?;
         let recent = runs.iter().take(RECENT).map(Row::of).collect();
-        let trials = record.runs(Kind::Trial, WINDOW)?;
+        let trials = record.runs().latest(Kind::Trial, WINDOW)?;
         let grid = Grid::of(record, runs.iter().chain(&trials))?;
         runs.sort_by_key(|run| run.started);
         let promoted: Vec<Moment> = findings.promotions.iter().map(|promotion| promotion.time).collect();

@@ -28,7 +28,7 @@ pub struct Pages<'a> {
 impl Pages<'_> {
     /// The overview, the studies and the recent runs as one document.
     pub fn report(&self, overview: &Overview) -> Result<String> {
-        let read = |row: &Row| Detail::read(self.record, &self.record.run(&row.report.id)?).map(Detail::brief);
+        let read = |row: &Row| Detail::read(self.record, &self.record.runs().get(&row.report.id)?).map(Detail::brief);
         let details = overview.recent.iter().map(read).collect::<Result<Vec<_>>>()?;
         let (trends, forests) = (chart::trends(overview), forests(&overview.findings));
         let context =
@@ -53,7 +53,7 @@ impl Pages<'_> {
     }
 
     pub fn run(&self, name: &str) -> Result<String> {
-        self.draw("run.html", json!({"run": Detail::inspected(self.record, &self.record.run(name)?)?}))
+        self.draw("run.html", json!({"run": Detail::inspected(self.record, &self.record.runs().get(name)?)?}))
     }
 
     pub(super) fn compare(&self, names: &[String]) -> Result<String> {
@@ -62,10 +62,10 @@ impl Pages<'_> {
 
     /// Of the run it is given the signal alone, so nothing of the artifact can be on it.
     pub(super) fn explain(&self, name: &str) -> Result<String> {
-        let run = self.record.run(name)?;
+        let run = self.record.runs().get(name)?;
         understanding::check_explainable(&run)?;
         let (id, signal) = (&run.report.id, run::signal(self.record, &run)?);
-        let tries = self.record.explanations(id)?;
+        let tries = understanding::explanations(self.record, id)?;
         self.draw(
             "explain.html",
             json!({"id": id, "signal": signal, "blocks": run.report.blocks, "last": tries.last()}),

@@ -2,6 +2,8 @@
 
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::{Kind, Record, Status, StoredRun};
+use pipe_engine::run::Pending;
+use pipe_engine::run::replay::REPLAYS;
 use pipe_engine::tasks::Task;
 use pipe_engine::understanding::{self, Explanation};
 use pipe_host::Result;
@@ -67,20 +69,20 @@ pub struct Question {
 impl Detail {
     pub fn read(record: &Record, run: &StoredRun) -> Result<Self> {
         let id = &run.report.id;
-        let timeline = timeline::of(record, &record.steps(id)?, &run.artifact)?;
+        let timeline = timeline::of(record, &record.steps().of(id)?, &run.artifact)?;
         let failed = matches!(run.report.status, Status::Rejected | Status::Skipped | Status::Stopped | Status::Error);
-        let below = record.select_runs("parent = ? ORDER BY seq LIMIT ?", (id, CHILDREN))?;
+        let below = record.runs().first_children(id, CHILDREN)?;
         let child = |run: &StoredRun| Child {
             kind: run.kind,
             name: run.parent.as_ref().map(|parent| parent.name.clone()),
             row: Row::of(run),
         };
         let origin = match run.kind {
-            Kind::Replay => record.replay_plan(id)?.map(|plan| plan.of),
+            Kind::Replay => record.entries(REPLAYS).get(id)?.map(|plan| plan.of),
             Kind::Child => run.parent.as_ref().map(|parent| parent.id.clone()),
             _ => None,
         };
-        let trimmed = record.trimmed(id)?.is_some();
+        let trimmed = record.runs().trimmed(id)?.is_some();
         Ok(Self {
             row: Row::of(run),
             kind: run.kind,
@@ -95,7 +97,7 @@ impl Detail {
             question: Question::of(record, run)?,
             trimmed,
             explainable: !trimmed && understanding::check_explainable(run).is_ok(),
-            explanations: record.explanations(id)?,
+            explanations: understanding::explanations(record, id)?,
         })
     }
 
@@ -117,7 +119,7 @@ impl Detail {
 }
 
 pub fn signal(record: &Record, run: &StoredRun) -> Result<String> {
-    Ok(record.sealed::<Task>(run.inputs.task)?.signal)
+    Ok(record.sealed().redacted::<Task>(run.inputs.task)?.signal)
 }
 
 impl Failure {
@@ -133,7 +135,7 @@ impl Failure {
 
 impl Question {
     fn of(record: &Record, run: &StoredRun) -> Result<Option<Self>> {
-        if let Some(pending) = record.pending(run)? {
+        if let Some(pending) = Pending::of(record, run)? {
             let (fingerprint, hold) = (pending.hold.fingerprint(), pending.hold);
             let subject = match hold.gate {
                 Gate::Admit => "Signal",
@@ -146,7 +148,7 @@ impl Question {
             let (text, checks) = (hold.text, hold.checks);
             return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));
         }
-        Ok(record.waiting_explanation(&run.report.id)?.map(Self::on_explanation))
+        Ok(understanding::waiting_explanation(record, &run.report.id)?.map(Self::on_explanation))
     }
 
     pub fn on_explanation(explanation: Explanation) -> Self {

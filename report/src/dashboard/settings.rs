@@ -11,7 +11,7 @@ pub type Settings = BTreeMap<String, String>;
 
 /// Less which blocks are on, which a run's report says, and the keys that steer no run.
 pub fn of(record: &Record, harness: Hash) -> Result<Settings> {
-    let (frozen, mut settings) = (record.sealed::<Value>(harness)?, Settings::new());
+    let (frozen, mut settings) = (record.sealed().redacted::<Value>(harness)?, Settings::new());
     let keys = frozen["source"]["document"].as_object().into_iter().flatten();
     for (key, value) in keys.filter(|(key, _)| !matches!(key.as_str(), "evolve" | "schedules" | "notify" | "workers")) {
         flatten(key.clone(), value, &mut settings);

@@ -51,24 +51,25 @@ struct Plan {
 impl Results {
     /// `name` is a batch's id or a run's. `last` is the last run's batch, or that run where it was in none.
     pub fn find(record: &Record, name: &str) -> Result<Self> {
-        let run = record.find_run(name)?;
+        let run = record.runs().find(name)?;
         let job = match &run {
             Some(run) => run.parent.as_ref().filter(|_| name == "last").map(|parent| parent.id.as_str()),
             None => Some(name),
         };
-        match (job.map(|id| record.find_job(id)).transpose()?.flatten().filter(|job| job.kind == batch::KIND), run) {
+        match (job.map(|id| record.jobs().find(id)).transpose()?.flatten().filter(|job| job.kind == batch::KIND), run) {
             (Some(job), _) => Self::of_batch(record, &job),
             (None, Some(run)) => Ok(Self {
                 name: run.report.id.clone(),
-                rows: vec![Row::new(record, record.sealed(run.inputs.task)?, Some(run))?],
+                rows: vec![Row::new(record, record.sealed().redacted(run.inputs.task)?, Some(run))?],
             }),
             (None, None) => Err(Error::input(format!("there is no batch or run `{name}` here"))),
         }
     }
 
     fn of_batch(record: &Record, job: &Job) -> Result<Self> {
-        let tasks: Vec<Task> = record.sealed(job.plan::<Plan>()?.tasks)?;
-        let placed = record.children(&job.id)?.into_iter().filter_map(|run| Some((run.parent.clone()?.name, run)));
+        let tasks: Vec<Task> = record.sealed().redacted(job.plan::<Plan>()?.tasks)?;
+        let placed =
+            record.runs().children(&job.id)?.into_iter().filter_map(|run| Some((run.parent.clone()?.name, run)));
         let mut runs: HashMap<String, StoredRun> = placed.collect();
         let rows =
             tasks.into_iter().enumerate().map(|(place, task)| Row::new(record, task, runs.remove(&place.to_string())));
@@ -106,8 +107,10 @@ impl Results {
 impl Row {
     fn new(record: &Record, task: Task, run: Option<StoredRun>) -> Result<Self> {
         let rejected = run.as_ref().filter(|run| run.report.status == Status::Rejected);
-        let gate =
-            rejected.map(|run| steps::gates(&record.steps(&run.report.id)?)).transpose()?.and_then(|mut all| all.pop());
+        let gate = rejected
+            .map(|run| steps::gates(&record.steps().of(&run.report.id)?))
+            .transpose()?
+            .and_then(|mut all| all.pop());
         let failed = gate.into_iter().flat_map(|gate| gate.checks).filter(|check| !check.passed);
         let failure = failed.map(|check| format!("{}:\n{}", check.name, check.output)).collect::<Vec<_>>().join("\n\n");
         Ok(Self { task, report: run.map(|run| run.report), failure })

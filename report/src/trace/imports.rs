@@ -1,14 +1,13 @@
 //! Traces from elsewhere that the record keeps, each as the text that it came in.
 
-use pipe_engine::record::Record;
-use pipe_engine::time::Moment;
+use pipe_engine::record::{Record, Topic};
+use pipe_host::Result;
 use pipe_host::files::Hash;
-use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::file::lines;
 
-const TOPIC: &str = "import";
+const IMPORTS: Topic<Import> = Topic::new("import");
 
 #[derive(Serialize, Deserialize)]
 pub struct Import {
@@ -21,7 +20,7 @@ impl Import {
     pub fn store(&self, record: &Record) -> Result<String> {
         let id = Hash::of_json(&lines(&self.text).map(|(_, line)| line.trim()).collect::<Vec<_>>()).short();
         if Self::find(record, &id)?.is_none() {
-            record.add_entry(TOPIC, &id, Moment::now(), self)?;
+            record.entries(IMPORTS).add(&id, self)?;
         }
         Ok(id)
     }
@@ -29,13 +28,8 @@ impl Import {
     /// The one that an id, a prefix of one or `last` names.
     pub fn find(record: &Record, name: &str) -> Result<Option<Self>> {
         if name == "last" {
-            return Ok(record.entries(TOPIC, 1)?.pop().map(|entry| entry.body));
+            return Ok(record.entries(IMPORTS).recent(1)?.pop().map(|entry| entry.value));
         }
-        let sql = "SELECT DISTINCT key FROM entries WHERE topic = ?1 AND key >= ?2 AND key < ?2 || 'g' LIMIT 2";
-        match record.rows(sql, [TOPIC, &name.to_lowercase()], |row| row.get::<_, String>(0))?.as_slice() {
-            [] => Ok(None),
-            [id] => Ok(record.entries_for(TOPIC, id, 1)?.pop().map(|entry| entry.body)),
-            _ => Err(Error::input(format!("more than one imported trace starts with `{name}`: give more of its id"))),
-        }
+        record.entries(IMPORTS).find("imported trace", name)
     }
 }

@@ -21,7 +21,7 @@ pub use file::{ReadStream, Stream, load, parse};
 pub use inspect::{Inspection, inspect};
 pub use model::{Source, Step, Trace};
 use pipe_host::{Context, Result};
-pub use recorded::{of_run, verified_runs};
+pub use recorded::of_run;
 use regex::Regex;
 use serde_json::Value;
 

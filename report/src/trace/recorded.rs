@@ -3,6 +3,7 @@
 use pipe_engine::gate::Decision;
 use pipe_engine::harness::Frozen;
 use pipe_engine::record::{self, Kind, Record, Status, StepKind, StoredRun};
+use pipe_engine::run::replay::REPLAYS;
 use pipe_engine::run::steps::{AgentCall, GateResult};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
@@ -17,10 +18,10 @@ const STAGES: [&str; 3] = ["question", "answer", "rebuild"];
 
 /// A run's prompts, tool calls, replies, gates and decisions in order. A run that goes on keeps its steps' numbers.
 pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
-    record.require_whole(&run.report.id)?;
+    record.runs().require_whole(&run.report.id)?;
     let (id, agent) = (&run.report.id, agent_of(record, run)?);
     let (mut steps, mut subagents) = (Vec::new(), Vec::new());
-    for recorded in record.steps(id)? {
+    for recorded in record.steps().of(id)? {
         match recorded.kind {
             StepKind::Call | StepKind::Outage => {
                 let call: AgentCall = recorded.body()?;
@@ -36,17 +37,18 @@ pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
             _ => {}
         }
     }
-    let pipes: Vec<StoredRun> = record.children(id)?.into_iter().filter(|child| child.kind == Kind::Child).collect();
+    let pipes: Vec<StoredRun> =
+        record.runs().children(id)?.into_iter().filter(|child| child.kind == Kind::Child).collect();
     let answering = |step: &Step| step.facts().stage.is_some_and(|stage| stage != "question");
     let place = steps.iter().position(answering).unwrap_or(steps.len());
     steps.splice(place..place, pipes.iter().map(of_pipe));
     subagents.extend(pipes.iter().map(|pipe| of_run(record, pipe)).collect::<Result<Vec<_>>>()?);
     if steps.first().is_none_or(|first| first.facts().role != Some(Role::Prompt)) {
         let (task, facts): (Task, _) =
-            (record.sealed(run.inputs.task)?, Facts { role: Some(Role::Signal), ..Facts::default() });
+            (record.sealed().redacted(run.inputs.task)?, Facts { role: Some(Role::Signal), ..Facts::default() });
         steps.insert(0, at(run.started, Step::new(Source::User, &task.signal, &facts)));
     }
-    let replay_of = record.replay_plan(id)?.map(|plan| plan.of);
+    let replay_of = record.entries(REPLAYS).get(id)?.map(|plan| plan.of);
     let (report, failed) =
         (&run.report, matches!(run.report.status, Status::Rejected | Status::Stopped | Status::Error));
     let pipe = present(json!({"run": report, "kind": run.kind, "replay_of": replay_of}));
@@ -61,14 +63,9 @@ pub fn of_run(record: &Record, run: &StoredRun) -> Result<Trace> {
     })
 }
 
-/// The ids of all verified real runs, oldest first.
-pub fn verified_runs(record: &Record) -> Result<Vec<String>> {
-    record.rows("SELECT id FROM runs WHERE kind = 'real' AND status = 'verified' ORDER BY seq", [], |row| row.get(0))
-}
-
 /// Read from the frozen harness as it is stored, so that a run can be shown where its agent cannot be built.
 fn agent_of(record: &Record, run: &StoredRun) -> Result<Value> {
-    let frozen = json!(record.sealed::<Frozen>(run.inputs.harness)?);
+    let frozen = json!(record.sealed().redacted::<Frozen>(run.inputs.harness)?);
     let document = &frozen["source"]["document"];
     let agent =
         Some(&document["stages"]["answer"]["agent"]).filter(|own| own.is_object()).unwrap_or(&document["agent"]);

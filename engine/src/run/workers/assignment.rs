@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::exchange::Exchange;
 use super::parcel::Parcel;
-use crate::block::rebuild::TAGS;
+use crate::block::rebuild::{StoredTag, TAGS};
 use crate::config::ConfigError;
 use crate::criteria::scripts::Script;
 use crate::harness::Harness;
@@ -43,7 +42,7 @@ pub struct Setting {
     /// Each with its tree.
     pub folders: BTreeMap<PathBuf, Hash>,
     /// What phoenix tests have found, oldest first.
-    pub tags: Vec<(String, Value)>,
+    pub tags: Vec<(String, StoredTag)>,
 }
 
 impl Assignment {
@@ -59,7 +58,8 @@ impl Assignment {
         let harnesses = orders.iter().flat_map(|request| request.yardstick.iter().chain([&request.harness]));
         let harnesses: Vec<&Harness> = harnesses.map(|harness| &**harness).collect();
         let family: Vec<&Harness> = harnesses.iter().flat_map(|harness| harness.family()).collect();
-        let tags = record.entries(TAGS, LATEST_TAGS)?.into_iter().rev().map(|tag| (tag.key, tag.body)).collect();
+        let tags =
+            record.entries(TAGS).recent(LATEST_TAGS)?.into_iter().rev().map(|tag| (tag.key, tag.value)).collect();
         let folders = send_folders(runner, exchange, &harnesses, &first.closed)?;
         let until = orders.iter().map(|request| request.memory.until()).max().unwrap_or(0);
         exchange.put(&Self {

@@ -13,7 +13,6 @@ use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::Record;
 use crate::run::Runner;
-use crate::time::Moment;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Tree;
 use pipe_host::workspace::{self, WorkerDir};
@@ -111,7 +110,7 @@ impl Desks {
         }
         let files = Tree::default().edit(files);
         room.checkout(MIRROR, laid.as_ref(), &files, &record)?;
-        setting.tags.iter().try_for_each(|(key, tag)| record.add_entry(TAGS, key, Moment::now(), tag))?;
+        setting.tags.iter().try_for_each(|(key, tag)| record.entries(TAGS).add(key, tag))?;
         let (file, warnings) = (within(&root, &setting.file)?, Arc::<Warnings>::default());
         let runner = Runner::new(&file, self.registry.clone(), Arc::new(record), warnings.clone(), Cancel::default())?;
         runner.0.role.mirror.get_or_init(|| Mirror { root, trees, checkout: self.checkout.clone() });

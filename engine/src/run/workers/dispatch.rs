@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::assignment::Assignment;
 use super::parcel::Receipt;
-use super::{Crew, Ending, News};
+use super::{Crew, Ending, News, Trips};
 use crate::agent::Usage;
 use crate::pipe::{self, RunProgress};
 use crate::progress::Activity;
@@ -49,7 +49,8 @@ impl Runner {
 
     fn dispatch(&self, orders: &[RunRequest]) -> Result<Vec<Outcome>> {
         let (record, began) = (self.record(), Instant::now());
-        let find = |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.child(parent));
+        let find =
+            |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.runs().child(parent));
         let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
         // The worker has given a side of a pair its second chance: another worker's time would not compare.
         let is_over =
@@ -86,14 +87,14 @@ impl Dispatch<'_> {
         // Where every run has its end, the last receipt was taken in, though a kill may have kept that from being noted.
         let has_end = |run: &StoredRun| !matches!(run.report.status, Status::Interrupted | Status::Running);
         if let Some(Some(first)) = found.first().filter(|_| found.iter().flatten().all(has_end))
-            && let Some(trip) = self.runner.record().pending_delivery(&first.report.id)?
+            && let Some(trip) = Trips(self.runner.record()).under_way(&first.report.id)?
         {
-            self.runner.record().end_trip(&first.report.id, trip)?;
+            Trips(self.runner.record()).end(&first.report.id, trip)?;
         }
         for (request, run) in self.orders.iter().zip(found) {
             let run = match run {
                 Some(run) if run.report.status.is_final() => run,
-                Some(run) => self.runner.record().claim_run(&run).map(|()| run)?,
+                Some(run) => self.runner.record().runs().claim(&run).map(|()| run)?,
                 None => Session::open(self.runner, request.clone(), Inheritance::default())?.begin()?.run,
             };
             self.ids.push(run.report.id);
@@ -107,7 +108,7 @@ impl Dispatch<'_> {
         let _watches: Vec<_> = self.ids.iter().map(|id| runner.watch(id, &self.cancel)).collect();
         for _ in (0..TRIES).take_while(|_| self.cancel.check().is_ok()) {
             let assignment = Assignment::send(runner, &self.crew.exchange, self.job, self.orders, &self.ids)?;
-            let trip = record.begin_trip(first)?;
+            let trip = Trips(record).begin(first)?;
             let ending = self.crew.queue.carry_out(&trip, assignment, &self.cancel, &|news| match news {
                 News::Taken(worker) => self.say(Activity::Doing(&format!("on the worker {worker}"))),
                 News::Warning(warning) => runner.warn(warning),
@@ -117,7 +118,7 @@ impl Dispatch<'_> {
             let taken = receipt.map_or(Ok(None), |receipt| self.take_in(&trip, receipt));
             // A receipt that is only out of reach is asked for again when the job is resumed.
             if !matches!(taken, Err(Error::Machine(_))) {
-                record.end_trip(first, trip)?;
+                Trips(record).end(first, trip)?;
             }
             match (taken?, failure) {
                 (Some(outcomes), _) => return Ok(Some(outcomes)),
@@ -150,7 +151,7 @@ impl Dispatch<'_> {
             abandoned += parcel.usage();
         }
         if abandoned != Usage::default() {
-            record.note_abandoned(self.job, trip, abandoned)?;
+            Trips(record).note_abandoned(self.job, trip, abandoned)?;
         }
         if starts_over {
             let failed = parcel.runs.into_iter().rfind(|run| fatal && run.report.status == Status::Error);
@@ -159,7 +160,7 @@ impl Dispatch<'_> {
         parcel.fetch(record, exchange, None)?;
         let (mut queued_s, mut outcomes) = ((self.began.elapsed().as_secs_f64() - took_s).max(0.0), Vec::new());
         for (request, packed) in self.orders.iter().zip(&parcel.runs) {
-            let known = record.run(&packed.report.id)?;
+            let known = record.runs().get(&packed.report.id)?;
             if known.report.status.is_final() {
                 outcomes.push(outcome(known, false));
                 continue;
@@ -169,7 +170,7 @@ impl Dispatch<'_> {
                 let queued_s = (std::mem::take(&mut queued_s) * 1e6).round() / 1e6;
                 run.report.wait_s = Some(run.report.wait_s.unwrap_or(0.0) + queued_s);
                 self.follow_up(request, &mut run)?;
-                record.end_run(&run)?;
+                record.runs().end(&run)?;
                 outcomes.push(outcome(run, fatal));
             }
         }
@@ -199,14 +200,18 @@ impl Dispatch<'_> {
     fn leave(&self) -> Result<Vec<Outcome>> {
         let record = self.runner.record();
         let leave = |id: &String| {
-            let mut run = record.run(id)?;
+            let mut run = record.runs().get(id)?;
             if run.report.status == Status::Running {
                 (run.report.status, run.ended) = (Status::Interrupted, Some(Moment::now()));
                 if let Err(Halt::Stopped(reason)) = self.cancel.check() {
-                    record.children(id)?.into_iter().try_for_each(|pipe| record.give_up(pipe, &reason).map(drop))?;
+                    record
+                        .runs()
+                        .children(id)?
+                        .into_iter()
+                        .try_for_each(|pipe| record.runs().give_up(pipe, &reason).map(drop))?;
                     (run.report.status, run.report.reason) = (Status::Stopped, Some(reason));
                 }
-                record.end_run(&run)?;
+                record.runs().end(&run)?;
             }
             Ok(outcome(run, false))
         };

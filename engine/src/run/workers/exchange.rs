@@ -104,23 +104,23 @@ impl Exchange {
 
     /// Sends adaptive state up to the version `until`, and gives its pages.
     pub fn send_memory(&self, until: i64, from: &Record) -> Result<Vec<Hash>> {
-        let (until, mut full) = (until.min(from.last_version()?), lock(&self.pages));
+        let (until, mut full) = (until.min(from.versions().last()?), lock(&self.pages));
         while (full.len() as i64) < until / PAGE {
             let after = full.len() as i64 * PAGE;
-            full.push(self.put(&from.versions_between(after, after + PAGE)?)?);
+            full.push(self.put(&from.versions().between(after, after + PAGE)?)?);
         }
         let mut pages = full[..(until / PAGE) as usize].to_vec();
         if until % PAGE > 0 {
-            pages.push(self.put(&from.versions_between(until - until % PAGE, until)?)?);
+            pages.push(self.put(&from.versions().between(until - until % PAGE, until)?)?);
         }
         Ok(pages)
     }
 
     pub fn fetch_memory(&self, pages: &[Hash], into: &Record) -> Result<()> {
         let mut fetched = lock(&self.pages);
-        for page in pages.iter().skip((into.last_version()? / PAGE) as usize) {
+        for page in pages.iter().skip((into.versions().last()? / PAGE) as usize) {
             if !fetched.contains(page) {
-                into.copy_versions(&self.get::<Vec<(Version, bool)>>(*page)?)?;
+                into.versions().copy(&self.get::<Vec<(Version, bool)>>(*page)?)?;
                 fetched.push(*page);
             }
         }
@@ -166,7 +166,7 @@ fn smuggled(mut content: impl Read, contraband: &Contraband) -> Result<Option<&s
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{Draft, Writer};
+    use crate::memory::{Draft, Memory, Writer, recall};
 
     impl Store for MemoryBlobs {
         fn send(&self, hashes: &[Hash], from: &dyn Blobs) -> Result<()> {
@@ -200,10 +200,10 @@ mod tests {
             }
             written = until;
             receiver.fetch_memory(&sender.send_memory(i64::MAX, &here).unwrap(), &there).unwrap();
-            assert_eq!(there.memory_heads().unwrap(), here.memory_heads().unwrap());
+            assert_eq!(there.versions().heads().unwrap(), here.versions().heads().unwrap());
             let recalled = |record: &Record| {
                 Vec::from_iter(
-                    record.memory().recall("wiki", "page", "parser").unwrap().into_iter().map(|it| it.version),
+                    recall(Memory::live(record), "wiki", "page", "parser").unwrap().into_iter().map(|it| it.version),
                 )
             };
             assert!(!recalled(&here).is_empty());

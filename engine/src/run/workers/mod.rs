@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use desk::Desks;
 pub use sitting::Sitting;
+pub use trips::Trips;
 
 use self::exchange::Exchange;
 use super::{RunRequest, Runner};
@@ -129,7 +130,7 @@ impl Runner {
             && request.harness.has_workers()
             && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
         let Some(parent) = request.parent.as_ref().filter(|_| travels) else { return Ok(false) };
-        Ok(self.record().find_job(&parent.id)?.is_some())
+        Ok(self.record().jobs().find(&parent.id)?.is_some())
     }
 
     pub(super) fn is_worker(&self) -> bool {

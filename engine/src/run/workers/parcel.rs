@@ -52,7 +52,7 @@ pub struct PackedRun {
 impl Parcel {
     /// Packs the runs as they now stand, and sends what they need.
     pub fn send(ids: &[String], record: &Record, exchange: &Exchange, contraband: &Contraband) -> Result<Self> {
-        let runs = ids.iter().map(|id| PackedRun::of(record.run(id)?, record)).collect::<Result<Vec<_>>>()?;
+        let runs = ids.iter().map(|id| PackedRun::of(record.runs().get(id)?, record)).collect::<Result<Vec<_>>>()?;
         let (mut trees, mut named) = (BTreeSet::new(), BTreeSet::new());
         hashes_in(&serde_json::to_value(&runs).doing("encode a run")?, &mut named);
         for run in runs.iter().flat_map(PackedRun::family) {
@@ -88,9 +88,13 @@ impl PackedRun {
     /// While it is running, no part is read before one that could follow from it.
     fn of(run: StoredRun, record: &Record) -> Result<Self> {
         let StoredRun { kind, parent, started, ended, inputs, artifact, mut report, .. } = run;
-        let steps = record.steps(&report.id)?;
-        let pipes =
-            record.children(&report.id)?.into_iter().map(|pipe| Self::of(pipe, record)).collect::<Result<_>>()?;
+        let steps = record.steps().of(&report.id)?;
+        let pipes = record
+            .runs()
+            .children(&report.id)?
+            .into_iter()
+            .map(|pipe| Self::of(pipe, record))
+            .collect::<Result<_>>()?;
         if report.status == Status::Running {
             report.status = Status::Interrupted;
         }
@@ -105,11 +109,11 @@ impl PackedRun {
     pub fn unpack(&self, record: &Record) -> Result<StoredRun> {
         let mut run = StoredRun::new(self.kind, self.started, self.inputs.clone(), self.report.clone());
         (run.parent, run.ended, run.artifact) = (self.parent.clone(), self.ended, self.artifact.clone());
-        if record.find_run(&run.report.id)?.is_none() {
-            record.start_run(&run)?;
+        if record.runs().find(&run.report.id)?.is_none() {
+            record.runs().start(&run)?;
         }
-        self.pipes.iter().try_for_each(|pipe| record.end_run(&pipe.unpack(record)?))?;
-        self.steps.iter().try_for_each(|step| record.add_step(&run.report.id, step).map(drop))?;
+        self.pipes.iter().try_for_each(|pipe| record.runs().end(&pipe.unpack(record)?))?;
+        self.steps.iter().try_for_each(|step| record.steps().add(&run.report.id, step).map(drop))?;
         Ok(run)
     }
 }

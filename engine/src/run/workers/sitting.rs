@@ -15,9 +15,6 @@ use pipe_host::cancel::{Cancel, PATIENCE};
 use pipe_host::files::Hash;
 use pipe_host::{Error, Result, lock};
 
-const FAMILY: &str =
-    "WITH RECURSIVE family (id) AS (SELECT ?1 UNION ALL SELECT runs.id FROM runs, family WHERE parent = family.id)";
-
 /// One worker's turn at one assignment.
 pub struct Sitting {
     desks: Arc<Desks>,
@@ -62,13 +59,13 @@ impl Sitting {
             let mut run = packed.unpack(record)?;
             // Until a command has run, only this machine's sandbox counts.
             run.report.sandboxed |= packed.steps.is_empty();
-            record.end_run(&run)?;
+            record.runs().end(&run)?;
         }
         Ok(sitting)
     }
 
     pub fn runs(&self) -> Result<Vec<StoredRun>> {
-        self.ids.iter().map(|id| self.desk.runner.record().run(id)).collect()
+        self.ids.iter().map(|id| self.desk.runner.record().runs().get(id)).collect()
     }
 
     /// Takes the runs as far as they go, tells of each as it ends, and gives the receipt.
@@ -92,9 +89,9 @@ impl Sitting {
 
     /// A receipt for the work so far, where a step has ended since the last. It can be called during [`Self::work`].
     pub fn checkpoint(&self) -> Result<Option<Hash>> {
-        let (sql, mut steps) = (format!("{FAMILY} SELECT count(*) FROM family CROSS JOIN steps ON run = family.id"), 0);
+        let mut steps = 0;
         for id in &self.ids {
-            steps += self.desk.runner.record().rows(&sql, [id], |row| row.get::<_, i64>(0))?.iter().sum::<i64>();
+            steps += self.desk.runner.record().steps().totals(id)?.steps;
         }
         let mut saved = lock(&self.saved);
         (*saved != steps).then(|| self.receipt(false).inspect(|_| *saved = steps)).transpose()
@@ -109,13 +106,7 @@ impl Sitting {
 
     /// The steps of two tries must never mix: a gate of one would vouch for the patch of the other.
     fn forget(&self) -> Result<()> {
-        self.desk.runner.record().write(|db| {
-            for id in &self.ids {
-                db.execute(&format!("{FAMILY} DELETE FROM steps WHERE run IN family"), [id])?;
-                db.execute(&format!("{FAMILY} DELETE FROM runs WHERE id IN family"), [id])?;
-            }
-            Ok(())
-        })
+        self.desk.runner.record().runs().delete(&self.ids)
     }
 }
 

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Usage;
-use crate::record::Record;
-use crate::time::Moment;
+use crate::record::{Record, Topic};
+
 use pipe_host::Result;
 
 /// The topic of each [`Trip`], under the first run of its assignment.
-const TRIPS: &str = "trip";
+const TRIPS: Topic<Trip> = Topic::new("trip");
 /// The topic of each [`Abandoned`], under its job.
-const ABANDONED: &str = "abandoned";
+const ABANDONED: Topic<Abandoned> = Topic::new("abandoned");
 
 /// One sending of an assignment. It is noted when it begins, and again when its receipt has been taken in.
 #[derive(Serialize, Deserialize)]
@@ -28,36 +28,37 @@ struct Abandoned {
     usage: Usage,
 }
 
-impl Record {
+pub struct Trips<'a>(pub &'a Record);
+
+impl Trips<'_> {
     /// The id of the trip that a worker may be making for this run.
-    pub fn pending_delivery(&self, run: &str) -> Result<Option<String>> {
-        let latest = self.entries_for::<Trip>(TRIPS, run, 1)?.pop().map(|entry| entry.body);
-        Ok(latest.filter(|trip| !trip.over).map(|trip| trip.id))
+    pub fn under_way(&self, run: &str) -> Result<Option<String>> {
+        Ok(self.0.entries(TRIPS).get(run)?.filter(|trip| !trip.over).map(|trip| trip.id))
     }
 
     /// The id of the trip that is under way, or else of a new one.
-    pub(super) fn begin_trip(&self, run: &str) -> Result<String> {
-        if let Some(id) = self.pending_delivery(run)? {
+    pub(super) fn begin(&self, run: &str) -> Result<String> {
+        if let Some(id) = self.under_way(run)? {
             return Ok(id);
         }
-        let earlier = self.entries_for::<Trip>(TRIPS, run, u32::MAX)?.iter().filter(|trip| trip.body.over).count();
+        let earlier = self.0.entries(TRIPS).values(run)?.iter().filter(|trip| trip.over).count();
         let id = format!("pipe-{run}-{}", earlier + 1);
-        self.add_entry(TRIPS, run, Moment::now(), &Trip { id: id.clone(), over: false }).map(|()| id)
+        self.0.entries(TRIPS).add(run, &Trip { id: id.clone(), over: false }).map(|()| id)
     }
 
-    pub(super) fn end_trip(&self, run: &str, id: String) -> Result<()> {
-        self.add_entry(TRIPS, run, Moment::now(), &Trip { id, over: true })
+    pub(super) fn end(&self, run: &str, id: String) -> Result<()> {
+        self.0.entries(TRIPS).add(run, &Trip { id, over: true })
     }
 
     pub(super) fn note_abandoned(&self, job: &str, trip: &str, usage: Usage) -> Result<()> {
-        self.add_entry(ABANDONED, job, Moment::now(), &Abandoned { trip: trip.to_owned(), usage })
+        self.0.entries(ABANDONED).add(job, &Abandoned { trip: trip.to_owned(), usage })
     }
 
     /// What a job has spent on pairs that were cut off on a worker and started over, oldest first.
     pub fn abandoned(&self, job: &str) -> Result<Vec<Usage>> {
-        let (noted, mut trips) = (self.entries_for::<Abandoned>(ABANDONED, job, u32::MAX)?, HashSet::new());
+        let mut trips = HashSet::new();
         // A coordinator that is killed while it takes in a receipt takes it in again.
-        let once = noted.into_iter().rev().map(|entry| entry.body).filter(|noted| trips.insert(noted.trip.clone()));
+        let once = self.0.entries(ABANDONED).values(job)?.into_iter().filter(|noted| trips.insert(noted.trip.clone()));
         Ok(once.map(|noted| noted.usage).collect())
     }
 }
@@ -70,17 +71,17 @@ mod tests {
     fn a_trip_keeps_its_id_until_it_is_over_and_its_spending_counts_once() {
         let folder = tempfile::tempdir().unwrap();
         let record = Record::open(folder.path()).unwrap();
-        let first = record.begin_trip("run").unwrap();
-        assert_eq!(record.begin_trip("run").unwrap(), first);
-        record.end_trip("run", first.clone()).unwrap();
-        assert_eq!(record.pending_delivery("run").unwrap(), None);
-        let second = record.begin_trip("run").unwrap();
+        let first = Trips(&record).begin("run").unwrap();
+        assert_eq!(Trips(&record).begin("run").unwrap(), first);
+        Trips(&record).end("run", first.clone()).unwrap();
+        assert_eq!(Trips(&record).under_way("run").unwrap(), None);
+        let second = Trips(&record).begin("run").unwrap();
         assert_ne!(second, first);
 
         let cost = |cost| Usage { cost_usd: Some(cost), ..Usage::default() };
         for (trip, spent) in [(&first, 1.0), (&first, 1.0), (&second, 2.0)] {
-            record.note_abandoned("job", trip, cost(spent)).unwrap();
+            Trips(&record).note_abandoned("job", trip, cost(spent)).unwrap();
         }
-        assert_eq!(record.abandoned("job").unwrap(), [cost(1.0), cost(2.0)]);
+        assert_eq!(Trips(&record).abandoned("job").unwrap(), [cost(1.0), cost(2.0)]);
     }
 }

@@ -9,7 +9,7 @@ use pipe_engine::understanding::{self, Signature};
 use pipe_host::Result;
 use pipe_host::text::{self, percent};
 
-use crate::promotion::{self, PromotionChange};
+use crate::promotion;
 use crate::scheduler::calendar::Timing;
 use crate::scheduler::schedule::{JobKind, Schedule};
 use crate::scheduler::trend::{FEWEST, Trend};
@@ -51,29 +51,15 @@ impl Promoted {
         let Some(generation) = latest else { return Ok(None) };
         // The lock travels with the project, and the record does not.
         let written = || Moment::parse(&generation.time);
-        let recorded = record.entries_for::<PromotionChange>(promotion::TOPIC, &generation.study, 1)?.pop();
+        let recorded = record.entries(promotion::TOPIC).latest(&generation.study)?;
         Ok(recorded.map(|change| change.at).or_else(written).map(|at| Self { generation, at }))
     }
 
     /// Runs under a later generation, which has been rolled back, say nothing about this one.
     fn since(&self, record: &Record) -> Result<Vec<StoredRun>> {
-        let changed = record.entries::<PromotionChange>(promotion::TOPIC, 1)?.pop();
+        let changed = record.entries(promotion::TOPIC).recent(1)?.pop();
         let from = changed.map_or(self.at, |change| change.at.max(self.at));
-        Ok(record.runs(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= from).collect())
-    }
-
-    /// Found by bisection, since any number of runs may have come after them.
-    fn before(&self, record: &Record) -> Result<Vec<StoredRun>> {
-        let last = record.rows("SELECT coalesce(max(seq), 0) FROM runs", [], |row| row.get::<_, i64>(0))?.pop();
-        let (mut low, mut high) = (0, last.unwrap_or(0));
-        while low < high {
-            let middle = (low + high + 1) / 2;
-            let sql = "SELECT started_ms FROM runs WHERE kind = 'real' AND seq <= ? ORDER BY seq DESC LIMIT 1";
-            let started = record.rows(sql, [middle], |row| row.get(0).map(Moment))?.pop();
-            (low, high) =
-                if started.is_none_or(|started| started < self.at) { (middle, high) } else { (low, middle - 1) };
-        }
-        record.select_runs("kind = 'real' AND seq <= ? ORDER BY seq DESC LIMIT ?", [low, RUNS as i64])
+        Ok(record.runs().latest(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= from).collect())
     }
 
     fn doubt(&self, record: &Record, objective: Objective) -> Result<Option<String>> {
@@ -81,7 +67,7 @@ impl Promoted {
         if after.len() < FEWEST {
             return Ok(None);
         }
-        let before = self.before(record)?;
+        let before = record.runs().before(self.at, RUNS as u32)?;
         if let Some(why) = self.fewer_pass(&before, &after).or_else(|| dearer(&before, &after, objective)) {
             return Ok(Some(why));
         }

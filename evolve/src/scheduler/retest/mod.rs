@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Lock;
-use pipe_engine::record::{Job, JobState, Status};
+use pipe_engine::record::{Job, JobState, Marks, Status};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
 use pipe_host::text::{count, percent};
@@ -105,13 +105,13 @@ impl Retest {
             rolls_back: settings.promote == Promote::Auto,
         };
         plan.setup.reach_workers(runner)?;
-        Ok(Self { id: runner.record().start_job(KIND, &plan)?.id, runner: runner.clone(), plan })
+        Ok(Self { id: runner.record().jobs().start(KIND, &plan)?.id, runner: runner.clone(), plan })
     }
 
     /// Takes over one that no process has, and that has not finished.
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
         let plan = job.plan()?;
-        runner.record().claim_job(job)?;
+        runner.record().jobs().claim(job)?;
         Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
     }
 
@@ -214,4 +214,11 @@ fn evaluate(found: Option<&PairedEvidence>, objective: Objective, max_pass_drop:
         return (StudyVerdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
     };
     (StudyVerdict::NotProven, format!("{stands}, so the promotion stands."))
+}
+
+/// For `pipe gc`.
+pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
+    let Plan { setup, before, .. } = job.plan()?;
+    marks.blobs([before]);
+    setup.mark(marks)
 }

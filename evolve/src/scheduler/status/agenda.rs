@@ -88,7 +88,7 @@ impl SuspectedRegression {
         let Some(order) = retest::order(record, harness)? else { return Ok(None) };
         let mut last = Standing::read(record, harness, &order, &[])?.last.map(ExecutionSummary::from);
         let JobKind::Retest { study, mut why } = order.job_kind else { return Ok(None) };
-        let job = last.as_ref().and_then(|last| last.id.as_deref()).map_or(Ok(None), |id| record.find_job(id))?;
+        let job = last.as_ref().and_then(|last| last.id.as_deref()).map_or(Ok(None), |id| record.jobs().find(id))?;
         // It may have been resumed by hand, and the runs that ordered it may have left the window.
         if let Some((result, last)) = job.map_or(Ok(None), |job| RetestResult::of(&job))?.zip(last.as_mut()) {
             why.clone_from(&result.retest.why);

@@ -146,7 +146,7 @@ impl Facts<'_> {
             && Schedule::all(self.harness)?.iter().any(|schedule| matches!(schedule.job_kind, JobKind::Evolve(_)));
         let (blueprint, mut doubtful) = (self.harness.blueprint(), Vec::new());
         for artifact in blueprint.artifacts_or_whole() {
-            let tag = blueprint.seed.as_ref().map_or(Ok(None), |seed| self.record.tag(&artifact, seed))?;
+            let tag = blueprint.seed.as_ref().map_or(Ok(None), |seed| artifact.tag(self.record, seed))?;
             doubtful.extend(tag.is_none_or(|tag| tag.verdict == Durability::Lost).then_some(artifact.name));
         }
         let rebuild = match blueprint.seed {

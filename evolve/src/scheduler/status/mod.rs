@@ -106,7 +106,7 @@ impl Serialize for Time {
 
 impl HarnessStatus {
     pub fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Self> {
-        let runs = record.runs(Kind::Real, WINDOW)?;
+        let runs = record.runs().latest(Kind::Real, WINDOW)?;
         let (summary, reviews) = (Summary::of(runs.iter().map(|run| &run.report)), Reviews::read(record, &runs)?);
         let (promotions, schedules) =
             (Lock::read(&harness.file)?.generations().to_vec(), agenda::read(record, harness, now)?);

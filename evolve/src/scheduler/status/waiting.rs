@@ -3,12 +3,13 @@
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Lock;
 use pipe_engine::record::{JobState, Record, Status, StoredRun};
+use pipe_engine::understanding;
 use pipe_host::{Result, text};
 use serde::Serialize;
 
 use super::SuspectedRegression;
 use crate::fingerprint::fingerprint;
-use crate::promotion::{self, PromotionChange};
+use crate::promotion;
 use crate::study::{StudyResult, StudyVerdict};
 
 /// The most runs that are listed, and the most studies that are looked at.
@@ -41,15 +42,15 @@ pub(super) fn read(
     doubt: Option<&SuspectedRegression>,
 ) -> Result<Vec<PendingAction>> {
     const DECIDE: [&str; 3] = ["show ID", "approve ID", "reject ID --reason TEXT"];
-    let unfinished = "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq DESC LIMIT ?";
-    let (runs, jobs, mut all) = (record.select_runs(unfinished, [RUNS])?, record.unfinished_jobs()?, Vec::new());
+
+    let (runs, jobs, mut all) = (record.runs().unfinished(RUNS)?, record.jobs().unfinished()?, Vec::new());
     let about = |run: &StoredRun, what: &str| format!("\"{}\": {what}", text::headline(&run.report.title, 60));
     for run in runs.iter().rev().filter(|run| run.report.status == Status::Waiting) {
         let why = run.report.reason.as_deref().unwrap_or("it needs a decision");
         all.push(PendingAction::new("run", &run.report.id, &about(run, why), &DECIDE));
     }
     for run in recent.iter().rev().filter(|run| run.report.ttu_s.is_none()) {
-        if let Some(explanation) = record.waiting_explanation(&run.report.id)? {
+        if let Some(explanation) = understanding::waiting_explanation(record, &run.report.id)? {
             let why = format!("{}'s explanation needs a decision", explanation.by);
             all.push(PendingAction::new("explanation", &run.report.id, &about(run, &why), &DECIDE));
         }
@@ -73,7 +74,7 @@ fn proven_study(record: &Record, harness: &Harness) -> Result<Option<PendingActi
     let (in_effect, lock) = (fingerprint(harness), Lock::read(&harness.file)?);
     for StudyResult { id, verdict, subject, changes, reason, .. } in StudyResult::latest(record, STUDIES)? {
         let is_taken = lock.generations().iter().any(|generation| generation.study == id)
-            || !record.entries_for::<PromotionChange>(promotion::TOPIC, &id, 1)?.is_empty();
+            || record.entries(promotion::TOPIC).get(&id)?.is_some();
         if verdict == StudyVerdict::Proven && subject.incumbent == in_effect && !is_taken {
             let summary = format!("proven: {}. {reason}", changes.join(", "));
             return Ok(Some(PendingAction::new("study", &id, &summary, &["show ID", "promote ID"])));

@@ -49,7 +49,7 @@ pub struct Decided {
 
 pub fn find(desk: &Desk<'_>, name: &str) -> Result<StoredRun, Problem> {
     let missing = || Problem(StatusCode::NOT_FOUND, format!("there is no run `{}` here", text::headline(name, 40)));
-    desk.record.find_run(name)?.ok_or_else(missing)
+    desk.record.runs().find(name)?.ok_or_else(missing)
 }
 
 pub fn check(desk: &Desk<'_>, name: &str, ruling: Ruling) -> Result<Decided, Problem> {
@@ -61,10 +61,11 @@ pub fn check(desk: &Desk<'_>, name: &str, ruling: Ruling) -> Result<Decided, Pro
         }
         Verdict::Reject => Some(secrets(desk).redact(&typed(&ruling.reason)).into_owned()),
     };
-    let pending = desk.record.pending(&run)?;
+    let pending = Pending::of(desk.record, &run)?;
     let waits_on = match &pending {
         Some(pending) => Some(pending.hold.fingerprint()),
-        None => desk.record.waiting_explanation(&run.report.id)?.map(|it| Question::on_explanation(it).fingerprint),
+        None => understanding::waiting_explanation(desk.record, &run.report.id)?
+            .map(|it| Question::on_explanation(it).fingerprint),
     };
     if waits_on != Some(ruling.fingerprint) {
         let message = format!("run {} no longer waits on what you were shown: look again", run.report.id);

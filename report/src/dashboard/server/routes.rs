@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router, middleware};
-use pipe_engine::record::Status;
+use pipe_engine::record::{Kind, RunSearch, Status};
 use pipe_engine::time::Moment;
 use pipe_host::{Error, Halt, Result};
 
@@ -60,7 +60,8 @@ pub fn all(courier: Courier, tokens: Tokens) -> Router {
 }
 
 async fn overview(State(courier): State<Courier>, headers: HeaderMap) -> Response {
-    show(courier, headers, |desk, pages| Ok(pages.overview(desk.findings()?, webhook::queued(desk.record)?)?)).await
+    show(courier, headers, |desk, pages| Ok(pages.overview(desk.findings()?, desk.record.deliveries().waiting()?)?))
+        .await
 }
 
 async fn studies(State(courier): State<Courier>, headers: HeaderMap) -> Response {
@@ -140,11 +141,10 @@ async fn show(
 impl Desk<'_> {
     /// It changes with each write to the record, and when the process of a run dies, which writes nothing.
     fn version(&self) -> Result<String> {
-        let sql = "SELECT data_version, total_changes() FROM pragma_data_version";
-        let (theirs, ours): (i64, i64) = self.record.read(|db| db.query_row(sql, [], |row| row.try_into()))?;
-        let running = self.record.select_runs("kind = 'real' AND status = 'running' ORDER BY seq DESC LIMIT 50", [])?;
-        let alive = running.iter().filter(|run| run.report.status == Status::Running).count();
-        Ok(format!("\"{}-{theirs}-{ours}-{alive}-{}\"", std::process::id(), Moment::now().0 / REFRESH_MS))
+        let revision = self.record.revision()?;
+        let running = RunSearch { kind: Kind::Real, status: Some(Status::Running), text: "", before: None, limit: 50 };
+        let alive = running.fetch(self.record)?.iter().filter(|run| run.report.status == Status::Running).count();
+        Ok(format!("\"{}-{revision}-{alive}-{}\"", std::process::id(), Moment::now().0 / REFRESH_MS))
     }
 
     fn page(&self, draw: impl FnOnce(Pages<'_>) -> Result<String, Problem>) -> Response {

@@ -7,14 +7,14 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use pipe_engine::record::{Parent, Record, Report, Status};
+use pipe_engine::record::{Deliveries, Intake, Parent, Record, Report, Status};
 use pipe_engine::run::RunRequest;
 use pipe_engine::tasks::{self, Task};
 use pipe_engine::time::Moment;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result, text};
-use rusqlite::{Connection, OptionalExtension, params};
+
 use serde_json::{Value, json};
 
 use super::routes::Problem;
@@ -22,33 +22,17 @@ use super::{Desk, actions};
 
 pub const PATH: &str = "/signals";
 pub const BODY_BYTES: usize = 1 << 20;
-const A_MINUTE: i64 = 30;
-const QUEUE: i64 = 100;
+
 /// For how long a delivery with no id is known by its signal.
 const SAME_SIGNAL_MS: i64 = 86_400_000;
 const ID_HEADERS: [&str; 3] = ["idempotency-key", "webhook-id", "x-github-delivery"];
 /// The parent of the runs that deliveries make. Each is named by its delivery's ticket.
 const PARENT: &str = "webhook";
 
-/// Deliveries are worked off in order, so all that wait are among the latest `QUEUE`.
-const WAITING: &str = "FROM (SELECT seq, key || '-' || at_ms AS ticket FROM entries WHERE topic = 'delivery'
-                             ORDER BY seq DESC LIMIT ?) AS latest
-                       WHERE NOT EXISTS (SELECT 1 FROM entries WHERE topic = 'delivery-done' AND key = ticket)";
-
 struct Delivery {
     /// The sender's name for it.
     id: Option<String>,
     signal: String,
-}
-
-#[derive(Debug, PartialEq)]
-enum Intake {
-    Queued(String),
-    Repeated(String),
-    /// Its id has been used for another signal.
-    Clash,
-    TooFast,
-    Full,
 }
 
 pub fn take(desk: &Desk<'_>, headers: &HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
@@ -75,11 +59,16 @@ fn acknowledge(
         Intake::Repeated(ticket) => (StatusCode::OK, ticket),
         Intake::Clash => return refuse(StatusCode::CONFLICT, "this id was given to another signal".into()),
         Intake::TooFast => {
-            return refuse(StatusCode::TOO_MANY_REQUESTS, format!("at most {A_MINUTE} signals a minute"));
+            return refuse(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("at most {} signals a minute", Deliveries::PER_MINUTE),
+            );
         }
-        Intake::Full => return refuse(StatusCode::SERVICE_UNAVAILABLE, format!("{QUEUE} signals already wait")),
+        Intake::Full => {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE, format!("{} signals already wait", Deliveries::CAPACITY));
+        }
     };
-    let run = desk.record.child(&parent(&ticket))?.map(|run| run.report.id);
+    let run = desk.record.runs().child(&parent(&ticket))?.map(|run| run.report.id);
     Ok((status, json!({"delivery": ticket, "duplicate": status == StatusCode::OK, "run": run})))
 }
 
@@ -104,61 +93,22 @@ impl Delivery {
         Ok(Self { id: id.or(named), signal: tasks::read_signal(signal.as_bytes())? })
     }
 
-    /// One transaction decides and stores, so two copies that arrive together are still one.
     fn queue(&self, record: &Record, now: Moment) -> Result<Intake> {
         let key = Hash::of_json(&(&self.id, self.id.is_none().then_some(&self.signal))).to_string()[..32].to_owned();
         let since = if self.id.is_some() { i64::MIN } else { now.0 - SAME_SIGNAL_MS };
-        let body = json!({"signal": self.signal}).to_string();
-        record.read(|db| db.execute_batch("PRAGMA synchronous = FULL"))?;
-        record.write(|db| {
-            let sql = "SELECT at_ms, body = ? FROM entries WHERE topic = 'delivery' AND key = ? AND at_ms > ?";
-            let earlier: Option<(i64, bool)> =
-                db.query_row(sql, params![body, key, since], |row| row.try_into()).optional()?;
-            let sql =
-                "SELECT count(*) FROM (SELECT at_ms FROM entries WHERE topic = 'delivery' ORDER BY seq DESC LIMIT ?1)
-                       WHERE at_ms BETWEEN ?2 - 60000 AND ?2 + 60000";
-            let lately: i64 = db.query_row(sql, [A_MINUTE, now.0], |row| row.get(0))?;
-            Ok(match earlier {
-                Some((at, true)) => Intake::Repeated(format!("{key}-{at}")),
-                Some(_) => Intake::Clash,
-                None if lately >= A_MINUTE => Intake::TooFast,
-                None if count_waiting(db)? >= QUEUE => Intake::Full,
-                None => {
-                    let sql = "INSERT INTO entries (topic, key, at_ms, body) VALUES ('delivery', ?, ?, ?)";
-                    db.execute(sql, params![key, now.0, body])?;
-                    Intake::Queued(format!("{key}-{}", now.0))
-                }
-            })
-        })
+        record.deliveries().add(&key, &self.signal, Moment(since), now)
     }
-}
-
-fn count_waiting(db: &Connection) -> rusqlite::Result<i64> {
-    db.query_row(&format!("SELECT count(*) {WAITING}"), [QUEUE], |row| row.get(0))
-}
-
-/// How many signals wait, the one that runs included.
-pub fn queued(record: &Record) -> Result<usize> {
-    record.read(count_waiting).map(|count| count.unsigned_abs() as usize)
 }
 
 fn parent(ticket: &str) -> Parent {
     Parent { id: PARENT.into(), name: ticket.into() }
 }
 
-/// The ticket and the signal of the delivery that has waited longest.
-fn oldest(record: &Record) -> Result<Option<(String, String)>> {
-    let sql = format!(
-        "SELECT ticket, (SELECT body ->> 'signal' FROM entries WHERE seq = latest.seq) {WAITING} ORDER BY seq LIMIT 1"
-    );
-    Ok(record.rows(&sql, [QUEUE], |row| row.try_into())?.pop())
-}
-
 /// Runs the signals that wait, one at a time. One that cannot be started stays first in the queue.
 pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
-    while let Some((ticket, signal)) = oldest(desk.record)? {
+    while let Some((ticket, signal)) = desk.record.deliveries().oldest()? {
         cancel.check()?;
-        let report = match desk.record.child(&parent(&ticket))? {
+        let report = match desk.record.runs().child(&parent(&ticket))? {
             Some(run) if run.report.status == Status::Interrupted => desk.host.runner()?.resume(run)?.report,
             Some(run) => run.report,
             None => start(desk, &ticket, &signal)?,
@@ -167,7 +117,7 @@ pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
         if matches!(report.status, Status::Running | Status::Interrupted) {
             break;
         }
-        desk.record.add_entry("delivery-done", &ticket, Moment::now(), &report.id)?;
+        desk.record.deliveries().finish(&ticket, &report.id)?;
         desk.host.ran(&report);
     }
     Ok(())
@@ -210,14 +160,17 @@ mod tests {
         let record = empty();
         let is_taken =
             |number: i64, second| matches!(send(&record, None, &number.to_string(), second), Intake::Queued(_));
-        assert!((0..A_MINUTE).all(|number| is_taken(number, 0)));
+        assert!((0..Deliveries::PER_MINUTE).all(|number| is_taken(number, 0)));
         assert_eq!(send(&record, None, "more", 59), Intake::TooFast);
-        assert!((A_MINUTE..QUEUE).all(|number| is_taken(number, number * 10)));
+        assert!((Deliveries::PER_MINUTE..Deliveries::CAPACITY).all(|number| is_taken(number, number * 10)));
         assert_eq!(send(&record, None, "more", 5000), Intake::Full);
-        let (ticket, signal) = oldest(&record).unwrap().unwrap();
-        record.add_entry("delivery-done", &ticket, Moment(0), &()).unwrap();
-        assert!(signal == "0" && is_taken(QUEUE, 5000));
-        assert_eq!((queued(&record).unwrap(), oldest(&record).unwrap().unwrap().1.as_str()), (100, "1"));
+        let (ticket, signal) = record.deliveries().oldest().unwrap().unwrap();
+        record.deliveries().finish(&ticket, "run").unwrap();
+        assert!(signal == "0" && is_taken(Deliveries::CAPACITY, 5000));
+        assert_eq!(
+            (record.deliveries().waiting().unwrap(), record.deliveries().oldest().unwrap().unwrap().1.as_str()),
+            (100, "1")
+        );
     }
 
     #[test]

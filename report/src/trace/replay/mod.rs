@@ -6,18 +6,17 @@ pub mod task;
 use std::collections::BTreeSet;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::record::{Record, Report, Status, StoredRun};
+use pipe_engine::record::{Record, Report, Status, StoredRun, Topic};
 use pipe_engine::run::pool;
 use pipe_engine::run::replay::{FORGED, Replay};
 use pipe_engine::run::{Runner, seed_for};
 use pipe_engine::summary::Summary;
-use pipe_engine::time::Moment;
 use pipe_host::Result;
 pub use plan::{Change, Plan};
 use serde::Serialize;
 
 /// The topic of the entries that name a fragile step, by the original's id.
-const FRAGILE: &str = "fragile";
+const FRAGILE: Topic<usize> = Topic::new("fragile");
 
 /// What the replays of one plan came to.
 #[derive(Debug, Serialize)]
@@ -63,7 +62,7 @@ impl Comparison {
             |report: &&Report| passed(report).zip(passed(&original.report)).is_some_and(|(now, then)| now != then);
         let (flipped, summary) = (reports.iter().filter(flips).count(), Summary::of(reports));
         if flipped > 0 {
-            record.add_entry(FRAGILE, &original.report.id, Moment::now(), &plan.from)?;
+            record.entries(FRAGILE).add(&original.report.id, &plan.from)?;
         }
         Ok(Self {
             times: reports.len(),
@@ -84,7 +83,7 @@ impl Comparison {
 
 /// The steps of a run from which a replay has ended otherwise.
 pub fn fragile_steps(record: &Record, run: &str) -> Result<BTreeSet<usize>> {
-    Ok(record.entries_for(FRAGILE, run, u32::MAX)?.into_iter().map(|entry| entry.body).collect())
+    record.entries(FRAGILE).values(run).map(BTreeSet::from_iter)
 }
 
 /// Runs each of `replays` so many `times`, `jobs` at once, and gives the reports of each. They take turns, so that a

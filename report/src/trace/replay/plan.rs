@@ -6,7 +6,7 @@ use pipe_engine::agent::Event;
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{self, Kind, Status, StepKind, StoredRun};
 use pipe_engine::run::Runner;
-use pipe_engine::run::replay::{Edit, Replay};
+use pipe_engine::run::replay::{Edit, REPLAYS, Replay};
 use pipe_engine::run::steps::{AgentCall, Part};
 use pipe_host::{Error, Result, text};
 
@@ -160,7 +160,7 @@ impl Plan {
 impl Original {
     fn load(runner: &Runner, run: &StoredRun) -> Result<Self> {
         let (record, id) = (runner.record(), run.report.id.clone());
-        if let Some(plan) = record.replay_plan(&id)? {
+        if let Some(plan) = record.entries(REPLAYS).get(&id)? {
             return Err(Error::input(format!("run {id} is itself a replay: replay its original, {}", plan.of)));
         }
         if run.report.status == Status::Running {
@@ -169,7 +169,7 @@ impl Original {
         if matches!(run.kind, Kind::Study | Kind::Rebuild | Kind::Replay) {
             return Err(Error::input(format!("{id} is no run of a task, so it cannot be replayed")));
         }
-        Ok(Self { trace: of_run(record, run)?, steps: record.steps(&id)?, id })
+        Ok(Self { trace: of_run(record, run)?, steps: record.steps().of(&id)?, id })
     }
 
     fn facts(&self, step: usize) -> Result<Facts> {

@@ -48,7 +48,7 @@ impl TasksFile {
     pub fn save(&self, runner: &Runner, run: &StoredRun, replays: &[Report]) -> Result<String> {
         let id = format!("replay-{}", run.report.id);
         if !self.ids.contains(&id) {
-            let mut saved = runner.record().unseal(run.inputs.task)?;
+            let mut saved = runner.record().sealed().unseal(run.inputs.task)?;
             runner.load_harness(run.inputs.harness)?.secrets().without_shapes().redact_json(&mut saved);
             let mut task = Task { id: Some(id.clone()), ..serde_json::from_value(saved).doing("read a stored run")? };
             if task.base.is_none() {

@@ -1,0 +1,80 @@
+//! Searching the runs. To add one to the full-text index costs more than to record it, so they are added in batches.
+
+use rusqlite::params;
+
+use super::{Kind, Record, Status, StoredRun, variant_name};
+use pipe_host::Result;
+
+/// How many runs may wait to be indexed, which is the most that a search has to wait for.
+pub(super) const BACKLOG: u32 = 256;
+const MOST_WORDS: usize = 12;
+
+const CATCH_UP: &str = "
+    DELETE FROM run_words WHERE rowid IN (SELECT seq FROM unindexed_runs);
+    INSERT INTO run_words (rowid, kind, status, words) SELECT * FROM run_texts WHERE seq IN (SELECT seq FROM unindexed_runs);
+    DELETE FROM unindexed_runs";
+
+/// Brings `run_words` up to date, if more than `backlog` runs are waiting.
+pub(super) fn update_index(record: &Record, backlog: u32) -> Result<()> {
+    let sql = "SELECT 1 FROM unindexed_runs LIMIT 1 OFFSET ?";
+    let is_due = record.read(|db| db.prepare_cached(sql)?.exists([backlog]))?;
+    if is_due { record.write(|db| db.execute_batch(CATCH_UP)) } else { Ok(()) }
+}
+
+/// One page of runs, always found by an index.
+pub struct RunSearch<'a> {
+    pub kind: Kind,
+    /// It only narrows the search: the caller has to check the status of what is found.
+    pub status: Option<Status>,
+    /// Plain text. A run must have all of its words.
+    pub text: &'a str,
+    /// The `seq` of the last run on the page before.
+    pub before: Option<i64>,
+    pub limit: u32,
+}
+
+impl RunSearch<'_> {
+    /// Newest first.
+    pub fn fetch(&self, record: &Record) -> Result<Vec<StoredRun>> {
+        let kind = variant_name(self.kind);
+        let before = self.before.unwrap_or(i64::MAX);
+        // A run is stored as running until it ends, though its process may be gone.
+        let stored = |status| [status, if status == Status::Interrupted { Status::Running } else { status }];
+        match (self.phrases(), self.status.map(|status| stored(status).map(variant_name))) {
+            (None, None) => {
+                record.runs().select("kind = ? AND seq < ? ORDER BY seq DESC LIMIT ?", (kind, before, self.limit))
+            }
+            (None, Some([one, other])) => {
+                let with = |status: &str| {
+                    format!(
+                        "SELECT * FROM (SELECT seq FROM runs WHERE kind = ?1 AND status = {status} AND seq < ?2
+                                        ORDER BY seq DESC LIMIT ?3)"
+                    )
+                };
+                let found = format!("seq IN ({} UNION {}) ORDER BY seq DESC LIMIT ?3", with("?4"), with("?5"));
+                record.runs().select(&found, (kind, before, self.limit, one, other))
+            }
+            (Some(phrases), statuses) => {
+                update_index(record, 0)?;
+                let hits =
+                    "SELECT rowid FROM run_words WHERE run_words MATCH ?1 AND rowid < ?2 ORDER BY rowid DESC LIMIT ?3";
+                let mut query = format!("words: ({phrases})");
+                // A few hits are quicker to sift than the index's long lists of a kind and a status are to open.
+                if record.rows(hits, params![query, before, self.limit], |_| Ok(()))?.len() == self.limit as usize {
+                    query += &format!(" AND kind: {kind}");
+                    query.extend(statuses.map(|statuses| format!(" AND status: ({})", statuses.join(" OR "))));
+                }
+                let found = format!("seq IN ({hits}) AND +kind = ?4 ORDER BY seq DESC");
+                record.runs().select(&found, (query, before, self.limit, kind))
+            }
+        }
+    }
+
+    /// Each word in quotes, so that none is an operator of the full-text query.
+    fn phrases(&self) -> Option<String> {
+        let words = self.text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+        let words = words.filter(|word| word.contains(char::is_alphanumeric)).take(MOST_WORDS);
+        let phrases: Vec<String> = words.map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect();
+        (!phrases.is_empty()).then(|| phrases.join(" AND "))
+    }
+}
