@@ -8,6 +8,7 @@ mod error;
 pub mod files;
 pub mod git;
 pub mod process;
+mod refusal;
 pub mod sandbox;
 pub mod secrets;
 pub mod text;
@@ -16,6 +17,7 @@ pub mod workspace;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Context, Error, Halt, Result};
+pub use refusal::{OrRefused, Refusable};
 
 /// Locks a mutex whose data stays sound though another thread panicked.
 pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

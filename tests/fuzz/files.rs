@@ -7,7 +7,7 @@ use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::tasks;
 use pipe_host::files::{Blobs, Entry, Globs, MemoryBlobs, Mode, RelPath, Tree};
 use pipe_host::git::Ignores;
-use pipe_host::text;
+use pipe_host::{Refusable, text};
 use pipe_report::dashboard::Diff;
 use serde_json::json;
 
@@ -93,8 +93,8 @@ pub const PATCH: Target = Target {
             let counted = shown["added"].as_u64().unwrap_or(0) + shown["removed"].as_u64().unwrap_or(0);
             assert_eq!(counted as usize, pipe_host::files::changed_lines(&ours, &blobs).unwrap());
         }
-        let merged = pipe_host::files::merge(&[&ours, &theirs], &blobs).unwrap();
-        assert_eq!(merged, pipe_host::files::merge(&[&theirs, &ours], &blobs).unwrap());
+        let merged = pipe_host::files::merge(&[&ours, &theirs], &blobs).unless_refused().unwrap();
+        assert_eq!(merged, pipe_host::files::merge(&[&theirs, &ours], &blobs).unless_refused().unwrap());
     },
 };
 

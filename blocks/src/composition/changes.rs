@@ -3,17 +3,18 @@
 //! Each pipe's own patch is replayed once, in order. Merging whole trees instead would see a conflict wherever one
 //! side of a diamond goes on editing what both sides inherited.
 
-use pipe_host::Result;
 use pipe_host::files::{Blobs, Change, Patch, RelPath, Tree};
+use pipe_host::{OrRefused, Result};
 
 /// `files` with `patch`, which may have been made from another tree. The inner error names the paths that conflict.
 pub fn replay(files: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Result<Tree, Vec<String>>> {
     let since = |(path, change): (&RelPath, &Change)| {
         (path.clone(), Change { before: change.before, after: files.get(path.as_str()) })
     };
-    let merged = match pipe_host::files::merge(&[&Patch(patch.0.iter().map(since).collect()), patch], blobs)? {
+    let merged = match pipe_host::files::merge(&[&Patch(patch.0.iter().map(since).collect()), patch], blobs) {
         Ok(merged) => merged,
-        Err(paths) => return Ok(Err(paths)),
+        Err(OrRefused::Refused(paths)) => return Ok(Err(paths)),
+        Err(OrRefused::Failed(error)) => return Err(error),
     };
     let next = files.edit(
         patch

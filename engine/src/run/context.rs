@@ -21,7 +21,7 @@ use pipe_host::cancel::Cancel;
 use pipe_host::files::{Patch, Tree};
 use pipe_host::process::{Command, Exit, Finished, Shell};
 use pipe_host::workspace::{Side, Workspace};
-use pipe_host::{Error, Halt, lock};
+use pipe_host::{Error, Halt, Refusable, lock};
 
 /// One line of work in a run, with its own clock and workspace. Candidates side by side have one each.
 pub struct RunContext<'a> {
@@ -219,10 +219,10 @@ impl<'a> RunContext<'a> {
             }
             workspace_handle.install(files)
         });
-        match installed? {
-            Ok(()) => Ok(None),
-            Err(failure) if failure.own_manifests => Err(Error::machine(failure.output).into()),
-            Err(failure) => Ok(Some(failure.output)),
+        match installed.refusal()? {
+            None => Ok(None),
+            Some(failure) if failure.own_manifests => Err(Error::machine(failure.output).into()),
+            Some(failure) => Ok(Some(failure.output)),
         }
     }
 

@@ -10,9 +10,9 @@ use pipe_host::cancel::Cancel;
 use pipe_host::files::Patch;
 use pipe_host::process::{Command, Exit, Finished, Shell};
 use pipe_host::secrets::{self, Environment};
-pub use pipe_host::workspace::SetupFailure;
 use pipe_host::workspace::{Setup, Side, Workspace};
-use pipe_host::{Error, Halt, Result, text};
+pub use pipe_host::workspace::{SetupError, SetupFailure};
+use pipe_host::{Error, Halt, OrRefused, Refusable, Result, text};
 
 /// The name of the check that a failed `setup` stands for.
 pub(super) const SETUP: &str = "workspace.setup";
@@ -43,7 +43,7 @@ impl WorkspaceHandle {
         let (nothing, mut workspace) = (Patch::default(), self.lease()?);
         let installed = self.install_in(&mut workspace, if side == Side::Gate { patch } else { &nothing });
         let workspace = self.workspace.insert(workspace);
-        installed?.map_err(|failure| Error::machine(failure.output))?;
+        installed.on_refusal(|failure| Err(Halt::from(Error::machine(failure.output))))?;
         let laid = workspace.checkout(&self.environment.start, patch, side, self.runner.record());
         workspace.check().and(laid)?;
         self.has_had_agent |= side == Side::Agent;
@@ -53,7 +53,7 @@ impl WorkspaceHandle {
     }
 
     /// Takes a workspace, and runs `setup` where the starting files or `patch` still need it there.
-    pub fn install(&mut self, patch: &Patch) -> Result<Result<(), SetupFailure>, Halt> {
+    pub fn install(&mut self, patch: &Patch) -> Result<(), SetupError> {
         let mut workspace = self.lease()?;
         let installed = self.install_in(&mut workspace, patch);
         self.workspace = Some(workspace);
@@ -62,7 +62,7 @@ impl WorkspaceHandle {
 
     /// Takes a workspace now, and gives what `workspace.setup` said if it failed there.
     pub fn try_setup(&mut self) -> Result<Option<String>, Halt> {
-        Ok(self.install(&Patch::default())?.err().map(|failure| failure.output))
+        Ok(self.install(&Patch::default()).refusal()?.map(|failure| failure.output))
     }
 
     /// For after each criterion: where another follows, puts back the tracked files that it rewrote, and keeps what it
@@ -107,7 +107,8 @@ impl WorkspaceHandle {
     /// How the workspace now differs from the starting files, or why that is no artifact.
     pub fn scan(&mut self) -> Result<Result<Patch, String>, Halt> {
         let Some(workspace) = &mut self.workspace else { return Ok(Ok(Patch::default())) };
-        Ok(workspace.scan(&self.environment.start, self.runner.record(), &self.environment.secrets)?)
+        let scanned = workspace.scan(&self.environment.start, self.runner.record(), &self.environment.secrets);
+        scanned.map(Ok).on_refusal(|objection| Ok(Err(objection)))
     }
 
     /// Sentences on the files that the last scan left out or converted, for the user and for the next attempt.
@@ -141,12 +142,12 @@ impl WorkspaceHandle {
         Ok(workspace)
     }
 
-    fn install_in(&self, workspace: &mut Workspace, patch: &Patch) -> Result<Result<(), SetupFailure>, Halt> {
+    fn install_in(&self, workspace: &mut Workspace, patch: &Patch) -> Result<(), SetupError> {
         workspace
             .install(&self.environment.start, patch, self.runner.record(), &mut |laid, setup| self.set_up(laid, setup))
     }
 
-    fn set_up(&self, workspace: &Workspace, setup: &Setup<'_>) -> Result<Result<(), String>, Halt> {
+    fn set_up(&self, workspace: &Workspace, setup: &Setup<'_>) -> Result<(), SetupError> {
         let _span = tracing::info_span!("setup").entered();
         let (Setup { line, own_manifests, is_implied }, limits) = (*setup, self.environment.harness.spec.limits);
         let shell = shell::build(&self.environment, workspace, Role::Setup { own_manifests }, &self.env, &self.cancel);
@@ -154,7 +155,7 @@ impl WorkspaceHandle {
         let done = shell.run_check(Command::shell(line).merged(), limit)?;
         self.runner.record().check_in_place().and(workspace.check())?;
         if done.exit.succeeded() {
-            return Ok(Ok(()));
+            return Ok(());
         }
         let what = match (is_implied, own_manifests) {
             (true, _) => format!("the harness has no {SETUP}, and installing the changed dependencies"),
@@ -170,6 +171,6 @@ impl WorkspaceHandle {
         if is_implied && done.exit == Exit::Code(127) {
             return Err(Error::input(said).into());
         }
-        Ok(Err(said))
+        Err(OrRefused::Refused(SetupFailure { own_manifests, output: said }))
     }
 }

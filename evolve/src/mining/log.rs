@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pipe_host::git::Git;
-use pipe_host::{Error, Result, text};
+use pipe_host::{Error, Refusable, Result, text};
 
 #[derive(Debug, Clone)]
 pub struct Commit {
@@ -33,7 +33,7 @@ pub fn read(from: &Path, most: usize) -> Result<Vec<Commit>> {
     if !git.is_installed() {
         return Err(Error::machine("mining needs git, which is not on PATH"));
     }
-    if let Err(said) = git.output(&["rev-parse", "--verify", "HEAD"])? {
+    if let Some(said) = git.output(&["rev-parse", "--verify", "HEAD"]).refusal()? {
         let (from, cause) = (from.display(), said.lines().nth(1).unwrap_or_default());
         return Err(Error::input(format!("{from} is in no git repository with commits to mine ({cause})")));
     }
@@ -42,11 +42,14 @@ pub fn read(from: &Path, most: usize) -> Result<Vec<Commit>> {
     let plain = "--no-show-signature --no-notes --no-follow --no-color --no-renames --encoding=UTF-8";
     let wanted = ["-z", "--name-only", "--relative", "--format=%x00%H %P%x00%B", &count, "HEAD", "--", "."];
     let args: Vec<&str> = ["log"].into_iter().chain(plain.split(' ')).chain(wanted).collect();
-    Ok(parse(&String::from_utf8_lossy(&git.output(&args)?.map_err(Error::machine)?)))
+    Ok(parse(&String::from_utf8_lossy(&git.output(&args)?)))
 }
 
 pub fn is_shallow(from: &Path) -> Result<bool> {
-    Ok(Git::at(from).output(&["rev-parse", "--is-shallow-repository"])?.is_ok_and(|said| said.starts_with(b"true")))
+    Ok(Git::at(from)
+        .output(&["rev-parse", "--is-shallow-repository"])
+        .unless_refused()?
+        .is_some_and(|said| said.starts_with(b"true")))
 }
 
 /// Between zero bytes, each commit has nothing, its ids, its message and its paths.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::tree::ancestors;
 use super::{Change, Entry, Mode, Patch, lines};
-use crate::Result;
 use crate::files::{Blobs, LARGEST_TEXT};
+use crate::{OrRefused, Result};
 
-/// All of `patches`, which start from one tree, as one. The inner error names the paths on which they disagree.
-pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Result<Patch, Vec<String>>> {
+/// All of `patches`, which start from one tree, as one. A refusal names the paths on which they disagree.
+pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Patch, OrRefused<Vec<String>>> {
     let (mut merged, mut conflicts) = (Patch::default(), BTreeSet::new());
     for (path, change) in patches.iter().flat_map(|patch| &patch.0) {
         let joined = merged.0.entry(path.clone()).or_insert(*change);
@@ -23,7 +23,7 @@ pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Result<Patch, Vec<
         conflicts.extend(ancestors(path).filter(is_written).map(str::to_owned));
     }
     merged.0.retain(|_, change| change.before != change.after);
-    Ok(if conflicts.is_empty() { Ok(merged) } else { Err(conflicts.into_iter().collect()) })
+    if conflicts.is_empty() { Ok(merged) } else { Err(OrRefused::Refused(conflicts.into_iter().collect())) }
 }
 
 /// What a path holds after `change` where it has meanwhile become `other`. `None` is a conflict.

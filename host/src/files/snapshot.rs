@@ -13,7 +13,7 @@ use crate::git::command::Git;
 use crate::git::ignores;
 use crate::secrets::is_env_file;
 use crate::workspace::storage;
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Refusable, Result};
 
 /// What it costs to open a file, and to write one file's part of the index, as so many bytes read.
 /// The index is written anew only once that is cheaper than to read again the files that it has wrong.
@@ -58,8 +58,8 @@ pub fn snapshot(from: &Path, leave_out: &[PathBuf], cache_dir: &Path, blobs: &dy
 /// `None` for a file that has never been committed.
 fn as_committed(from: &Path, file: &File, blobs: &dyn Blobs) -> Result<Option<Entry>> {
     let (folder, name) = (from.join(folder_of(file.path.as_str())), file_name(file.path.as_str()));
-    let committed = Git::at(&folder).output(&["cat-file", "--filters", &format!("HEAD:./{name}")])?;
-    committed.ok().map(|bytes| Ok(Entry { mode: file.mode, hash: blobs.put(&bytes)? })).transpose()
+    let committed = Git::at(&folder).output(&["cat-file", "--filters", &format!("HEAD:./{name}")]).unless_refused()?;
+    committed.map(|bytes| Ok(Entry { mode: file.mode, hash: blobs.put(&bytes)? })).transpose()
 }
 
 pub(crate) fn project_folder(from: &Path) -> Result<PathBuf> {
@@ -171,8 +171,11 @@ fn git_listing(folder: &Path) -> Result<Option<Vec<u8>>> {
     if !ignores::is_versioned(folder) {
         return Ok(None);
     }
-    let listing = Git::at(folder).output(&["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"])?;
-    Ok(listing.inspect_err(|cause| tracing::warn!("reading {} without git: {cause}", folder.display())).ok())
+    let listing = Git::at(folder).output(&["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"]);
+    listing.map(Some).on_refusal(|cause| {
+        tracing::warn!("reading {} without git: {cause}", folder.display());
+        Ok(None)
+    })
 }
 
 fn plain_listing(folder: &Path) -> Result<Vec<String>> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::process::{Capture, Command, Exit, Shell};
-use crate::{Error, Result};
+use crate::{Error, OrRefused, Refusable, Result};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 
@@ -29,6 +29,19 @@ pub fn clear_redirections(shell: &mut Shell) {
     }
 }
 
+/// A refusal holds how git ended and what it printed.
+pub type GitError = OrRefused<String>;
+
+/// For a command that git has no reason to refuse.
+impl From<GitError> for Error {
+    fn from(error: GitError) -> Self {
+        match error {
+            OrRefused::Refused(output) => Self::machine(output),
+            OrRefused::Failed(error) => error,
+        }
+    }
+}
+
 pub struct Git(pub Shell);
 
 impl Git {
@@ -43,27 +56,27 @@ impl Git {
         self.0.which("git").is_some()
     }
 
-    /// All that the command prints. The inner error is git's refusal.
-    pub fn output(&self, args: &[&str]) -> Result<Result<Vec<u8>, String>> {
+    /// All that the command prints.
+    pub fn output(&self, args: &[&str]) -> Result<Vec<u8>, GitError> {
         let mut output = Vec::new();
-        Ok(self.stream(args, Vec::new(), &mut |bytes| output.extend_from_slice(bytes))?.map(|()| output))
+        self.stream(args, Vec::new(), &mut |bytes| output.extend_from_slice(bytes)).map(|()| output)
     }
 
     /// What the command prints, less the last line end. `None` where git refuses.
     pub(crate) fn line(&self, args: &[&str]) -> Result<Option<String>> {
-        Ok(self.output(args)?.ok().map(|printed| String::from_utf8_lossy(&printed).trim_end().to_owned()))
+        Ok(self.output(args).unless_refused()?.map(|printed| String::from_utf8_lossy(&printed).trim_end().to_owned()))
     }
 
-    pub fn stream(&self, args: &[&str], input: Vec<u8>, output: &mut dyn FnMut(&[u8])) -> Result<Result<(), String>> {
+    pub fn stream(&self, args: &[&str], input: Vec<u8>, output: &mut dyn FnMut(&[u8])) -> Result<(), GitError> {
         let mut said = Capture::default();
         let command = Command::new("git").args(args).stdin(input);
         let exit = self.0.run_into(command, TIME_LIMIT, output, &mut |bytes| said.push(bytes));
         let exit = exit.map_err(|halt| Error::machine(halt.to_string()))?;
         let complaint = format!("git {} {exit}\n{}", args.join(" "), said.into_text()).trim_end().to_owned();
         match exit {
-            Exit::Code(0) => Ok(Ok(())),
-            Exit::Code(_) | Exit::NotStarted(_) => Ok(Err(complaint)),
-            Exit::Signal(_) | Exit::TimedOut(_) => Err(Error::machine(complaint)),
+            Exit::Code(0) => Ok(()),
+            Exit::Code(_) | Exit::NotStarted(_) => Err(OrRefused::Refused(complaint)),
+            Exit::Signal(_) | Exit::TimedOut(_) => Err(Error::machine(complaint).into()),
         }
     }
 }

@@ -10,7 +10,11 @@ use super::ignores::repository_top;
 use crate::files::snapshot::{LeftOut, project_folder};
 use crate::files::tree::file_name;
 use crate::files::{Blobs, Entry, Hash, Mode, RelPath, Tree};
-use crate::{Context, Error, Result, lock};
+use crate::{
+    Context, Error,
+    OrRefused::{Failed, Refused},
+    Refusable, Result, lock,
+};
 
 /// A larger object goes through a file, and not through memory.
 const STREAMED_BYTES: u64 = 16 << 20;
@@ -34,10 +38,11 @@ pub fn resolve_commit(from: &Path, commit: &str) -> Result<String> {
         Error::input(format!("cannot find the commit `{commit}` in {from}: {cause}"))
     };
     let name = format!("{}^{{commit}}", commit.trim());
-    match Git::at(&project_folder(from)?).output(&["rev-parse", "--verify", "--end-of-options", &name])? {
+    match Git::at(&project_folder(from)?).output(&["rev-parse", "--verify", "--end-of-options", &name]) {
         Ok(id) => Ok(String::from_utf8_lossy(&id).trim().to_owned()),
-        Err(said) if said.contains("single revision") => Err(unknown("check its name, or fetch it")),
-        Err(said) => Err(unknown(said.lines().nth(1).unwrap_or(&said))),
+        Err(Refused(output)) if output.contains("single revision") => Err(unknown("check its name, or fetch it")),
+        Err(Refused(output)) => Err(unknown(output.lines().nth(1).unwrap_or(&output))),
+        Err(Failed(error)) => Err(error),
     }
 }
 
@@ -60,7 +65,7 @@ fn read_commit(
 ) -> Result<Vec<(RelPath, Entry)>> {
     let mut git = Git::at(&from.join(prefix));
     git.0.set("GIT_ATTR_SOURCE", commit);
-    let listing = git.output(&["ls-tree", "-r", "-l", "-z", commit])?.map_err(Error::machine)?;
+    let listing = git.output(&["ls-tree", "-r", "-l", "-z", commit])?;
     let (mut files, mut objects) = (Vec::new(), Vec::new());
     for (bits, id, size, path) in listing.split(|byte| *byte == 0).filter_map(|line| parse_line(prefix, line)) {
         if left_out.covers(path.as_str()) {
@@ -127,8 +132,8 @@ fn store_checked_out(mut git: Git, commit: &str, files: &[(&str, &str)], blobs: 
     let hooks = format!("core.hooksPath={}", scratch.path().join("hooks").display());
     let settings = Vec::from_iter(settings.into_iter().chain([&*hooks]).flat_map(|setting| ["-c", setting]));
     let run = |args: &[&str], input: String| {
-        let refused = |said| Error::machine(format!("cannot check out the commit {commit}: {said}"));
-        git.stream(&[&settings, args].concat(), input.into(), &mut |_| ())?.map_err(refused)
+        let refused = |output| Err(Error::machine(format!("cannot check out the commit {commit}: {output}")));
+        git.stream(&[&settings, args].concat(), input.into(), &mut |_| ()).on_refusal(refused)
     };
     let prefix = format!("--prefix={}/", scratch.path().join("files").display());
     run(&["read-tree", commit], String::new())?;
@@ -152,7 +157,7 @@ fn store_objects(git: &Git, ids: BTreeSet<&str>, blobs: &dyn Blobs) -> Result<()
             outcome = store_complete(&mut pending, blobs);
         }
     };
-    git.stream(&["cat-file", "--batch"], request.into(), &mut receive)?.map_err(Error::machine)?;
+    git.stream(&["cat-file", "--batch"], request.into(), &mut receive)?;
     outcome
 }
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::command::Git;
 use super::ignores::{git_folder, repository_top};
-use crate::Result;
 use crate::files::{Blobs, Tree};
+use crate::{Refusable, Result};
 
 /// The submodules that `tree` declares and has no file of.
 pub fn missing_submodules(tree: &Tree, blobs: &dyn Blobs) -> Result<Vec<String>> {
@@ -26,7 +26,7 @@ pub fn outside_sparse_checkout(from: &Path) -> Result<Vec<String>> {
     if !patterns.is_some_and(|patterns| patterns.exists()) {
         return Ok(Vec::new());
     }
-    let listing = Git::at(from).output(&["ls-files", "-z", "-t"])?.unwrap_or_default();
+    let listing = Git::at(from).output(&["ls-files", "-z", "-t"]).unless_refused()?.unwrap_or_default();
     let skipped =
         listing.split(|byte| *byte == 0).filter_map(|line| std::str::from_utf8(line).ok()?.strip_prefix("S "));
     Ok(skipped.filter(|path| from.join(path).symlink_metadata().is_err()).map(String::from).collect())

@@ -21,6 +21,6 @@ mod worker_dir;
 
 pub use leased::{Side, Workspace};
 pub use pool::{Pool, Recipe, relative_paths};
-pub use setup::{Setup, SetupFailure};
+pub use setup::{Setup, SetupError, SetupFailure};
 pub use storage::{cache_dir, collect_garbage, garbage};
 pub use worker_dir::WorkerDir;

@@ -18,7 +18,11 @@ use crate::files::{Blobs, Change, Entry, Hash, LARGEST_TEXT, Mode, Patch, RelPat
 use crate::git::ignores::Ignores;
 use crate::git::{filters, partial};
 use crate::secrets::Secrets;
-use crate::{Context, Result};
+use crate::{
+    Context,
+    OrRefused::{self, Refused},
+    Result,
+};
 
 /// Limits on what one artifact adds or changes.
 const MOST_FILES: usize = 10_000;
@@ -49,8 +53,8 @@ struct Scan<'a> {
 }
 
 impl Workspace {
-    /// What differs from `start`, with the contents stored. The inner error tells the agent why its files make no artifact.
-    pub fn scan(&mut self, start: &Tree, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Result<Patch, String>> {
+    /// What differs from `start`, with the contents stored. A refusal tells the agent why its files make no artifact.
+    pub fn scan(&mut self, start: &Tree, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Patch, OrRefused<String>> {
         self.check()?;
         let ignores = match self.memory.ignores.take() {
             Some((tree, ignores)) if tree == start.hash() => ignores,
@@ -60,36 +64,33 @@ impl Workspace {
         let outcome = scan.run(blobs, secrets);
         self.notes = scan.notes;
         self.memory.ignores = Some((start.hash(), ignores));
-        self.check().and(outcome)
+        self.check()?;
+        outcome
     }
 }
 
 impl Scan<'_> {
-    fn run(&mut self, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Result<Patch, String>> {
+    fn run(&mut self, blobs: &dyn Blobs, secrets: &Secrets) -> Result<Patch, OrRefused<String>> {
         let (root, listing) = (self.workspace.root(), self.list()?);
         let misnamed = listing.misnamed.iter().map(|path| path.strip_prefix(root).unwrap_or(path).to_string_lossy());
         if let Some(path) = misnamed.into_iter().find(|path| self.counts(path, false)) {
-            return Ok(Err(format!("The name of {path:?} is not UTF-8, as every name must be.")));
+            return Err(Refused(format!("The name of {path:?} is not UTF-8, as every name must be.")));
         }
         if let Some((path, _)) = listing.found.iter().find(|(path, _)| self.is_too_long(path)) {
             let path = crate::text::headline(path, 80);
-            return Ok(Err(format!("The path `{path}` is longer than the limit of {LONGEST_PATH} bytes.")));
+            return Err(Refused(format!("The path `{path}` is longer than the limit of {LONGEST_PATH} bytes.")));
         }
         let mut patch = self.removals(&listing.found);
         // No agent's work looks like this, but a workspace that somebody is deleting does.
         if 2 * patch.0.len() > self.start.len() && Stamp::of(&root.join(".git"))?.is_none() {
-            return Err(self.workspace.deleted());
+            return Err(self.workspace.deleted().into());
         }
         let suspects = self.suspects(&listing.found);
         let changed = disk::in_parallel(&suspects, 100, |suspect| self.examine(suspect))?;
         let (changed, left_out): (Vec<Changed>, _) = (changed.into_iter().flatten().collect(), self.ignored(&suspects));
         self.notes.extend(ignored::note("left out of the artifact, as git ignores these new files", &left_out));
-        if let Some(objection) = objection_to_size(&changed) {
-            return Ok(Err(objection));
-        }
-        if let Some(objection) = self.objection(&changed, blobs, secrets)? {
-            return Ok(Err(objection));
-        }
+        objection_to_size(&changed).map(Refused).map_or(Ok(()), Err)?;
+        self.validate(&changed, blobs, secrets)?;
         let files: Vec<_> = changed.iter().map(|file| (self.locate(&file.path), file.mode)).collect();
         for (file, after) in changed.iter().zip(store_files(&files, blobs)?) {
             let change = Change { before: self.start.get(&file.path), after: Some(after) };
@@ -99,12 +100,11 @@ impl Scan<'_> {
         }
         // With no base, git is missing, refuses the folder or has no commit there.
         let Some((from, _)) = self.workspace.from.as_ref().zip(self.workspace.recipe.base.as_ref()) else {
-            return Ok(Ok(patch));
+            return Ok(patch);
         };
-        Ok(filters::check_out(from, self.start, &mut patch, blobs)?.map(|converted| {
-            self.notes.extend(ignored::note("converted as git's line ends and filters would on a commit", &converted));
-            patch
-        }))
+        let converted = filters::check_out(from, self.start, &mut patch, blobs)?;
+        self.notes.extend(ignored::note("converted as git's line ends and filters would on a commit", &converted));
+        Ok(patch)
     }
 
     /// Lists all that can be part of an artifact, and again where a changed `.gitignore` opens further folders.
@@ -202,30 +202,30 @@ impl Scan<'_> {
         Ok((!is_same).then(|| Changed { path: path.to_owned(), stamp: *stamp, mode }))
     }
 
-    fn objection(&self, changed: &[Changed], blobs: &dyn Blobs, secrets: &Secrets) -> Result<Option<String>> {
+    fn validate(&self, changed: &[Changed], blobs: &dyn Blobs, secrets: &Secrets) -> Result<(), OrRefused<String>> {
         let is_new = |file: &&Changed| self.start.get(&file.path).is_none();
         let added: HashSet<&str> = changed.iter().filter(is_new).map(|file| file.path.as_str()).collect();
         if let Some(objection) = self.objection_to_place(&added, blobs)? {
-            return Ok(Some(objection));
+            return Err(Refused(objection));
         }
         for file @ Changed { path, mode, .. } in changed {
             if added.contains(path.as_str()) && secrets.found_in(path.as_bytes()).is_some() {
-                return Ok(Some(format!("The name `{}` holds a secret, which no name may.", secrets.redact(path))));
+                return Err(Refused(format!("The name `{}` holds a secret, which no name may.", secrets.redact(path))));
             }
             if let Some(name) = self.added_secret(file, blobs, secrets)? {
-                return Ok(Some(format!(
+                return Err(Refused(format!(
                     "`{path}` holds the value of the secret {name}, which no file may. Have the code read it from the \
                      environment."
                 )));
             }
             if *mode == Mode::Link && !self.stays_inside(path)? {
-                return Ok(Some(format!(
+                return Err(Refused(format!(
                     "The link `{path}` leads out of the project's files. A link must be relative and \
                      lead to one of them, with any `..` at its start."
                 )));
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Through any other link, gates could pass on files that are no part of the artifact.

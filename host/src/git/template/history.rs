@@ -9,7 +9,7 @@ use super::repository::PACKS;
 use crate::files::disk;
 use crate::git::ignores::common_folder;
 use crate::git::{Base, Git};
-use crate::{Context, Result};
+use crate::{Context, Refusable, Result};
 
 /// In a template's folder.
 const ABOUT: &str = "history.json";
@@ -93,7 +93,8 @@ impl History {
         let options = ["--revs", "-q", "--non-empty", "--missing=allow-any", "--window=0", "--delta-base-offset"];
         let name = objects.join("pack/pack").to_string_lossy().into_owned();
         fs::create_dir_all(objects.join("pack")).at("create", &objects)?;
-        let packed = git.stream(&[&["pack-objects"], &options[..], &[&name]].concat(), request.into(), &mut |_| ())?;
+        let refusal =
+            git.stream(&[&["pack-objects"], &options[..], &[&name]].concat(), request.into(), &mut |_| ()).refusal()?;
         for file in disk::children(&objects.join("pack"))? {
             let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if (name.ends_with(".pack") || name.ends_with(".idx")) && !self.files.contains(&name) {
@@ -102,7 +103,7 @@ impl History {
             }
         }
         disk::remove(&objects)?;
-        if let Err(cause) = packed {
+        if let Some(cause) = refusal {
             crate::disk_space::check(folder, &[&cause])?;
             tracing::warn!("leaving out the history of {}: {cause}", self.from.display());
             self.files.iter().try_for_each(|name| disk::remove(&packs.join(name)))?;

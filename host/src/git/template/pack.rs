@@ -166,8 +166,8 @@ mod tests {
         let places = offsets.into_iter().zip(1..).map(|(offset, first)| Place { id: [first; 20], crc: 0, offset });
         let (folder, mut shown) = (tempfile::tempdir().unwrap(), Vec::new());
         let (git, index) = (Git::at(folder.path()), index(places.collect(), &[0; 20]));
-        git.output(&["init", "-q", "--object-format=sha1"]).unwrap().unwrap();
-        git.stream(&["show-index"], index, &mut |bytes| shown.extend_from_slice(bytes)).unwrap().unwrap();
+        git.output(&["init", "-q", "--object-format=sha1"]).unwrap();
+        git.stream(&["show-index"], index, &mut |bytes| shown.extend_from_slice(bytes)).unwrap();
         let shown = String::from_utf8(shown).unwrap();
         assert!(shown.lines().map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).eq(offsets));
     }

@@ -19,7 +19,7 @@ use crate::files::conventions::{is_litter, is_reserved};
 use crate::files::tree::file_name;
 use crate::files::{Blobs, Hash, Patch, Tree, disk};
 use crate::secrets::is_env_file;
-use crate::{Context, Halt, Result};
+use crate::{Context, Halt, OrRefused, Result};
 
 /// In a workspace's folder: what `setup` made of the starting files, and of the latest artifact.
 const PRISTINE: &str = "pristine";
@@ -44,8 +44,10 @@ pub struct SetupFailure {
     pub output: String,
 }
 
-/// Runs a command in a workspace. The inner error is its failure, as it is to be shown.
-pub type RunSetup<'a> = dyn FnMut(&Workspace, &Setup<'_>) -> Result<Result<(), String>, Halt> + 'a;
+pub type SetupError = OrRefused<SetupFailure, Halt>;
+
+/// Runs a command in a workspace.
+pub type RunSetup<'a> = dyn FnMut(&Workspace, &Setup<'_>) -> Result<(), SetupError> + 'a;
 
 /// What has been installed in a workspace since it was leased.
 #[derive(Default)]
@@ -95,26 +97,27 @@ impl Workspace {
         patch: &Patch,
         blobs: &dyn Blobs,
         run: &mut RunSetup<'_>,
-    ) -> Result<Result<(), SetupFailure>, Halt> {
+    ) -> Result<(), SetupError> {
         if self.installed.inputs.is_none() {
             self.installed.inputs = Some(match self.recipe.setup.clone() {
                 None => Inputs::default(),
-                Some(line) => match self.install_start(&line, start, blobs, run)? {
-                    Ok(inputs) => inputs,
-                    Err(failure) => return Ok(Err(failure)),
-                },
+                Some(line) => self.install_start(&line, start, blobs, run)?,
             });
         }
         let Some(key) = self.installed.inputs.as_ref().and_then(|inputs| inputs.changed_by(patch)) else {
-            return Ok(Ok(()));
+            return Ok(());
         };
         let outcome = match self.installed.changed.take() {
             Some(changed) if changed.key == key && !changed.is_stale => changed.outcome,
-            _ => self.install_patch((start, patch), key, blobs, run)?,
+            _ => match self.install_patch((start, patch), key, blobs, run) {
+                Ok(kept) => Ok(kept),
+                Err(OrRefused::Refused(failure)) => Err(failure),
+                Err(failed) => return Err(failed),
+            },
         };
-        let verdict = outcome.as_ref().map(drop).map_err(Clone::clone);
+        let failure = outcome.as_ref().err().cloned();
         self.installed.changed = Some(Changed { key, outcome, is_stale: false });
-        Ok(verdict)
+        failure.map(OrRefused::Refused).map_or(Ok(()), Err)
     }
 
     /// Runs `line`, unless it has run in this workspace on the same inputs.
@@ -124,7 +127,7 @@ impl Workspace {
         start: &Tree,
         blobs: &dyn Blobs,
         run: &mut RunSetup<'_>,
-    ) -> Result<Result<Inputs, SetupFailure>, Halt> {
+    ) -> Result<Inputs, SetupError> {
         let (pristine, file) = (self.folder.join(PRISTINE), self.folder.join(RECEIPT));
         let (inputs, is_isolated) = (Inputs::of(line, start, blobs)?, self.recipe.isolated);
         // What `setup` built from other files would carry them into a rebuild.
@@ -138,10 +141,7 @@ impl Workspace {
                 let (key, users) = (inputs.hash(start), self.recipe.users_files.as_ref());
                 self.installed.original.changed_setup = users.filter(|own| inputs.hash(own) != key).map(|_| key);
                 let kept = self.installed.original.clone();
-                let made = match self.run_explicit((line, &kept), (start, &Patch::default()), &pristine, blobs, run)? {
-                    Ok(made) => made,
-                    Err(failure) => return Ok(Err(failure)),
-                };
+                let made = self.run_explicit((line, &kept), (start, &Patch::default()), &pristine, blobs, run)?;
                 let copied = inputs::copied(start, self.root(), &pristine)?;
                 let receipt = Receipt { inputs: hash(&inputs.with_copied(&copied)), made, copied };
                 if self.recipe.users_files.is_none() {
@@ -152,7 +152,7 @@ impl Workspace {
             }
         };
         self.installed.original = self.installed.original.with_made(&pristine, &receipt.made)?;
-        Ok(Ok(inputs.with_copied(&receipt.copied)))
+        Ok(inputs.with_copied(&receipt.copied))
     }
 
     fn install_patch(
@@ -161,24 +161,20 @@ impl Workspace {
         key: Hash,
         blobs: &dyn Blobs,
         run: &mut RunSetup<'_>,
-    ) -> Result<Result<Kept, SetupFailure>, Halt> {
+    ) -> Result<Kept, SetupError> {
         let (folder, original) = (self.folder.join(CHANGED), self.installed.original.clone());
         let changed = Kept { changed_setup: Some(key), ..original.clone() };
         if let Some(line) = self.recipe.setup.clone() {
-            return Ok(match self.run_explicit((&line, &changed), (start, patch), &folder, blobs, run)? {
-                Ok(made) => Ok(changed.with_made(&folder, &made)?),
-                Err(failure) => Err(failure),
-            });
+            let made = self.run_explicit((&line, &changed), (start, patch), &folder, blobs, run)?;
+            return Ok(changed.with_made(&folder, &made)?);
         }
-        let Some(from) = self.from.clone() else { return Ok(Ok(original)) };
-        let Some(implied) = implied::find(&from, start, patch, blobs)? else { return Ok(Ok(original)) };
+        let Some(from) = self.from.clone() else { return Ok(original) };
+        let Some(implied) = implied::find(&from, start, patch, blobs)? else { return Ok(original) };
         let rest = changed.only(|path| !implied.replaces(path));
         self.checkout_with(start, patch, Side::Gate, rest.clone(), blobs)?;
-        if let Err(output) = run(self, &Setup { line: &implied.line, own_manifests: false, is_implied: true })? {
-            return Ok(Err(SetupFailure { own_manifests: false, output }));
-        }
+        run(self, &Setup { line: &implied.line, own_manifests: false, is_implied: true })?;
         let made = self.take_made(&folder, |path| implied.replaces(path))?;
-        Ok(Ok(rest.with_made(&folder, &made)?))
+        Ok(rest.with_made(&folder, &made)?)
     }
 
     /// Runs the harness's own `setup` on a fresh checkout, and moves all that it made to `folder`.
@@ -189,17 +185,15 @@ impl Workspace {
         folder: &Path,
         blobs: &dyn Blobs,
         run: &mut RunSetup<'_>,
-    ) -> Result<Result<Vec<String>, SetupFailure>, Halt> {
+    ) -> Result<Vec<String>, SetupError> {
         // It may need the settings that `keep` names. Any other file of the project's could pass for its own work.
         let settings = kept.only(|path| is_env_file(file_name(path)));
         let given = Kept { from_setup: Default::default(), ..settings };
         self.checkout_with(start, patch, Side::Gate, given.clone(), blobs)?;
         let own_manifests = kept.changed_setup.is_none();
-        if let Err(output) = run(self, &Setup { line, own_manifests, is_implied: false })? {
-            return Ok(Err(SetupFailure { own_manifests, output }));
-        }
+        run(self, &Setup { line, own_manifests, is_implied: false })?;
         let was_given = |path: &str| given.from_project.items.iter().any(|(given, _)| given == path);
-        Ok(Ok(self.take_made(folder, |path| !was_given(path))?))
+        Ok(self.take_made(folder, |path| !was_given(path))?)
     }
 
     /// Moves the outermost new paths that `is_wanted` to `folder`, and lists them.

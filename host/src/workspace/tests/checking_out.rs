@@ -53,7 +53,7 @@ proptest! {
         workspace.checkout(&start, &Patch::default(), Side::Agent, &scratch.blobs).unwrap();
         apply(&start.diff(&edited), workspace.root(), &scratch.top, &scratch.blobs).unwrap();
         let store = MemoryBlobs::default();
-        let patch = workspace.scan(&start, &store, &Secrets::default()).unwrap().unwrap();
+        let patch = workspace.scan(&start, &store, &Secrets::default()).unwrap();
         prop_assert!(patch.0.values().filter_map(|change| change.after).all(|entry| store.has(entry.hash).unwrap()));
         prop_assert_eq!(patch, start.diff(&edited));
     }
@@ -115,7 +115,7 @@ fn a_new_file_that_git_would_ignore_is_left_out_and_named() {
         touch hidden a.log sub/wanted.log lib/new web/lib/a.js web/lib/a.map app/lib/b.py app/lib/__pycache__/b; commit x";
     let mut workspace = scratch.lease(&scratch.recipe(), &start);
     scratch.turn(&mut workspace, &start, Side::Agent, script);
-    let patch = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap();
+    let patch = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap();
     assert_eq!(patch.paths(), [".gitignore", "lib/forced", "sub/wanted.log", "web/lib/.gitignore", "web/lib/a.js"]);
     let named = ": a.log, app/lib/b.py, hidden, lib/new, out/, web/lib/a.map";
     assert!(matches!(workspace.notes(), [note] if note.ends_with(named)), "{:?}", workspace.notes());
@@ -169,11 +169,11 @@ fn an_artifact_with_a_new_secret_is_refused_and_never_stored_or_altered() {
     for script in ["(printf '\\377'; cat had) > new", "touch $(cat had)", "ln -s $(cat had) new"] {
         let store = Counting::default();
         scratch.turn(&mut workspace, &start, Side::Agent, &format!("touch other; {script}"));
-        let objection = workspace.scan(&start, &store, &secrets).unwrap().unwrap_err();
+        let objection = workspace.scan(&start, &store, &secrets).map_err(refusal).unwrap_err();
         assert!(objection.contains("secret") && !objection.contains(KEY), "{objection}");
         assert_eq!(store.stored.into_inner(), 0);
     }
     scratch.turn(&mut workspace, &start, Side::Agent, "echo more >> had");
-    let patch = workspace.scan(&start, &scratch.blobs, &secrets).unwrap().unwrap();
+    let patch = workspace.scan(&start, &scratch.blobs, &secrets).unwrap();
     assert_eq!(start.patched(&patch), scratch.tree(&[("had", &format!("{KEY}more\n"))]));
 }

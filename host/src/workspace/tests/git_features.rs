@@ -109,7 +109,7 @@ fn an_artifact_is_what_a_commit_and_a_checkout_make_of_it_and_that_is_said() {
     let (mut workspace, start) = scratch.checkout(&scratch.project.join("sub"), true);
     let script = "printf 'b\\r\\n' | tee -a new.txt legacy.txt plain; echo b | tee -a a.bat a.dat; printf 'in\\noutput\\n' > a.nb";
     scratch.turn(&mut workspace, &start, Side::Agent, script);
-    let patch = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap();
+    let patch = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap();
     let converted = [("a.bat", "a\r\nb\r\n"), ("a.nb", "in\n"), ("new.txt", "b\n")];
     let as_written = [("a.dat", "real\nb\n"), ("legacy.txt", "old\r\nb\r\n"), ("plain", "b\r\n")];
     assert_eq!(start.patched(&patch).diff(&scratch.over(&start, &[converted, as_written].concat())), Patch::default());

@@ -10,7 +10,7 @@ fn setup_runs_again_only_for_new_manifests_and_gates_see_what_it_left() {
         let start = scratch.tree(&[("uv.lock", lock), ("code", code)]);
         let mut workspace = scratch.lease(&recipe, &start);
         scratch.turn(&mut workspace, &start, Side::Agent, "echo spoilt > deps/a; rm deps/b; touch deps/c");
-        assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap().is_empty());
+        assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().is_empty());
         let seen = scratch.turn(&mut workspace, &start, Side::Gate, "ls deps; cat deps/b; find deps/a -mtime -9");
         assert_eq!(seen, format!("a\nb\n{lock}"));
         assert_eq!(fs::read_to_string(scratch.top.join("count")).unwrap().lines().count(), runs);
@@ -23,11 +23,11 @@ fn a_setup_that_failed_starts_afresh() {
     let (start, recipe) = (Tree::default(), Recipe { setup: Some("mkdir deps".into()), ..scratch.recipe() });
     let mut failing = |workspace: &Workspace, _: &Setup<'_>| {
         sh(workspace.root(), "mkdir deps half");
-        Ok(Err("no network".into()))
+        Err(OrRefused::Refused(SetupFailure { own_manifests: true, output: "no network".into() }))
     };
     let mut workspace = Pool::new(scratch.cache.clone()).acquire(&recipe, &start, &scratch.blobs).unwrap();
-    let failure = workspace.install(&start, &Patch::default(), &scratch.blobs, &mut failing).unwrap();
-    assert_eq!(failure, Err(SetupFailure { own_manifests: true, output: "no network".into() }));
+    let failure = workspace.install(&start, &Patch::default(), &scratch.blobs, &mut failing).refusal().unwrap();
+    assert_eq!(failure, Some(SetupFailure { own_manifests: true, output: "no network".into() }));
     drop(workspace);
     assert_eq!(scratch.turn(&mut scratch.lease(&recipe, &start), &start, Side::Gate, "ls"), "deps\n");
 }
@@ -78,11 +78,11 @@ fn implied(prepare: &str, start: &[(&str, &str)], files: &[(&str, &str)]) -> Res
     let start = scratch.tree(start);
     let mut note = |_: &Workspace, setup: &Setup<'_>| {
         line = setup.line.to_owned();
-        Ok(Ok(()))
+        Ok(())
     };
     let patch = start.diff(&scratch.over(&start, files));
     let installed = scratch.lease(&scratch.recipe(), &start).install(&start, &patch, &scratch.blobs, &mut note);
-    installed.map(|_| line).map_err(|halt| halt.to_string())
+    installed.refusal().map(|_| line).map_err(|halt| halt.to_string())
 }
 
 #[test]

@@ -22,6 +22,14 @@ use crate::files::*;
 use crate::git::{Base, snapshot_at};
 use crate::process::{Command, Shell};
 use crate::secrets::Secrets;
+use crate::{OrRefused, Refusable};
+
+fn refusal<R>(error: OrRefused<R>) -> R {
+    match error {
+        OrRefused::Refused(refusal) => refusal,
+        OrRefused::Failed(error) => panic!("{error}"),
+    }
+}
 
 struct Scratch {
     top: PathBuf,
@@ -77,9 +85,9 @@ impl Scratch {
     fn install(&self, workspace: &mut Workspace, start: &Tree, patch: &Patch) {
         let mut run = |workspace: &Workspace, setup: &Setup<'_>| {
             sh(workspace.root(), &format!("own={}; {}", setup.own_manifests, setup.line));
-            Ok(Ok(()))
+            Ok(())
         };
-        workspace.install(start, patch, &self.blobs, &mut run).unwrap().unwrap();
+        workspace.install(start, patch, &self.blobs, &mut run).unwrap();
     }
 
     /// Lays `start` out for `side`, runs `script` there and returns what it printed.
@@ -100,7 +108,7 @@ impl Scratch {
     fn changes(&self, start: &Tree, script: &str) -> Result<Patch, String> {
         let mut workspace = self.lease(&self.recipe(), start);
         self.turn(&mut workspace, start, Side::Agent, script);
-        workspace.scan(start, &self.blobs, &Secrets::default()).unwrap()
+        workspace.scan(start, &self.blobs, &Secrets::default()).map_err(refusal)
     }
 
     fn snapshot(&self, from: &Path) -> Tree {

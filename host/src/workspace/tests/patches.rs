@@ -35,8 +35,8 @@ proptest! {
         let scratch = Scratch::new();
         let start = scratch.tree_of(&files[0]);
         let [one, other] = [1, 2].map(|side| start.diff(&scratch.tree_of(&[&files[0][..], &files[side]].concat())));
-        let merged = merge(&[&one, &other], &scratch.blobs).unwrap();
-        prop_assert_eq!(&merged, &merge(&[&other, &one], &scratch.blobs).unwrap());
+        let merged = merge(&[&one, &other], &scratch.blobs).map_err(refusal);
+        prop_assert_eq!(&merged, &merge(&[&other, &one], &scratch.blobs).map_err(refusal));
         if let Ok(merged) = merged {
             prop_assert_eq!(&start.diff(&start.patched(&merged)), &merged);
             prop_assert!(one.0.keys().chain(other.0.keys()).all(|path| merged.0.contains_key(path)));
@@ -75,7 +75,7 @@ fn edits_merge_where_they_are_apart_and_conflict_where_they_meet() {
     let start = scratch.tree(&[("a", "1\n2\n3\n4\n5\n")]);
     let patch = |files: &[(&str, &str)]| start.diff(&scratch.over(&start, files));
     let first = patch(&[("a", "one\n2\n3\n4\n5\n"), ("b", "")]);
-    let with = |other: Patch| merge(&[&first, &other], &scratch.blobs).unwrap();
+    let with = |other: Patch| merge(&[&first, &other], &scratch.blobs).map_err(refusal);
     assert_eq!(with(patch(&[("a", "1\n2\n3\n5\n6\n")])), Ok(patch(&[("a", "one\n2\n3\n5\n6\n"), ("b", "")])));
     assert_eq!(with(first.clone()), Ok(first.clone()));
     assert_eq!(with(patch(&[("a", "uno\n2\n3\n4\n5\n"), ("b/c", "")])), Err(vec!["a".into(), "b".into()]));

@@ -27,7 +27,7 @@ fn each_side_has_its_own_cache_and_a_rebuild_has_none() {
     {
         let mut workspace = scratch.lease(&Recipe { isolated, ..scratch.recipe() }, &start);
         assert_eq!(scratch.turn(&mut workspace, &start, Side::Agent, &build("a")), agent);
-        assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().unwrap().is_empty());
+        assert!(workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap().is_empty());
         assert_eq!(scratch.turn(&mut workspace, &start, Side::Gate, &build("g")), gate);
         workspace.keep_caches().unwrap();
     }
@@ -104,7 +104,7 @@ fn a_deleted_workspace_is_an_error_and_its_path_goes_to_nobody_else() {
         let mut workspace = scratch.lease(&scratch.recipe(), &start);
         scratch.turn(&mut workspace, &start, Side::Agent, removal);
         assert_ne!(scratch.lease(&scratch.recipe(), &start).root(), workspace.root());
-        let failure = workspace.scan(&start, &scratch.blobs, &Secrets::default()).unwrap_err();
+        let failure = workspace.scan(&start, &scratch.blobs, &Secrets::default()).refusal().unwrap_err();
         assert!(failure.to_string().contains("was deleted"), "{removal}: {failure}");
     }
 }
