@@ -4,6 +4,7 @@ mod app;
 mod builtin;
 mod commands;
 mod exit;
+mod help;
 #[cfg(test)]
 mod promised_flags;
 mod registry;
@@ -12,7 +13,7 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -45,7 +46,8 @@ struct Global {
 }
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let Cli { global, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if global.verbose {
         let spans = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)

@@ -87,7 +87,9 @@ fn helps(project: &Project) -> BTreeMap<String, String> {
     let (mut helps, mut pending) = (BTreeMap::new(), vec![String::new()]);
     while let Some(command) = pending.pop() {
         let help = project.pipe(&Vec::from_iter(command.split_whitespace().chain(["--help"]))).exits(0).out;
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let groups =
+            help.split("\n\n").filter(|group| group.starts_with("Commands") || group.starts_with("Other commands"));
+        let listed = groups.flat_map(|group| group.lines().skip(1));
         let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
         let names = names.filter(|name| !["", "help"].contains(name));
         pending.extend(names.map(|name| format!("{command} {name}").trim().to_owned()));

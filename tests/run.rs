@@ -197,7 +197,7 @@ fn a_person_reads_the_verdict_the_times_the_changes_and_what_to_type() {
     let ran = project.pipe(&["run", "add is wrong", "-v"]).exits(0);
     let run = project.pipe(&["runs", "--json"]).one();
     let mut lines: Vec<String> = ran.out.replace(id(&run), "ID").lines().map(String::from).collect();
-    assert!(lines.remove(2).starts_with("  TTQ "));
+    assert!(lines.remove(2).contains(" in all: "));
     insta::assert_snapshot!(lines.join("\n"), @r"
     verified  run ID, 1 attempt
       `sh tests/test_add.sh` fails without this change and passes with it

@@ -10,7 +10,7 @@ mod presets;
 mod prices;
 
 use pipe_engine::agent::AgentKind;
-pub use presets::{Stream, read_stream};
+pub use presets::read_stream;
 
 /// Every value of `agent.kind`.
 pub fn kinds() -> Vec<AgentKind> {

@@ -32,7 +32,7 @@ impl Diff {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
         let run = record.runs().get(&self.run)?;
-        let (diff, patch) = match Pending::of(record, &run)? {
+        let (diff, patch) = match Pending::of(&record, &run)? {
             Some(pending) => (pending.hold.diff(&*record)?, pending.hold.patch),
             None => (pipe_host::files::diff(&run.artifact, &*record)?, run.artifact),
         };

@@ -54,14 +54,14 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
     let (record, expected) = (app.record()?, subject.expect.as_deref());
     let run = record.runs().get(&subject.run)?;
     let Report { id, status, .. } = &run.report;
-    if expected.is_none() && understanding::waiting_explanation(record, id)?.is_some() {
+    if expected.is_none() && understanding::waiting_explanation(&record, id)?.is_some() {
         let secrets = app.runner()?.load_harness(run.inputs.harness)?.secrets();
         let decision = Decision::by_this_user(objection.as_deref().map(|reason| secrets.redact(reason).into_owned()));
         if let Some(explanation) = understanding::decide(&record, &run, decision)? {
             return super::learn::understand::report(app, id, Some(&explanation), &explanation.notes, 0);
         }
     }
-    let pending = Pending::of(record, &run)?
+    let pending = Pending::of(&record, &run)?
         .ok_or_else(|| Error::input(format!("run {id} waits for no decision: its status is {status}")))?;
     if expected.is_some_and(|expected| expected != pending.hold.fingerprint()) {
         return Err(
@@ -69,7 +69,7 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
         );
     }
     let runner = app.runner()?;
-    conclude(app, &runner, runner.decide(&run, &pending, &Decision::by_this_user(objection))?.report)
+    conclude(app, &runner, pending.decide(&runner, &run, &Decision::by_this_user(objection))?.report)
 }
 
 /// Reports a run. While it waits for a person and one is at the terminal, asks them first.
@@ -78,7 +78,7 @@ pub fn conclude(app: &App, runner: &Runner, mut report: Report) -> Ended {
         let run = runner.record().runs().get(&report.id)?;
         let Some(pending) = Pending::of(runner.record(), &run)? else { break };
         let Ok(Some(decision)) = ask(app, runner.record(), &pending) else { break };
-        report = runner.decide(&run, &pending, &decision)?.report;
+        report = pending.decide(&runner, &run, &decision)?.report;
     }
     verdict::print(app, &report);
     Ok(exit::of_run(&report))

@@ -56,7 +56,7 @@ pub enum Command {
     #[command(flatten)]
     Phoenix(phoenix::Command),
     #[command(flatten)]
-    Upkeep(scheduler::Command),
+    Scheduler(scheduler::Command),
     #[command(flatten)]
     View(view::Command),
     #[command(flatten)]
@@ -89,7 +89,7 @@ impl Command {
             Self::Catalog(command) => command.run(app),
             Self::Study(command) => command.run(app),
             Self::Phoenix(command) => command.run(app),
-            Self::Upkeep(command) => command.run(app),
+            Self::Scheduler(command) => command.run(app),
             Self::View(command) => command.run(app),
             Self::Trace(command) => command.run(app),
             Self::Worker(command) => command.run(app),

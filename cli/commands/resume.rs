@@ -2,6 +2,7 @@
 
 use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
 use pipe_engine::run::batch::{self, Batch};
+use pipe_engine::run::workers;
 use pipe_engine::run::workers::Trips;
 use pipe_host::{Error, Result};
 use serde_json::json;
@@ -125,9 +126,9 @@ fn cancel_delivery(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()>
         sent.extend(Trips(record).under_way(&run.report.id)?.map(|delivery| (run, delivery)));
     }
     if !sent.is_empty()
-        && let Err(error) = app
-            .runner()
-            .and_then(|runner| sent.iter().try_for_each(|(run, delivery)| runner.cancel_delivery(run, delivery)))
+        && let Err(error) = app.runner().and_then(|runner| {
+            sent.iter().try_for_each(|(run, delivery)| workers::cancel_delivery(&runner, run, delivery))
+        })
     {
         app.screen.warn(&format!("workers may go on with runs that are stopped here: {error}"));
     }

@@ -89,6 +89,6 @@ impl Worker {
         };
         settings
             .endpoint()
-            .map_err(|ConfigError { path, message }| Error::input(format!("--{}: {message}", path.concat())))
+            .map_err(|ConfigError { path, message, .. }| Error::input(format!("--{}: {message}", path.concat())))
     }
 }

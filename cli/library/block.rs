@@ -111,7 +111,8 @@ impl Adapter {
 
 impl engine::Block for Adapter {
     fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
-        let Briefing { stage, attempt, question, feedback, .. } = *briefing;
+        let Briefing { stage, attempt, question, .. } = *briefing;
+        let feedback = briefing.feedback.map(|last| last.feedback.as_str());
         let brief = Brief { stage, attempt, signal: &context.task().signal, question, feedback };
         Ok(Vec::from_iter(self.call("brief", |block| block.brief(&brief))?.map(|text| Section::new(self.name, text))))
     }

@@ -164,11 +164,8 @@ impl Harness {
             let run = runner.record().runs().get(id)?;
             let idle =
                 || pipe_host::Error::input(format!("run {id} is {}, and waits for no decision", run.report.status));
-            runner.decide(
-                &run,
-                &Pending::of(runner.record(), &run)?.ok_or_else(idle)?,
-                &Decision::by_this_user(objection),
-            )
+            let pending = Pending::of(runner.record(), &run)?.ok_or_else(idle)?;
+            pending.decide(runner, &run, &Decision::by_this_user(objection))
         })
     }
 

@@ -52,9 +52,7 @@ pub fn describe(report: &Report) -> String {
     if report.status == Status::Unverified && report.failed_before == Some(false) {
         lines.push("  If green before and after is the aim, as in a refactoring, run with --allow-green.".into());
     }
-    let times = [("TTQ", report.ttq_s), ("TTA", report.tta_s), ("TTU", report.ttu_s), ("waiting", report.wait_s)];
-    let figures: Vec<String> = self::times(&times).chain(billed(report.usage, report.cost_estimated)).collect();
-    lines.extend((!figures.is_empty()).then(|| format!("  {}", figures.join(", "))));
+    lines.extend(figures(report).map(|figures| format!("  {figures}")));
     if !report.changed.is_empty() {
         lines.push(format!(
             "  {} {}",
@@ -72,6 +70,23 @@ pub fn describe(report: &Report) -> String {
         lines.push(format!("    to keep them, run again with {allow} (the harness's own files stay protected)"));
     }
     lines.join("\n")
+}
+
+/// The total time and the cost, and then where the time went.
+fn figures(report: &Report) -> Option<String> {
+    let total = report.wait_s.map(|wait_s| format!("{} in all", text::seconds(report.work_s() + wait_s)));
+    let whole = Vec::from_iter(total.into_iter().chain(billed(report.usage, report.cost_estimated))).join(", ");
+    let parts = [
+        (report.ttq_s, "to question (TTQ)"),
+        (report.tta_s, "to answer (TTA)"),
+        (report.wait_s, "for setup and waiting"),
+        (report.ttu_s, "more to understand (TTU)"),
+    ];
+    let parts = parts.into_iter().filter_map(|(time, what)| Some(format!("{} {what}", text::seconds(time?))));
+    [whole, Vec::from_iter(parts).join(", ")]
+        .into_iter()
+        .filter(|it| !it.is_empty())
+        .reduce(|whole, parts| whole + ": " + &parts)
 }
 
 fn times<'a>(times: &'a [(&str, Option<f64>)]) -> impl Iterator<Item = String> + 'a {

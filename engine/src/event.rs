@@ -5,8 +5,13 @@ use serde_json::Value;
 
 use pipe_host::text;
 
-/// The stored notice that stands for dropped events.
+// The stored format has no field for these three, so their texts are a part of it and must never change.
+/// The notice that stands for dropped events.
 pub const GAP: &str = "events left out here, for room";
+/// How the notice of a compaction begins.
+pub const COMPACTED: &str = "compacted the conversation";
+/// How the result of a tool call that never ran begins.
+pub const REFUSED: &str = "A hook refused this call";
 
 /// Something that happened during a call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use pipe_host::process::Exit;
 use serde::{Deserialize, Serialize};
 
 use pipe_host::files::{Hash, Patch};
@@ -59,6 +60,9 @@ pub struct Check {
     pub passed: bool,
     /// Its head and tail, where it is long.
     pub output: String,
+    /// How its command ended, where it ran one in this process.
+    #[serde(skip)]
+    pub exit: Option<Exit>,
     /// No program could tell. It has not passed, but a person may overrule it.
     pub unsure: bool,
     /// Its passing is evidence.
@@ -148,6 +152,8 @@ pub struct Objection {
     pub summary: String,
     /// All of it, for the next attempt.
     pub feedback: String,
+    /// What the first failed check, the person or the agent said, without the engine's words around it.
+    pub output: String,
 }
 
 /// Whether nothing has failed but for judges that were unsure.
@@ -161,7 +167,11 @@ pub fn evaluate(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Ga
     if let Some(Decision { approved: false, reason, .. }) = decision {
         let reason = reason.as_deref().unwrap_or("no reason given");
         let summary = format!("a person rejected it at {gate}: {}", pipe_host::text::headline(reason, 200));
-        return GateOutcome::Shut(Objection { summary, feedback: format!("A person rejected it:\n{reason}") });
+        return GateOutcome::Shut(Objection {
+            summary,
+            feedback: format!("A person rejected it:\n{reason}"),
+            output: reason.to_owned(),
+        });
     }
     if failed.is_empty() {
         return GateOutcome::Open((approved || checks.iter().any(|check| check.verifies)).then_some(Verified(())));
@@ -176,7 +186,7 @@ pub fn evaluate(gate: Gate, checks: &[Check], decision: Option<&Decision>) -> Ga
     if let Some(path) = failed.iter().flat_map(|check| &check.left_out).find(|path| !pipe_host::files::is_test(path)) {
         summary += &format!("\n{path} was taken for a check. If it is the program under test, run with --allow {path}");
     }
-    GateOutcome::Shut(Objection { summary, feedback: told.join("\n\n") })
+    GateOutcome::Shut(Objection { summary, feedback: told.join("\n\n"), output: failed[0].output.clone() })
 }
 
 /// Why checks that have all passed are no evidence, where a command ran.

@@ -118,7 +118,7 @@ fn mark_step(step: &Step, marks: &mut Marks<'_>) -> Result<()> {
             if marks.whole { marks.record.get_json::<Baseline>(step.body()?)?.checks } else { vec![] }
         }
         StepKind::Gate => step.body::<GateResult>()?.checks,
-        StepKind::Race => step.body().inspect(|race: &Race| marks.patch(&race.tried.answer.patch))?.tried.checks,
+        StepKind::Race => step.body().inspect(|race: &Race| marks.patch(&race.attempt.answer.patch))?.attempt.checks,
         StepKind::Hold => step.body().inspect(|hold: &Hold| marks.patch(&hold.patch))?.checks,
         StepKind::Decision | StepKind::Learn => vec![],
     };

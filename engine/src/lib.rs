@@ -5,8 +5,9 @@
 
 // Layer: the leaves.
 pub mod config;
-mod event;
+pub mod event;
 pub mod gate;
+pub mod lexer;
 pub mod time;
 
 // Layer: what goes into a run, and what is shown of it.

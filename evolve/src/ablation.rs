@@ -255,7 +255,7 @@ fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &TrialSetup) -> Vec
 
 /// For `pipe gc`.
 pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let Plan { setup, harnesses, .. } = job.plan()?;
+    let AblationPlan { setup, harnesses, .. } = job.plan()?;
     marks.blobs(harnesses.concat());
     setup.mark(marks)
 }

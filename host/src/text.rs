@@ -93,12 +93,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if text.contains(steers) { Cow::Owned(text.replace("\r\n", "\n").replace(steers, "\u{fffd}")) } else { text.into() }
 }
 
-/// The known word that `typed` is most likely a slip for.
+/// The known name that `typed` may be a slip for: one that is a few edits away, or that holds it or is held by it.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let likeness =
-        |word: &str| strsim::normalized_damerau_levenshtein(&typed, word) + strsim::jaro_winkler(&typed, word);
-    known.into_iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right)))
+    let edits = |word: &str| strsim::damerau_levenshtein(&typed, &word.to_lowercase());
+    let overlaps = |word: &str| typed.len().min(word.len()) >= 3 && (word.contains(&typed) || typed.contains(word));
+    let is_near = |word: &&str| edits(word) <= typed.len().max(word.len()).div_ceil(3) || overlaps(word);
+    known.into_iter().filter(is_near).min_by_key(|word| edits(word))
 }
 
 /// An estimate that needs no tokenizer: four bytes a token.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use pipe_engine::harness::{ConfigError, Harness, Section, settings};
+use pipe_engine::run::workers;
 use pipe_engine::run::workers::KEY;
 use pipe_host::Result;
 use schemars::JsonSchema;
@@ -59,7 +60,7 @@ impl WorkerSettings {
     pub fn of(harness: &Harness) -> Result<Option<Self>> {
         let read =
             harness.section(KEY).map_or(Ok(None), Self::read).map_err(|error| harness.locate(&error.under(KEY)))?;
-        let folder = harness.store_folder().map(|folder| folder.to_string_lossy().into_owned());
+        let folder = workers::store_folder(harness).map(|folder| folder.to_string_lossy().into_owned());
         Ok(read.map(|read| Self { store: folder.unwrap_or(read.store), ..read }))
     }
 

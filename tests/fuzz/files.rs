@@ -89,7 +89,7 @@ pub const PATCH: Target = Target {
         let diff = String::from_utf8(pipe_host::files::diff(&ours, &blobs).unwrap()).unwrap();
         if !input.contains(&0) {
             assert_eq!(patched(&texts[0], &diff), texts[1]);
-            let shown = &json!(Diff::parse(&diff))["files"][0];
+            let shown = &json!(Diff::of([&ours], &blobs).unwrap())["files"][0];
             let counted = shown["added"].as_u64().unwrap_or(0) + shown["removed"].as_u64().unwrap_or(0);
             assert_eq!(counted as usize, pipe_host::files::changed_lines(&ours, &blobs).unwrap());
         }

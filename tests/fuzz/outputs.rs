@@ -4,7 +4,7 @@ use pipe_engine::criteria::results::{self, KnownFailures, junit};
 use pipe_engine::criteria::{self, judge};
 use pipe_evolve::mining::log;
 use pipe_host::text;
-use pipe_report::trace::{self, Format, Stream, Trace};
+use pipe_report::trace::{self, Format, Trace};
 
 use crate::{Target, files_in, texts};
 
@@ -62,10 +62,7 @@ pub const STREAMS: Target = Target {
 };
 
 pub fn read_trace(text: &str) -> pipe_host::Result<Trace> {
-    trace::parse("trace", text, |saved| {
-        let pipe_agents::Stream { agent, events, usage, outcome, .. } = pipe_agents::read_stream(saved)?;
-        Some(Stream { agent: agent.into(), events, usage, outcome: outcome.map_err(|_| "it failed".into()) })
-    })
+    trace::parse("trace", text, pipe_agents::read_stream)
 }
 
 pub const TRACES: Target = Target {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use genai::chat::{ChatMessage, ChatRequest, ChatRole, ContentPart, Tool, ToolCall, ToolResponse};
 use pipe_engine::agent::{Call, Event, Failure};
+use pipe_engine::event::COMPACTED;
 use pipe_host::text;
 use serde_json::json;
 
@@ -186,7 +187,7 @@ impl<'a> Conversation<'a> {
         );
         self.turns.clear();
         (self.underestimate, self.counted) = (0, None);
-        let text = format!("compacted the conversation from about {before} to {} tokens{}", self.tokens(), self.notes);
+        let text = format!("{COMPACTED} from about {before} to {} tokens{}", self.tokens(), self.notes);
         self.call.report(Event::Notice { text });
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pipe_engine::agent::{Event, Failure};
 use pipe_engine::criteria::scripts::{Script, scripts};
+use pipe_engine::event::REFUSED;
 use pipe_host::process::{Command, Exit, Shell};
 use pipe_host::text;
 use regex::{Captures, Regex};
@@ -13,8 +14,6 @@ use serde_json::{Map, Value, json};
 use super::settings::{Hook, Hooks};
 use super::tools::{Stop, ToolContext, ToolResult};
 
-/// How the result of a call that never ran begins.
-pub const REFUSED: &str = "A hook refused this call";
 const WITHHELD: &str = "The call ran, but a hook refused its result";
 const TIMEOUT: Duration = Duration::from_secs(60);
 const REASON_BYTES: usize = 4000;

@@ -2,9 +2,10 @@
 
 use genai::chat::ToolCall;
 use pipe_engine::agent::{Call, Event, Failure};
+use pipe_engine::event::REFUSED;
 
 use super::conversation::Conversation;
-use super::hooks::REFUSED;
+
 use super::model::Reply;
 use super::settings::Provider;
 use super::tools::{ToolResult, Toolbox};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use pipe_engine::agent::LocalPath::{Instructions, Settings};
 use pipe_engine::agent::{Event, Failure};
+use pipe_engine::event::COMPACTED;
 use serde_json::Value;
 
 use super::accounts::claude as account;
@@ -106,7 +107,7 @@ impl Dialect for Claude {
                 story.retry(failure, Duration::from_millis(event.count("retry_delay_ms")));
             }
             ("system", "permission_denied") => story.notice(event.text("message")),
-            ("system", "compact_boundary") => story.notice("the conversation was compacted"),
+            ("system", "compact_boundary") => story.notice(COMPACTED),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
                 if limit["isUsingOverage"] == true && !std::mem::replace(&mut self.is_billed, true) {

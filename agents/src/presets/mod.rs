@@ -11,7 +11,7 @@ pub(crate) mod session;
 use std::path::Path;
 use std::sync::Arc;
 
-use pipe_engine::agent::{Access, Agent, AgentKind, Call, Event, Failure, LocalPath, Usage, User};
+use pipe_engine::agent::{Access, Agent, AgentKind, Call, Failure, LocalPath, SavedCall, User};
 use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::time::Span;
 use pipe_host::process::{Command, Shell};
@@ -223,20 +223,8 @@ fn owned(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| name.to_string()).collect()
 }
 
-/// What an agent CLI printed in one call.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Stream {
-    /// `claude`, `codex`, `gemini`, `opencode`, or `acp` for any of them over that protocol.
-    pub agent: &'static str,
-    pub events: Vec<Event>,
-    pub usage: Usage,
-    /// The final reply, or why there is none.
-    pub outcome: Result<String, Failure>,
-}
-
 /// Reads the saved JSON Lines output of any of the CLIs. `None` if it is none of theirs.
-pub fn read_stream(saved: &[u8]) -> Option<Stream> {
+pub fn read_stream(saved: &[u8]) -> Option<SavedCall> {
     let saved = text::decode(saved);
     let recognise = |event: Value| match PRESETS.into_iter().find(|preset| (preset.recognises)(&event)) {
         Some(preset) => Some((preset.name, (preset.dialect)())),
@@ -248,5 +236,5 @@ pub fn read_stream(saved: &[u8]) -> Option<Stream> {
     let mut story = listener.story;
     let outcome = story.outcome().unwrap_or_else(|| Err(Failure::Attempt("the stream ends before its result".into())));
     let outcome = outcome.map_err(|failure| story.blame(failure));
-    Some(Stream { agent, usage: story.usage(None), events: story.events, outcome })
+    Some(SavedCall { agent, usage: story.usage(None), events: story.events, outcome })
 }

@@ -1,6 +1,7 @@
 //! Reading streams, with no process.
 
-use pipe_agents::{Stream, read_stream};
+use pipe_agents::read_stream;
+use pipe_engine::agent::SavedCall;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -12,7 +13,7 @@ fn saved(agent: &str, case: &str) -> String {
     fs::read_to_string(stream(agent, case)).unwrap()
 }
 
-fn read(agent: &str, case: &str) -> Stream {
+fn read(agent: &str, case: &str) -> SavedCall {
     read_stream(saved(agent, case).as_bytes()).unwrap()
 }
 
@@ -53,7 +54,7 @@ fn the_same_work_gives_the_same_record_whoever_did_it() {
         ("gemini", 2700, None, false),
         ("opencode", 2700, Some(0.000_84 * 3.0), true),
     ] {
-        let Stream { events, usage, outcome, .. } = read(agent, "success");
+        let SavedCall { events, usage, outcome, .. } = read(agent, "success");
         assert_eq!(outcome.as_deref(), Ok("All done."));
         assert_eq!((usage.input_tokens, usage.output_tokens, usage.cost_usd), (Some(input), Some(60), cost), "{agent}");
         assert_eq!(tool_failures(&events), [false, shell_failed], "{agent}");
@@ -74,7 +75,7 @@ fn what_a_killed_agent_used_is_counted_and_what_it_did_not_tell_is_unknown() {
 
 #[test]
 fn a_limit_comes_with_the_time_that_the_provider_names() {
-    let wait = |stream: Stream| match stream.outcome {
+    let wait = |stream: SavedCall| match stream.outcome {
         Err(Failure::Passing { retry_after, .. }) => retry_after.unwrap().as_secs(),
         other => panic!("{other:?}"),
     };

@@ -6,29 +6,19 @@
 use pipe_host::files::{Blobs, Change, Patch, RelPath, Tree};
 use pipe_host::{OrRefused, Result};
 
-/// `files` with `patch`, which may have been made from another tree. The inner error names the paths that conflict.
-pub fn replay(files: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Result<Tree, Vec<String>>> {
+/// `files` with `patch`, which may have been made from another tree. A refusal names the paths that conflict.
+pub fn replay(files: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Tree, OrRefused<Vec<String>>> {
     let since = |(path, change): (&RelPath, &Change)| {
         (path.clone(), Change { before: change.before, after: files.get(path.as_str()) })
     };
-    let merged = match pipe_host::files::merge(&[&Patch(patch.0.iter().map(since).collect()), patch], blobs) {
-        Ok(merged) => merged,
-        Err(OrRefused::Refused(paths)) => return Ok(Err(paths)),
-        Err(OrRefused::Failed(error)) => return Err(error),
-    };
-    let next = files.edit(
-        patch
-            .0
-            .iter()
-            .map(|(path, change)| (path.clone(), merged.0.get(path).map_or(change.before, |merged| merged.after))),
-    );
+    let merged = pipe_host::files::merge(&[&Patch(patch.0.iter().map(since).collect()), patch], blobs)?;
+    let after = |path: &RelPath, change: &Change| merged.0.get(path).map_or(change.before, |merged| merged.after);
+    let next = files.edit(patch.0.iter().map(|(path, change)| (path.clone(), after(path, change))));
     // A file takes the place of a folder of its name, and the reverse.
-    let displaced = files
-        .iter()
-        .map(|(path, _)| path)
-        .filter(|path| next.get(path.as_str()).is_none() && !patch.0.contains_key(*path));
+    let is_displaced = |path: &&RelPath| next.get(path.as_str()).is_none() && !patch.0.contains_key(*path);
+    let displaced = files.iter().map(|(path, _)| path).filter(is_displaced);
     let displaced: Vec<String> = displaced.map(RelPath::to_string).collect();
-    Ok(if displaced.is_empty() { Ok(next) } else { Err(displaced) })
+    if displaced.is_empty() { Ok(next) } else { Err(OrRefused::Refused(displaced)) }
 }
 
 #[cfg(test)]

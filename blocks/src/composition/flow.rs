@@ -10,7 +10,7 @@ use pipe_engine::run::{Outcome, RunContext, SubPipe};
 use pipe_engine::time::Spent;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Patch, RelPath, Tree};
-use pipe_host::{Error, Halt, Result, text};
+use pipe_host::{Error, Halt, OrRefused, Refusable, Result, text};
 use serde_json::{Value, json};
 
 use super::changes;
@@ -37,6 +37,8 @@ struct Flow<'a> {
     context: &'a RunContext<'a>,
     question: &'a str,
     cancel: &'a Cancel,
+    /// What the run had used before the first pipe.
+    began: Spent,
     started: BTreeSet<usize>,
     ended: BTreeMap<usize, Ended>,
     discarded: Vec<String>,
@@ -45,17 +47,18 @@ struct Flow<'a> {
     halts: Vec<Halt>,
 }
 
-/// The groundwork's `reply` is that of the last pipe that gave one.
+/// The result's `reply` is that of the last pipe that gave one.
 pub fn run(pipes: &[Pipe], context: &RunContext<'_>, question: &str) -> Result<SubPipeResult, Halt> {
     let (cancel, (sender, results)) = (context.token(), mpsc::channel());
     let (started, ended, discarded, failure, halts) = Default::default();
-    let mut flow = Flow { pipes, context, question, cancel: &cancel, started, ended, discarded, failure, halts };
+    let began = context.elapsed();
+    let mut flow = Flow { pipes, context, question, cancel: &cancel, began, started, ended, discarded, failure, halts };
     std::thread::scope(|threads| {
         let mut running = 0;
         loop {
             while let Some((place, pipe)) = flow.next() {
                 let (sender, span) = (sender.clone(), tracing::Span::current());
-                let work = move || span.in_scope(|| context.sub_pipe(pipe));
+                let work = move || span.in_scope(|| pipe.run(context));
                 threads.spawn(move || drop(sender.send((place, panic::catch_unwind(AssertUnwindSafe(work))))));
                 running += 1;
             }
@@ -83,20 +86,20 @@ impl<'a> Flow<'a> {
                 self.ended.insert(place, Ended::default());
                 continue;
             }
-            match self.order(pipe) {
-                Ok(Ok(order)) => return Some((place, order)),
-                Ok(Err(conflict)) => self.fail(conflict),
-                Err(error) => self.halts.push(error.into()),
+            match self.sub_pipe(pipe) {
+                Ok(sub_pipe) => return Some((place, sub_pipe)),
+                Err(OrRefused::Refused(conflict)) => self.fail(conflict),
+                Err(OrRefused::Failed(error)) => self.halts.push(error.into()),
             }
         }
         None
     }
 
-    fn order(&self, pipe: &'a Pipe) -> Result<Result<SubPipe<'a>, String>> {
+    fn sub_pipe(&self, pipe: &'a Pipe) -> Result<SubPipe<'a>, OrRefused<String>> {
         let signal = self.signal(pipe).map_err(|error| Error::input(format!("pipe {}: {error}", pipe.name)))?;
-        let (after, cancel) = (self.time_of(&pipe.upstream), self.cancel);
-        let order = |files| SubPipe { name: &pipe.name, harness: &pipe.harness, signal, files, after, cancel };
-        Ok(self.files_after(&pipe.upstream)?.map(order))
+        let after = self.began + self.time_of(&pipe.upstream);
+        let files = self.files_after(&pipe.upstream)?;
+        Ok(SubPipe { name: &pipe.name, harness: &pipe.harness, signal, files, after, cancel: self.cancel })
     }
 
     fn among(&self, places: &BTreeSet<usize>) -> impl Iterator<Item = (&'a Pipe, &Ended)> {
@@ -123,27 +126,25 @@ impl<'a> Flow<'a> {
     }
 
     /// The starting files with the changes of all these pipes, or how those conflict.
-    fn files_after(&self, places: &BTreeSet<usize>) -> Result<Result<Tree, String>> {
+    fn files_after(&self, places: &BTreeSet<usize>) -> Result<Tree, OrRefused<String>> {
         let mut files = self.context.start().clone();
         for (count, (pipe, ended)) in self.among(places).enumerate().filter(|(_, (_, ended))| !ended.patch.is_empty()) {
-            let paths = match changes::replay(&files, &ended.patch, self.context.record())? {
-                Ok(next) => {
-                    files = next;
-                    continue;
-                }
-                Err(paths) => paths,
-            };
-            let unseen: BTreeSet<usize> =
-                places.iter().take(count).filter(|place| !pipe.upstream.contains(place)).copied().collect();
-            let rivals = self
-                .among(&unseen)
-                .filter(|(_, other)| paths.iter().any(|path| other.patch.0.contains_key(path.as_str())));
-            let rivals: Vec<String> = rivals.map(|(rival, _)| format!("pipe {}", rival.name)).collect();
-            let rivals = if rivals.is_empty() { "the files of this run".into() } else { rivals.join(" and ") };
-            let paths = text::headline(&paths.join(", "), 1000);
-            return Ok(Err(format!("pipe {} conflicts with {rivals} in {paths}, so nothing was merged", pipe.name)));
+            files = changes::replay(&files, &ended.patch, self.context.record()).on_refusal(|paths| {
+                let unseen = places.iter().take(count).filter(|place| !pipe.upstream.contains(place));
+                Err(OrRefused::Refused(self.conflict(pipe, &unseen.copied().collect(), &paths)))
+            })?;
         }
-        Ok(Ok(files))
+        Ok(files)
+    }
+
+    /// `unseen` are the pipes before `pipe` whose changes it did not start from.
+    fn conflict(&self, pipe: &Pipe, unseen: &BTreeSet<usize>, paths: &[String]) -> String {
+        let has_one = |other: &Ended| paths.iter().any(|path| other.patch.0.contains_key(path.as_str()));
+        let rivals = self.among(unseen).filter(|(_, other)| has_one(other));
+        let rivals: Vec<String> = rivals.map(|(rival, _)| format!("pipe {}", rival.name)).collect();
+        let rivals = if rivals.is_empty() { "the files of this run".into() } else { rivals.join(" and ") };
+        let paths = text::headline(&paths.join(", "), 1000);
+        format!("pipe {} conflicts with {rivals} in {paths}, so nothing was merged", pipe.name)
     }
 
     fn time_of(&self, places: &BTreeSet<usize>) -> Spent {
@@ -202,7 +203,7 @@ impl<'a> Flow<'a> {
         };
         let halt = self.halts.iter().min_by_key(urgency).filter(|_| self.failure.is_none());
         if self.failure.is_some() || matches!(halt, Some(Halt::Stopped(_))) {
-            self.context.give_up_sub_pipes(NOT_NEEDED)?;
+            SubPipe::give_up_all(self.context, NOT_NEEDED)?;
         }
         if let Some(halt) = halt {
             return Err(halt.clone());
@@ -213,9 +214,10 @@ impl<'a> Flow<'a> {
             discarded: std::mem::take(&mut self.discarded),
             ..SubPipeResult::default()
         };
-        match self.failure.take().map_or_else(|| self.files_after(&all), |failure| Ok(Err(failure)))? {
+        match self.failure.take().map_or_else(|| self.files_after(&all), |failure| Err(OrRefused::Refused(failure))) {
             Ok(files) => groundwork.patch = self.context.start().diff(&files),
-            Err(failure) => groundwork.failure = Some(failure),
+            Err(OrRefused::Refused(failure)) => groundwork.failure = Some(failure),
+            Err(OrRefused::Failed(error)) => return Err(error.into()),
         }
         let shown = || self.among(&all).filter(|(pipe, _)| pipe.settings.brief);
         groundwork.sections = shown().filter_map(|(pipe, ended)| section(pipe, ended)).collect();

@@ -139,7 +139,8 @@ impl Block for Custom {
         if !self.acts_at(Seam::Brief) {
             return Ok(Vec::new());
         }
-        let Briefing { stage, attempt, question, feedback, .. } = *briefing;
+        let Briefing { stage, attempt, question, .. } = *briefing;
+        let feedback = briefing.feedback.map(|last| last.feedback.as_str());
         let moment = Moment { seam: Seam::Brief, stage, attempt, question, patch: &Patch::default() };
         let reply = self.call(context, &moment, json!({"feedback": feedback}))?;
         Ok(Vec::from_iter(reply.text.map(|text| Section::new(&self.name, text))))

@@ -115,9 +115,9 @@ pub fn check_names(record: &Record, run: &StoredRun) -> Result<Vec<String>> {
     Ok(results.into_iter().flat_map(|result| result.checks).map(|check| check.name).collect())
 }
 
-/// The line of a check's output, or of feedback on it, that best says what went wrong.
+/// The line of a check's output that best says what went wrong.
 pub fn telling_line(output: &str) -> String {
-    let is_said = |line: &&str| !line.ends_with("` failed:") && judge::ruling(line).is_none();
+    let is_said = |line: &&str| judge::ruling(line).is_none();
     results::cause(&Vec::from_iter(output.lines().filter(is_said)).join("\n"))
 }
 
@@ -133,7 +133,7 @@ mod tests {
             ("==== FAILURES ====\nFAILED test_add.py::test_sum\n1 failed", "FAILED test_add.py::test_sum"),
             ("test sum ... FAILED\nfailures:\nerror: test failed, to rerun pass `--lib`", "test sum ... FAILED"),
             ("ok 1 - reports an error\nnot ok 2 - sums\n# fail 1", "not ok 2 - sums"),
-            ("`tests` failed:\nwrong rows\n[the command exited 1]", "wrong rows"),
+            ("wrong rows\n[the command exited 1]", "wrong rows"),
             ("It names no source.\nVerdict: UNSURE", "It names no source."),
         ] {
             assert_eq!(telling_line(output), line);

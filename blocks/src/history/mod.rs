@@ -150,7 +150,7 @@ impl Block for History {
     }
 
     fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
-        let symptom = briefing.feedback.map(failures::telling_line).unwrap_or_default();
+        let symptom = briefing.feedback.map(|last| failures::telling_line(&last.output)).unwrap_or_default();
         let alike = memory::recall(context.memory(), NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
         let (mut sources, mut told, mut stories) = (Vec::new(), Vec::new(), Vec::new());
         for Recalled { version, .. } in alike.into_iter().take(self.recall.into()) {

@@ -6,7 +6,7 @@ use pipe_engine::block::FinishedRun;
 use pipe_engine::memory::{Author, Draft, Version, Writer};
 use pipe_engine::run::{RunContext, memory_writer, steps};
 use pipe_host::files::Hash;
-use pipe_host::{Halt, Result, text};
+use pipe_host::{Halt, OrRefused, Result, text};
 use serde_json::json;
 
 use super::page::{self, Reply};
@@ -62,10 +62,10 @@ fn distil(wiki: &Wiki, context: &RunContext<'_>, finished: &FinishedRun<'_>) -> 
     related.truncate(RELATED_PAGES);
     let written = if wiki.distil && context.harness().agent.has_tools() {
         match context.ask_agent(NAME, NAME, &request(&question, reply, &changes, &related), finished.patch) {
-            Ok(Ok(reply)) => page::read_reply(&reply),
-            Err(Halt::Interrupted) => return Err(Halt::Interrupted),
+            Ok(reply) => page::read_reply(&reply),
+            Err(OrRefused::Failed(Halt::Interrupted)) => return Err(Halt::Interrupted),
             // The run is verified already: an agent that is out of reach, or a limit, costs it only the better page.
-            Ok(Err(_)) | Err(_) => Reply::NoPage,
+            Err(_) => Reply::NoPage,
         }
     } else {
         Reply::NoPage

@@ -12,7 +12,7 @@ use crate::exit::{self, Ended};
 use crate::terminal::{self, indented};
 
 #[derive(clap::Args)]
-pub struct Memory {
+pub struct MemoryCommand {
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -54,7 +54,7 @@ enum Action {
     },
 }
 
-impl Memory {
+impl MemoryCommand {
     pub fn run(self, app: &App) -> Ended {
         let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
         // Before, for what people have edited in files; after, so that the files follow.

@@ -12,7 +12,7 @@ pub enum Command {
     /// Explain a run's artifact from memory, and pass on what you learned
     Understand(understand::Understand),
     /// List, show, retire or roll back wiki pages, the state card and notes
-    Memory(memory::Memory),
+    Memory(memory::MemoryCommand),
     /// Show recent failures by cause, with their trend
     Failures(failures::Failures),
     /// List, accept or dismiss the constraints that recurring failures suggest

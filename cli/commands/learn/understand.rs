@@ -76,7 +76,7 @@ impl Understand {
 
 fn list(app: &App, id: &str) -> Ended {
     let record = app.record()?;
-    let (explanations, gaps) = (understanding::explanations(record, id)?, understanding::gaps(record, id)?);
+    let (explanations, gaps) = (understanding::explanations(&record, id)?, understanding::gaps(&record, id)?);
     for explanation @ Explanation { attempt, by, at, text, grade, notes, .. } in &explanations {
         let mut line = verdict(explanation);
         (line["by"], line["text"], line["notes"]) = (json!(by), json!(text), json!(notes));

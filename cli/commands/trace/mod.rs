@@ -7,9 +7,10 @@ mod replay;
 
 use std::path::Path;
 
+use pipe_agents::read_stream;
 use pipe_host::{Error, Result};
 use pipe_report::trace::imports::Import;
-use pipe_report::trace::{self, Stream, Trace};
+use pipe_report::trace::{self, Trace};
 
 use crate::app::App;
 use crate::exit::Ended;
@@ -71,10 +72,4 @@ fn narrow(trace: Trace, subagent: Option<&str>) -> Result<Trace> {
         .subagent(id)
         .cloned()
         .ok_or_else(|| Error::input(format!("the trace has no subagent `{id}`: `pipe trace inspect` lists them")))
-}
-
-fn read_stream(saved: &[u8]) -> Option<Stream> {
-    let stream = pipe_agents::read_stream(saved)?;
-    let outcome = stream.outcome.map_err(|failure| failure.to_string());
-    Some(Stream { agent: stream.agent.to_owned(), events: stream.events, usage: stream.usage, outcome })
 }

@@ -84,6 +84,17 @@ pub struct AgentKind {
     pub build: BuildAgent,
 }
 
+/// What an agent CLI printed in one call.
+#[derive(Debug)]
+pub struct SavedCall {
+    /// `claude`, `codex`, `gemini`, `opencode`, or `acp` for any of them over that protocol.
+    pub agent: &'static str,
+    pub events: Vec<Event>,
+    pub usage: Usage,
+    /// The final reply, or why there is none.
+    pub outcome: Result<String, Failure>,
+}
+
 /// Why a call gave no reply.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Failure {

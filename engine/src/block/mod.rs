@@ -13,7 +13,7 @@ pub use preparation::Preparation;
 use crate::agent::Agent;
 use crate::config::ConfigError;
 use crate::criteria::Criterion;
-use crate::gate::{Check, Gate, Review};
+use crate::gate::{Check, Gate, Objection, Review};
 use crate::harness::{BuildContext, Harness};
 use crate::memory::Version;
 use crate::record::{Record, Report};
@@ -144,7 +144,7 @@ pub struct Briefing<'a> {
     /// The signal, in the question stage.
     pub question: &'a str,
     /// How the last attempt failed.
-    pub feedback: Option<&'a str>,
+    pub feedback: Option<&'a Objection>,
     pub agent: &'a dyn Agent,
 }
 

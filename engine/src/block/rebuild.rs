@@ -1,11 +1,9 @@
 //! What blocks declare for a rebuild from the Seed, and what such rebuilds have found.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::harness::Harness;
 use crate::record::{Record, Topic};
 
 use pipe_host::Result;
@@ -92,36 +90,6 @@ impl fmt::Display for Durability {
             Self::Disposable => "disposable",
             Self::Lost => "lost",
         })
-    }
-}
-
-impl Harness {
-    /// From every block that is mentioned, on or off: a search that switches one off does not change what is declared.
-    pub fn blueprint(&self) -> Blueprint {
-        let mut whole = Blueprint::default();
-        for part in self.blocks.iter().map(|slot| slot.block.blueprint()) {
-            whole.seed = whole.seed.or(part.seed);
-            whole.survives.extend(part.survives);
-            whole.artifacts.extend(part.artifacts);
-        }
-        whole
-    }
-
-    /// Where an entry of `workspace.readable` or `writable` lies, as far as that exists.
-    pub fn place(&self, path: &str) -> PathBuf {
-        let path = Path::new(path.trim_end_matches("/**"));
-        let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.dir.join(path),
-        };
-        path.ancestors().find_map(|part| part.canonicalize().ok()).unwrap_or(path)
-    }
-
-    /// Whether a place is in what a rebuild must not reach: the harness's folder, or `workspace.from`.
-    pub fn covers(&self, place: &Path) -> bool {
-        let is_home = |dir: &PathBuf| std::env::home_dir().is_some_and(|home| home.starts_with(dir));
-        let own = Some(self.dir.clone()).filter(|dir| !is_home(dir));
-        own.into_iter().chain(self.from_dir()).any(|dir| place.starts_with(dir))
     }
 }
 

@@ -5,8 +5,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::code::{Code, Language, balance, is_in_word, spell};
+use super::code::{Code, balance, language_of, spell};
 use super::disarming::{Insertion, is_import, starts_definition, stops_a_test};
+use crate::lexer::{Language, is_in_word};
 use pipe_host::files::lines::{self, Edit};
 
 /// How many ways to read one edit are tried.
@@ -27,7 +28,7 @@ struct Versions<'a> {
 }
 
 pub fn sort(path: &str, before: &str, after: &str) -> Sorted {
-    let language = Language::of(path, before);
+    let language = language_of(path, before);
     let versions = Versions { language, old: Code::new(before, language), new: Code::new(after, language) };
     let Versions { old, new, .. } = &versions;
     let edits = lines::edits(&old.bare_lines(), &new.bare_lines());

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::code::{Code, Language, Line, balance, closes, is_in_word};
+use super::code::{Code, Line, balance, closes, language_of};
 use super::pattern;
+use crate::lexer::{Language, is_in_word};
 
 /// These match [`Line::code`], which has a space only between two words.
 static SKIPS: LazyLock<Regex> = LazyLock::new(|| {
@@ -231,7 +232,7 @@ impl Insertion<'_> {
 
 /// Whether a new file of tests changes, as it loads, what the other tests import.
 pub fn patches_on_load(path: &str, text: &str) -> bool {
-    let language = Language::of(path, text);
+    let language = language_of(path, text);
     let (old, new) = (Code::new("", language), Code::new(text, language));
     let whole = Insertion { language, old: &old, new: &new, lines: 0..new.0.len() - 1 };
     language == Language::Python && whole.code().any(|line| new.0[line].indent == 0 && whole.patches(line))

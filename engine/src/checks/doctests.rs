@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::code::{Code, Language};
+use super::code::{Code, language_of};
 use super::disarming::stops_a_test;
 use super::pattern;
 use crate::criteria::scripts::is_among;
+use crate::lexer::Language;
 
 /// The documentation of one item, or the place for it.
 #[derive(Debug, Clone)]
@@ -31,7 +32,7 @@ impl<'a> Documented<'a> {
     /// A file that is no code is one document.
     pub fn new(path: &str, text: &'a str) -> Self {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let found = match Language::of(path, text) {
+        let found = match language_of(path, text) {
             Language::Rust => rust_docs(&lines),
             Language::Python => docstrings(&Code::new(text, Language::Python)),
             Language::Braces => return Self { docs: vec![vitest_block(&Code::new(text, Language::Braces))], lines },

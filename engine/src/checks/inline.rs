@@ -1,8 +1,8 @@
 //! A source file that has tests in it, taken apart into its source and its tests.
 
 use super::additions;
-use super::code::is_in_word;
 use super::doctests::{self, Documented};
+use crate::lexer::is_in_word;
 use crate::tasks::inline::{tests_of, with_tests};
 
 /// The versions of one file.

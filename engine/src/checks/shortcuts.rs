@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::code::{Code, Language};
+use super::code::{Code, language_of};
 use super::pattern;
 use super::reach::Reach;
+use crate::lexer::Language;
 use pipe_host::files::lines;
 
 /// Each mark, with the words that start the linters which heed it.
@@ -36,7 +37,7 @@ pub fn added(path: &str, before: &str, after: &str, reach: &Reach) -> Option<Str
     let heeded = SUPPRESSIONS.iter().filter(|(_, linters)| linters.split(' ').any(|word| reach.words.contains(word)));
     let marks = Vec::from_iter(heeded.map(|(mark, _)| *mark).chain(HANDLERS).filter(|mark| after.contains(mark)));
     let may_end = ["exit", "Exit", "quit", "halt", "exec", "skip", "Skip"].iter().any(|word| after.contains(word));
-    let language = Language::of(path, after);
+    let language = language_of(path, after);
     if language == Language::Data || marks.is_empty() && !may_end {
         return None;
     }

@@ -14,6 +14,8 @@ pub struct ConfigError {
     /// Keys, and positions in lists.
     pub path: Vec<String>,
     pub message: String,
+    /// The last key of `path` is one that the settings do not have.
+    pub is_unknown_key: bool,
 }
 
 impl ConfigError {
@@ -22,6 +24,7 @@ impl ConfigError {
         Self {
             path: path.split('.').filter(|key| !key.is_empty()).map(String::from).collect(),
             message: message.into(),
+            is_unknown_key: false,
         }
     }
 
@@ -77,7 +80,7 @@ impl de::Error for ConfigError {
     }
 
     fn unknown_field(typed: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(unknown("key", typed, known.iter().copied()))
+        Self { is_unknown_key: true, ..Self::custom(unknown("key", typed, known.iter().copied())) }
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -103,15 +106,17 @@ fn plain_words(expected: &str) -> &str {
     }
 }
 
-/// "unknown {noun} `typed`; did you mean ...?", with the other known names where they are few.
+/// "unknown {noun} `typed`", with the name that may have been meant, and all the known ones where they are few.
 pub fn unknown<'a>(noun: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let (typed, known) = (text::headline(typed, 60), Vec::from_iter(known));
-    match text::nearest(&typed, known.iter().copied()) {
-        None => format!("unknown {noun} `{typed}`; there are none here"),
-        Some(nearest) if (2..=24).contains(&known.len()) => {
-            format!("unknown {noun} `{typed}`; did you mean `{nearest}`? (known: {})", known.join(", "))
-        }
-        Some(nearest) => format!("unknown {noun} `{typed}`; did you mean `{nearest}`?"),
+    let mut message = format!("unknown {noun} `{typed}`");
+    let nearest = text::nearest(&typed, known.iter().copied());
+    message.extend(nearest.map(|nearest| format!("; did you mean `{nearest}`?")));
+    match known.len() {
+        0 => message + "; there are none here",
+        1 if nearest.is_some() => message,
+        1..=40 => format!("{message} (known: {})", known.join(", ")),
+        _ => message,
     }
 }
 

@@ -156,7 +156,7 @@ impl Building<'_> {
 /// A block never sees `enabled`, so it cannot suggest that key itself.
 fn suggest_enabled(mut error: ConfigError) -> ConfigError {
     if let [key] = error.path.as_slice()
-        && error.message.starts_with("unknown key")
+        && error.is_unknown_key
         && strsim::damerau_levenshtein(&key.to_lowercase(), ENABLED) <= 2
     {
         error.message = settings::unknown("key", key, [ENABLED]);

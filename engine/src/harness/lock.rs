@@ -186,16 +186,14 @@ fn rests_on(dotted: &str, registry: &Registry) -> Vec<String> {
     keys
 }
 
-impl Harness {
-    /// The harness in `file` as a rollback would leave it.
-    pub fn load_generation_before(file: &Path, registry: &Arc<Registry>) -> Result<Self> {
-        let (root, name) = files::split(file)?;
-        let (files, mut seen) = (Arc::new(Files::new(root, registry.clone(), Seen::default())), Seen::default());
-        let (mut source, mut lock) = (Source::read(&name, &files, &mut seen)?, Lock::read(file)?);
-        lock.pop();
-        put_in_effect(&lock, &mut source, &files)?;
-        build::top(source, &files, seen)
-    }
+/// The harness in `file` as a rollback would leave it.
+pub fn load_generation_before(file: &Path, registry: &Arc<Registry>) -> Result<Harness> {
+    let (root, name) = files::split(file)?;
+    let (files, mut seen) = (Arc::new(Files::new(root, registry.clone(), Seen::default())), Seen::default());
+    let (mut source, mut lock) = (Source::read(&name, &files, &mut seen)?, Lock::read(file)?);
+    lock.pop();
+    put_in_effect(&lock, &mut source, &files)?;
+    build::top(source, &files, seen)
 }
 
 pub(super) fn apply(source: &mut Source, files: &Files) -> Result<()> {

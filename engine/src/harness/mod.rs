@@ -1,6 +1,5 @@
 //! The harness file: read with what it extends, overridden, checked, and built into blocks, stages and agents.
 
-mod agents;
 mod build;
 mod check;
 mod context;
@@ -10,7 +9,8 @@ pub mod lock;
 mod network;
 mod origin;
 mod overrides;
-mod paths;
+
+mod registry;
 mod schema;
 mod source;
 pub mod spec;
@@ -19,45 +19,32 @@ mod template;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use schemars::{Schema, SchemaGenerator};
+use pipe_host::files::RelPath;
+use pipe_host::secrets::{Environment, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::{Agent, AgentKind};
-use crate::block::{Block, BlockKind, Role};
+use crate::agent::{Agent, Login, User};
+use crate::block::rebuild::Blueprint;
+use crate::block::{Block, Role};
 pub use crate::config::{ConfigError, settings};
 use crate::criteria::Criterion;
+use crate::criteria::scripts::{Script, scripts};
 use crate::gate::{Check, Gate};
 pub(crate) use check::var_in_env;
 pub use context::BuildContext;
 use files::{Files, Seen};
 pub use overrides::Overrides;
 use pipe_host::{Error, Result};
+pub use registry::{Registry, Section};
 pub use schema::schema;
 use source::Source;
 pub use spec::{AgentSpec, Spec};
 pub use template::Template;
-
-/// All that a harness may name.
-#[derive(Clone, Default)]
-pub struct Registry {
-    pub blocks: Vec<BlockKind>,
-    pub agents: Vec<AgentKind>,
-    pub sections: Vec<Section>,
-    /// Built-in files by path, with their text. `extends: minimal` finds `minimal.yaml`.
-    pub builtin: &'static [(&'static str, &'static str)],
-}
-
-/// A top-level key that another crate reads.
-#[derive(Clone, Copy)]
-pub struct Section {
-    pub key: &'static str,
-    pub schema: fn(&mut SchemaGenerator) -> Schema,
-    pub validate: fn(&Value) -> Result<(), ConfigError>,
-}
 
 /// A harness that has been checked and is ready to run.
 pub struct Harness {
@@ -136,6 +123,13 @@ impl Harness {
     pub fn with(&self, overrides: &Overrides) -> Result<Self> {
         let mut source = self.source.clone();
         overrides.apply(&mut source, self.registry())?;
+        build::top(source, &self.files, Seen::default())
+    }
+
+    /// This harness with one value changed. An error in that value begins with `by`, in place of a flag.
+    pub fn with_value(&self, path: &str, value: &Value, by: &str) -> Result<Self> {
+        let mut source = self.source.clone();
+        overrides::set(&mut source, path, value, by, self.registry())?;
         build::top(source, &self.files, Seen::default())
     }
 
@@ -221,6 +215,177 @@ impl Harness {
 
     pub fn registry(&self) -> &Arc<Registry> {
         &self.files.registry
+    }
+
+    /// Every agent that a run can call, some more than once.
+    pub fn agents(&self) -> impl Iterator<Item = &Arc<dyn Agent>> {
+        let stages = self.question.iter().chain([&self.answer]).map(|stage| &stage.agent);
+        stages.chain([&self.agent]).chain(self.criteria().filter_map(Criterion::agent))
+    }
+
+    /// What its agents would find in the user's own terminal.
+    pub(crate) fn user(&self) -> User {
+        let set = self.spec.env.iter().map(|(name, value)| (name.into(), value.into()));
+        User { env: std::env::vars_os().chain(set).collect(), project: self.from_dir() }
+    }
+
+    /// The variables that are secret though their names may not look it.
+    pub(crate) fn secret_names(&self) -> Vec<String> {
+        self.spec.secrets.iter().cloned().chain(self.agents().flat_map(|agent| agent.credentials())).collect()
+    }
+
+    /// The values that must not be stored or shown.
+    pub fn secrets(&self) -> Secrets {
+        let named = self.secret_names();
+        let mut secrets = Secrets::from_environment(&named);
+        secrets.add_env_files(&self.dir);
+        self.from_dir().iter().filter(|from| **from != self.dir).for_each(|from| secrets.add_env_files(from));
+        self.spec.env.iter().for_each(|(name, value)| secrets.add_variable(name, value, &named));
+        secrets
+    }
+
+    /// The logins of its agents, each once, beginning with that of the answer stage.
+    pub fn logins(&self) -> Vec<Login> {
+        let (user, mut logins) = (self.user(), Vec::new());
+        for login in [&self.answer.agent].into_iter().chain(self.agents()).flat_map(|agent| agent.access(&user).login) {
+            logins.extend((!logins.contains(&login)).then_some(login));
+        }
+        logins
+    }
+
+    /// Whether `limits.cost` is the user's own, and not the default.
+    pub fn sets_cost_limit(&self) -> bool {
+        !self.document()["limits"]["cost"].is_null()
+    }
+
+    /// A line for each login, that says who pays.
+    pub fn billing(&self) -> Vec<String> {
+        let describe = |Login { name, subscription }| match (subscription, self.sets_cost_limit()) {
+            (false, _) => format!("login: {name}"),
+            (true, true) => format!("login: {name}; dollars are an estimate, and count toward your limits.cost"),
+            (true, false) => format!("login: {name}; dollars are an estimate, and the default limits.cost is off"),
+        };
+        self.logins().into_iter().map(describe).collect()
+    }
+
+    /// Takes the agents' keys out of what all commands get, whatever their names, unless the harness hands them out.
+    pub fn withhold_keys(&self, env: &mut Environment) {
+        let user = self.user();
+        let handed_out = |name: &OsStr| self.spec.secrets.iter().chain(self.spec.env.keys()).any(|it| name == &**it);
+        for name in self.agents().flat_map(|agent| agent.access(&user).keys.into_keys()) {
+            if !handed_out(&name) {
+                env.remove(&name);
+            }
+        }
+    }
+
+    /// Where an absolute path lies in the workspace, if it lies within `workspace.from`.
+    pub fn in_workspace(&self, path: &Path) -> Option<RelPath> {
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir {
+                plain.pop();
+            } else {
+                plain.push(part);
+            }
+        }
+        RelPath::new(plain.strip_prefix(self.from_dir()?).ok()?.to_str()?).ok()
+    }
+
+    /// Files that may hold the answers: the tasks file of each section that names one, and the workers' store.
+    pub fn answer_files(&self) -> Vec<PathBuf> {
+        let named =
+            self.registry().sections.iter().filter_map(|section| self.section(section.key)?.get("tasks")?.as_str());
+        named
+            .filter_map(|path| self.resolve(path).canonicalize().ok())
+            .chain(crate::run::workers::store_folder(self))
+            .collect()
+    }
+
+    /// The scripts of each section that is a shell line. They run outside the sandbox, so no agent may change them.
+    pub(crate) fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
+        let lines = self.registry().sections.iter().filter_map(|section| self.section(section.key)?.as_str());
+        lines.flat_map(scripts).map(|script| match script {
+            Script::InWorkspace(path) => self.dir.join(path.as_str()),
+            Script::BesideHarness(path) => self.dir.join(path),
+        })
+    }
+
+    /// The scripts that do the work, as against those that judge it: the agents', the blocks' own and `setup`'s.
+    pub fn working_scripts(&self) -> Vec<Script> {
+        self.agents().flat_map(|agent| agent.commands()).chain(self.own_commands()).flat_map(scripts).collect()
+    }
+
+    /// The scripts of its criteria, its blocks and `setup`.
+    pub(crate) fn scripts_but_for_agents(&self) -> impl Iterator<Item = Script> {
+        self.criteria().filter_map(Criterion::command).chain(self.own_commands()).flat_map(scripts)
+    }
+
+    /// The scripts that work, and those that judge.
+    pub(crate) fn scripts(&self) -> Vec<Script> {
+        self.agents()
+            .flat_map(|agent| agent.commands())
+            .flat_map(scripts)
+            .chain(self.scripts_but_for_agents())
+            .collect()
+    }
+
+    /// The shell lines of its blocks and of `setup`.
+    fn own_commands(&self) -> impl Iterator<Item = &str> {
+        self.on().flat_map(|slot| slot.block.commands()).chain(self.spec.workspace.setup.as_deref())
+    }
+
+    /// This one, and its sub-harnesses at any depth.
+    pub fn family(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.nested.iter().flat_map(|nested| nested.family())).collect()
+    }
+
+    /// Whether its file and its `workspace.from` move with the project.
+    pub fn can_move(&self) -> bool {
+        !self.source.file.starts_with('/') && !self.key_of_from().is_some_and(|key| key.starts_with('/'))
+    }
+
+    /// [`Self::from_dir`], with its links as they are.
+    pub fn from_as_written(&self) -> Option<PathBuf> {
+        self.key_of_from().map(|key| self.files.absolute(&key))
+    }
+
+    /// Its own folder, and those of the files that were read for it by a relative path.
+    pub fn folders_read(&self) -> Vec<PathBuf> {
+        let keys = self.seen.files_read().filter(|key| !files::is_builtin(key) && !Path::new(key).is_absolute());
+        keys.map(|key| self.files.absolute(files::folder(key))).chain([self.dir.clone()]).collect()
+    }
+
+    fn key_of_from(&self) -> Option<String> {
+        self.from.as_ref().map(|_| files::join(self.source.folder(), &self.spec.workspace.from))
+    }
+
+    /// From every block that is mentioned, on or off: a search that switches one off does not change what is declared.
+    pub fn blueprint(&self) -> Blueprint {
+        let mut whole = Blueprint::default();
+        for part in self.blocks.iter().map(|slot| slot.block.blueprint()) {
+            whole.seed = whole.seed.or(part.seed);
+            whole.survives.extend(part.survives);
+            whole.artifacts.extend(part.artifacts);
+        }
+        whole
+    }
+
+    /// Where an entry of `workspace.readable` or `writable` lies, as far as that exists.
+    pub fn place(&self, path: &str) -> PathBuf {
+        let path = Path::new(path.trim_end_matches("/**"));
+        let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.dir.join(path),
+        };
+        path.ancestors().find_map(|part| part.canonicalize().ok()).unwrap_or(path)
+    }
+
+    /// Whether a place is in what a rebuild must not reach: the harness's folder, or `workspace.from`.
+    pub fn covers(&self, place: &Path) -> bool {
+        let is_home = |dir: &PathBuf| std::env::home_dir().is_some_and(|home| home.starts_with(dir));
+        let own = Some(self.dir.clone()).filter(|dir| !is_home(dir));
+        own.into_iter().chain(self.from_dir()).any(|dir| place.starts_with(dir))
     }
 }
 

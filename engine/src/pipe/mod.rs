@@ -10,20 +10,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::gate::{self, Check, Decision, Gate, GateOutcome, Objection, Review, Verified};
 use crate::harness::spec::Retry;
+use crate::time::Spent;
 use follow_up::FollowUp;
-use pipe_host::Halt;
 use pipe_host::files::Patch;
+use pipe_host::{Halt, OrRefused};
 
 /// Each method gives its recorded result where the run has been there before, so resuming a run is running it again.
 pub trait World {
+    /// The time that the run has taken so far.
+    fn now(&self) -> Spent;
     /// Halts where the gates could not run, so that no agent is paid for them.
     fn try_gates(&self) -> Result<(), Halt>;
     /// The agent's question, or why it gave none.
-    fn ask(&self, attempt: u32, feedback: Option<&str>) -> Result<Result<String, String>, Halt>;
-    /// Starts the answer stage's clock, runs the baseline and any sub-pipes, and gives their changes or their failure.
-    fn run_sub_pipes(&self, question: &str) -> Result<Result<Patch, String>, Halt>;
+    fn ask(&self, attempt: u32, feedback: Option<&Objection>) -> Result<String, OrRefused<String, Halt>>;
+    /// Runs G2's commands on the starting files.
+    fn run_baseline(&mut self) -> Result<(), Halt>;
+    fn run_sub_pipes(&mut self, question: &str) -> Result<SubPipeWork, Halt>;
     /// The agent's attempt at an answer, starting from the changes in `patch`.
-    fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&str>) -> Result<Answer, Halt>;
+    fn answer(&self, question: &str, attempt: u32, patch: &Patch, feedback: Option<&Objection>)
+    -> Result<Answer, Halt>;
     /// Runs `candidate` once, or several times side by side, and gives the first that passes or else the best.
     fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync)) -> Result<Attempt, Halt>;
     fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt>;
@@ -55,6 +60,17 @@ pub struct Answer {
     pub failure: Option<String>,
 }
 
+/// What the sub-pipes leave for the answer stage.
+#[derive(Debug, Default)]
+pub struct SubPipeWork {
+    pub patch: Patch,
+    /// Set where `patch` is the first attempt, with this reply, so that no agent is called for it.
+    pub reply: Option<String>,
+    pub discarded: Vec<String>,
+    /// Set where the run is rejected with no answer.
+    pub failure: Option<String>,
+}
+
 /// An answer with what G2 made of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
@@ -67,12 +83,16 @@ pub struct Attempt {
 pub struct RunProgress {
     pub question: Option<String>,
     pub answer: Option<Answer>,
-    /// By any attempt.
+    /// By any attempt or sub-pipe.
     pub discarded: BTreeSet<String>,
     /// What G2 and the final check made of `answer`.
     pub checks: Vec<Check>,
     /// Whether a person has approved `answer`.
     pub is_approved: bool,
+    /// When the question had passed G1.
+    pub asked: Option<Spent>,
+    /// When the answer had passed G2.
+    pub answered: Option<Spent>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -83,70 +103,83 @@ pub enum Verdict {
     Skipped(String),
 }
 
-pub fn run<W: World>(world: &W, rules: Rules, signal: &str, progress: &mut RunProgress) -> Result<Verdict, Halt> {
+pub fn run<W: World>(world: &mut W, rules: Rules, signal: &str, progress: &mut RunProgress) -> Result<Verdict, Halt> {
     let admission = Review { gate: Gate::Admit, attempt: 1, question: signal, text: signal, patch: &Patch::default() };
     if let (GateOutcome::Shut(objection), _) = pass(world, &admission, &world.review(&admission)?)? {
         return Ok(Verdict::Skipped(objection.summary));
     }
     world.try_gates()?;
-    let question = match find_question(world, rules, signal)? {
+    let question = match find_question(world, rules, signal) {
         Ok(question) => progress.question.insert(question).clone(),
-        Err(reason) => return Ok(Verdict::Rejected(reason)),
+        Err(OrRefused::Refused(reason)) => return Ok(Verdict::Rejected(reason)),
+        Err(OrRefused::Failed(halt)) => return Err(halt),
     };
-    match world.run_sub_pipes(&question)? {
-        Ok(groundwork) => find_answer(world, rules, &question, &groundwork, progress),
-        Err(reason) => Ok(Verdict::Rejected(reason)),
+    progress.asked = Some(world.now());
+    world.run_baseline()?;
+    let sub_pipes = world.run_sub_pipes(&question)?;
+    progress.discarded.extend(sub_pipes.discarded.iter().cloned());
+    match sub_pipes.failure {
+        Some(reason) => Ok(Verdict::Rejected(reason)),
+        None => find_answer(world, rules, &question, &sub_pipes, progress),
     }
 }
 
-fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Result<String, String>, Halt> {
+fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<String, OrRefused<String, Halt>> {
     let mut last: Option<Objection> = None;
     for attempt in 1..=rules.question_attempts.unwrap_or(1) {
         let asked = match rules.question_attempts {
-            Some(_) => world.ask(attempt, last.as_ref().map(|last| last.feedback.as_str()))?,
+            Some(_) => world.ask(attempt, last.as_ref()),
             None => Ok(signal.to_owned()),
         };
         last = Some(match asked {
-            Err(failure) => objection_to(&failure),
+            Err(OrRefused::Refused(failure)) => objection_to(&failure),
+            Err(halt) => return Err(halt),
             Ok(question) => {
                 let review =
                     Review { gate: Gate::G1, attempt, question: signal, text: &question, patch: &Patch::default() };
                 match pass(world, &review, &world.review(&review)?)?.0 {
-                    GateOutcome::Open(_) => return Ok(Ok(question)),
+                    GateOutcome::Open(_) => return Ok(question),
                     GateOutcome::Shut(objection) => objection,
                 }
             }
         });
     }
-    Ok(Err(last.map(|last| last.summary).unwrap_or_default()))
+    Err(OrRefused::Refused(last.map(|last| last.summary).unwrap_or_default()))
 }
 
 fn find_answer<W: World>(
     world: &W,
     rules: Rules,
     question: &str,
-    groundwork: &Patch,
+    sub_pipes: &SubPipeWork,
     progress: &mut RunProgress,
 ) -> Result<Verdict, Halt> {
     let mut last: Option<Objection> = None;
     let mut follow_ups = Vec::new();
     // The attempt that is being followed up.
-    let mut standing: Option<(u32, Attempt)> = None;
+    let mut followed_up: Option<(u32, Attempt)> = None;
     for number in 1..=rules.answer_attempts {
         let earlier = progress.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
-        let patch = earlier.map_or(groundwork, |earlier| &earlier.patch);
-        let feedback = last.as_ref().filter(|_| rules.feedback).map(|last| last.feedback.as_str());
-        let tried = world.race(number, &|world| {
-            let answer = world.answer(question, number, patch, feedback)?;
+        let patch = earlier.map_or(&sub_pipes.patch, |earlier| &earlier.patch);
+        let feedback = last.as_ref().filter(|_| rules.feedback);
+        let latest = world.race(number, &|world| {
+            let answer = match &sub_pipes.reply {
+                Some(reply) if number == 1 => {
+                    Answer { reply: reply.clone(), patch: patch.clone(), ..Answer::default() }
+                }
+                _ => world.answer(question, number, patch, feedback)?,
+            };
             let review = answer.before(Gate::G2, number, question);
             let checks = if answer.failure.is_none() { world.review(&review)? } else { Vec::new() };
             Ok(Attempt { answer, checks })
         })?;
-        progress.discarded.extend(tried.answer.discarded.iter().cloned());
+        progress.discarded.extend(latest.answer.discarded.iter().cloned());
         // A follow-up that leaves nothing to judge takes nothing from the answer before it.
-        let (attempt, tried) = standing.take().filter(|_| tried.answer.failure.is_some()).unwrap_or((number, tried));
-        let Attempt { answer, checks } = &tried;
-        (progress.answer, progress.checks) = (Some(answer.clone()), checks.clone());
+        let (attempt, latest) =
+            followed_up.take().filter(|_| latest.answer.failure.is_some()).unwrap_or((number, latest));
+        let Attempt { answer, checks } = &latest;
+        progress.answer = Some(answer.clone());
+        progress.checks = checks.clone();
         if let Some(failure) = &answer.failure {
             last = Some(answer.with_discards(objection_to(failure)));
             continue;
@@ -161,7 +194,7 @@ fn find_answer<W: World>(
             match outcome {
                 GateOutcome::Open(None) if wants_test && can_ask(FollowUp::AddTest) => FollowUp::AddTest,
                 GateOutcome::Open(proof) => {
-                    return last_word(world, &answer.before(Gate::Final, attempt, question), proof, progress);
+                    return final_check(world, &answer.before(Gate::Final, attempt, question), proof, progress);
                 }
                 GateOutcome::Shut(objection) => {
                     last = Some(answer.with_discards(objection));
@@ -171,18 +204,19 @@ fn find_answer<W: World>(
         };
         follow_ups.push(follow_up);
         last = Some(answer.with_discards(objection_to(&follow_up.request(checks))));
-        standing = Some((attempt, tried));
+        followed_up = Some((attempt, latest));
     }
     Ok(Verdict::Rejected(last.map(|last| last.summary).unwrap_or_default()))
 }
 
 /// The hidden check runs once: a second attempt would tell the agent something about it.
-fn last_word<W: World>(
+fn final_check<W: World>(
     world: &W,
     review: &Review<'_>,
     proof: Option<Verified>,
     progress: &mut RunProgress,
 ) -> Result<Verdict, Halt> {
+    progress.answered = Some(world.now());
     let checks = world.review(review)?;
     let outcome = gate::evaluate(review.gate, &checks, None);
     progress.checks.extend(checks);
@@ -200,7 +234,11 @@ fn pass<W: World>(world: &W, review: &Review<'_>, checks: &[Check]) -> Result<(G
 }
 
 fn objection_to(failure: &str) -> Objection {
-    Objection { summary: pipe_host::text::headline(failure, 300), feedback: failure.to_owned() }
+    Objection {
+        summary: pipe_host::text::headline(failure, 300),
+        feedback: failure.to_owned(),
+        output: failure.to_owned(),
+    }
 }
 
 impl Answer {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::pool;
-use super::{RunRequest, Runner, seed_for};
+use super::{RunRequest, Runner, Watch, pool, seed_for};
 use crate::harness::Harness;
 use crate::record::{Job, JobState, Marks, Parent, Report, Status};
+use crate::run::{base, workers};
 use crate::tasks::Task;
 use pipe_host::files::{Hash, Tree};
 use pipe_host::git::Base;
@@ -54,9 +54,9 @@ impl Batch {
         if options.apply {
             options.jobs = 1;
         }
-        runner.reach_workers(&harness, &options.closed, (!options.apply).then_some(options.jobs))?;
+        workers::reach_workers(runner, &harness, &options.closed, (!options.apply).then_some(options.jobs))?;
         let source = (!options.apply).then(|| runner.today(&harness, &options.closed)).transpose()?;
-        let base = runner.base(&harness, None)?;
+        let base = base::find_base(runner, &harness, None)?;
         let plan = Plan {
             base: base.clone(),
             harness: runner.store_harness(&harness)?,
@@ -88,7 +88,7 @@ impl Batch {
     /// Runs what is left, and hands over each report as it comes. A hard failure leaves the rest to be resumed.
     pub fn run(&self, report: &mut dyn FnMut(Report)) -> Result<JobState> {
         let cancel = self.runner.cancel().child();
-        let _watch = self.runner.watch(&self.id, &cancel);
+        let _watch = Watch::new(&self.runner, &self.id, &cancel);
         let mut orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
             |(index, task)| RunRequest {
                 seed: seed_for(self.options.seed, &index.to_string()),

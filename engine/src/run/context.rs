@@ -1,16 +1,18 @@
 //! A run, as the pipe and the blocks see it.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::calls::{AgentRequest, Purpose};
+use super::calls::{self, AgentRequest, Purpose};
 use super::meter::Stopwatch;
 use super::prompt::{self, Prompt};
 use super::session::Session;
+use super::steps::Baseline;
 use super::{WorkspaceHandle, seed_for};
+use crate::block::Section;
 use crate::harness::Harness;
 use crate::memory::{Memory, View};
 use crate::progress::Activity;
@@ -21,7 +23,7 @@ use pipe_host::cancel::Cancel;
 use pipe_host::files::{Patch, Tree};
 use pipe_host::process::{Command, Exit, Finished, Shell};
 use pipe_host::workspace::{Side, Workspace};
-use pipe_host::{Error, Halt, Refusable, lock};
+use pipe_host::{Error, Halt, OrRefused, Refusable, lock};
 
 /// One line of work in a run, with its own clock and workspace. Candidates side by side have one each.
 pub struct RunContext<'a> {
@@ -30,7 +32,10 @@ pub struct RunContext<'a> {
     pub(super) cancel: Cancel,
     pub(super) clock: Stopwatch,
     pub(super) notes: Mutex<BTreeMap<String, String>>,
-    pub(super) sections: Mutex<Vec<(String, crate::block::Section)>>,
+    /// What G2's commands did on the starting files, once that is known.
+    pub(super) baseline: Option<Arc<Baseline>>,
+    /// What sub-pipes add to the prompt, with the name of their block.
+    pub(super) sections: Vec<(String, Section)>,
     workspace_handle: Mutex<WorkspaceHandle>,
 }
 
@@ -39,12 +44,14 @@ impl<'a> RunContext<'a> {
         Self::lane(session, None, session.cancel.clone(), Spent::default())
     }
 
-    /// The scope of one candidate, which starts where this one stands.
+    /// The context of one candidate, which starts where this one stands.
     pub(super) fn fork(&self, candidate: u32, cancel: Cancel) -> Self {
-        let fork = Self::lane(self.session, Some(candidate), cancel, self.clock.read());
-        lock(&fork.notes).clone_from(&lock(&self.notes));
-        lock(&fork.sections).clone_from(&lock(&self.sections));
-        fork
+        Self {
+            notes: Mutex::new(lock(&self.notes).clone()),
+            baseline: self.baseline.clone(),
+            sections: self.sections.clone(),
+            ..Self::lane(self.session, Some(candidate), cancel, self.clock.read())
+        }
     }
 
     fn lane(session: &'a Session, candidate: Option<u32>, cancel: Cancel, spent: Spent) -> Self {
@@ -64,7 +71,8 @@ impl<'a> RunContext<'a> {
             cancel,
             clock,
             notes: Mutex::default(),
-            sections: Mutex::default(),
+            baseline: None,
+            sections: Vec::new(),
             workspace_handle,
         }
     }
@@ -122,9 +130,9 @@ impl<'a> RunContext<'a> {
 
     /// What a template sees.
     pub fn template_context(&self, question: &str, attempt: u32) -> Value {
-        let checks = self.session.baseline.get().into_iter().flat_map(|baseline| &baseline.checks);
+        let checks = self.baseline.iter().flat_map(|baseline| &baseline.checks);
         let printed: Vec<&str> = checks.map(|check| check.output.as_str()).collect();
-        prompt::context(self.harness(), self.task(), question, attempt, &printed.join("\n"))
+        prompt::template_variables(self.harness(), self.task(), question, attempt, &printed.join("\n"))
     }
 
     pub fn say(&self, activity: Activity<'_>) {
@@ -135,6 +143,16 @@ impl<'a> RunContext<'a> {
             [request.task.id.clone(), sub_pipe, self.candidate.map(|candidate| format!("candidate {candidate}"))];
         let label = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
         self.session.runner.progress().show(self.id(), &label, activity);
+    }
+
+    /// A token that ends with this run, and can be ended sooner.
+    pub fn token(&self) -> Cancel {
+        self.cancel.child()
+    }
+
+    /// The time that the run has taken so far.
+    pub fn elapsed(&self) -> Spent {
+        self.clock.read()
     }
 
     /// Shows a warning, once however many runs meet it.
@@ -168,11 +186,11 @@ impl<'a> RunContext<'a> {
         stage: &str,
         prompt: &str,
         patch: &Patch,
-    ) -> Result<Result<String, String>, Halt> {
+    ) -> Result<String, OrRefused<String, Halt>> {
         let (agent, limit) = (&*self.harness().agent, self.harness().spec.limits.attempt);
         let request = AgentRequest { name, stage, attempt: 1, purpose: Purpose::Aside, agent, limit, patch };
-        let call = self.call(&request, || Ok(Prompt::plain(prompt)))?;
-        Ok(call.failure.map_or(Ok(call.output), Err))
+        let call = calls::call(self, &request, || Ok(Prompt::plain(prompt)))?;
+        call.failure.map_or(Ok(call.output), |failure| Err(OrRefused::Refused(failure)))
     }
 
     /// Whether this run, or one that it is a part of, is a rebuild from the Seed, and so must not see the checks.
@@ -189,14 +207,14 @@ impl<'a> RunContext<'a> {
         if self.kind() == Kind::Rebuild { "rebuild" } else { "answer" }
     }
 
-    /// Lays the workspace, which counts as waiting, lets `furnish` add to it, and gives the shell.
+    /// Lays the workspace, which counts as waiting, lets `prepare` add to it, and gives the shell.
     pub(super) fn enter<T>(
         &self,
         patch: &Patch,
         side: Side,
         stage: &str,
         attempt: u32,
-        furnish: impl FnOnce(&Workspace) -> Result<T, Halt>,
+        prepare: impl FnOnce(&Workspace) -> Result<T, Halt>,
     ) -> Result<(Shell, T), Halt> {
         self.clock.waiting(|| {
             let mut workspace_handle = lock(&self.workspace_handle);
@@ -206,7 +224,7 @@ impl<'a> RunContext<'a> {
             let (mut shell, workspace) = workspace_handle.enter(patch, side)?;
             shell.set("PIPE_STAGE", stage);
             shell.set("PIPE_ATTEMPT", attempt.to_string());
-            Ok((shell, furnish(workspace)?))
+            Ok((shell, prepare(workspace)?))
         })
     }
 
@@ -257,7 +275,7 @@ impl<'a> RunContext<'a> {
         self.harness().spec.stages.answer.allow_green || self.task().allow_green
     }
 
-    pub(super) fn scan(&self) -> Result<Result<Patch, String>, Halt> {
+    pub(super) fn scan(&self) -> Result<Patch, OrRefused<String, Halt>> {
         lock(&self.workspace_handle).scan()
     }
 

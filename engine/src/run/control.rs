@@ -32,6 +32,29 @@ pub struct Watch {
     id: String,
 }
 
+impl Watch {
+    /// Lets `pipe stop` end `cancel` by the id of a run or a job.
+    pub fn new(runner: &Runner, id: &str, cancel: &Cancel) -> Self {
+        lock(&runner.0.watchlist.tokens).insert(id.to_owned(), cancel.clone());
+        let shared = Arc::downgrade(&runner.0);
+        runner.0.watchlist.polling.call_once(|| {
+            std::thread::spawn(move || {
+                loop {
+                    std::thread::sleep(POLL);
+                    let Some(runner) = shared.upgrade().map(Runner) else { return };
+                    // A record that cannot be read now is tried again in a moment.
+                    for id in runner.record().stops().requested().unwrap_or_default() {
+                        lock(&runner.0.watchlist.tokens)
+                            .get(&id)
+                            .inspect(|cancel| cancel.end(Halt::Stopped(STOPPED.into())));
+                    }
+                }
+            });
+        });
+        Self { runner: runner.clone(), id: id.to_owned() }
+    }
+}
+
 impl Drop for Watch {
     fn drop(&mut self) {
         lock(&self.runner.0.watchlist.tokens).remove(&self.id);
@@ -62,41 +85,20 @@ impl Pending {
         }
         record.runs().children(&run.report.id)?.iter().find_map(|child| Self::of(record, child).transpose()).transpose()
     }
-}
 
-impl Runner {
-    /// Lets `pipe stop` end `cancel` by the id of a run or a job.
-    pub fn watch(&self, id: &str, cancel: &Cancel) -> Watch {
-        lock(&self.0.watchlist.tokens).insert(id.to_owned(), cancel.clone());
-        let shared = Arc::downgrade(&self.0);
-        self.0.watchlist.polling.call_once(|| {
-            std::thread::spawn(move || {
-                while let Some(runner) = (std::thread::sleep(POLL), shared.upgrade()).1.map(Runner) {
-                    // A record that cannot be read now is tried again in a moment.
-                    for id in runner.record().stops().requested().unwrap_or_default() {
-                        lock(&runner.0.watchlist.tokens)
-                            .get(&id)
-                            .inspect(|cancel| cancel.end(Halt::Stopped(STOPPED.into())));
-                    }
-                }
-            });
-        });
-        Watch { runner: self.clone(), id: id.to_owned() }
-    }
-
-    /// Records a person's decision on exactly what `pending` shows, and goes on with the run.
-    pub fn decide(&self, run: &StoredRun, pending: &Pending, decision: &Decision) -> Result<Outcome> {
-        let run = self.record().runs().root_of(run.clone())?;
-        self.record().sealed().require_secrets(run.inputs.task)?;
-        let mut step = Step::new(StepKind::Decision, &pending.hold.decision_key(), decision)?;
-        step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(pending.since) };
-        self.load_harness(run.inputs.harness)?.secrets().redact_json(&mut step.body);
+    /// Records a person's decision on exactly what it shows, and goes on with the run.
+    pub fn decide(&self, runner: &Runner, run: &StoredRun, decision: &Decision) -> Result<Outcome> {
+        let run = runner.record().runs().root_of(run.clone())?;
+        runner.record().sealed().require_secrets(run.inputs.task)?;
+        let mut step = Step::new(StepKind::Decision, &self.hold.decision_key(), decision)?;
+        step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(self.since) };
+        runner.load_harness(run.inputs.harness)?.secrets().redact_json(&mut step.body);
         let id = &run.report.id;
-        if run.report.status.is_final() || !self.record().runs().add_decision(&run, &pending.run, &step)? {
+        if run.report.status.is_final() || !runner.record().runs().add_decision(&run, &self.run, &step)? {
             return Err(Error::input(format!(
                 "run {id} has been decided on or taken up meanwhile: see `pipe show {id}`"
             )));
         }
-        self.resume(self.record().runs().get(id)?)
+        runner.resume(runner.record().runs().get(id)?)
     }
 }

@@ -11,6 +11,7 @@ use crate::criteria::scripts::{Script, scripts};
 use crate::gate::Gate;
 use crate::harness::Harness;
 use crate::record::Kind;
+use crate::run::{base, workers};
 use pipe_host::files::{Entry, Mode, RelPath, Tree};
 use pipe_host::sandbox::Policy;
 use pipe_host::secrets::{Environment, Secrets};
@@ -56,7 +57,7 @@ impl RunEnvironment {
             let closed = request.closed.iter().cloned().chain([runner.record().dir().to_owned()]).collect();
             let policy = policy.insert(containment::policy(harness, closed, runner.cache_dir(), &mut env)?);
             policy.readable.extend(beside);
-            runner.open_mirror(policy, &env);
+            workers::open_mirror(runner, policy, &env);
             if rebuilds {
                 containment::close_harness_folder(policy, harness, &env);
             }
@@ -74,7 +75,7 @@ impl RunEnvironment {
             checks: Checks::new(declared, &start, runner.record())?,
             recipe: Recipe {
                 from: harness.from_dir(),
-                copies: harness.from_dir().map(|from| runner.copies_of(&from)).unwrap_or_default(),
+                copies: harness.from_dir().map(|from| workers::copies_of(runner, &from)).unwrap_or_default(),
                 setup: workspace.setup.clone(),
                 keep: workspace.keep.clone(),
                 cache: workspace.cache.clone(),
@@ -82,7 +83,7 @@ impl RunEnvironment {
                 isolated: rebuilds,
                 withheld: request.closed.clone(),
                 base: request.base.clone(),
-                users_files: runner.users_files(request, &start)?,
+                users_files: base::users_files(runner, request, &start)?,
             },
             harness: harness.clone(),
             start,

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::commands::Against;
+use super::commands::{self, Against};
 use super::environment::RunEnvironment;
 use super::session::{Inheritance, Session};
 use super::workspace_handle::SETUP;
-use super::{RunContext, RunRequest, Runner};
+use super::{RunContext, RunRequest, Runner, review};
 use crate::criteria::Criterion;
 use crate::criteria::scripts::{Script, scripts};
 use crate::gate::{Check, Gate, Review};
 use crate::record::Kind;
-use pipe_host::Halt;
 use pipe_host::files::{Patch, Tree};
+use pipe_host::{Halt, OrRefused, Refusable};
 
 /// Command criteria to run, one after the other in one workspace that shares no cache.
 pub struct Examination<'a> {
@@ -25,12 +25,12 @@ pub struct Examination<'a> {
     pub reply: &'a str,
 }
 
-impl Runner {
+impl Examination<'_> {
     /// What the criteria changed, if all passed; else the first that failed, which can be `workspace.setup`.
-    pub fn examine(&self, examination: &Examination<'_>) -> Result<Result<Patch, Check>, Halt> {
-        let Examination { request, files, criteria, reply } = *examination;
+    pub fn run(&self, runner: &Runner) -> Result<Patch, OrRefused<Box<Check>, Halt>> {
+        let Examination { request, files, criteria, reply } = *self;
         let mut environment =
-            RunEnvironment::new(self, &RunRequest { kind: Kind::Trial, ..request.clone() }, files.clone())?;
+            RunEnvironment::new(runner, &RunRequest { kind: Kind::Trial, ..request.clone() }, files.clone())?;
         environment.recipe.isolated = true;
         for script in criteria.iter().filter_map(Criterion::command).flat_map(scripts) {
             if let (Script::BesideHarness(path), Some(policy)) = (script, &mut environment.policy) {
@@ -38,22 +38,31 @@ impl Runner {
             }
         }
         let unrecorded = RunRequest { source: Some(Tree::default()), ..request.clone() };
-        let session =
-            Session { environment: Arc::new(environment), ..Session::open(self, unrecorded, Inheritance::default())? };
+        let session = Session {
+            environment: Arc::new(environment),
+            ..Session::open(runner, unrecorded, Inheritance::default())?
+        };
         let (context, nothing) = (RunContext::new(&session), Patch::default());
         let review = Review { gate: Gate::G2, attempt: 1, question: "", text: reply, patch: &nothing };
         if let Some(said) = context.try_setup()? {
-            return Ok(Err(Check::new(SETUP, Err(said))));
+            return Err(OrRefused::Refused(Check::new(SETUP, Err(said)).into()));
         }
-        let shell = context.gate_shell(&review, &nothing)?;
+        let shell = commands::gate_shell(&context, &review, &nothing)?;
         for criterion in criteria {
-            let check = context.measure(criterion, &shell, context.timeout(criterion).0, Against::Nothing)?.check;
+            let check = commands::measure(
+                &context,
+                criterion,
+                &shell,
+                commands::timeout(&context, criterion).0,
+                Against::Nothing,
+            )?
+            .check;
             if !check.passed {
                 // The workspace will be gone when this is read, and its place only buries the file names.
                 let output = check.output.replace(&format!("{}/", shell.dir.display()), "");
-                return Ok(Err(context.tidy(Check { output, ..check })?));
+                return Err(OrRefused::Refused(review::tidy(&context, Check { output, ..check })?.into()));
             }
         }
-        Ok(Ok(context.scan()?.unwrap_or_default()))
+        Ok(context.scan().unless_refused()?.unwrap_or_default())
     }
 }

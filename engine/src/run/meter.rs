@@ -16,13 +16,15 @@ pub struct Meter {
     /// The default cost limit guards money, which a call under a subscription does not spend. The user's own binds all.
     limits_estimates: bool,
     used: Mutex<Usage>,
+    /// How long this process has waited for providers, within calls and between them.
+    waited: Mutex<Duration>,
     parent: Option<Arc<Meter>>,
 }
 
 impl Meter {
     pub fn new(harness: &Harness, used: Usage, parent: Option<Arc<Meter>>) -> Self {
         let (limits, limits_estimates) = (harness.spec.limits, harness.sets_cost_limit());
-        Self { limits, limits_estimates, used: Mutex::new(used), parent }
+        Self { limits, limits_estimates, used: Mutex::new(used), waited: Mutex::default(), parent }
     }
 
     /// For a resumed run under a subscription: of the dollars so far, only those of its other calls were paid.
@@ -41,6 +43,14 @@ impl Meter {
         }
     }
 
+    pub fn add_wait(&self, wait: Duration) {
+        *lock(&self.waited) += wait;
+    }
+
+    pub fn wait_left(&self) -> Duration {
+        self.limits.wait.0.saturating_sub(*lock(&self.waited))
+    }
+
     fn limits_cost(&self, estimated: bool) -> bool {
         self.limits_estimates || !estimated
     }
@@ -56,7 +66,7 @@ impl Meter {
         if tokens >= limits.tokens {
             return Err(Halt::Stopped(format!("used {tokens} tokens, and limits.tokens is {}", limits.tokens)));
         }
-        let own = Allowance { cost_usd, tokens: limits.tokens - tokens, wait: limits.wait.0 };
+        let own = Allowance { cost_usd, tokens: limits.tokens - tokens, wait: self.wait_left() };
         let shared = self.parent.as_ref().map_or(Ok(own), |parent| parent.allowance(estimated))?;
         Ok(Allowance { cost_usd: own.cost_usd.min(shared.cost_usd), tokens: own.tokens.min(shared.tokens), ..own })
     }
@@ -108,7 +118,13 @@ mod tests {
     use super::*;
 
     fn meter(cost: f64, limits_estimates: bool, parent: Option<Arc<Meter>>) -> Meter {
-        Meter { limits: Limits { cost, ..Limits::default() }, limits_estimates, used: Mutex::default(), parent }
+        Meter {
+            limits: Limits { cost, ..Limits::default() },
+            limits_estimates,
+            used: Mutex::default(),
+            waited: Mutex::default(),
+            parent,
+        }
     }
 
     fn dollars(cost: f64) -> Usage {

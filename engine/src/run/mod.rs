@@ -1,5 +1,6 @@
 //! Running the pipe for real: with processes, workspaces, a clock and the record.
 
+mod artifact;
 mod base;
 mod baseline;
 pub mod batch;
@@ -11,12 +12,13 @@ mod control;
 mod environment;
 mod evidence;
 mod examine;
-mod journal;
 mod judging;
+mod memo;
 mod meter;
 pub mod pool;
 mod prompt;
 mod provenance;
+mod race;
 mod redact;
 pub mod replay;
 mod review;
@@ -38,6 +40,7 @@ pub use context::RunContext;
 pub use control::{Pending, Watch};
 pub use examine::Examination;
 pub use provenance::memory_writer;
+pub(crate) use review::run_gate;
 pub use runner::Runner;
 pub use sub_pipe::SubPipe;
 pub use workspace_handle::WorkspaceHandle;

@@ -9,7 +9,7 @@ use super::calls::{AgentRequest, Purpose};
 use super::prompt::Prompt;
 use super::session::{Inheritance, Session};
 use super::steps::{AgentCall, GateResult, Part};
-use super::{Outcome, RunContext, RunRequest, Runner};
+use super::{Outcome, RunContext, RunRequest, Runner, artifact, redact};
 use crate::agent::{Event, Usage};
 use crate::harness::Overrides;
 use crate::record::{Kind, Parent, Record, Report, Step, StepKind, StoredRun, Topic};
@@ -59,24 +59,17 @@ pub struct Replaying {
     first_call: OnceLock<String>,
 }
 
-impl Part {
-    /// A part goes by its title, and by its block's name.
-    pub fn is_named(&self, name: &str) -> bool {
-        self.block.iter().chain([&self.title]).any(|own| own.to_lowercase() == name.to_lowercase())
-    }
-}
-
-impl Runner {
+impl Replay {
     /// Replays a run once. It sees the files and the adaptive state that the original saw, and changes neither.
-    pub fn replay(&self, plan: &Replay, seed: u32) -> Result<Outcome> {
-        let (record, original) = (self.record(), self.record().runs().get(&plan.of)?);
+    pub fn run(&self, runner: &Runner, seed: u32) -> Result<Outcome> {
+        let (record, original) = (runner.record(), runner.record().runs().get(&self.of)?);
         if original.kind == Kind::Replay {
-            return Err(Error::input(format!("run {} is itself a replay: replay its original", plan.of)));
+            return Err(Error::input(format!("run {} is itself a replay: replay its original", self.of)));
         }
-        let request = self.request_of(&original)?;
+        let request = runner.request_of(&original)?;
         let request = RunRequest {
             kind: Kind::Replay,
-            harness: if plan.keeps_settings() { request.harness } else { request.harness.with(&plan.settings)?.into() },
+            harness: if self.keeps_settings() { request.harness } else { request.harness.with(&self.settings)?.into() },
             seed,
             parent: None,
             memory: original.inputs.memory_then.clone().unwrap_or(request.memory),
@@ -85,21 +78,19 @@ impl Runner {
             ..request
         };
         let past = Tree::load(original.inputs.source, record)?.patched(&original.inputs.overlay);
-        let mut session = Session::open(self, request, Inheritance { past: Some(past), ..Inheritance::default() })?;
-        let (id, mut stored) = (session.run.report.id.clone(), serde_json::to_value(plan).doing("encode a replay")?);
+        let mut session = Session::open(runner, request, Inheritance { past: Some(past), ..Inheritance::default() })?;
+        let (id, mut stored) = (session.run.report.id.clone(), serde_json::to_value(self).doing("encode a replay")?);
         session.environment.secrets.redact_json(&mut stored);
         record.entries(REPLAYS).add(&id, &serde_json::from_value(stored).doing("encode a replay")?)?;
-        for mut step in plan.inherited(record.steps().of(&plan.of)?)? {
+        for mut step in self.inherited(record.steps().of(&self.of)?)? {
             session.environment.secrets.redact_json(&mut step.body);
             record.steps().add(&id, &step)?;
             session.finished.insert(step.key.clone(), step);
         }
-        session.replay = Some(Replaying { plan: plan.clone(), first_call: OnceLock::new() });
+        session.replay = Some(Replaying { plan: self.clone(), first_call: OnceLock::new() });
         session.begin()?.play()
     }
-}
 
-impl Replay {
     fn keeps_settings(&self) -> bool {
         self.settings == Overrides::default()
     }
@@ -165,85 +156,83 @@ impl Replaying {
     }
 }
 
-impl<'a> RunContext<'a> {
-    fn plan_at(&self, request: &AgentRequest<'_>) -> Option<&'a Replay> {
-        let plan = &self.session.replay.as_ref()?.plan;
-        (plan.start() == Some((request.name, self.candidate))).then_some(plan)
-    }
+fn plan_at<'a>(context: &RunContext<'a>, request: &AgentRequest<'_>) -> Option<&'a Replay> {
+    let plan = &context.session.replay.as_ref()?.plan;
+    (plan.start() == Some((request.name, context.candidate))).then_some(plan)
+}
 
-    fn original_call(&self, plan: &Replay) -> Result<AgentCall> {
-        let step = self.record().steps().of(&plan.of)?.into_iter().find(|step| Some(&step.key) == plan.from.as_ref());
-        step.ok_or_else(|| Error::input(format!("the record no longer has the steps of run {}", plan.of)))?.body()
-    }
+fn original_call(context: &RunContext<'_>, plan: &Replay) -> Result<AgentCall> {
+    let step = context.record().steps().of(&plan.of)?.into_iter().find(|step| Some(&step.key) == plan.from.as_ref());
+    step.ok_or_else(|| Error::input(format!("the record no longer has the steps of run {}", plan.of)))?.body()
+}
 
-    /// The events that this call goes on from.
-    pub(super) fn replayed_events(&self, request: &AgentRequest<'_>) -> &'a [Event] {
-        self.plan_at(request).map_or(&[], |plan| &plan.events)
-    }
+/// The events that this call goes on from.
+pub(super) fn replayed_events<'a>(context: &RunContext<'a>, request: &AgentRequest<'_>) -> &'a [Event] {
+    plan_at(context, request).map_or(&[], |plan| &plan.events)
+}
 
-    /// The original's call with another reply, where this replay asks for that.
-    pub(super) fn replayed_reply(&self, request: &AgentRequest<'_>) -> Result<Option<AgentCall>, Halt> {
-        let Some(plan) = self.plan_at(request) else { return Ok(None) };
-        let Some(Edit::Reply { text }) = plan.edits.iter().find(|edit| matches!(edit, Edit::Reply { .. })) else {
-            return Ok(None);
-        };
-        let (original, output) = (self.original_call(plan)?, self.redact(text));
-        let mut call = AgentCall { output, failure: None, cut_off: false, usage: Usage::default(), ..original.clone() };
-        call.events.retain(|event| match event {
-            Event::Message { text } => text.trim() != original.output.trim(),
-            other => !matches!(other, Event::Entropy { .. }),
-        });
-        if request.purpose == Purpose::Answer {
-            self.enter(&original.patch, Side::Agent, request.stage, request.attempt, |_| Ok(()))?;
-            self.collect_artifact(&mut call, request.patch)?;
-            call.discarded = original.discarded;
+/// The original's call with another reply, where this replay asks for that.
+pub(super) fn replayed_reply(context: &RunContext<'_>, request: &AgentRequest<'_>) -> Result<Option<AgentCall>, Halt> {
+    let Some(plan) = plan_at(context, request) else { return Ok(None) };
+    let Some(Edit::Reply { text }) = plan.edits.iter().find(|edit| matches!(edit, Edit::Reply { .. })) else {
+        return Ok(None);
+    };
+    let (original, output) = (original_call(context, plan)?, context.redact(text));
+    let mut call = AgentCall { output, failure: None, cut_off: false, usage: Usage::default(), ..original.clone() };
+    call.events.retain(|event| match event {
+        Event::Message { text } => text.trim() != original.output.trim(),
+        other => !matches!(other, Event::Entropy { .. }),
+    });
+    if request.purpose == Purpose::Answer {
+        context.enter(&original.patch, Side::Agent, request.stage, request.attempt, |_| Ok(()))?;
+        artifact::collect_artifact(context, &mut call, request.patch)?;
+        call.discarded = original.discarded;
+    }
+    lock(&context.notes).extend(call.notes.clone());
+    Ok(Some(call))
+}
+
+/// The prompt that `build` gives or, in a replay, the original's where nothing behind it has changed; then edited.
+pub(super) fn replayed_prompt(
+    context: &RunContext<'_>,
+    request: &AgentRequest<'_>,
+    build: impl FnOnce() -> Result<Prompt, Halt>,
+) -> Result<Prompt, Halt> {
+    let replay = context.session.replay.as_ref().filter(|_| request.purpose != Purpose::Aside);
+    let Some(Replaying { plan, first_call }) = replay else { return build() };
+    let mut restores = plan.keeps_settings() && plan.start().is_some_and(|(name, _)| name == request.name);
+    for edit in &plan.edits {
+        if let Edit::Note { name, text } = edit
+            && first_call.get_or_init(|| request.name.to_owned()) == request.name
+        {
+            lock(&context.notes).insert(name.clone(), context.redact(text));
+            restores = false;
         }
-        lock(&self.notes).extend(call.notes.clone());
-        Ok(Some(call))
     }
+    // Built in any case, as that also lays out the notes.
+    let mut prompt = build()?;
+    if restores {
+        let original = original_call(context, plan)?;
+        prompt = redact::unredacted(context, &Prompt { text: original.prompt, parts: original.sections }, &prompt);
+    }
+    for edit in &plan.edits {
+        if let Edit::Section { name, text } = edit {
+            rewrite(&mut prompt, name, text.as_deref().map(|text| context.redact(text)));
+        }
+    }
+    Ok(prompt)
+}
 
-    /// The prompt that `build` gives or, in a replay, the original's where nothing behind it has changed; then edited.
-    pub(super) fn replayed_prompt(
-        &self,
-        request: &AgentRequest<'_>,
-        build: impl FnOnce() -> Result<Prompt, Halt>,
-    ) -> Result<Prompt, Halt> {
-        let replay = self.session.replay.as_ref().filter(|_| request.purpose != Purpose::Aside);
-        let Some(Replaying { plan, first_call }) = replay else { return build() };
-        let mut restores = plan.keeps_settings() && plan.start().is_some_and(|(name, _)| name == request.name);
-        for edit in &plan.edits {
-            if let Edit::Note { name, text } = edit
-                && first_call.get_or_init(|| request.name.to_owned()) == request.name
-            {
-                lock(&self.notes).insert(name.clone(), self.redact(text));
-                restores = false;
-            }
-        }
-        // Built in any case, as that also lays out the notes.
-        let mut prompt = build()?;
-        if restores {
-            let original = self.original_call(plan)?;
-            prompt = self.unredacted(&Prompt { text: original.prompt, parts: original.sections }, &prompt);
-        }
-        for edit in &plan.edits {
-            if let Edit::Section { name, text } = edit {
-                rewrite(&mut prompt, name, text.as_deref().map(|text| self.redact(text)));
-            }
-        }
-        Ok(prompt)
-    }
-
-    /// The result of the original's sub-pipe, at no cost, where this replay takes it over.
-    pub(super) fn replayed_pipe(&self, name: &str) -> Result<Option<Outcome>> {
-        let plan = self.session.replay.as_ref().map(|replay| &replay.plan);
-        let Some(plan) = plan.filter(|plan| plan.pipes.iter().any(|pipe| pipe == name)) else { return Ok(None) };
-        let run = self.record().runs().child(&Parent { id: plan.of.clone(), name: name.to_owned() })?;
-        Ok(run.filter(|run| run.report.status.is_final()).map(|run| Outcome {
-            report: Report { ttq_s: None, tta_s: None, wait_s: None, usage: Usage::default(), ..run.report },
-            patch: run.artifact,
-            fatal: false,
-        }))
-    }
+/// The result of the original's sub-pipe, at no cost, where this replay takes it over.
+pub(super) fn replayed_pipe(context: &RunContext<'_>, name: &str) -> Result<Option<Outcome>> {
+    let plan = context.session.replay.as_ref().map(|replay| &replay.plan);
+    let Some(plan) = plan.filter(|plan| plan.pipes.iter().any(|pipe| pipe == name)) else { return Ok(None) };
+    let run = context.record().runs().child(&Parent { id: plan.of.clone(), name: name.to_owned() })?;
+    Ok(run.filter(|run| run.report.status.is_final()).map(|run| Outcome {
+        report: Report { ttq_s: None, tta_s: None, wait_s: None, usage: Usage::default(), ..run.report },
+        patch: run.artifact,
+        fatal: false,
+    }))
 }
 
 /// Of several parts with the name, the first gets the new text and the rest go. All else keeps its bytes.

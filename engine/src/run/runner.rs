@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use super::base::Bases;
-use super::baseline::Baselines;
+use super::base::{self, Bases};
+use super::baseline::{self, Baselines};
 use super::control::Watchlist;
 use super::environment::{self, RunEnvironment};
 use super::session::{Inheritance, Session};
-use super::workers::WorkerRole;
+use super::workers::{self, Connect, WorkerRole};
 use super::{Outcome, RunContext, RunRequest, WorkspaceHandle, containment, prompt};
 use crate::config::ConfigError;
+use crate::gate::Check;
 use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{GcLock, Record, RunInputs, StoredRun};
@@ -123,7 +124,7 @@ impl Runner {
                 };
                 stage
                     .template
-                    .render(&prompt::context(harness, task, &task.signal, 1, ""))
+                    .render(&prompt::template_variables(harness, task, &task.signal, 1, ""))
                     .map_err(located)
                     .map_err(of_task)?;
             }
@@ -138,8 +139,8 @@ impl Runner {
 
     /// Runs the pipe. It fails only where the run cannot even be recorded.
     pub fn run(&self, request: RunRequest) -> Result<Outcome> {
-        if self.is_for_workers(&request)? {
-            return self.run_on_worker(request);
+        if workers::is_for_workers(self, &request)? {
+            return workers::run_on_worker(self, request);
         }
         self.run_within(request, Inheritance::default())
     }
@@ -164,15 +165,15 @@ impl Runner {
         }
         let request = self.request_of(&run)?;
         self.record().sealed().require_secrets(run.inputs.task)?;
-        if self.is_for_workers(&request)? {
-            return self.run_on_worker(request);
+        if workers::is_for_workers(self, &request)? {
+            return workers::run_on_worker(self, request);
         }
         Session::reopen(self, request, run, Inheritance::default())?.claim()?.play()
     }
 
     /// The prompt of each stage's first attempt. No agent or gate runs, and no run is recorded.
     pub fn preview(&self, request: RunRequest) -> Result<Vec<(String, String)>, Halt> {
-        RunContext::new(&Session::open(self, request, Inheritance::default())?).first_prompts()
+        prompt::first_prompts(&mut RunContext::new(&Session::open(self, request, Inheritance::default())?))
     }
 
     /// Acts within a run that has ended, with its harness and files.
@@ -185,8 +186,10 @@ impl Runner {
     /// A workspace that starts with `start`, contained as the order's would be, for commands outside any run.
     pub fn workspace_handle(&self, request: &RunRequest, start: Tree) -> Result<WorkspaceHandle> {
         let cancel = request.cancel.as_ref().unwrap_or(self.cancel()).clone();
-        let request =
-            &RunRequest { base: self.base_of(request, &start, &start)?.map(Base::without_history), ..request.clone() };
+        let request = &RunRequest {
+            base: base::base_of(self, request, &start, &start)?.map(Base::without_history),
+            ..request.clone()
+        };
         Ok(WorkspaceHandle::new(
             self.clone(),
             Arc::new(RunEnvironment::new(self, request, start)?),
@@ -206,7 +209,7 @@ impl Runner {
     }
 
     pub(super) fn files_in(&self, folder: &Path, closed: &[PathBuf]) -> Result<Tree> {
-        if let Some(tree) = self.mirrored(folder) {
+        if let Some(tree) = workers::mirrored(self, folder) {
             return Ok(tree);
         }
         let (mut snapshots, key) = (lock(&self.0.snapshots), (folder.to_owned(), closed.to_vec()));
@@ -271,5 +274,21 @@ impl Runner {
     /// Lets each block bring its state into the record, as it must before that is frozen.
     pub fn gather(&self, harness: &Harness) -> Result<()> {
         harness.blocks.iter().try_for_each(|slot| slot.block.gather(self.record(), harness))
+    }
+
+    /// Runs `setup` and the baseline, with no agent and no record of a run. Halts where they cannot run.
+    pub fn try_baseline(&self, request: RunRequest) -> Result<Vec<Check>, Halt> {
+        let session = Session::open(self, request, Inheritance::default())?;
+        let context = RunContext::new(&session);
+        baseline::require_programs(&context)?;
+        let checks = baseline::measure_all(&context, &baseline::all_criteria(&context), "")?.checks;
+        context.say(Activity::Done);
+        Ok(checks)
+    }
+
+    /// From now on the runs of a job go to workers, where their harness names some.
+    pub fn connect_with(self, connect: Connect) -> Self {
+        self.0.role.connect.get_or_init(|| connect);
+        self
     }
 }

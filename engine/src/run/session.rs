@@ -1,14 +1,13 @@
-//! One process's turn at one run: from the order, through the pipe, to the stored report.
+//! One process's work on one run: from the request, through the pipe, to the stored report.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use super::environment::{self, RunEnvironment};
 use super::meter::Meter;
 use super::replay::{self, Replaying};
-use super::steps::Baseline;
-use super::{Outcome, RunContext, RunRequest, Runner};
+use super::{Outcome, RunContext, RunRequest, Runner, Watch, memo, shell, steps};
 use crate::agent::Usage;
 use crate::block::FinishedRun;
 use crate::gate;
@@ -16,9 +15,10 @@ use crate::memory::{self, View};
 use crate::pipe::{self, Rules, RunProgress, Verdict};
 use crate::progress::Activity;
 use crate::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun, new_id};
-use crate::time::{Moment, Spent};
+use crate::run::{base, workers};
+use crate::time::Moment;
 use pipe_host::cancel::Cancel;
-use pipe_host::files::{Applied, Patch, Tree};
+use pipe_host::files::{Applied, Tree};
 use pipe_host::{Error, Halt, Result, text};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
@@ -34,7 +34,7 @@ pub struct Inheritance {
 pub struct Session {
     pub runner: Runner,
     pub request: RunRequest,
-    /// As it was when this turn began.
+    /// As it was when this session began.
     pub run: StoredRun,
     /// Whether the record has the run. A preview's is never there.
     pub recorded: bool,
@@ -43,21 +43,9 @@ pub struct Session {
     pub meter: Arc<Meter>,
     /// The working time that the run may take, in seconds.
     pub work_s: f64,
-    /// The steps of earlier turns, by key.
+    /// The steps of earlier sessions, by key.
     pub finished: HashMap<String, Step>,
     pub replay: Option<Replaying>,
-    pub baseline: OnceLock<Arc<Baseline>>,
-    /// The clock's reading when the question had passed, and when the answer had.
-    pub asked: OnceLock<Spent>,
-    pub answered: OnceLock<Spent>,
-    /// The reply with which the sub-pipes' changes go to G2 as the first attempt, where they do.
-    pub ready_reply: OnceLock<String>,
-    /// The protected paths that sub-pipes tried to change.
-    pub discarded: Mutex<BTreeSet<String>>,
-    /// What the latest answer has changed, even if it was cut off.
-    pub latest_patch: Mutex<Option<Patch>>,
-    /// How long this turn has backed off from a provider.
-    pub backed_off: Mutex<Duration>,
     /// How long it took to find and prepare the starting files.
     pub prepared_s: f64,
 }
@@ -72,7 +60,7 @@ impl Session {
             memory::bar_task(&mut request.memory, &request.task);
         }
         let (source, start) = environment::starting_files(runner, &request, inheritance.past.as_ref())?;
-        request.base = runner.base_of(&request, &source, &start)?;
+        request.base = base::base_of(runner, &request, &source, &start)?;
         let inputs = RunInputs {
             harness: runner.store_harness(&request.harness)?,
             yardstick: request.yardstick.as_deref().map(|yardstick| runner.store_harness(yardstick)).transpose()?,
@@ -134,13 +122,6 @@ impl Session {
             environment: Arc::new(environment),
             finished: HashMap::new(),
             replay: None,
-            baseline: OnceLock::new(),
-            asked: OnceLock::new(),
-            answered: OnceLock::new(),
-            ready_reply: OnceLock::new(),
-            discarded: Mutex::default(),
-            latest_patch: Mutex::default(),
-            backed_off: Mutex::default(),
             prepared_s: 0.0,
         }
     }
@@ -159,9 +140,10 @@ impl Session {
     pub fn play(self) -> Result<Outcome> {
         let (record, id) = (self.runner.record(), &self.run.report.id);
         let _span = tracing::info_span!("run", id = %id).entered();
-        let _watch = self.runner.watch(id, &self.cancel);
-        let (context, mut progress) = (RunContext::new(&self), RunProgress::default());
-        let mut verdict = pipe::run(&context, self.rules(), &self.request.task.signal, &mut progress);
+        let _watch = Watch::new(&self.runner, id, &self.cancel);
+        let mut context = RunContext::new(&self);
+        let mut progress = RunProgress::default();
+        let mut verdict = pipe::run(&mut context, self.rules(), &self.request.task.signal, &mut progress);
         let mut run = self.account(&context, &progress, &verdict)?;
         if verdict.is_ok()
             && self.request.kind == Kind::Real
@@ -202,10 +184,14 @@ impl Session {
         verdict: &Result<Verdict, Halt>,
     ) -> Result<StoredRun> {
         let now = context.clock.read();
-        let (asked, answered) = (self.asked.get(), self.answered.get().unwrap_or(&now));
+
         let totals = self.runner.record().steps().totals(&self.run.report.id)?;
         let (status, reason) = self.status(verdict);
-        let unfinished = pipe_host::lock(&self.latest_patch).clone().filter(|_| status == Status::Stopped);
+        let unfinished = if status == Status::Stopped {
+            steps::latest_patch(&context.record().steps().of(context.id())?)?
+        } else {
+            None
+        };
         let artifact = unfinished.or(progress.answer.as_ref().map(|answer| answer.patch.clone())).unwrap_or_default();
         let passed = if matches!(status, Status::Verified | Status::Waiting) { &progress.checks[..] } else { &[] };
         let report = Report {
@@ -214,17 +200,17 @@ impl Session {
             fixed: passed.iter().flat_map(|check| check.fixed.clone()).collect(),
             evidence: gate::evidence(passed, progress.is_approved && status == Status::Verified),
             attempts: totals.attempts,
-            failed_before: self.baseline.get().map(|baseline| baseline.checks.iter().any(|check| !check.passed)),
-            ttq_s: (status != Status::Skipped).then(|| microseconds(asked.unwrap_or(&now).work_s)),
-            tta_s: asked.map(|asked| microseconds(answered.work_s - asked.work_s)),
+            failed_before: context.baseline.as_ref().map(|baseline| baseline.checks.iter().any(|check| !check.passed)),
+            ttq_s: (status != Status::Skipped).then(|| microseconds(progress.asked.unwrap_or(now).work_s)),
+            tta_s: progress.asked.map(|asked| microseconds(progress.answered.unwrap_or(now).work_s - asked.work_s)),
             wait_s: Some(microseconds(now.wait_s + self.prepared_s)),
             usage: totals.usage,
             changed: artifact.paths(),
-            discarded: progress.discarded.union(&pipe_host::lock(&self.discarded)).cloned().collect(),
+            discarded: progress.discarded.iter().cloned().collect(),
             warnings: progress.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
             output: progress.answer.as_ref().map(|answer| self.environment.secrets.redact(&answer.reply).into_owned()),
             sandboxed: self.run.report.sandboxed && self.environment.policy.is_some(),
-            refused: context.refusals(&self.run.report.refused),
+            refused: shell::refusals(context, &self.run.report.refused),
             ..self.run.report.clone()
         };
         Ok(StoredRun { ended: Some(Moment::now()), artifact, report, ..self.run.clone() })
@@ -252,13 +238,13 @@ impl Session {
         let question = progress.question.as_deref().unwrap_or(&self.request.task.signal);
         let finished = FinishedRun { report: &run.report, question, patch: &run.artifact };
         let mut learners = self.request.harness.on().filter(|slot| slot.block.learns());
-        if self.runner.is_worker() {
+        if workers::is_worker(&self.runner) {
             return learners.try_for_each(|slot| slot.block.reflect(context, &finished));
         }
         for slot in learners {
-            match context
-                .step(StepKind::Learn, &format!("learn.{}", slot.name), || slot.block.learn(context, &finished))
-            {
+            match memo::step(context, StepKind::Learn, &format!("learn.{}", slot.name), || {
+                slot.block.learn(context, &finished)
+            }) {
                 // A limit that is reached now takes nothing from the verdict.
                 Err(Halt::Stopped(_)) => {}
                 learned => learned?,

@@ -82,24 +82,22 @@ fn layer(workspace: &Workspace, role: Role, is_trusted: bool) -> Layer {
     Layer::new(workspace.tmp().with_file_name("sandbox"), workspace.tmp().to_owned(), over, keep)
 }
 
-impl RunContext<'_> {
-    /// Shows and gives what the `output` of a command that failed tells of the sandbox, or of a withheld variable.
-    pub(super) fn hint_at_sandbox(&self, output: &str) -> Option<String> {
-        let mut hints = Vec::from_iter(secrets::withheld_hint(output, &self.harness().spec.secrets));
-        if let Some(policy) = &self.session.environment.policy {
-            policy.refused_in(output);
-            hints.extend(
-                policy.refusals.all().iter().filter(|it| it.shows_in(output)).map(|it| self.redact(&it.to_string())),
-            );
-        }
-        hints.iter().for_each(|hint| self.warn(hint));
-        (!hints.is_empty()).then(|| hints.join(". "))
+/// Shows and gives what the `output` of a command that failed tells of the sandbox, or of a withheld variable.
+pub(super) fn hint_at_sandbox(context: &RunContext<'_>, output: &str) -> Option<String> {
+    let mut hints = Vec::from_iter(secrets::withheld_hint(output, &context.harness().spec.secrets));
+    if let Some(policy) = &context.session.environment.policy {
+        policy.refused_in(output);
+        hints.extend(
+            policy.refusals.all().iter().filter(|it| it.shows_in(output)).map(|it| context.redact(&it.to_string())),
+        );
     }
+    hints.iter().for_each(|hint| context.warn(hint));
+    (!hints.is_empty()).then(|| hints.join(". "))
+}
 
-    /// Shows all that the sandbox has refused this run, and gives it after what was `recorded` before a resume.
-    pub(super) fn refusals(&self, recorded: &[String]) -> Vec<String> {
-        let refusals = self.session.environment.policy.iter().flat_map(|policy| policy.refusals.all());
-        let new = refusals.map(|refusal| self.redact(&refusal.to_string())).filter(|said| !recorded.contains(said));
-        recorded.iter().cloned().chain(new.inspect(|said| self.warn(said))).collect()
-    }
+/// Shows all that the sandbox has refused this run, and gives it after what was `recorded` before a resume.
+pub(super) fn refusals(context: &RunContext<'_>, recorded: &[String]) -> Vec<String> {
+    let refusals = context.session.environment.policy.iter().flat_map(|policy| policy.refusals.all());
+    let new = refusals.map(|refusal| context.redact(&refusal.to_string())).filter(|said| !recorded.contains(said));
+    recorded.iter().cloned().chain(new.inspect(|said| context.warn(said))).collect()
 }

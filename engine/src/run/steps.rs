@@ -60,6 +60,13 @@ pub struct Part {
     pub sources: Vec<String>,
 }
 
+impl Part {
+    /// A part goes by its title, and by its block's name.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.block.iter().chain([&self.title]).any(|own| own.to_lowercase() == name.to_lowercase())
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GateResult {
     pub gate: Gate,
@@ -92,7 +99,8 @@ impl Baseline {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Race {
     pub candidate: u32,
-    pub tried: Attempt,
+    #[serde(rename = "tried")]
+    pub attempt: Attempt,
     pub notes: BTreeMap<String, String>,
 }
 
@@ -113,12 +121,17 @@ impl Hold {
         Hash::of_json(&(self.gate, self.attempt, &self.text, &self.patch)).short()
     }
 
-    /// The patch as text, with the changed checks that the run waits on first.
-    pub fn diff(&self, blobs: &dyn Blobs) -> Result<Vec<u8>> {
+    /// The patch in two parts: the changed checks that the run waits on, and the rest.
+    pub fn patches(&self) -> [Patch; 2] {
         let first =
             Vec::from_iter(self.checks.iter().flat_map(|check| &check.changed).flat_map(|changed| &changed.paths));
         let (checks, rest) = self.patch.0.clone().into_iter().partition(|(path, _)| first.contains(&&path.to_string()));
-        Ok([pipe_host::files::diff(&Patch(checks), blobs)?, pipe_host::files::diff(&Patch(rest), blobs)?].concat())
+        [Patch(checks), Patch(rest)]
+    }
+
+    pub fn diff(&self, blobs: &dyn Blobs) -> Result<Vec<u8>> {
+        let [checks, rest] = self.patches().map(|patch| pipe_host::files::diff(&patch, blobs));
+        Ok([checks?, rest?].concat())
     }
 
     pub(super) fn decision_key(&self) -> String {
@@ -153,6 +166,14 @@ pub fn calls(steps: &[Step]) -> Result<Vec<(AgentCall, Vec<Check>)>> {
         }
     }
     Ok(calls.into_iter().map(|(call, checks, _)| (call, checks)).collect())
+}
+
+/// What the latest answer has changed, even if it was cut off. Candidates that have lost a race do not count.
+pub fn latest_patch(steps: &[Step]) -> Result<Option<Patch>> {
+    let since_race = steps.iter().rev().take_while(|step| step.kind != StepKind::Race);
+    let answers = since_race.filter(|step| step.kind == StepKind::Call && step.attempt.is_some());
+    let mut patches = answers.map(|step| step.body().map(|call: AgentCall| call.patch));
+    patches.find(|patch| !patch.as_ref().is_ok_and(Patch::is_empty)).transpose()
 }
 
 /// A run's gate results, in order.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::session::Inheritance;
-use super::{Outcome, RunContext, RunRequest, seed_for};
+use super::{Outcome, RunContext, RunRequest, replay, seed_for};
 use crate::harness::{Harness, Overrides};
 use crate::record::{Kind, Parent, Status};
 use crate::tasks::Task;
@@ -23,27 +23,22 @@ pub struct SubPipe<'a> {
     pub signal: String,
     /// The run's files so far. It starts from those within its `workspace.from`.
     pub files: Tree,
-    /// The time of the longest chain of sub-pipes before it, which it no longer has.
+    /// What the run has used before it, along the longest chain of sub-pipes.
     pub after: Spent,
     /// From [`RunContext::token`].
     pub cancel: &'a Cancel,
 }
 
-impl RunContext<'_> {
-    /// A token that ends with this run, and can be ended sooner.
-    pub fn token(&self) -> Cancel {
-        self.cancel.child()
-    }
-
-    /// Runs a sub-pipe within this run's limits, or gives its result where it has one. It can be called from several
+impl SubPipe<'_> {
+    /// Runs it within its parent's limits, or gives its result where it has one. It can be called from several
     /// threads. A sub-pipe that could still be resumed halts this run in the same way.
-    pub fn sub_pipe(&self, pipe: SubPipe<'_>) -> Result<Outcome, Halt> {
-        let SubPipe { name, harness, signal, files, after, cancel } = pipe;
-        let (session, request, task) = (self.session, &self.session.request, self.task());
+    pub fn run(self, context: &RunContext<'_>) -> Result<Outcome, Halt> {
+        let SubPipe { name, harness, signal, files, after, cancel } = self;
+        let (session, request, task) = (context.session, &context.session.request, context.task());
         let holds_own = |own: &PathBuf| harness.from_dir().is_some_and(|from| own.starts_with(from));
         let child = RunRequest {
             kind: Kind::Child,
-            harness: if self.rebuilds() { Arc::new(self.confine(harness)?) } else { harness.clone() },
+            harness: if context.rebuilds() { Arc::new(confine(context, harness)?) } else { harness.clone() },
             task: Task {
                 id: task.id.clone(),
                 group: task.group.clone(),
@@ -51,8 +46,8 @@ impl RunContext<'_> {
                 ..Task::from_signal(signal)
             },
             seed: seed_for(request.seed.into(), name),
-            parent: Some(Parent { id: self.id().to_owned(), name: name.to_owned() }),
-            source: self.share_of(files, harness),
+            parent: Some(Parent { id: context.id().to_owned(), name: name.to_owned() }),
+            source: share_of(context, files, harness),
             // This run's folder may hold the answer, so a sub-pipe that works elsewhere cannot read it either.
             closed: request
                 .closed
@@ -65,10 +60,11 @@ impl RunContext<'_> {
             cancel: Some(cancel.clone()),
             ..request.clone()
         };
-        let used = session.asked.get().copied().unwrap_or_default() + after;
+
         let inheritance =
-            Inheritance { meter: Some(session.meter.clone()), work_s: Some(session.work_s - used.work_s), past: None };
-        let outcome = self.replayed_pipe(name)?.map_or_else(|| session.runner.run_within(child, inheritance), Ok)?;
+            Inheritance { meter: Some(session.meter.clone()), work_s: Some(session.work_s - after.work_s), past: None };
+        let outcome =
+            replay::replayed_pipe(context, name)?.map_or_else(|| session.runner.run_within(child, inheritance), Ok)?;
         let reason = format!("pipe {name}: {}", outcome.report.reason.as_deref().unwrap_or_default());
         match outcome.report.status {
             Status::Verified | Status::Unverified | Status::Rejected | Status::Skipped | Status::Stopped => Ok(outcome),
@@ -80,48 +76,47 @@ impl RunContext<'_> {
     }
 
     /// Ends the sub-pipes that wait or were interrupted, since nothing will come back to them.
-    pub fn give_up_sub_pipes(&self, reason: &str) -> Result<()> {
-        let record = self.record();
+    pub fn give_up_all(context: &RunContext<'_>, reason: &str) -> Result<()> {
+        let record = context.record();
         record
             .runs()
-            .children(self.id())?
+            .children(context.id())?
             .into_iter()
             .try_for_each(|child| record.runs().give_up(child, reason).map(drop))
     }
+}
 
-    /// A rebuild's harness has been cut off from the project. A sub-harness's own keys open no more than it does.
-    fn confine(&self, harness: &Harness) -> Result<Harness> {
-        let (parent, closed) = (self.harness(), &self.session.request.closed);
-        let (granted, asked) = (&parent.spec.workspace, &harness.spec.workspace);
-        let folders = || [parent.dir.clone()].into_iter().chain(parent.from_dir());
-        let readable = granted.readable.iter().flat_map(|path| folders().map(move |folder| folder.join(path)));
-        let is_outside = |path: &&String| {
-            let place = harness.place(path);
-            !parent.covers(&place) && !harness.covers(&place) && !closed.iter().any(|it| place.starts_with(it))
-        };
-        let mut set = vec![
-            ("workspace.readable".to_owned(), readable.map(|path| json!(path.to_string_lossy())).collect()),
-            ("workspace.writable".to_owned(), json!(Vec::from_iter(asked.writable.iter().filter(is_outside)))),
-        ];
-        // With no `setup`, what is kept is copied from the project.
-        if let Some(keep) = asked.keep.as_ref().filter(|_| asked.setup.is_none()) {
-            let allowed = granted.keep.as_deref().filter(|_| granted.setup.is_none()).unwrap_or_default();
-            set.push(("workspace.keep".into(), json!(Vec::from_iter(keep.iter().filter(|it| allowed.contains(it))))));
-        }
-        harness.with(&Overrides { set, ..Overrides::default() })
+/// A rebuild's harness has been cut off from the project. A sub-harness's own keys open no more than it does.
+fn confine(context: &RunContext<'_>, harness: &Harness) -> Result<Harness> {
+    let (parent, closed) = (context.harness(), &context.session.request.closed);
+    let (granted, asked) = (&parent.spec.workspace, &harness.spec.workspace);
+    let folders = || [parent.dir.clone()].into_iter().chain(parent.from_dir());
+    let readable = granted.readable.iter().flat_map(|path| folders().map(move |folder| folder.join(path)));
+    let is_outside = |path: &&String| {
+        let place = harness.place(path);
+        !parent.covers(&place) && !harness.covers(&place) && !closed.iter().any(|it| place.starts_with(it))
+    };
+    let mut set = vec![
+        ("workspace.readable".to_owned(), readable.map(|path| json!(path.to_string_lossy())).collect()),
+        ("workspace.writable".to_owned(), json!(Vec::from_iter(asked.writable.iter().filter(is_outside)))),
+    ];
+    // With no `setup`, what is kept is copied from the project.
+    if let Some(keep) = asked.keep.as_ref().filter(|_| asked.setup.is_none()) {
+        let allowed = granted.keep.as_deref().filter(|_| granted.setup.is_none()).unwrap_or_default();
+        set.push(("workspace.keep".into(), json!(Vec::from_iter(keep.iter().filter(|it| allowed.contains(it))))));
     }
+    harness.with(&Overrides { set, ..Overrides::default() })
+}
 
-    /// The part of `files` that lies in a sub-pipe's folder. `None`: that is elsewhere, and it finds its own files.
-    fn share_of(&self, files: Tree, harness: &Harness) -> Option<Tree> {
-        if harness.from_dir() == self.harness().from_dir() {
-            return Some(files);
-        }
-        let Some(folder) = harness.from_dir().and_then(|from| self.harness().in_workspace(&from)) else {
-            // A rebuild has only what survived.
-            return self.rebuilds().then(Tree::default);
-        };
-        let within =
-            |path: &RelPath| RelPath::new(path.as_str().strip_prefix(folder.as_str())?.strip_prefix('/')?).ok();
-        Some(Tree::default().edit(files.iter().filter_map(|(path, entry)| Some((within(path)?, Some(*entry))))))
+/// The part of `files` that lies in a sub-pipe's folder. `None`: that is elsewhere, and it finds its own files.
+fn share_of(context: &RunContext<'_>, files: Tree, harness: &Harness) -> Option<Tree> {
+    if harness.from_dir() == context.harness().from_dir() {
+        return Some(files);
     }
+    let Some(folder) = harness.from_dir().and_then(|from| context.harness().in_workspace(&from)) else {
+        // A rebuild has only what survived.
+        return context.rebuilds().then(Tree::default);
+    };
+    let within = |path: &RelPath| RelPath::new(path.as_str().strip_prefix(folder.as_str())?.strip_prefix('/')?).ok();
+    Some(Tree::default().edit(files.iter().filter_map(|(path, entry)| Some((within(path)?, Some(*entry))))))
 }

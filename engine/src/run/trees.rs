@@ -5,9 +5,9 @@
 //! 3. The whole artifact, where it has checks. It must pass.
 //! 4. The agent's checks alone, where the baseline gave no evidence. It should fail.
 
-use super::commands::{Against, Measured, Obstacle, cannot_run};
+use super::commands::{self, Against, Measured, Obstacle, cannot_run};
 use super::steps::Baseline;
-use super::{RunContext, evidence};
+use super::{RunContext, baseline, evidence};
 use crate::checks::Layers;
 use crate::criteria::assess::{FailureKind, list};
 use crate::criteria::{Criterion, Test};
@@ -32,27 +32,27 @@ struct Trees<'a> {
     source_may_lose_tests: bool,
 }
 
-impl RunContext<'_> {
-    /// A check for each of `criteria`, and one more where a person has to decide on changed checks.
-    pub(super) fn run_trees(&self, criteria: &[&Criterion], review: &Review<'_>) -> Result<Vec<Check>, Halt> {
-        let mut layers = self.session.environment.checks.split(review.patch, self.record())?;
-        let baseline = self.session.baseline.get().map(|baseline| &**baseline);
-        let is_replaced = |path: &str| {
-            let mut hidden = self.task().hidden.keys();
-            !self.session.request.attended
-                && hidden.any(|hidden| hidden.as_str().trim_end_matches(INLINE_TESTS) == path)
-        };
-        let replaced =
-            review.patch.0.iter().filter(|(path, change)| change.before.is_some() && is_replaced(path.as_str()));
-        let replaced = Vec::from_iter(replaced.map(|(path, change)| (path.clone(), *change)));
-        let source_may_lose_tests = layers.edits_allowed_tests || !replaced.is_empty();
-        layers.source.0.extend(replaced);
-        // Where there were no tests, none can be bent, and the agent's own are all that a gate can run.
-        if baseline.is_none() && self.session.environment.checks.test_places().is_empty() {
-            layers.source = review.patch.clone();
-        }
-        Trees { context: self, criteria, review, baseline, layers, source_may_lose_tests }.judge()
+/// A check for each of `criteria`, and one more where a person has to decide on changed checks.
+pub(super) fn judge_trees(
+    context: &RunContext<'_>,
+    criteria: &[&Criterion],
+    review: &Review<'_>,
+) -> Result<Vec<Check>, Halt> {
+    let mut layers = context.session.environment.checks.split(review.patch, context.record())?;
+    let baseline = context.baseline.as_deref();
+    let is_replaced = |path: &str| {
+        let mut hidden = context.task().hidden.keys();
+        !context.session.request.attended && hidden.any(|hidden| hidden.as_str().trim_end_matches(INLINE_TESTS) == path)
+    };
+    let replaced = review.patch.0.iter().filter(|(path, change)| change.before.is_some() && is_replaced(path.as_str()));
+    let replaced = Vec::from_iter(replaced.map(|(path, change)| (path.clone(), *change)));
+    let source_may_lose_tests = layers.edits_allowed_tests || !replaced.is_empty();
+    layers.source.0.extend(replaced);
+    // Where there were no tests, none can be bent, and the agent's own are all that a gate can run.
+    if baseline.is_none() && context.session.environment.checks.test_places().is_empty() {
+        layers.source = review.patch.clone();
     }
+    Trees { context: context, criteria, review, baseline, layers, source_may_lose_tests }.judge()
 }
 
 fn all_passed(tree: &[Measured]) -> bool {
@@ -100,8 +100,8 @@ impl Trees<'_> {
 
     fn run(&self, files: &Patch, may_lose_tests: bool, label: &str) -> Result<Vec<Measured>, Halt> {
         let against = if may_lose_tests { Against::BaselineLessRemovedTests } else { Against::Baseline };
-        self.context.warm_caches()?;
-        let mut tree = self.context.run_on(files, self.criteria, self.review, against, label)?;
+        baseline::warm_caches(self.context)?;
+        let mut tree = commands::run_on(self.context, files, self.criteria, self.review, against, label)?;
         for (criterion, measured) in self.criteria.iter().zip(&mut tree) {
             match (self.baseline, &measured.obstacle) {
                 // No baseline has tried it, and the agent's own code did not start the program.
@@ -111,7 +111,7 @@ impl Trees<'_> {
                 // Its runner never could be read to the end, so there is only the exit code.
                 (Some(baseline), _)
                     if measured.failure == Some(FailureKind::EndedEarly)
-                        && self.context.baseline_check(criterion).is_some_and(|check| check.passed)
+                        && baseline::starting_check(self.context, criterion).is_some_and(|check| check.passed)
                         && !baseline.results.contains_key(&criterion.key()) =>
                 {
                     measured.pass_on_exit_code();
@@ -206,9 +206,9 @@ impl Trees<'_> {
         let Some(baseline) = self.baseline else {
             return Ok(whole.iter().map(|_| evidence::Found::FromNothing).collect());
         };
-        let again = if baseline.is_green() { None } else { Some(self.context.repeat_baseline()?) };
+        let again = if baseline.is_green() { None } else { Some(baseline::repeat(self.context)?) };
         let each = |(criterion, now): (&&Criterion, &Measured)| {
-            let failed = self.context.baseline_check(criterion).is_some_and(|check| !check.passed);
+            let failed = baseline::starting_check(self.context, criterion).is_some_and(|check| !check.passed);
             match &again {
                 Some(again) if failed && !baseline.untested.contains(&criterion.name) => {
                     evidence::since_baseline(criterion, [baseline, again], now)
@@ -230,7 +230,7 @@ impl Trees<'_> {
             let each = |(place, (criterion, now)): (usize, (&&Criterion, &Measured))| match &criterion.test {
                 Test::Run { known_failures, .. } => evidence::of_new_checks(&evidence::Runs {
                     before: self.baseline.and_then(|baseline| baseline.results.get(&criterion.key())),
-                    alone: alone.and_then(|alone| alone.get(place)).filter(|alone| alone.has_run),
+                    alone: alone.and_then(|alone| alone.get(place)).filter(|alone| alone.check.exit.is_some()),
                     now,
                     known_failures,
                     tests_new_code: self.layers.tests_new_code,

@@ -105,10 +105,10 @@ impl WorkspaceHandle {
     }
 
     /// How the workspace now differs from the starting files, or why that is no artifact.
-    pub fn scan(&mut self) -> Result<Result<Patch, String>, Halt> {
-        let Some(workspace) = &mut self.workspace else { return Ok(Ok(Patch::default())) };
+    pub fn scan(&mut self) -> Result<Patch, OrRefused<String, Halt>> {
+        let Some(workspace) = &mut self.workspace else { return Ok(Patch::default()) };
         let scanned = workspace.scan(&self.environment.start, self.runner.record(), &self.environment.secrets);
-        scanned.map(Ok).on_refusal(|objection| Ok(Err(objection)))
+        scanned.on_refusal(|objection| Err(OrRefused::Refused(objection)))
     }
 
     /// Sentences on the files that the last scan left out or converted, for the user and for the next attempt.

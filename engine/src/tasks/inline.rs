@@ -2,6 +2,7 @@
 //!
 //! A test is an item under `#[cfg(test)]`, `#[test]` or their like, at the top of the file or of a module in it.
 
+use crate::lexer::{Kind, Language, Lexer};
 use std::ops::Range;
 
 /// Modules nested deeper are taken as plain source, which bounds the recursion.
@@ -76,13 +77,16 @@ fn splice(source: &str, tests: &str, depth: usize) -> String {
 }
 
 fn parts(source: &str, depth: usize) -> Vec<Part<'_>> {
-    let mut tokens = Tokens { source, at: 0 };
+    let mut tokens = Tokens { source, lexer: Lexer::new(source, Language::Rust) };
     let mut found = Vec::new();
-    while tokens.at < source.len() {
-        let start = tokens.at;
+    while tokens.lexer.at < source.len() {
+        let start = tokens.lexer.at;
         let item = tokens.item();
         if item.is_test {
-            found.push(Part::Test { range: start + inner_docs(&source[start..tokens.at])..tokens.at, head: item.head });
+            found.push(Part::Test {
+                range: start + inner_docs(&source[start..tokens.lexer.at])..tokens.lexer.at,
+                head: item.head,
+            });
         } else if let ([.., "mod", name], Some(body), true) = (&item.head[..], item.body, depth < DEEPEST) {
             found.push(Part::Module { name, body });
         }
@@ -92,13 +96,10 @@ fn parts(source: &str, depth: usize) -> Vec<Part<'_>> {
 
 /// How much of an item's start is the documentation of the module around it.
 fn inner_docs(item: &str) -> usize {
-    let (mut tokens, mut end) = (Tokens { source: item, at: 0 }, 0);
-    while let Some(comment) = tokens.comment() {
-        if comment.starts_with("//!") || comment.starts_with("/*!") {
-            end = tokens.at;
-        }
-    }
-    end
+    let comments = Lexer::new(item, Language::Rust).take_while(|token| token.kind == Kind::Comment);
+    let last = comments.filter(|comment| comment.text.starts_with("//!") || comment.text.starts_with("/*!")).last();
+    let line_end = |end: usize| ["\r\n", "\n"].into_iter().find(|it| item[end..].starts_with(it)).map_or(0, str::len);
+    last.map_or(0, |last| last.end + line_end(last.end))
 }
 
 /// `attribute` is the tokens between its brackets.
@@ -128,11 +129,10 @@ struct Item<'a> {
     body: Option<Range<usize>>,
 }
 
-/// Enough of a lexer to match brackets. It accepts any text.
-#[derive(Clone, Copy)]
+/// The tokens of a source, less its comments.
 struct Tokens<'a> {
     source: &'a str,
-    at: usize,
+    lexer: Lexer<'a>,
 }
 
 impl<'a> Tokens<'a> {
@@ -152,9 +152,10 @@ impl<'a> Tokens<'a> {
                 }
                 "(" | "[" => drop(self.group()),
                 "{" => {
-                    let start = self.at;
+                    let start = self.lexer.at;
                     self.group();
-                    item.body = self.source[start..self.at].strip_suffix('}').map(|body| start..start + body.len());
+                    item.body =
+                        self.source[start..self.lexer.at].strip_suffix('}').map(|body| start..start + body.len());
                     let is_value = item.head.contains(&"=") && !item.head.iter().any(|word| opens_body(word));
                     if !is_value && !item.head.contains(&"use") {
                         break;
@@ -175,76 +176,19 @@ impl<'a> Tokens<'a> {
         };
         self.by_ref().take_while(is_inside).collect()
     }
-
-    fn rest(&self) -> &'a str {
-        &self.source[self.at..]
-    }
-
-    fn advance(&mut self, length: usize) -> &'a str {
-        let taken = &self.rest()[..length];
-        self.at += length;
-        taken
-    }
-
-    /// Passes white space, and then one comment if there is one.
-    fn comment(&mut self) -> Option<&'a str> {
-        self.at = self.source.len() - self.rest().trim_start().trim_start_matches('\u{feff}').len();
-        let rest = self.rest();
-        if rest.starts_with("//") {
-            Some(self.advance(rest.find('\n').map_or(rest.len(), |end| end + 1)))
-        } else {
-            rest.starts_with("/*").then(|| self.advance(block_comment(rest)))
-        }
-    }
 }
 
 impl<'a> Iterator for Tokens<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        while self.comment().is_some() {}
-        let rest = self.rest();
-        let word = rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(rest.len());
-        let length = match rest.chars().next()? {
-            '"' => quoted(rest, '"'),
-            '\'' if rest.starts_with("'\\") || rest.chars().nth(2) == Some('\'') => quoted(rest, '\''),
-            _ if matches!(&rest[..word], "r" | "br" | "cr") => word + raw_string(&rest[word..]),
-            first => word.max(first.len_utf8()),
-        };
-        Some(self.advance(length))
+        self.lexer.find(|token| token.kind != Kind::Comment).map(|token| token.text)
     }
 }
 
 /// Whether an item with this word ends at its closing brace, though it has an `=` in its generics.
 fn opens_body(word: &str) -> bool {
     matches!(word, "fn" | "impl" | "struct" | "enum" | "trait")
-}
-
-fn block_comment(text: &str) -> usize {
-    let (bytes, mut depth, mut at) = (text.as_bytes(), 1, 2);
-    while depth > 0 && at < bytes.len() {
-        let step = i32::from(bytes[at..].starts_with(b"/*")) - i32::from(bytes[at..].starts_with(b"*/"));
-        depth += step;
-        at += if step == 0 { 1 } else { 2 };
-    }
-    at
-}
-
-fn quoted(text: &str, quote: char) -> usize {
-    let mut escaped = false;
-    let closes = |(_, letter): &(usize, char)| {
-        let closes = !escaped && *letter == quote;
-        escaped = !escaped && *letter == '\\';
-        closes
-    };
-    text.char_indices().skip(1).find(closes).map_or(text.len(), |(at, _)| at + 1)
-}
-
-/// The length of what follows a raw string's `r`, or 0 where that is no string.
-fn raw_string(text: &str) -> usize {
-    let hashes = text.len() - text.trim_start_matches('#').len();
-    let Some(content) = text[hashes..].strip_prefix('"') else { return 0 };
-    content.find(&format!("\"{}", &text[..hashes])).map_or(text.len(), |end| end + 2 * (hashes + 1))
 }
 
 #[cfg(test)]

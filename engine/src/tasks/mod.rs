@@ -19,7 +19,7 @@ use serde_json::{Map, Value};
 use crate::config::{error_at, read_limited};
 pub use file::{parse, read};
 use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
-use pipe_host::{Error, Result, text};
+use pipe_host::{Error, OrRefused, Result, text};
 
 /// Ends a path in `hidden` whose text is only the inline tests of that file.
 pub const INLINE_TESTS: &str = "#tests";
@@ -74,8 +74,8 @@ impl Task {
         Value::Object(fields)
     }
 
-    /// `files` with `hidden` laid in. The inner error says why that cannot be done.
-    pub fn with_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Result<Tree, String>> {
+    /// `files` with `hidden` written in. A refusal says why that cannot be done.
+    pub fn with_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Tree, OrRefused<String>> {
         let mut edits = Vec::new();
         for (path, text) in &self.hidden {
             let Some(source) = path.as_str().strip_suffix(INLINE_TESTS).and_then(|path| RelPath::new(path).ok()) else {
@@ -85,12 +85,12 @@ impl Task {
             };
             // In a file of their own, which no module declares, the tests would not run and the check would pass.
             let Some(own) = files.get(source.as_str()).filter(|entry| entry.mode != Mode::Link) else {
-                return Ok(Err(format!("the check's tests belong in {source}, which is gone")));
+                return Err(OrRefused::Refused(format!("the check's tests belong in {source}, which is gone")));
             };
             let spliced = inline::with_tests(&String::from_utf8_lossy(&blobs.get(own.hash)?), text);
             edits.push((source, Some(Entry { hash: blobs.put(spliced.as_bytes())?, ..own })));
         }
-        Ok(Ok(files.edit(edits)))
+        Ok(files.edit(edits))
     }
 
     /// The whole task in the flat form that [`read`] reads back, without the fields that it lacks.

@@ -9,7 +9,7 @@ use crate::gate::{self, Check, Decision, Gate, GateOutcome, Review};
 use crate::harness::Harness;
 use crate::memory::{Version, Writer};
 use crate::record::{Kind, Record, Report, Status, StoredRun, Topic};
-use crate::run::{Runner, steps};
+use crate::run::{Runner, run_gate, steps};
 use crate::tasks::Task;
 use crate::time::Moment;
 use pipe_host::{Error, Halt, Result};
@@ -112,7 +112,7 @@ pub fn explain(runner: &Runner, run: &StoredRun, by: &str, text: &str, notes: Ve
         let attempt = begun.chain(tried).max().unwrap_or(0) + 1;
         let asked = steps::calls(&steps)?.into_iter().rfind(|(call, _)| call.stage == "question");
         let question = asked.as_ref().map_or(context.task().signal.as_str(), |(call, _)| call.output.trim());
-        let checks = context.run_gate(&Review { gate: Gate::G3, attempt, question, text, patch: &run.artifact })?;
+        let checks = run_gate(context, &Review { gate: Gate::G3, attempt, question, text, patch: &run.artifact })?;
         let held = context.harness().on().find_map(|slot| slot.block.hold(Gate::G3, &checks));
         let (grade, reason) = match held.filter(|_| gate::is_undecided_at_worst(&checks)) {
             Some(reason) => (Grade::Waiting, Some(reason)),

@@ -6,7 +6,7 @@ use pipe_engine::progress::Activity;
 use pipe_engine::tasks::Task;
 use pipe_host::files::{Blobs, Hash, Patch, Tree};
 use pipe_host::process::Exit;
-use pipe_host::{Error, Halt, Result, text};
+use pipe_host::{Error, Halt, OrRefused, Refusable, Result, text};
 
 use super::changes::{self, Changes, Kind};
 use super::groups::Print;
@@ -31,18 +31,15 @@ pub fn ruled_out(commit: &Commit) -> Option<DropReason> {
     }
 }
 
-pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, Halt> {
+pub fn examine(miner: &Miner, commit: &Commit) -> Result<Kept, OrRefused<Dropped, Halt>> {
     miner.cancel.check()?;
-    let Some(parent) = commit.parents.first() else { return Ok(Err(DropReason::NoParent.into())) };
+    let Some(parent) = commit.parents.first() else { return Err(refused(DropReason::NoParent)) };
     let (blobs, closed) = (miner.runner.record(), miner.harness.answer_files());
     let [before, after] = [parent, &commit.id].map(|id| pipe_host::git::snapshot_at(&miner.from, id, &closed, blobs));
     let (before, after) = (before?, after?);
-    let changes = match Changes::of(before.diff(&after), blobs)? {
-        Ok(changes) => changes,
-        Err(reason) => return Ok(Err(reason.into())),
-    };
+    let changes = Changes::of(before.diff(&after), blobs).on_refusal(|reason| Err(refused(reason)))?;
     let added: Vec<&str> = changes.sources.iter().flat_map(|edit| edit.added()).collect();
-    let Some(wish) = signal::from_message(&commit.message, &added) else { return Ok(Err(DropReason::Vague.into())) };
+    let Some(wish) = signal::from_message(&commit.message, &added) else { return Err(refused(DropReason::Vague)) };
     let mut task = Task {
         // Agents are given the id, and could look up the commit's own.
         id: Some(format!("m-{}", Hash::of(commit.id.as_bytes()).short())),
@@ -53,7 +50,7 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Result<Kept, Dropped>, 
     };
     bring_scripts(miner, &mut task, [&before, &after])?;
     let print = Print::of(&wish, &changes);
-    Ok(prove(miner, &commit.short(), &task, changes.fix)?.map(|()| Kept { task, print }))
+    prove(miner, &commit.short(), &task, changes.fix).map(|()| Kept { task, print })
 }
 
 /// A script that the test command runs may be newer than the commit.
@@ -72,7 +69,7 @@ fn bring_scripts(miner: &Miner, task: &mut Task, then: [&Tree; 2]) -> Result<()>
 }
 
 /// Runs the tests as a run of the task would: on its starting files, with no more of the fix than an agent could keep.
-fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(), Dropped>, Halt> {
+fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRefused<Dropped, Halt>> {
     let (order, blobs) = (miner.order(task.clone()), miner.runner.record());
     let (start, rules) = (miner.runner.starting_files(&order)?, &miner.harness.spec.workspace);
     let declared = Declared {
@@ -82,12 +79,13 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
         ..Declared::default()
     };
     let fixed = start.patched(&Checks::new(declared, &start, blobs)?.split(&fix, blobs)?.source);
-    let [after, before] = [&fixed, &start].map(|files| task.with_hidden(files, blobs)?.map_err(Error::machine));
+    let [after, before] =
+        [&fixed, &start].map(|files| task.with_hidden(files, blobs).on_refusal(|cause| Err(Error::machine(cause))));
     let (after, before) = (after?, before?);
     let mut bench = miner.runner.workspace_handle(&order, start.clone())?;
     // An old commit's dependencies may no longer install.
     if let Some(output) = bench.try_setup()? {
-        return Ok(Err(Dropped { reason: DropReason::SetupFails, output }));
+        return Err(OrRefused::Refused(Dropped { reason: DropReason::SetupFails, output }));
     }
     // Like runs follow each other, which spares builds and catches a test that fails every other time.
     let runs = [
@@ -101,11 +99,15 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<Result<(
         miner.say(label, Activity::Doing(doing));
         let done = bench.run(&miner.test, &start.diff(files), miner.timeout)?;
         if matches!(done.exit, Exit::TimedOut(_)) {
-            return Ok(Err(DropReason::TimedOut.into()));
+            return Err(refused(DropReason::TimedOut));
         } else if done.exit.succeeded() != must_pass {
             let output = if must_pass { text::excerpt(&done.stdout, OUTPUT_BYTES).into_owned() } else { String::new() };
-            return Ok(Err(Dropped { reason, output }));
+            return Err(OrRefused::Refused(Dropped { reason, output }));
         }
     }
-    Ok(Ok(()))
+    Ok(())
+}
+
+fn refused(reason: DropReason) -> OrRefused<Dropped, Halt> {
+    OrRefused::Refused(reason.into())
 }

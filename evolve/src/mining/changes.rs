@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pipe_engine::tasks::{INLINE_TESTS, inline};
 use pipe_host::files::{Blobs, Change, Entry, Mode, Patch, RelPath};
-use pipe_host::{Error, Result};
+use pipe_host::{Error, OrRefused, Result};
 
 use super::DropReason;
 
@@ -81,7 +81,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Result<Self, DropReason>> {
+    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Self, OrRefused<DropReason>> {
         let (mut changes, mut all_text) = (Self::default(), true);
         for (path, change) in commit.0 {
             match kind(path.as_str()) {
@@ -94,19 +94,20 @@ impl Changes {
         changes.tests.retain(Edit::changes_more_than_layout);
         let mut source = changes.fix.clone();
         source.0.retain(|path, _| kind(path.as_str()) == Kind::Source);
-        Ok(if changes.sources.is_empty() {
-            Err(DropReason::NoSource)
+        let reason = if changes.sources.is_empty() {
+            DropReason::NoSource
         } else if !all_text {
-            Err(DropReason::TestsNotText)
+            DropReason::TestsNotText
         } else if changes.tests.is_empty() {
-            Err(DropReason::NoTests)
+            DropReason::NoTests
         } else if changes.hidden.values().map(String::len).sum::<usize>() > MOST_TEST_BYTES
             || pipe_host::files::changed_lines(&source, blobs)? > MOST_LINES
         {
-            Err(DropReason::TooLarge)
+            DropReason::TooLarge
         } else {
-            Ok(changes)
-        })
+            return Ok(changes);
+        };
+        Err(OrRefused::Refused(reason))
     }
 
     /// Tells whether a task can hold the file. One that the commit removes stays, as it does for an agent.

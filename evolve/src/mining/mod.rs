@@ -20,7 +20,7 @@ use pipe_engine::tasks::Task;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Patch;
 use pipe_host::process::Exit;
-use pipe_host::{Error, Halt, Result, text};
+use pipe_host::{Error, Halt, OrRefused, Result, text};
 
 use candidate::Kept;
 pub use log::Commit;
@@ -147,7 +147,7 @@ impl Miner {
     }
 }
 
-type Outcome = Result<Result<Kept, Dropped>, Halt>;
+type Outcome = Result<Kept, OrRefused<Dropped, Halt>>;
 
 /// Takes results in the order of the history, so that the number of workers changes nothing but the time.
 struct Feed<'a> {
@@ -202,9 +202,10 @@ impl Feed<'_> {
 
     fn add(&mut self, index: usize, commit: Commit, outcome: Outcome) {
         match outcome {
-            Ok(outcome) => drop(self.ahead.insert(index, (commit, outcome))),
+            Ok(kept) => drop(self.ahead.insert(index, (commit, Ok(kept)))),
+            Err(OrRefused::Refused(dropped)) => drop(self.ahead.insert(index, (commit, Err(dropped)))),
             Err(_) if self.is_full() => {}
-            Err(halt) => drop(self.halt.get_or_insert(halt)),
+            Err(OrRefused::Failed(halt)) => drop(self.halt.get_or_insert(halt)),
         }
         while let Some((commit, outcome)) = self.ahead.remove(&self.settled).filter(|_| !self.is_full()) {
             self.settle(commit, outcome);

@@ -15,7 +15,7 @@ use pipe_engine::run::{Examination, RunRequest, Runner};
 use pipe_engine::tasks::Task;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Entry, Globs, Patch, RelPath, Tree};
-use pipe_host::{Error, Halt, Result};
+use pipe_host::{Error, Halt, OrRefused, Refusable, Result};
 
 use super::isolation;
 
@@ -95,17 +95,16 @@ impl RebuildInputs {
         criteria: &[Criterion],
         rebuilt: &Tree,
         reply: &str,
-    ) -> Result<Result<Tree, Check>, Halt> {
+    ) -> Result<Tree, OrRefused<Box<Check>, Halt>> {
         let changes = self.checks.split(&self.today.diff(rebuilt), self.runner.record())?.source;
         let mut files = self.today.patched(&changes);
         if part.is_protected {
             let own = part.files(&self.today).chain(part.files(rebuilt));
             files = files.edit(own.map(|(path, _)| (path.clone(), rebuilt.get(path.as_str()))));
         }
-        Ok(self.examine(&files, criteria, reply)?.map(|made| {
-            let own = made.0.into_iter().filter(|(path, _)| part.globs.matches(path.as_str()));
-            rebuilt.edit(own.map(|(path, change)| (path, change.after)))
-        }))
+        let made = self.examine(&files, criteria, reply)?;
+        let own = made.0.into_iter().filter(|(path, _)| part.globs.matches(path.as_str()));
+        Ok(rebuilt.edit(own.map(|(path, change)| (path, change.after))))
     }
 
     /// Whether `workspace.setup` can run for a rebuild. It cannot where it needs a file that was burned.
@@ -113,7 +112,7 @@ impl RebuildInputs {
         let Some(line) = &self.harness.spec.workspace.setup else { return Ok(true) };
         let scripts = in_workspace(scripts(line)).map(|path| (self.today.get(path.as_str()), path));
         let files = self.survivors.edit(scripts.map(|(entry, path)| (path, entry)));
-        Ok(self.examine(&files, &[], "")?.is_ok())
+        Ok(self.examine(&files, &[], "").refusal()?.is_none())
     }
 
     /// Today's files that would be burned with no check to miss them.
@@ -136,9 +135,9 @@ impl RebuildInputs {
         })
     }
 
-    fn examine(&self, files: &Tree, criteria: &[Criterion], reply: &str) -> Result<Result<Patch, Check>, Halt> {
+    fn examine(&self, files: &Tree, criteria: &[Criterion], reply: &str) -> Result<Patch, OrRefused<Box<Check>, Halt>> {
         let order = self.order(self.harness.clone(), isolation::task(&self.harness), files);
-        self.runner.examine(&Examination { request: &order, files, criteria, reply })
+        Examination { request: &order, files, criteria, reply }.run(&self.runner)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Job, JobState, Marks, Status};
-use pipe_engine::run::{Runner, pool};
+use pipe_engine::run::{Runner, Watch, pool, workers};
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
 use pipe_host::files::{Hash, Tree};
@@ -86,7 +86,7 @@ impl PreparedPhoenixTest {
 
     pub fn start(self) -> Result<PhoenixTest> {
         let Rebuilder { inputs, harness, .. } = &self.rebuilder;
-        inputs.runner.reach_workers(harness, &harness.answer_files(), Some(self.plan.options.jobs))?;
+        workers::reach_workers(&inputs.runner, harness, &harness.answer_files(), Some(self.plan.options.jobs))?;
         let job = inputs.runner.record().jobs().start(KIND, &self.plan)?;
         let rebuilder = Rebuilder { job: job.id.clone(), ..self.rebuilder };
         Ok(PhoenixTest { id: job.id, started: job.started, rebuilder, plan: self.plan })
@@ -120,7 +120,7 @@ impl PhoenixTest {
     /// Calls `each` when a rebuild has been judged. Findings that are not complete leave the test to be resumed.
     pub fn run(&self, each: &mut dyn FnMut()) -> Result<PhoenixResult, Halt> {
         let inputs = &self.rebuilder.inputs;
-        let _watch = inputs.runner.watch(&self.id, &inputs.cancel);
+        let _watch = Watch::new(&inputs.runner, &self.id, &inputs.cancel);
         let found = self.rebuild(each).and_then(|rebuilt| Ok(self.conclude(&rebuilt)?));
         let state = match &found {
             Ok(findings) if findings.is_complete() => JobState::Finished,

@@ -6,7 +6,7 @@ use pipe_engine::record::{Kind, Record, Report, Status};
 use pipe_engine::summary::median;
 use pipe_engine::tasks::Task;
 use pipe_host::files::Hash;
-use pipe_host::{Halt, Result, text};
+use pipe_host::{Halt, Refusable, Result, text};
 use serde::Serialize;
 
 use super::inputs::{self, Part, RebuildInputs};
@@ -124,13 +124,13 @@ fn doubts(inputs: &RebuildInputs, part: &Part) -> Result<Vec<String>, Halt> {
     if part.files(&inputs.today).next().is_none() {
         doubts.push(format!("the paths of `{name}` match no file: {}", part.artifact.paths.join(", ")));
     }
-    if let Err(failure) = inputs.judge(part, &part.checks, &inputs.today, "")? {
+    if let Some(failure) = inputs.judge(part, &part.checks, &inputs.today, "").refusal()? {
         doubts.push(format!(
             "the check of `{name}` fails on today's files, so its failing after a rebuild shows nothing: {}",
             text::headline(failure.cause(), 200)
         ));
     }
-    if inputs.judge(part, &part.checks, &inputs.survivors, "")?.is_ok() {
+    if inputs.judge(part, &part.checks, &inputs.survivors, "").refusal()?.is_none() {
         let left = if inputs.survivors.is_empty() { "" } else { " but for what survives" };
         doubts.push(format!("the check of `{name}` passes on an empty folder{left}, so it cannot show a loss"));
     }

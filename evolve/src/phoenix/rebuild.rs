@@ -9,7 +9,7 @@ use pipe_engine::record::{Parent, Report, Status};
 use pipe_engine::run::{RunRequest, seed_for};
 use pipe_engine::tasks::Task;
 use pipe_host::files::Tree;
-use pipe_host::{Halt, Result};
+use pipe_host::{Halt, OrRefused, Refusable, Result};
 
 use super::inputs::{self, RebuildInputs};
 use super::isolation;
@@ -72,7 +72,7 @@ impl Rebuilder {
                 (files, rebuilt.fatal) = (left, rebuilt.fatal || fatal);
                 if report.status == Status::Error {
                     rebuilt.outcomes[index] = ArtifactOutcome::Error;
-                } else if self.inputs.judge(part, &part.checks, &files, reply(&report))?.is_ok() {
+                } else if self.inputs.judge(part, &part.checks, &files, reply(&report)).refusal()?.is_none() {
                     (rebuilt.outcomes[index], rebuilt.files) = (ArtifactOutcome::Regenerated, files.clone());
                 }
             }
@@ -115,12 +115,13 @@ impl Rebuilder {
                     else {
                         continue;
                     };
-                    match self.inputs.judge(part, &criteria, &rebuilt.files, reply)? {
+                    match self.inputs.judge(part, &criteria, &rebuilt.files, reply) {
                         Ok(files) if regenerates => {
                             (rebuilt.outcomes[index], rebuilt.files) = (ArtifactOutcome::Regenerated, files)
                         }
                         Ok(_) => rebuilt.outcomes[index] = ArtifactOutcome::CameBack,
-                        Err(failure) => rebuilt.failures[index] = Some(failure),
+                        Err(OrRefused::Refused(failure)) => rebuilt.failures[index] = Some(*failure),
+                        Err(OrRefused::Failed(halt)) => return Err(halt),
                     }
                 }
             }

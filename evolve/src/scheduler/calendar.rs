@@ -136,7 +136,8 @@ fn find_zone(name: &str) -> Result<TimeZone, ConfigError> {
         let nearest = by_city.map(String::as_str).or_else(|| text::nearest(&typed, known.iter().map(String::as_str)));
         let advice = match nearest.and_then(|zone| TimeZone::get(zone).ok()) {
             Some(zone) => format!("did you mean `{}`?", zone.iana_name().unwrap_or_default()),
-            None => "this machine has no time zone database: install tzdata".into(),
+            None if known.is_empty() => "this machine has no time zone database: install tzdata".into(),
+            None => "use a name such as Europe/Berlin".into(),
         };
         ConfigError::at("zone", format!("unknown time zone `{typed}`; {advice}"))
     })

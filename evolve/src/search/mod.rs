@@ -42,7 +42,7 @@ const INTERVAL_DRAWS: Draws = Draws { pairs: 500, spread: 1.0 };
 
 /// Each use of chance has a stream of its own, so that looking at a search does not change its course.
 #[derive(Clone, Copy)]
-enum Stream {
+enum RngPurpose {
     Choice,
     Lap,
     Sample,
@@ -120,7 +120,7 @@ impl Search {
             return Vec::new();
         }
         let model = self.full_fit();
-        let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(Stream::Conclusion, 0));
+        let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(RngPurpose::Conclusion, 0));
         let kept = conclude::likeliest(&mut forecast, &self.open, count);
         self.contenders.clear();
         self.open.extract_if(.., |index| !kept.contains(index)).collect()
@@ -132,7 +132,7 @@ impl Search {
             return None;
         }
         let turn = self.finished + self.abandoned + self.pending.len();
-        let mut rng = self.rng(Stream::Choice, turn);
+        let mut rng = self.rng(RngPurpose::Choice, turn);
         self.model.fit(&self.problem, &self.pending, self.unfitted.clamp(1, QUICK_FIT));
         self.unfitted = 0;
         let mut forecast = self.model.forecast(&self.problem, CHOICE_DRAWS, &mut rng);
@@ -165,7 +165,7 @@ impl Search {
         if !self.observations.iter().any(|observation| observation.passed) {
             return Recommendation { candidate: incumbent, expected_gain: 0.0 };
         }
-        let (model, mut rng) = (self.full_fit(), self.rng(Stream::Conclusion, 0));
+        let (model, mut rng) = (self.full_fit(), self.rng(RngPurpose::Conclusion, 0));
         let mut forecast = model.forecast(&self.problem, MEAN_DRAWS, &mut rng);
         // With no failed attempt, the fit would merely favour whichever candidates were tried most.
         if self.observations.iter().all(|observation| observation.passed && observation.attempts <= 1) {
@@ -181,7 +181,7 @@ impl Search {
     /// The effect of each level of each factor that was searched, the caller's penalty included.
     pub fn effects(&self) -> Vec<Effect> {
         let model = self.full_fit();
-        let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(Stream::Conclusion, 0));
+        let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(RngPurpose::Conclusion, 0));
         conclude::effects(&mut forecast, &self.open, &self.recommend().candidate)
     }
 
@@ -199,9 +199,9 @@ impl Search {
         model
     }
 
-    fn rng(&self, stream: Stream, index: usize) -> ChaCha8Rng {
+    fn rng(&self, purpose: RngPurpose, index: usize) -> ChaCha8Rng {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
-        rng.set_stream((index as u64) << 8 | stream as u64);
+        rng.set_stream((index as u64) << 8 | purpose as u64);
         rng
     }
 
@@ -209,14 +209,14 @@ impl Search {
     /// next few. A task's first trial mostly measures the task, so a small budget uses only a sample of them.
     fn next_tasks(&self, turn: usize) -> Vec<usize> {
         let mut tasks: Vec<usize> = (0..self.problem.tasks).collect();
-        tasks.shuffle(&mut self.rng(Stream::Sample, 0));
+        tasks.shuffle(&mut self.rng(RngPurpose::Sample, 0));
         tasks.truncate((self.budget / TRIALS_PER_TASK).max(FEWEST_TASKS));
         if turn < tasks.len() {
             return vec![tasks[turn]];
         }
         let offer = TASKS_ON_OFFER.min(tasks.len().div_ceil(4));
         let turns_per_lap = tasks.len() / offer;
-        tasks.shuffle(&mut self.rng(Stream::Lap, turn / turns_per_lap));
+        tasks.shuffle(&mut self.rng(RngPurpose::Lap, turn / turns_per_lap));
         tasks[turn % turns_per_lap * offer..][..offer].to_vec()
     }
 }

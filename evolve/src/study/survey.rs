@@ -3,7 +3,7 @@
 use pipe_engine::criteria::Test;
 use pipe_engine::gate::Gate;
 use pipe_engine::harness::settings::boolean;
-use pipe_engine::harness::{ConfigError, Harness, Overrides, Slot};
+use pipe_engine::harness::{ConfigError, Harness, Slot};
 use pipe_engine::run::Runner;
 use pipe_engine::tasks::Task;
 use pipe_host::{Error, Result};
@@ -61,20 +61,12 @@ impl<'a> Survey<'a> {
     pub fn validate(&self, runner: &Runner, dimensions: &Dimensions, task: &Task) -> Result<()> {
         for dimension in &dimensions.0 {
             for value in dimension.values.iter().filter(|value| **value != dimension.values[dimension.current]) {
-                let set = vec![(dimension.path.clone(), value.clone())];
-                let tried = self.widest.with(&Overrides { set, ..Overrides::default() }).and_then(|variant| {
+                let by = format!("cannot try {}", display::value(value));
+                let checked = self.widest.with_value(&dimension.path, value, &by).and_then(|variant| {
                     check_measurable(&variant, self.settings.objective).and(runner.validate(&variant, [task]))
                 });
-                match tried {
-                    Err(error) if !dimension.is_block => {
-                        // The loader blames a flag, which nobody typed.
-                        let (said, path) = (error.to_string(), format!("{}: ", dimension.path));
-                        let flagged = said.strip_prefix("--set ").and_then(|rest| rest.split_once(": "));
-                        let cause = flagged.map_or(said.as_str(), |(_, cause)| cause).trim_start_matches(&path);
-                        return Err(
-                            self.refuse(&dimension.name, format!("cannot try {}: {cause}", display::value(value)))
-                        );
-                    }
+                match checked {
+                    Err(error) if !dimension.is_block => return Err(self.refuse(&dimension.name, error.to_string())),
                     other => other?,
                 }
             }

@@ -17,7 +17,7 @@ use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{JobState, Kind, Parent, Record, Status, Topic};
 use pipe_engine::run::workers::Trips;
-use pipe_engine::run::{RunRequest, Runner, pool, seed_for};
+use pipe_engine::run::{RunRequest, Runner, Watch, pool, seed_for, workers};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Hash, Tree};
 use pipe_host::{Error, Halt, Result};
@@ -61,7 +61,7 @@ struct Kept {
 
 /// The trials that a job has paid for, by name.
 pub(crate) fn results(record: &Record, job: &str) -> Result<BTreeMap<String, TrialResult>> {
-    Ok(record.entries(RESULTS).values(job)?.into_iter().rev().map(|kept| (kept.name, kept.result)).collect())
+    Ok(record.entries(RESULTS).values(job)?.into_iter().rev().map(|kept| (kept.name, kept.result.upgrade())).collect())
 }
 
 /// What a result says about the harness. `None`: nothing, so it is never scored.
@@ -71,7 +71,7 @@ pub(crate) fn score(result: &TrialResult, objective: Objective, typical: f64) ->
     let passed = match result.status {
         Status::Verified => true,
         Status::Rejected | Status::Unverified => false,
-        Status::Stopped if !is_stopped_by_hand(result) => false,
+        Status::Stopped if result.stopped_by_user == Some(false) => false,
         _ => return None,
     };
     let spent = measure(result, objective).or((!passed).then_some(typical));
@@ -84,10 +84,6 @@ fn measure(result: &TrialResult, objective: Objective) -> Option<f64> {
         Objective::Cost => result.usage.cost_usd,
         Objective::Tokens => result.usage.tokens().map(|tokens| tokens as f64),
     }
-}
-
-fn is_stopped_by_hand(result: &TrialResult) -> bool {
-    result.reason.as_deref().is_some_and(|reason| reason.contains("`pipe stop`"))
 }
 
 /// Hands out the trials of one phase, and takes in their results.
@@ -140,7 +136,7 @@ impl<'a> TrialRunner<'a> {
         work: impl FnOnce(&mut Self) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
         let cancel = runner.cancel().child();
-        let _watch = runner.watch(job, &cancel);
+        let _watch = Watch::new(runner, job, &cancel);
         let opened = Self::open(runner, job, setup, watch, cancel);
         let ended = opened.map_err(Halt::from).and_then(|mut lab| work(&mut lab));
         let state = match &ended {
@@ -255,6 +251,7 @@ impl<'a> TrialRunner<'a> {
     /// Runs a phase's trials side by side, until it has no more or the job has to end.
     pub(crate) fn run<P: Phase>(&mut self, phase: &mut P) -> Result<(), Halt> {
         let runner = self.runner;
+        let cancel = self.cancel.clone();
         let next = |(this, phase): &mut (&mut Self, &mut P)| {
             if this.pause.is_some() || this.cancel.check().is_err() {
                 return Ok(None);
@@ -262,11 +259,12 @@ impl<'a> TrialRunner<'a> {
             Ok(phase.next(this)?.inspect(|(_, requests)| this.budget.take_off(requests.len())))
         };
         let work = |(tag, requests): (P::Tag, Vec<RunRequest>)| {
-            let mut outcomes = runner.run_together(requests.clone())?;
+            let mut outcomes = workers::run_together(runner, requests.clone())?;
             if outcomes.iter().any(|outcome| outcome.report.status == Status::Error && !outcome.fatal) {
-                outcomes = runner.run_together(requests.clone())?;
+                outcomes = workers::run_together(runner, requests.clone())?;
             }
-            Ok((tag, requests, Vec::from_iter(outcomes.into_iter().map(TrialResult::from))))
+            let result = |outcome| TrialResult::new(outcome, runner.record(), cancel.check().is_err());
+            Ok((tag, requests, outcomes.into_iter().map(result).collect::<Result<Vec<_>>>()?))
         };
         pool::run(self.setup.jobs, &mut (&mut *self, phase), next, work, |(this, phase), (tag, requests, results)| {
             this.budget.land(requests.len());

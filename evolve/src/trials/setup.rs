@@ -6,7 +6,7 @@ use pipe_engine::agent::Usage;
 use pipe_engine::harness::{ConfigError, Harness};
 use pipe_engine::memory::{self, View};
 use pipe_engine::record::{Kind, Marks, Status, StoredRun};
-use pipe_engine::run::Runner;
+use pipe_engine::run::{Runner, workers};
 use pipe_host::files::Hash;
 use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,12 @@ impl TrialSetup {
 
     /// Finds what would keep the trials from the workers that the harness names, if it names any.
     pub fn reach_workers(&self, runner: &Runner) -> Result<()> {
-        runner.reach_workers(&*runner.load_harness(self.yardstick)?, &self.closed_paths(runner), Some(self.jobs))
+        workers::reach_workers(
+            runner,
+            &*runner.load_harness(self.yardstick)?,
+            &self.closed_paths(runner),
+            Some(self.jobs),
+        )
     }
 
     /// What no command of a trial may read.

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::apply_journal::{Journal, Step};
 use super::conventions::is_reserved;
-use super::disk::read_entry;
-use super::disk::{self, Stamp};
+use super::disk::{self, Stamp, read_entry};
 use super::merge::merge_file;
 use super::snapshot::project_folder;
 use super::tree::ancestors;

@@ -13,8 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::apply::obstacle;
-use super::disk::{self, Stamp};
-use super::disk::{read_entry, write_stored};
+use super::disk::{self, Stamp, read_entry, write_stored};
 use super::tree::ancestors;
 use super::{Change, Entry, Mode, RelPath, lines};
 use crate::files::{Blobs, LARGEST_TEXT};

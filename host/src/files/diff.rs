@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::io::{self, BufRead, BufReader};
-use std::ops::Range;
 use std::sync::Mutex;
 
 use sha1::{Digest, Sha1};
 
-use super::lines::{self, Edit};
+use super::hunks::{Hunk, hunks};
+use super::lines::{self};
 use super::{Change, Entry, Mode, Patch};
 use crate::files::{Blobs, Hash, LARGEST_TEXT};
 use crate::git::command::quote;
 use crate::{Context, Result, lock};
 
-const CONTEXT: usize = 3;
 /// How much a diff shows of the files that are removed, in all. Git needs only their ids.
 const SHOWN_REMOVALS: u64 = 16 << 20;
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
@@ -37,6 +36,26 @@ pub fn diff(patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<u8>> {
         }
     }
     Ok(out)
+}
+
+/// Shows each changed file to `visit`: its name, what has changed besides its lines, and its hunks.
+pub fn visit_hunks(
+    patch: &Patch,
+    blobs: &dyn Blobs,
+    mut visit: impl FnMut(String, Vec<String>, Vec<Hunk<'_>>),
+) -> Result<()> {
+    let mut room = SHOWN_REMOVALS;
+    for section in sections(patch) {
+        let is_large = section.too_large(&mut room, blobs)?.is_some();
+        let (old, new) = if is_large { None } else { section.contents(blobs)? }.unwrap_or_default();
+        let is_binary = is_large || lines::is_binary(&old) || lines::is_binary(&new);
+        let modes = section.mode_lines().into_iter().map(|line| line.replace(" mode 100644", ""));
+        let notes = modes.chain(is_binary.then(|| "binary".into())).collect();
+        let Section { from, to, .. } = section;
+        let name = if from == to { to.to_owned() } else { format!("{from} → {to}") };
+        visit(name, notes, if is_binary { Vec::new() } else { hunks(&old, &new) });
+    }
+    Ok(())
 }
 
 /// Lines added plus lines removed. A file that was only renamed adds none.
@@ -99,14 +118,18 @@ impl Section<'_> {
         [self.change.before, self.change.after].map(|entry| entry.map(|entry| entry.mode.octal()))
     }
 
+    fn mode_lines(&self) -> Vec<String> {
+        match self.modes() {
+            [None, Some(mode)] => vec![format!("new file mode {mode}")],
+            [Some(mode), None] => vec![format!("deleted file mode {mode}")],
+            [Some(old), Some(new)] if old != new => vec![format!("old mode {old}"), format!("new mode {new}")],
+            _ => Vec::new(),
+        }
+    }
+
     fn header(&self) -> String {
         let mut header = format!("diff --git {}\n", self.names().join(" "));
-        header += &match self.modes() {
-            [None, Some(mode)] => format!("new file mode {mode}\n"),
-            [Some(mode), None] => format!("deleted file mode {mode}\n"),
-            [Some(old), Some(new)] if old != new => format!("old mode {old}\nnew mode {new}\n"),
-            _ => String::new(),
-        };
+        header.extend(self.mode_lines().into_iter().map(|line| line + "\n"));
         if self.from != self.to {
             header +=
                 &format!("similarity index 100%\nrename from {}\nrename to {}\n", quote(self.from), quote(self.to));
@@ -174,44 +197,21 @@ impl Section<'_> {
             let name = mode.map_or("/dev/null", |_| &name);
             out.extend(format!("{mark} {name}{}\n", if name.contains(' ') { "\t" } else { "" }).bytes());
         }
-        let (old, new) = (lines::split(old), lines::split(new));
-        for hunk in lines::edits(&old, &new).chunk_by(|one, next| next.old.start - one.old.end <= 2 * CONTEXT) {
-            write_hunk(out, &old, &new, hunk);
+        for hunk in hunks(old, new) {
+            out.extend(format!("{}\n", hunk.header).bytes());
+            for line in hunk.lines {
+                out.push(line.mark());
+                out.extend(line.text);
+                if !line.text.ends_with(b"\n") {
+                    out.extend(b"\n\\ No newline at end of file\n");
+                }
+            }
         }
     }
 }
 
 fn object_id(bytes: &[u8]) -> String {
     format!("{:x}", Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize())
-}
-
-fn write_hunk(out: &mut Vec<u8>, old: &[&[u8]], new: &[&[u8]], edits: &[Edit]) {
-    let (Some(first), Some(last)) = (edits.first(), edits.last()) else { return };
-    let (lead, trail) = (first.old.start.min(CONTEXT), (old.len() - last.old.end).min(CONTEXT));
-    let span = |lines: Range<usize>| match lines.len() {
-        0 => format!("{},0", lines.start),
-        1 => format!("{}", lines.end),
-        length => format!("{},{length}", lines.start + 1),
-    };
-    let (before, after) = (first.old.start - lead..last.old.end + trail, first.new.start - lead..last.new.end + trail);
-    out.extend(format!("@@ -{} +{} @@\n", span(before.clone()), span(after)).bytes());
-    let mut write = |mark: u8, lines: &[&[u8]]| {
-        for line in lines {
-            out.push(mark);
-            out.extend_from_slice(line);
-            if !line.ends_with(b"\n") {
-                out.extend(b"\n\\ No newline at end of file\n");
-            }
-        }
-    };
-    let mut next = before.start;
-    for edit in edits {
-        write(b' ', &old[next..edit.old.start]);
-        write(b'-', &old[edit.old.clone()]);
-        write(b'+', &new[edit.new.clone()]);
-        next = edit.old.end;
-    }
-    write(b' ', &old[next..before.end]);
 }
 
 /// Deflated, in base 85, in lines that each start with a letter for their length.

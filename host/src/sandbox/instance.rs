@@ -16,8 +16,9 @@ use super::links::{self, LinkedHome};
 use super::mounts::Plan;
 use super::network::{self, Host, Proxy};
 use super::rules::{Access, Rules};
-use super::{Confinement, Defaults, Keep, Mechanism, Namespaces, Network, Policy, Refusal, Refusals};
-use super::{disk, enforcement};
+use super::{
+    Confinement, Defaults, Keep, Mechanism, Namespaces, Network, Policy, Refusal, Refusals, disk, enforcement,
+};
 use crate::lock;
 use crate::process::running::Supervisor;
 use crate::secrets::Environment;

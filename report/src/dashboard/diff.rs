@@ -1,8 +1,7 @@
 //! A patch as files of numbered lines.
 
-use pipe_engine::record::Record;
-use pipe_host::Result;
-use pipe_host::files::Patch;
+use pipe_host::files::{Blobs, Patch, visit_hunks};
+use pipe_host::{Result, text};
 use serde::Serialize;
 
 const SHOWN_LINES: usize = 3000;
@@ -18,7 +17,7 @@ pub struct Diff {
 #[derive(Debug, Default, Serialize)]
 struct File {
     name: String,
-    /// What git's header says besides the name: a new file, a mode, binary contents.
+    /// What has changed besides its lines: a new file, a mode, binary contents.
     notes: Vec<String>,
     added: usize,
     removed: usize,
@@ -34,87 +33,63 @@ struct Line {
 }
 
 impl Diff {
-    pub fn of(patch: &Patch, record: &Record) -> Result<Self> {
-        Ok(Self::parse(&String::from_utf8_lossy(&pipe_host::files::diff(patch, record)?)))
-    }
-
-    pub fn parse(patch: &str) -> Self {
-        let (mut diff, mut shown, mut next) = (Self::default(), 0, None);
-        for text in patch.lines() {
-            if let Some(paths) = text.strip_prefix("diff --git ") {
-                diff.files.push(File { name: name(paths), ..File::default() });
-                next = None;
-            } else if let Some(file) = diff.files.last_mut()
-                && let Some(line) = file.read(text, &mut next)
-            {
-                shown += 1;
-                file.lines.extend((shown <= SHOWN_LINES).then_some(line));
-            }
+    pub fn of<'a>(patches: impl IntoIterator<Item = &'a Patch>, blobs: &dyn Blobs) -> Result<Self> {
+        let (mut files, mut total) = (Vec::new(), 0usize);
+        for patch in patches {
+            visit_hunks(patch, blobs, |name, notes, hunks| {
+                let mut file = File { name, notes, ..File::default() };
+                let mut show = |kind, old, new, text: String| {
+                    total += 1;
+                    let text = || text::excerpt(text.trim_end_matches(['\r', '\n']), LINE_BYTES).into_owned();
+                    file.lines.extend((total <= SHOWN_LINES).then(|| Line { kind, old, new, text: text() }));
+                };
+                for hunk in hunks {
+                    show("hunk", None, None, hunk.header);
+                    for line in hunk.lines {
+                        let kind = line.old.map_or("added", |_| line.new.map_or("removed", |_| "same"));
+                        file.added += usize::from(line.old.is_none());
+                        file.removed += usize::from(line.new.is_none());
+                        let text = String::from_utf8_lossy(line.text);
+                        show(kind, line.old, line.new, format!("{}{text}", char::from(line.mark())));
+                        if !text.ends_with('\n') {
+                            show("hunk", None, None, "\\ No newline at end of file".into());
+                        }
+                    }
+                }
+                files.push(file);
+            })?;
         }
-        Self { left_out: shown.saturating_sub(SHOWN_LINES), ..diff }
-    }
-}
-
-impl File {
-    /// `next` holds the numbers of the next old and new line, once a hunk has begun.
-    fn read(&mut self, text: &str, next: &mut Option<(usize, usize)>) -> Option<Line> {
-        let line = |kind, old, new| {
-            Some(Line { kind, old, new, text: pipe_host::text::excerpt(text, LINE_BYTES).into_owned() })
-        };
-        if text.starts_with("@@ ") {
-            let mut starts = text.split(' ').filter_map(|range| range.get(1..)?.split(',').next()?.parse().ok());
-            *next = starts.next().zip(starts.next());
-            return line("hunk", None, None);
-        }
-        let Some((old, new)) = next else {
-            let is_note = ["new ", "deleted ", "old ", "GIT binary"].iter().any(|start| text.starts_with(start));
-            self.notes.extend(is_note.then(|| text.replace(" mode 100644", "").replace("GIT binary patch", "binary")));
-            return None;
-        };
-        let take = |number: &mut usize| Some(std::mem::replace(number, *number + 1));
-        match text.as_bytes().first() {
-            Some(b'+') => {
-                self.added += 1;
-                line("added", None, take(new))
-            }
-            Some(b'-') => {
-                self.removed += 1;
-                line("removed", take(old), None)
-            }
-            Some(b'\\') => line("hunk", None, None),
-            _ => line("same", take(old), take(new)),
-        }
-    }
-}
-
-/// The path where both sides have the same, else both as git gives them.
-fn name(paths: &str) -> String {
-    let halves = paths.split_at_checked(paths.len() / 2);
-    match halves.and_then(|(from, to)| from.strip_prefix("a/").zip(to.strip_prefix(" b/"))) {
-        Some((from, to)) if from == to => to.to_owned(),
-        _ => paths.to_owned(),
+        Ok(Self { files, left_out: total.saturating_sub(SHOWN_LINES) })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use pipe_host::files::{Change, Entry, MemoryBlobs, Mode, RelPath};
+
     use super::*;
+
+    fn diff(files: &[(&str, Option<&str>, &str)]) -> Diff {
+        let blobs = MemoryBlobs::default();
+        let entry = |text: &str| Entry { mode: Mode::File, hash: blobs.put(text.as_bytes()).unwrap() };
+        let change = |(path, old, new): &(&str, Option<&str>, &str)| {
+            (RelPath::new(path).unwrap(), Change { before: old.map(entry), after: Some(entry(new)) })
+        };
+        Diff::of([&Patch(files.iter().map(change).collect())], &blobs).unwrap()
+    }
 
     #[test]
     fn lines_that_look_like_headers_are_numbered_as_content() {
-        let patch =
-            "diff --git a/a b/c b/a b/c\n--- a/a b/c\n+++ b/a b/c\n@@ -7,2 +9,2 @@\n same\n--- old\n+diff --git x\n";
-        let [file] = <[File; 1]>::try_from(Diff::parse(patch).files).unwrap();
+        let file = diff(&[("a b/c", Some("same\n-- old\n"), "same\ndiff --git x\n")]).files.remove(0);
         let lines: Vec<_> = file.lines.iter().map(|line| (line.kind, line.old, line.new)).collect();
         assert_eq!((file.name.as_str(), file.added, file.removed), ("a b/c", 1, 1));
-        assert_eq!(lines[1..], [("same", Some(7), Some(9)), ("removed", Some(8), None), ("added", None, Some(10))]);
+        assert_eq!(lines[1..], [("same", Some(1), Some(1)), ("removed", Some(2), None), ("added", None, Some(2))]);
     }
 
     #[test]
     fn a_long_patch_is_cut_and_still_names_and_counts_every_file() {
-        let long = format!("diff --git a/a b/a\n@@ -0,0 +1,4000 @@\n{}", "+x\n".repeat(4000));
-        let diff = Diff::parse(&format!("{long}diff --git a/b b/b\nnew file mode 100755\n@@ -0,0 +1 @@\n+y\n"));
+        let diff = diff(&[("a", None, &"x\n".repeat(4000)), ("b", None, "y\n")]);
         assert_eq!((diff.left_out, diff.files[0].added, diff.files[1].added), (1003, 4000, 1));
-        assert_eq!(diff.files[1].notes, ["new file mode 100755"]);
+        assert_eq!(diff.files[1].notes, ["new file"]);
     }
 }

@@ -92,7 +92,7 @@ impl Detail {
             failure: Failure::last_in(&timeline).filter(|_| failed),
             timeline,
             inspection: None,
-            diff: Diff::of(&run.artifact, record)?,
+            diff: Diff::of([&run.artifact], record)?,
             children: below.iter().map(child).collect(),
             question: Question::of(record, run)?,
             trimmed,
@@ -142,7 +142,7 @@ impl Question {
                 Gate::G1 => "Question",
                 _ => "Reply",
             };
-            let diff = Diff::parse(&String::from_utf8_lossy(&hold.diff(record)?));
+            let diff = Diff::of(&hold.patches(), record)?;
             // The rest of the reason is in the checks.
             let reason = hold.reason.lines().next().unwrap_or_default().to_owned();
             let (text, checks) = (hold.text, hold.checks);

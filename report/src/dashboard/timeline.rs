@@ -160,7 +160,7 @@ fn call(record: &Record, step: &Step, artifact: &Patch) -> Result<Item> {
         sections: sections(&call),
         tokens: text::tokens(&call.prompt),
         actions: actions(call.events, &call.output),
-        diff: differs.then(|| Diff::of(&call.patch, record)).transpose()?,
+        diff: differs.then(|| Diff::of([&call.patch], record)).transpose()?,
         output: call.output,
         failure: call.failure,
         discarded: call.discarded,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use pipe_engine::agent::{Event, Usage};
+use pipe_engine::agent::SavedCall;
 use pipe_host::secrets::Secrets;
 use pipe_host::{Error, Result, text};
 use serde::de::IgnoredAny;
@@ -16,17 +16,8 @@ use super::{atif2, present, turns};
 const FILE_BYTES: u64 = 256 << 20;
 const KNOWN: &str = "a trace is ATIF v1 or v2, or the JSON output of claude, codex, gemini or opencode";
 
-/// One call of an agent CLI.
-pub struct Stream {
-    pub agent: String,
-    pub events: Vec<Event>,
-    pub usage: Usage,
-    /// The reply, or why there is none.
-    pub outcome: Result<String, String>,
-}
-
 /// Gives `None` for what no CLI printed.
-pub type ReadStream = fn(&[u8]) -> Option<Stream>;
+pub type ReadStream = fn(&[u8]) -> Option<SavedCall>;
 
 /// What is wrong with a file, and where: "line 3: ...".
 pub(super) type Flaw = String;
@@ -127,9 +118,10 @@ pub(super) fn flaw(cause: &serde_json::Error, above: usize) -> Flaw {
     format!("line {}, column {}: {}", above + cause.line(), cause.column(), text::headline(what, 200))
 }
 
-fn of_stream(Stream { agent, events, usage, outcome }: Stream) -> Trace {
-    let (reply, error) = (outcome.as_deref().unwrap_or_default(), outcome.as_ref().err().map(String::as_str));
-    let steps = turns::steps(&events, (reply, error), usage, &Facts::default());
+fn of_stream(SavedCall { agent, events, usage, outcome }: SavedCall) -> Trace {
+    let reply = outcome.as_deref().unwrap_or_default();
+    let error = outcome.as_ref().err().map(ToString::to_string);
+    let steps = turns::steps(&events, (reply, error.as_deref()), usage, &Facts::default());
     let extra = present(json!({"status": if error.is_some() { "failed" } else { "completed" }, "error": error}));
     Trace { extra, ..Trace::new(json!({"name": agent, "version": "unknown"}), steps, usage) }
 }

@@ -17,7 +17,7 @@ mod turns;
 
 use std::fmt::Write;
 
-pub use file::{ReadStream, Stream, load, parse};
+pub use file::{ReadStream, load, parse};
 pub use inspect::{Inspection, inspect};
 pub use model::{Source, Step, Trace};
 use pipe_host::{Context, Result};

@@ -13,7 +13,7 @@ pub const ENDINGS: [&str; 10] = ["ts", "tsx", "js", "jsx", "mts", "cts", "mjs", 
 const CHAIN: usize = 8;
 
 pub fn imports(project: &Project<'_>, path: &str, source: &str) -> Vec<Import> {
-    let (tokens, lines) = scan(source, Language::JavaScript);
+    let (tokens, lines) = scan(source, Language::Braces);
     let (mut found, configs) = (Vec::new(), configs(project, path));
     for (at, line) in lines.into_iter().enumerate() {
         let ([Word("from" | "import"), Text(name), ..] | [Word("import" | "require"), Mark('('), Text(name), ..]) =
@@ -102,7 +102,7 @@ fn packages(project: &Project<'_>) -> BTreeMap<String, String> {
 /// JSON that may have comments and trailing commas.
 fn json(source: &str) -> Value {
     let mut plain = String::new();
-    for token in scan(source, Language::JavaScript).0 {
+    for token in scan(source, Language::Braces).0 {
         match token {
             Word(word) => plain += word,
             Text(text) => plain += &format!("\"{text}\""),

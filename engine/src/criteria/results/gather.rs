@@ -15,13 +15,13 @@ const LONGEST_LINE: usize = 1 << 16;
 
 /// Reads a command's output as it comes, for a `cargo test` that was not started from PATH.
 #[derive(Default)]
-pub struct Stream {
+pub struct LiveOutput {
     line: Vec<u8>,
     cargo: Option<cargo::Reader>,
     has_stopped_early: bool,
 }
 
-impl Stream {
+impl LiveOutput {
     pub fn push(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend(piece.iter().take(LONGEST_LINE.saturating_sub(self.line.len())));
@@ -45,7 +45,7 @@ impl Stream {
 }
 
 /// The results in the reporters' `folder`, and else in `stream`.
-pub fn gather(folder: &Path, stream: Stream, finished: &Finished) -> Option<TestResults> {
+pub fn gather(folder: &Path, stream: LiveOutput, finished: &Finished) -> Option<TestResults> {
     let is_log =
         |entry: &fs::DirEntry| entry.metadata().is_ok_and(|file| file.is_file() && file.len() < LARGEST_BYTES * 8);
     let logs = fs::read_dir(folder).into_iter().flatten().flatten().filter(is_log);

@@ -156,7 +156,7 @@ fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Obse
     let scripts = Scripts::of(&shell.dir, line);
     let reporters = Reporters::install(shell, line, &scripts).doing("write the reporters for a gate's tests")?;
     let java = reports::Java::expect(&shell.dir, &scripts);
-    let (command, mut stream) = (Command::shell(&reporters.line).merged(), gather::Stream::default());
+    let (command, mut stream) = (Command::shell(&reporters.line).merged(), gather::LiveOutput::default());
     let finished = reporters.shell.watch_check(command, limit, &mut |bytes| stream.push(bytes))?;
     let parts = [gather::gather(reporters.folder(), stream, &finished), java.and_then(|java| java.read(&finished))];
     Ok(Observed { finished, results: TestResults::join(parts.into_iter().flatten()), report_error: None })

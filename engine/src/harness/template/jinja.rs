@@ -18,13 +18,13 @@ pub struct Job {
     pub source: String,
     pub context: Value,
     /// The context holds stand-ins, and only a fault that any context would meet counts.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Rendered {
     pub text: String,
-    /// After a rehearsal: the dotted names that the template looks up, less the built-in ones.
+    /// After a dry run: the dotted names that the template looks up, less the built-in ones.
     pub names: BTreeSet<String>,
 }
 
@@ -36,15 +36,15 @@ impl Job {
         let explain = |error: minijinja::Error| explain(&error, &self.source);
         let mut environment = Environment::new();
         environment.set_auto_escape_callback(|_| AutoEscape::None);
-        let undefined = if self.is_rehearsal { UndefinedBehavior::Chainable } else { UndefinedBehavior::Strict };
+        let undefined = if self.is_dry_run { UndefinedBehavior::Chainable } else { UndefinedBehavior::Strict };
         environment.set_undefined_behavior(undefined);
         environment.set_fuel(Some(FUEL));
         environment.set_debug(true);
         environment.add_template(NAME, &self.source).map_err(explain)?;
         let template = environment.get_template(NAME).map_err(explain)?;
         match template.render(minijinja::Value::from(Serde(&self.context))) {
-            Ok(text) if !self.is_rehearsal => Ok(Rendered { text, ..Rendered::default() }),
-            Err(error) if !self.is_rehearsal || is_for_good(error.kind()) => Err(explain(error)),
+            Ok(text) if !self.is_dry_run => Ok(Rendered { text, ..Rendered::default() }),
+            Err(error) if !self.is_dry_run || is_permanent(error.kind()) => Err(explain(error)),
             _ => {
                 let is_global =
                     |used: &str| environment.globals().any(|(global, _)| used.split('.').next() == Some(global));
@@ -71,7 +71,7 @@ impl Job {
     }
 }
 
-fn is_for_good(kind: ErrorKind) -> bool {
+fn is_permanent(kind: ErrorKind) -> bool {
     use ErrorKind::{OutOfFuel, TemplateNotFound, UnknownFilter, UnknownMethod, UnknownTest};
     matches!(kind, UnknownFilter | UnknownTest | UnknownMethod | TemplateNotFound | OutOfFuel)
 }

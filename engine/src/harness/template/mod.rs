@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::config::settings;
 use crate::config::yaml::Syntax;
 use jinja::{Failure, Job, Rendered};
-use pipe_host::{Error, Result, text};
+use pipe_host::{Error, OrRefused, Refusable, Result, text};
 
 const NAMES: [&str; 6] = ["signal", "question", "attempt", "vars", "task", "baseline"];
 
@@ -32,10 +32,12 @@ impl Template {
         }
         // Filters and tests are looked up only as they run, so a rendering with stand-ins finds the unknown ones.
         let context = json!({"signal": "x", "question": "x", "attempt": 1, "vars": vars, "task": {}, "baseline": "x"});
-        let rehearsed = run(&Job { source: source.to_owned(), context, is_rehearsal: true });
-        let rehearsed = rehearsed.unwrap_or_else(|error| Err((None, error.to_string())));
-        let names = rehearsed.map_err(|(line, message)| Syntax { line, message })?.names;
-        let compiled = Compiled { source: source.to_owned(), names };
+        let dry_run = run(&Job { source: source.to_owned(), context, is_dry_run: true });
+        let dry_run = dry_run.map_err(|error| match error {
+            OrRefused::Refused((line, message)) => Syntax { line, message },
+            OrRefused::Failed(error) => Syntax { line: None, message: error.to_string() },
+        });
+        let compiled = Compiled { source: source.to_owned(), names: dry_run?.names };
         compiled.check_names(extra_names, vars)?;
         Ok(Self(Arc::new(compiled)))
     }
@@ -44,10 +46,10 @@ impl Template {
     pub fn render(&self, context: &Value) -> Result<String> {
         let used = context.as_object().into_iter().flatten().filter(|(name, _)| self.0.source.contains(*name));
         let context = Value::Object(used.map(|(name, value)| (name.clone(), value.clone())).collect());
-        let rendered = run(&Job { source: self.source(), context, is_rehearsal: false })?;
-        rendered.map(|rendered| rendered.text).map_err(|(line, message)| {
+        let rendered = run(&Job { source: self.source(), context, is_dry_run: false });
+        rendered.map(|rendered| rendered.text).on_refusal(|(line, message)| {
             let shown = self.0.source.lines().nth(line.unwrap_or(1).saturating_sub(1)).unwrap_or_default();
-            Error::input(format!("cannot fill in the template `{}`: {message}", text::headline(shown, 100)))
+            Err(Error::input(format!("cannot fill in the template `{}`: {message}", text::headline(shown, 100))))
         })
     }
 
@@ -89,6 +91,6 @@ impl Compiled {
     }
 }
 
-fn run(job: &Job) -> Result<Result<Rendered, Failure>> {
-    if job.is_simple() { Ok(job.run()) } else { renderer::run(job) }
+fn run(job: &Job) -> Result<Rendered, OrRefused<Failure>> {
+    if job.is_simple() { job.run().map_err(OrRefused::Refused) } else { renderer::run(job) }
 }

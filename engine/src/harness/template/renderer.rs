@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::jinja::{Failure, Job, Rendered};
-use pipe_host::{Context, Result, lock};
+use pipe_host::{Context, OrRefused, Result, lock};
 
 const ROLE: &str = "PIPE_AS_RENDERER";
 const MEMORY_BYTES: u64 = 512 << 20;
@@ -31,21 +31,22 @@ fn take_over_if_asked() {
     }
 }
 
-/// The outer error is the machine's.
-pub fn run(job: &Job) -> Result<Result<Rendered, Failure>> {
+pub fn run(job: &Job) -> Result<Rendered, OrRefused<Failure>> {
     let request = serde_json::to_string(job).doing("encode a template")? + "\n";
     let mut renderer = lock(&RENDERER);
     let mut child = match renderer.take().and_then(|mut child| matches!(child.try_wait(), Ok(None)).then_some(child)) {
         Some(child) => child,
         None => start().doing("start the process that fills in templates")?,
     };
-    if let Ok(answer) = ask(&mut child, &request) {
+    if let Ok(line) = ask(&mut child, &request)
+        && let Ok(answer) = serde_json::from_str(&line)
+    {
         *renderer = Some(child);
-        return Ok(answer);
+        return Result::map_err(answer, OrRefused::Refused);
     }
     let _gone = (child.kill(), child.wait());
     let limits = format!("{} MiB of memory or {SECONDS} seconds", MEMORY_BYTES >> 20);
-    Ok(Err((None, format!("it nests too deeply, or takes more than the limit of {limits}"))))
+    Err(OrRefused::Refused((None, format!("it nests too deeply, or takes more than the limit of {limits}"))))
 }
 
 fn start() -> io::Result<Child> {
@@ -61,12 +62,12 @@ fn start() -> io::Result<Child> {
     Ok(child)
 }
 
-fn ask(child: &mut Child, request: &str) -> io::Result<Result<Rendered, Failure>> {
+fn ask(child: &mut Child, request: &str) -> io::Result<String> {
     let (input, output) = child.stdin.as_mut().zip(child.stdout.as_mut()).ok_or(io::ErrorKind::BrokenPipe)?;
     input.write_all(request.as_bytes())?;
     let mut answer = String::new();
     BufReader::new(output).read_line(&mut answer)?;
-    Ok(serde_json::from_str(&answer)?)
+    Ok(answer)
 }
 
 fn serve() -> io::Result<()> {

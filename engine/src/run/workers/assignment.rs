@@ -72,18 +72,16 @@ impl Assignment {
     }
 }
 
-impl Harness {
-    /// What may hold the answers in this copy of the project, and so is closed to the commands of a worker.
-    pub(super) fn private_places(&self) -> Vec<PathBuf> {
-        let from = self.from_dir().into_iter().flat_map(|from| [git_folder(&from), Some(from)]).flatten();
-        from.chain(self.answer_files()).chain([self.dir.join(FOLDER)]).collect()
-    }
+/// What may hold the answers in this copy of the project, and so is closed to the commands of a worker.
+pub(super) fn private_places(harness: &Harness) -> Vec<PathBuf> {
+    let from = harness.from_dir().into_iter().flat_map(|from| [git_folder(&from), Some(from)]).flatten();
+    from.chain(harness.answer_files()).chain([harness.dir.join(FOLDER)]).collect()
 }
 
 /// What the sandbox would close if the run were made here.
 fn originals(runner: &Runner, request: &RunRequest) -> BTreeSet<PathBuf> {
     let (harness, mut closed) = (&request.harness, BTreeSet::from_iter(request.closed.iter().cloned()));
-    closed.extend(harness.private_places().into_iter().chain([runner.cache_dir().to_owned()]));
+    closed.extend(private_places(harness).into_iter().chain([runner.cache_dir().to_owned()]));
     if request.kind == Kind::Rebuild {
         closed.extend(git_folder(&harness.dir).into_iter().chain(harness.own_files()));
         closed.extend((!holds_home(&harness.dir)).then(|| harness.dir.clone()));

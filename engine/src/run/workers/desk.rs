@@ -66,7 +66,7 @@ impl Desks {
         mut closed: Vec<PathBuf>,
         project: Option<&Harness>,
     ) -> Self {
-        closed.extend(project.into_iter().flat_map(Harness::private_places));
+        closed.extend(project.into_iter().flat_map(super::assignment::private_places));
         let checkout = project.and_then(Harness::from_dir);
         Self {
             name: name.to_owned(),

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use super::assignment::Assignment;
 use super::parcel::Receipt;
-use super::{Crew, Ending, News, Trips};
+use super::{Crew, Ending, News, Trips, crew_of, is_for_workers};
 use crate::agent::Usage;
 use crate::pipe::{self, RunProgress};
 use crate::progress::Activity;
 use crate::record::{Kind, Status, StoredRun};
 use crate::run::session::{Inheritance, Session};
-use crate::run::{Outcome, RunContext, RunRequest, Runner};
+use crate::run::{Outcome, RunContext, RunRequest, Runner, Watch};
 use crate::time::Moment;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Hash;
@@ -20,55 +20,52 @@ use pipe_host::{Error, Halt, Result};
 /// A resumed job can find an assignment that was called off, which is worth another.
 const TRIES: usize = 2;
 
-impl Runner {
-    /// Runs them in order on one machine, so that their times compare. It leaves out those that come after one that
-    /// was fatal or cut off.
-    pub fn run_together(&self, orders: Vec<RunRequest>) -> Result<Vec<Outcome>> {
-        if orders.first().map_or(Ok(false), |first| self.is_for_workers(first))? {
-            return self.dispatch(&orders);
+/// Runs them in order on one machine, so that their times compare. It leaves out those that come after one that
+/// was fatal or cut off.
+pub fn run_together(runner: &Runner, orders: Vec<RunRequest>) -> Result<Vec<Outcome>> {
+    if orders.first().map_or(Ok(false), |first| is_for_workers(runner, first))? {
+        return dispatch(runner, &orders);
+    }
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for request in orders {
+        let is_ended = request.cancel.as_ref().unwrap_or(runner.cancel()).check().is_err();
+        if is_ended || outcomes.last().is_some_and(|last| last.fatal) {
+            break;
         }
-        let mut outcomes: Vec<Outcome> = Vec::new();
-        for request in orders {
-            let is_ended = request.cancel.as_ref().unwrap_or(self.cancel()).check().is_err();
-            if is_ended || outcomes.last().is_some_and(|last| last.fatal) {
-                break;
-            }
-            outcomes.push(self.run(request)?);
-        }
-        Ok(outcomes)
+        outcomes.push(runner.run(request)?);
     }
+    Ok(outcomes)
+}
 
-    pub(in crate::run) fn run_on_worker(&self, request: RunRequest) -> Result<Outcome> {
-        self.dispatch(&[request])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
-    }
+pub(in crate::run) fn run_on_worker(runner: &Runner, request: RunRequest) -> Result<Outcome> {
+    dispatch(runner, &[request])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
+}
 
-    /// Ends the trip of a run whose coordinator is gone.
-    pub fn cancel_delivery(&self, run: &StoredRun, trip: &str) -> Result<()> {
-        self.crew_of(&*self.load_harness(run.inputs.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
-    }
+/// Ends the trip of a run whose coordinator is gone.
+pub fn cancel_delivery(runner: &Runner, run: &StoredRun, trip: &str) -> Result<()> {
+    crew_of(runner, &*runner.load_harness(run.inputs.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
+}
 
-    fn dispatch(&self, orders: &[RunRequest]) -> Result<Vec<Outcome>> {
-        let (record, began) = (self.record(), Instant::now());
-        let find =
-            |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.runs().child(parent));
-        let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
-        // The worker has given a side of a pair its second chance: another worker's time would not compare.
-        let is_over =
-            |run: &StoredRun| run.report.status.is_final() || run.report.status == Status::Error && orders.len() > 1;
-        if found.iter().all(|run| run.as_ref().is_some_and(is_over)) {
-            return Ok(found.into_iter().flatten().map(|run| outcome(run, false)).collect());
-        }
-        // Nothing that goes wrong on the way is the harness's fault, so the job can always be resumed.
-        let passing = |error: Error| Error::machine(error.to_string());
-        let crew = self.crew_of(&orders[0].harness).map_err(passing)?;
-        let crew = crew.ok_or_else(|| Error::machine("the harness names no workers"))?;
-        let cancel = orders[0].cancel.as_ref().unwrap_or(self.cancel()).child();
-        let job = orders[0].parent.as_ref().map_or("", |parent| &parent.id);
-        let mut dispatch = Dispatch { runner: self, crew, job, orders, ids: Vec::new(), cancel, began };
-        let ended = dispatch.claim(found).and_then(|()| dispatch.carry_out().map_err(passing));
-        let left = dispatch.leave();
-        ended?.map_or(left, Ok)
+fn dispatch(runner: &Runner, orders: &[RunRequest]) -> Result<Vec<Outcome>> {
+    let (record, began) = (runner.record(), Instant::now());
+    let find = |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.runs().child(parent));
+    let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
+    // The worker has given a side of a pair its second chance: another worker's time would not compare.
+    let is_over =
+        |run: &StoredRun| run.report.status.is_final() || run.report.status == Status::Error && orders.len() > 1;
+    if found.iter().all(|run| run.as_ref().is_some_and(is_over)) {
+        return Ok(found.into_iter().flatten().map(|run| outcome(run, false)).collect());
     }
+    // Nothing that goes wrong on the way is the harness's fault, so the job can always be resumed.
+    let passing = |error: Error| Error::machine(error.to_string());
+    let crew = crew_of(runner, &orders[0].harness).map_err(passing)?;
+    let crew = crew.ok_or_else(|| Error::machine("the harness names no workers"))?;
+    let cancel = orders[0].cancel.as_ref().unwrap_or(runner.cancel()).child();
+    let job = orders[0].parent.as_ref().map_or("", |parent| &parent.id);
+    let mut dispatch = Dispatch { runner: runner, crew, job, orders, ids: Vec::new(), cancel, began };
+    let ended = dispatch.claim(found).and_then(|()| dispatch.carry_out().map_err(passing));
+    let left = dispatch.leave();
+    ended?.map_or(left, Ok)
 }
 
 struct Dispatch<'a> {
@@ -105,7 +102,7 @@ impl Dispatch<'_> {
     /// `None` where it was ended from outside.
     fn carry_out(&self) -> Result<Option<Vec<Outcome>>> {
         let (runner, record, first) = (self.runner, self.runner.record(), &self.ids[0]);
-        let _watches: Vec<_> = self.ids.iter().map(|id| runner.watch(id, &self.cancel)).collect();
+        let _watches: Vec<_> = self.ids.iter().map(|id| Watch::new(runner, id, &self.cancel)).collect();
         for _ in (0..TRIES).take_while(|_| self.cancel.check().is_ok()) {
             let assignment = Assignment::send(runner, &self.crew.exchange, self.job, self.orders, &self.ids)?;
             let trip = Trips(record).begin(first)?;
@@ -187,8 +184,9 @@ impl Dispatch<'_> {
         let request = RunRequest { cancel: Some(self.cancel.clone()), ..request.clone() };
         // As it is not claimed, it calls no agent: it only goes through the recorded steps.
         let session = Session::reopen(self.runner, request, run.clone(), Inheritance::default())?;
-        let (context, mut progress) = (RunContext::new(&session), RunProgress::default());
-        let retraced = pipe::run(&context, session.rules(), &session.request.task.signal, &mut progress);
+        let mut context = RunContext::new(&session);
+        let mut progress = RunProgress::default();
+        let retraced = pipe::run(&mut context, session.rules(), &session.request.task.signal, &mut progress);
         if let Err(halt) = retraced.and_then(|_| session.follow_up(&context, &progress, run)) {
             (run.report.status, run.report.reason) = session.status(&Err(halt));
         }

@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use desk::Desks;
+pub(super) use dispatch::run_on_worker;
+pub use dispatch::{cancel_delivery, run_together};
 pub use sitting::Sitting;
 pub use trips::Trips;
 
@@ -74,7 +76,7 @@ struct Crew {
 /// A runner's part in all this: that of a coordinator, that of a worker, or none.
 #[derive(Default)]
 pub(super) struct WorkerRole {
-    connect: OnceLock<Connect>,
+    pub connect: OnceLock<Connect>,
     /// By the value of the key. A failure is kept too, or each run in flight would wait for its own.
     crews: Mutex<HashMap<String, Result<Arc<Crew>>>>,
     mirror: OnceLock<Mirror>,
@@ -89,77 +91,66 @@ struct Mirror {
     checkout: Option<PathBuf>,
 }
 
-impl Harness {
-    fn has_workers(&self) -> bool {
-        self.section(KEY).is_some_and(|workers| workers.is_object())
-    }
-
-    /// The folder that its workers share, unless their store is a URL.
-    pub fn store_folder(&self) -> Option<PathBuf> {
-        let store = self.section(KEY)?.get("store")?.as_str()?;
-        (!store.contains("://")).then(|| self.resolve(store)).map(|folder| folder.canonicalize().unwrap_or(folder))
-    }
+fn has_workers(harness: &Harness) -> bool {
+    harness.section(KEY).is_some_and(|workers| workers.is_object())
 }
 
-impl Runner {
-    /// From now on the runs of a job go to workers, where their harness names some.
-    pub fn connect_with(self, connect: Connect) -> Self {
-        self.0.role.connect.get_or_init(|| connect);
-        self
-    }
+/// The folder that its workers share, unless their store is a URL.
+pub fn store_folder(harness: &Harness) -> Option<PathBuf> {
+    let store = harness.section(KEY)?.get("store")?.as_str()?;
+    (!store.contains("://")).then(|| harness.resolve(store)).map(|folder| folder.canonicalize().unwrap_or(folder))
+}
 
-    /// Finds what would keep a job from its workers, before it starts. `jobs` is its `-j`, where that counts.
-    pub fn reach_workers(&self, harness: &Harness, closed: &[PathBuf], jobs: Option<usize>) -> Result<()> {
-        let Some(crew) = self.crew_of(harness)? else { return Ok(()) };
-        assignment::send_folders(self, &crew.exchange, &[harness], closed)?;
-        if jobs == Some(1) {
-            self.warn("runs go to the workers one at a time; `-j N` keeps N of them busy");
-        }
-        Ok(())
+/// Finds what would keep a job from its workers, before it starts. `jobs` is its `-j`, where that counts.
+pub fn reach_workers(runner: &Runner, harness: &Harness, closed: &[PathBuf], jobs: Option<usize>) -> Result<()> {
+    let Some(crew) = crew_of(runner, harness)? else { return Ok(()) };
+    assignment::send_folders(runner, &crew.exchange, &[harness], closed)?;
+    if jobs == Some(1) {
+        runner.warn("runs go to the workers one at a time; `-j N` keeps N of them busy");
     }
+    Ok(())
+}
 
-    fn crew_of(&self, harness: &Harness) -> Result<Option<Arc<Crew>>> {
-        let Some(connect) = self.0.role.connect.get().filter(|_| harness.has_workers()) else { return Ok(None) };
-        let (mut crews, key) = (lock(&self.0.role.crews), harness.document()[KEY].to_string());
-        let crew = |(queue, store)| Arc::new(Crew { queue, exchange: Exchange::new(store) });
-        crews.entry(key).or_insert_with(|| connect(harness).map(crew)).clone().map(Some)
-    }
+fn crew_of(runner: &Runner, harness: &Harness) -> Result<Option<Arc<Crew>>> {
+    let Some(connect) = runner.0.role.connect.get().filter(|_| has_workers(harness)) else { return Ok(None) };
+    let (mut crews, key) = (lock(&runner.0.role.crews), harness.document()[KEY].to_string());
+    let crew = |(queue, store)| Arc::new(Crew { queue, exchange: Exchange::new(store) });
+    crews.entry(key).or_insert_with(|| connect(harness).map(crew)).clone().map(Some)
+}
 
-    pub(super) fn is_for_workers(&self, request: &RunRequest) -> Result<bool> {
-        let travels = self.0.role.connect.get().is_some()
-            && request.harness.has_workers()
-            && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
-        let Some(parent) = request.parent.as_ref().filter(|_| travels) else { return Ok(false) };
-        Ok(self.record().jobs().find(&parent.id)?.is_some())
-    }
+pub(super) fn is_for_workers(runner: &Runner, request: &RunRequest) -> Result<bool> {
+    let travels = runner.0.role.connect.get().is_some()
+        && has_workers(&request.harness)
+        && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
+    let Some(parent) = request.parent.as_ref().filter(|_| travels) else { return Ok(false) };
+    Ok(runner.record().jobs().find(&parent.id)?.is_some())
+}
 
-    pub(super) fn is_worker(&self) -> bool {
-        self.0.role.mirror.get().is_some()
-    }
+pub(super) fn is_worker(runner: &Runner) -> bool {
+    runner.0.role.mirror.get().is_some()
+}
 
-    /// On a worker, the files of `folder` as the coordinator saw them.
-    pub(super) fn mirrored(&self, folder: &Path) -> Option<Tree> {
-        self.0.role.mirror.get()?.trees.get(folder).cloned()
-    }
+/// On a worker, the files of `folder` as the coordinator saw them.
+pub(super) fn mirrored(runner: &Runner, folder: &Path) -> Option<Tree> {
+    runner.0.role.mirror.get()?.trees.get(folder).cloned()
+}
 
-    /// On a worker, where else this machine has the mirror's `folder`: as the coordinator does, or as a checkout.
-    pub(super) fn copies_of(&self, folder: &Path) -> Vec<PathBuf> {
-        let Some(Mirror { root, checkout, .. }) = self.0.role.mirror.get() else { return Vec::new() };
-        let original = folder.strip_prefix(root).ok().and_then(|path| Path::new("/").join(path).canonicalize().ok());
-        original.into_iter().chain(checkout.clone()).collect()
-    }
+/// On a worker, where else this machine has the mirror's `folder`: as the coordinator does, or as a checkout.
+pub(super) fn copies_of(runner: &Runner, folder: &Path) -> Vec<PathBuf> {
+    let Some(Mirror { root, checkout, .. }) = runner.0.role.mirror.get() else { return Vec::new() };
+    let original = folder.strip_prefix(root).ok().and_then(|path| Path::new("/").join(path).canonicalize().ok());
+    original.into_iter().chain(checkout.clone()).collect()
+}
 
-    /// On a worker, lets commands read as much of the mirror as they could of the original. The coordinator's own
-    /// folders are closed, in case this machine has them too, but for the tools on the worker's PATH.
-    pub(super) fn open_mirror(&self, policy: &mut Policy, env: &Environment) {
-        let Some(mirror) = self.0.role.mirror.get() else { return };
-        let is_closed =
-            |tools: &PathBuf| policy.closed.iter().any(|closed| tools.starts_with(closed) && tools != closed);
-        let tools = env.get(std::ffi::OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths).filter(is_closed);
-        let whole = |tools: PathBuf| match tools.parent() {
-            Some(environment) if environment.join("pyvenv.cfg").is_file() => environment.to_owned(),
-            _ => tools,
-        };
-        policy.readable.extend(tools.map(whole).chain([mirror.root.clone()]));
-    }
+/// On a worker, lets commands read as much of the mirror as they could of the original. The coordinator's own
+/// folders are closed, in case this machine has them too, but for the tools on the worker's PATH.
+pub(super) fn open_mirror(runner: &Runner, policy: &mut Policy, env: &Environment) {
+    let Some(mirror) = runner.0.role.mirror.get() else { return };
+    let is_closed = |tools: &PathBuf| policy.closed.iter().any(|closed| tools.starts_with(closed) && tools != closed);
+    let tools = env.get(std::ffi::OsStr::new("PATH")).into_iter().flat_map(std::env::split_paths).filter(is_closed);
+    let whole = |tools: PathBuf| match tools.parent() {
+        Some(environment) if environment.join("pyvenv.cfg").is_file() => environment.to_owned(),
+        _ => tools,
+    };
+    policy.readable.extend(tools.map(whole).chain([mirror.root.clone()]));
 }

@@ -7,8 +7,8 @@ mod doubt;
 use std::collections::BTreeSet;
 
 use pipe_engine::agent::Usage;
-use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Lock;
+use pipe_engine::harness::{Harness, lock};
 use pipe_engine::record::{Job, JobState, Marks, Status};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
@@ -91,7 +91,7 @@ pub struct Retest {
 impl Retest {
     pub(super) fn start(runner: &Runner, harness: &Harness, study: &str, why: &str, jobs: usize) -> Result<Self> {
         let (settings, before) =
-            (Settings::of(harness)?, Harness::load_generation_before(&harness.file, harness.registry())?);
+            (Settings::of(harness)?, lock::load_generation_before(&harness.file, harness.registry())?);
         let cases = recent_cases(runner, harness, &settings)?;
         runner.validate(&before, cases.all.iter().map(|case| &case.task))?;
         runner.gather(&before)?;

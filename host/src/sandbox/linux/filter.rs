@@ -1,7 +1,9 @@
 //! The seccomp filter. It hands connections to the supervisor, and refuses the calls that would get round that.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
-use libc::{SECCOMP_RET_ALLOW as ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF as ASK};
+use libc::{
+    BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW as ALLOW,
+    SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF as ASK, c_long, sock_filter,
+};
 
 /// The audit number of this processor, and the 32-bit programs' numbers for `socketcall`, `socket`, `connect`,
 /// `io_uring_setup` and `keyctl`.

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use landlock::{ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr};
-use landlock::{RulesetCreated, RulesetCreatedAttr, Scope};
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+};
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::super::Confinement;

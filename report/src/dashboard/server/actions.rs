@@ -80,7 +80,7 @@ impl Decided {
         let Some(pending) = &self.pending else {
             return understanding::decide(desk.record, &self.run, self.decision).map(drop);
         };
-        let outcome = desk.host.runner().and_then(|runner| runner.decide(&self.run, pending, &self.decision));
+        let outcome = desk.host.runner().and_then(|runner| pending.decide(&runner, &self.run, &self.decision));
         // The page may have stopped waiting by now.
         let outcome = outcome.inspect_err(|error| desk.host.warn(&error.to_string()))?;
         desk.host.ran(&outcome.report);

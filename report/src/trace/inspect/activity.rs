@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use pipe_engine::event::COMPACTED;
 use regex::Regex;
 use serde_json::Value;
 
@@ -127,7 +128,7 @@ fn without_tools(step: &Step, facts: &Facts, next: Option<&Step>) -> (Activity, 
         (Some(Role::Gate | Role::Decision), _) => (Activity::Judge, RECORDED),
         (Some(Role::Pipe), _) => (Activity::Delegate, RECORDED),
         (Some(Role::Reply), _) => (Activity::Answer, RECORDED),
-        (Some(Role::Notice), _) if step.text().starts_with("compacted") => (Activity::Compact, NAMED),
+        (Some(Role::Notice), _) if step.text().starts_with(COMPACTED) => (Activity::Compact, NAMED),
         (Some(Role::Notice), _) => (Activity::Notice, GUESSED),
         _ if step.extra["context_management"].is_object() => (Activity::Compact, NAMED),
         _ if step.rest.get("is_copied_context") == Some(&Value::Bool(true)) => (Activity::Task, NAMED),

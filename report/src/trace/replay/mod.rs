@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::record::{Record, Report, Status, StoredRun, Topic};
-use pipe_engine::run::pool;
 use pipe_engine::run::replay::{FORGED, Replay};
-use pipe_engine::run::{Runner, seed_for};
+use pipe_engine::run::{Runner, pool, seed_for};
 use pipe_engine::summary::Summary;
 use pipe_host::Result;
 pub use plan::{Change, Plan};
@@ -102,7 +101,7 @@ pub fn run(
     let mut pending = (0..times).flat_map(|turn| (0..replays.len()).map(move |arm| (arm, seed(turn))));
     let mut reports = vec![Vec::new(); replays.len()];
     let next = |broken: &mut bool| Ok(pending.next().filter(|_| !*broken && runner.cancel().check().is_ok()));
-    let work = |(arm, seed): (usize, u32)| runner.replay(&replays[arm], seed).map(|outcome| (arm, outcome));
+    let work = |(arm, seed): (usize, u32)| replays[arm].run(runner, seed).map(|outcome| (arm, outcome));
     pool::run(jobs, &mut false, next, work, |broken, (arm, outcome)| {
         *broken |= outcome.fatal;
         seen(&outcome.report);
