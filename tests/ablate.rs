@@ -3,8 +3,9 @@
 mod rig;
 mod studied;
 
-use rig::{Project, until};
 use serde_json::{Value, json};
+
+use rig::{Project, until};
 use studied::{calls, study};
 
 const BY_PROMPT: &str = "prompt=$(cat); cost=4; case $prompt in *hint*) cost=1;; esac; \

@@ -2,8 +2,9 @@
 
 mod rig;
 
-use rig::{FIX, FIXED, GATE, Project, until};
 use serde_json::{Value, json};
+
+use rig::{FIX, FIXED, GATE, Project, until};
 
 fn numbered(count: usize) -> impl Iterator<Item = Value> {
     (0..count).map(|number| json!({"id": format!("t{number}"), "signal": "fix"}))

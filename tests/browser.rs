@@ -3,9 +3,10 @@
 mod dashboard;
 mod rig;
 
+use serde_json::json;
+
 use dashboard::Served;
 use rig::{FIDDLE, FIX, Project};
-use serde_json::json;
 
 #[test]
 #[ignore = "needs Chromium and playwright-core: run .ci/browser.sh"]

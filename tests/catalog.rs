@@ -8,8 +8,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pipe_engine::run::seed_for;
-use rig::{FIX, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project, id};
 
 const NINE: [&str; 9] =
     ["context", "history", "wiki", "constraints", "gates", "human", "phoenix", "seed", "composition"];

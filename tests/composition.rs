@@ -3,8 +3,9 @@
 
 mod rig;
 
-use rig::{FIX, Project, id, is_alive, until};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project, id, is_alive, until};
 
 const LINES: &str = "1\n2\n3\n4\n5\n";
 const HANG: &str = "echo $$ > $PROBE/pid; exec sleep 300";

@@ -5,8 +5,9 @@ mod rig;
 
 use std::path::Path;
 
-use rig::{BROKEN, FIDDLE, FIX, GATE, Project};
 use serde_json::json;
+
+use rig::{BROKEN, FIDDLE, FIX, GATE, Project};
 
 fn holds(path: &Path, secret: &str) -> bool {
     match path.read_dir() {

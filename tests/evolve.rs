@@ -5,8 +5,9 @@ mod studied;
 
 use std::collections::BTreeSet;
 
-use rig::{Project, id, until};
 use serde_json::{Value, json};
+
+use rig::{Project, id, until};
 use studied::{CHEAP_WHEN_FAST, agent, blocks_on, calls, numbered, study};
 
 #[track_caller]

@@ -5,8 +5,9 @@ mod studied;
 
 use std::path::Path;
 
-use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project, id, until};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project, id, until};
 use studied::{CHEAP_WHEN_FAST, study};
 
 const MEBIBYTE: u64 = 1 << 20;

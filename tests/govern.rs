@@ -10,8 +10,9 @@ use std::sync::Arc;
 use pipe_engine::block::rebuild::{Durability, Tag};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::Record;
-use rig::{FIX, FIXED, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIX, FIXED, Project, id};
 
 fn project(agent: &str, blocks: Value) -> Project {
     let project = Project::new();

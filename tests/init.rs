@@ -6,8 +6,9 @@ mod rig;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use rig::{FIX, Project};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 

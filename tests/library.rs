@@ -6,8 +6,9 @@ mod changelog;
 mod rig;
 
 use pipe_harness::{Artifact, Block, BlockError, Brief, Error, Harness, Run, Status, Verdict};
-use rig::{BROKEN, FIX, FIXED, Project};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIX, FIXED, Project};
 
 const PAGE: &str = include_str!("../docs/extending.md");
 const INSIDE: &str = "TEST_IS_INSIDE_ITS_PROJECT";

@@ -3,9 +3,10 @@
 
 mod rig;
 
-use rig::{FIDDLE, FIX, Project, Started, id, is_alive, until};
 use rustix::process::Signal;
 use serde_json::json;
+
+use rig::{FIDDLE, FIX, Project, Started, id, is_alive, until};
 
 /// Notes the ids of a detached child and of itself, and then never ends.
 const HANG: &str = "setsid sh -c 'echo $$ >> $PROBE/pids; exec sleep 300' & echo $$ >> $PROBE/pids; sleep 300";

@@ -3,8 +3,9 @@
 
 mod rig;
 
-use rig::Project;
 use serde_json::{Value, json};
+
+use rig::Project;
 
 const QUESTION: &str = "How many customers live in Paris?";
 

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rig::Project;
 use serde_json::{Value, json};
+
+use rig::Project;
 
 /// What the snippets name. They are tried in a folder `project`, beside `shared`.
 const NAMED_FILES: [(&str, &str); 7] = [

@@ -3,8 +3,9 @@
 
 mod rig;
 
-use rig::{BROKEN, FIDDLE, FIX, FIXED, Project, Ran, until};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIDDLE, FIX, FIXED, Project, Ran, until};
 
 const ALL: &str = "for test in tests/*.sh; do sh $test || exit; done";
 const SUMS: &str = "test \"$(sh add.sh 2 3)\" = 5 || { echo sum-is-wrong; exit 1; }\n";

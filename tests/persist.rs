@@ -5,8 +5,9 @@ mod rig;
 
 use std::fs;
 
-use rig::{FIDDLE, FIX, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIDDLE, FIX, Project, id};
 
 /// Runs a signal, and gives the first prompt of its answer.
 #[track_caller]

@@ -3,8 +3,9 @@
 
 mod rig;
 
-use rig::{FIX, FIXED, GATE, Project, id, until};
 use serde_json::{Value, json};
+
+use rig::{FIX, FIXED, GATE, Project, id, until};
 
 const SEED: &str = "add.sh prints the sum of its two arguments.\n";
 /// Writes the tuning only where the Seed gives it.

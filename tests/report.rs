@@ -3,8 +3,9 @@
 
 mod rig;
 
-use rig::{FIDDLE, FIX, FIXED, GATE, Project};
 use serde_json::{Value, json};
+
+use rig::{FIDDLE, FIX, FIXED, GATE, Project};
 
 fn report(project: &Project) -> Value {
     project.pipe(&["report", "--json", "--html", "report.html"]).exits(0).one()

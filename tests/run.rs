@@ -2,8 +2,9 @@
 
 mod rig;
 
-use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project, id};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project, id};
 
 fn g2(criteria: Value) -> Value {
     json!({"blocks": {"gates": {"g2": criteria}}})

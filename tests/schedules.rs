@@ -3,8 +3,9 @@
 mod months;
 mod rig;
 
-use rig::{FIX, Project, id, until};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project, id, until};
 
 const NOTIFY: &str = "cat >> \"$PROBE/told\"; echo $PIPE_TURN >> \"$PROBE/turns\"";
 /// Costs 1 with `style: b` and else 4, but the other way round once `$PROBE/drifted` exists.

@@ -4,9 +4,10 @@
 mod dashboard;
 mod rig;
 
+use serde_json::{Value, json};
+
 use dashboard::Served;
 use rig::{FIX, GATE, Project, id, until};
-use serde_json::{Value, json};
 
 const KEY: &str = "q7Zk2mXw9RbT4nVc8LpD3sHf";
 /// It is in no variable, so only its shape gives it away.

@@ -7,10 +7,11 @@ mod rig;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use dashboard::{FORM, Served};
-use rig::{FIDDLE, FIX, Project, id, until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+
+use dashboard::{FORM, Served};
+use rig::{FIDDLE, FIX, Project, id, until};
 
 fn held(agent: &str) -> (Project, Value) {
     let project = Project::new();

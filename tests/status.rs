@@ -2,8 +2,9 @@
 
 mod rig;
 
-use rig::{FIX, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project, id};
 
 fn status(project: &Project) -> Value {
     project.pipe(&["status", "--json"]).exits(0).one()

@@ -2,8 +2,9 @@
 
 mod rig;
 
-use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIDDLE, FIX, FIXED, GATE, Project};
 
 fn once(criteria: Value) -> Value {
     json!({"stages": {"answer": {"attempts": 1}}, "blocks": {"gates": {"g2": criteria}}})

@@ -5,8 +5,9 @@ mod rig;
 
 use pipe_engine::record::{Kind, Record};
 use pipe_engine::understanding::{Signature, signature};
-use rig::{FIDDLE, FIX, Project, Ran, id};
 use serde_json::json;
+
+use rig::{FIDDLE, FIX, Project, Ran, id};
 
 fn project() -> Project {
     let project = Project::new();

@@ -2,8 +2,9 @@
 
 mod rig;
 
-use rig::{FIDDLE, FIX, GATE, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIDDLE, FIX, GATE, Project, id};
 
 const MEND: &str = "sed -i.bak 's/a - b/a + b/' calc.py; rm calc.py.bak";
 const COMMENT: &str = "echo '# fixed' >> calc.py";

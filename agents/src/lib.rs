@@ -10,6 +10,7 @@ mod presets;
 mod prices;
 
 use pipe_engine::agent::AgentKind;
+
 pub use presets::read_stream;
 
 /// Every value of `agent.kind`.

@@ -97,7 +97,7 @@ fn try_baseline(app: &App, harness: Arc<Harness>, problems: &BTreeSet<String>) -
                 text::headline(check.cause(), 200)
             ),
         };
-        let outlook = match checks.iter().all(|check| check.passed) {
+        let advice = match checks.iter().all(|check| check.passed) {
             _ if checks.is_empty() => "The workspace is ready. No gate runs a command on the starting files.",
             true => "The gates can run, and they pass. A change is verified when it adds a test that fails without it.",
             false => {
@@ -105,7 +105,7 @@ fn try_baseline(app: &App, harness: Arc<Harness>, problems: &BTreeSet<String>) -
                       List tests that may go on failing under `known_failures`."
             }
         };
-        checks.iter().map(line).collect::<String>() + outlook
+        checks.iter().map(line).collect::<String>() + advice
     });
     Ok(exit::OK)
 }

@@ -3,7 +3,7 @@
 use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
 use pipe_engine::run::batch::{self, Batch};
 use pipe_engine::run::workers;
-use pipe_engine::run::workers::Trips;
+use pipe_engine::run::workers::Shipments;
 use pipe_host::{Error, Result};
 use serde_json::json;
 
@@ -120,14 +120,14 @@ fn resume(app: &App, target: Target) -> Ended {
 }
 
 /// Workers go on with the runs of a coordinator that was killed, so they have to be told.
-fn cancel_delivery(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
+fn cancel_shipment(app: &App, record: &Record, runs: &[StoredRun]) -> Result<()> {
     let mut sent = Vec::new();
     for run in runs.iter().filter(|run| run.report.status == Status::Interrupted) {
-        sent.extend(Trips(record).under_way(&run.report.id)?.map(|delivery| (run, delivery)));
+        sent.extend(Shipments(record).under_way(&run.report.id)?.map(|delivery| (run, delivery)));
     }
     if !sent.is_empty()
         && let Err(error) = app.runner().and_then(|runner| {
-            sent.iter().try_for_each(|(run, delivery)| workers::cancel_delivery(&runner, run, delivery))
+            sent.iter().try_for_each(|(run, delivery)| workers::cancel_shipment(&runner, run, delivery))
         })
     {
         app.screen.warn(&format!("workers may go on with runs that are stopped here: {error}"));
@@ -140,7 +140,7 @@ impl Stop {
         let record = app.record()?;
         match target(&record, &self.id)? {
             Target::Run(run) => {
-                cancel_delivery(app, &record, std::slice::from_ref(&run))?;
+                cancel_shipment(app, &record, std::slice::from_ref(&run))?;
                 if run.report.status.is_final() {
                     app.screen.note("this run has already ended");
                 }
@@ -148,7 +148,7 @@ impl Stop {
                 app.result("run", &report, || verdict::describe(&report));
             }
             Target::Job(job) => {
-                cancel_delivery(app, &record, &record.runs().children(&job.id)?)?;
+                cancel_shipment(app, &record, &record.runs().children(&job.id)?)?;
                 let Job { id, kind, state, .. } = record.stops().stop_job(&job)?;
                 let said = if state == JobState::Finished { "had already finished" } else { "is stopped" };
                 app.result("job", &json!({"id": id, "kind": kind, "status": state}), || format!("{kind} {id} {said}"));

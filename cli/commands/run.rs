@@ -78,8 +78,8 @@ impl Run {
             return run_batch(app, &Batch::start(&runner, harness, tasks, options)?);
         }
         runner.validate(&harness, &tasks)?;
-        let order = RunRequest::new(harness, tasks.into_iter().next().unwrap_or_default());
-        let outcome = runner.run(RunRequest { seed: seed_for(options.seed, "0"), apply: self.apply, ..order })?;
+        let request = RunRequest::new(harness, tasks.into_iter().next().unwrap_or_default());
+        let outcome = runner.run(RunRequest { seed: seed_for(options.seed, "0"), apply: self.apply, ..request })?;
         decide::conclude(app, &runner, outcome.report)
     }
 

@@ -9,6 +9,7 @@ use std::sync::mpsc;
 use console::{Alignment, measure_text_width, pad_str, style};
 use pipe_host::cancel::{Cancel, PATIENCE};
 use pipe_host::{Halt, text};
+
 pub use screen::Screen;
 
 /// Writes a line to standard error, which may be closed.

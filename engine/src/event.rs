@@ -1,9 +1,8 @@
 //! What an agent reports during a call.
 
+use pipe_host::text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use pipe_host::text;
 
 // The stored format has no field for these three, so their texts are a part of it and must never change.
 /// The notice that stands for dropped events.

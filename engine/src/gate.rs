@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use pipe_host::files::{Hash, Patch};
 use pipe_host::process::Exit;
 use serde::{Deserialize, Serialize};
-
-use pipe_host::files::{Hash, Patch};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]

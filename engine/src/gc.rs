@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pipe_host::{Result, text};
 use serde_json::json;
 
 use crate::gate::Check;
@@ -14,7 +15,6 @@ use crate::record::{Job, JobState, Kind, Marks, Record, RunInputs, Status, Step,
 use crate::run::replay::REPLAYS;
 use crate::run::steps::{AgentCall, BASELINES, Baseline, GateResult, Hold, Race};
 use crate::time::Moment;
-use pipe_host::{Result, text};
 
 /// How far back a study with no tasks file takes the signals of real runs.
 pub const PAST_RUNS: u32 = 1000;

@@ -6,9 +6,10 @@ mod landscape;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use landscape::{Landscape, SHAPES};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+
+use landscape::{Landscape, SHAPES};
 
 const HISTORY: usize = 2000;
 const CHOICES: usize = 100;

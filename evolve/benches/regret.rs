@@ -2,9 +2,10 @@
 
 mod landscape;
 
-use landscape::{Landscape, SHAPES, Shape};
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
+
+use landscape::{Landscape, SHAPES, Shape};
 
 const BUDGETS: [usize; 4] = [50, 150, 200, 300];
 

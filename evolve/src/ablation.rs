@@ -156,21 +156,26 @@ impl Ablation {
     /// Runs what is left. The blocks take turns, so that a cap leaves each with as many pairs.
     pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<AblationResult, Halt> {
         let AblationPlan { setup, preflight, harnesses } = &self.plan;
-        TrialRunner::conduct(&self.runner, &self.id, setup, watch, |lab| {
-            let duel = |(block, [off, on]): (&String, &[Hash; 2])| PairedComparison {
+        TrialRunner::conduct(&self.runner, &self.id, setup, watch, |trial_runner| {
+            let comparison = |(block, [off, on]): (&String, &[Hash; 2])| PairedComparison {
                 name: block.clone(),
-                incumbent: lab.side(*off),
-                challenger: lab.side(*on),
+                incumbent: trial_runner.side(*off),
+                challenger: trial_runner.side(*on),
             };
-            let duels: Vec<PairedComparison> = preflight.blocks.iter().zip(harnesses).map(duel).collect();
-            let order = cases::rounds(&lab.cases, &Vec::from_iter(0..lab.cases.len()), preflight.pairs, setup.seed);
-            let pairs = lab.compare(&duels, &order, "pairs")?;
+            let comparisons: Vec<PairedComparison> = preflight.blocks.iter().zip(harnesses).map(comparison).collect();
+            let order = cases::rounds(
+                &trial_runner.cases,
+                &Vec::from_iter(0..trial_runner.cases.len()),
+                preflight.pairs,
+                setup.seed,
+            );
+            let pairs = trial_runner.compare(&comparisons, &order, "pairs")?;
             Ok(AblationResult {
                 id: self.id.clone(),
                 objective: setup.objective,
                 rows: rows(&preflight.blocks, &pairs, setup),
-                capped: lab.capped.map(String::from),
-                usage: lab.usage(),
+                capped: trial_runner.capped.map(String::from),
+                usage: trial_runner.usage(),
             })
         })
     }

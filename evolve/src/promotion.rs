@@ -73,7 +73,7 @@ pub(crate) fn promote(
     evidence: Value,
     approver: &str,
 ) -> Result<PromotionOutcome> {
-    let _turn = lock_promotions(record)?;
+    let _lock = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     if let Some(place) = lock.generations().iter().position(|generation| generation.study == id) {
         let generation = &lock.generations()[place];
@@ -96,7 +96,7 @@ pub(crate) fn promote(
 
 /// Undoes the latest generation. `None` where there is none. The harness need not be valid.
 pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<PromotionChange>> {
-    let _turn = lock_promotions(record)?;
+    let _lock = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     let Some(undone) = lock.pop() else { return Ok(None) };
     commit(record, file, &lock, change(&undone, false, lock.generations().len(), by)).map(Some)
@@ -131,7 +131,7 @@ pub fn recover(record: &Record) -> Result<Option<PromotionChange>> {
     if !record.dir().join(INTENT).exists() {
         return Ok(None);
     }
-    let _turn = wait_for_turn(record)?;
+    let _lock = lock_file(record)?;
     settle(record)
 }
 
@@ -155,12 +155,12 @@ fn settle(record: &Record) -> Result<Option<PromotionChange>> {
 }
 
 fn lock_promotions(record: &Record) -> Result<File> {
-    let turn = wait_for_turn(record)?;
-    settle(record).map(|_| turn)
+    let lock = lock_file(record)?;
+    settle(record).map(|_| lock)
 }
 
 /// Two studies of one incumbent must not both find it unchanged.
-fn wait_for_turn(record: &Record) -> Result<File> {
+fn lock_file(record: &Record) -> Result<File> {
     let path = record.dir().join("promotion.lock");
     File::create(&path).and_then(|file| file.lock().map(|()| file)).at("lock", &path)
 }

@@ -135,7 +135,7 @@ pub(crate) struct Range {
 }
 
 /// One entry of `priors`.
-pub(crate) enum Leaning {
+pub(crate) enum Prior {
     /// Toward on, or toward the higher or later values.
     Upward(f64),
     ByValue(BTreeMap<String, f64>),
@@ -174,8 +174,8 @@ impl Settings {
         entries.map(|(path, written)| Ok((path.as_str(), each(path, written)?))).collect()
     }
 
-    pub(crate) fn leanings(&self) -> Result<Vec<(&str, Leaning)>, ConfigError> {
-        let each = |name: &String, written| leaning(written).map_err(|error| error.under(name).under("priors"));
+    pub(crate) fn leanings(&self) -> Result<Vec<(&str, Prior)>, ConfigError> {
+        let each = |name: &String, written| prior(written).map_err(|error| error.under(name).under("priors"));
         self.priors.iter().map(|(name, written)| Ok((name.as_str(), each(name, written)?))).collect()
     }
 }
@@ -231,14 +231,14 @@ fn holds_an_invariant(value: &Value) -> bool {
     }
 }
 
-fn leaning(written: &Value) -> Result<Leaning, ConfigError> {
+fn prior(written: &Value) -> Result<Prior, ConfigError> {
     let bounded = |value: &Value| {
         let lean = settings::read::<f64>(value).ok().filter(|lean| lean.abs() <= 1.0);
         lean.ok_or_else(|| ConfigError::at("", "expected a leaning from -1 (likely to hurt) to 1 (likely to help)"))
     };
-    let Value::Object(values) = written else { return bounded(written).map(Leaning::Upward) };
+    let Value::Object(values) = written else { return bounded(written).map(Prior::Upward) };
     let each = values.iter().map(|(value, lean)| Ok((value.clone(), bounded(lean).map_err(|it| it.under(value))?)));
-    each.collect::<Result<_, ConfigError>>().map(Leaning::ByValue)
+    each.collect::<Result<_, ConfigError>>().map(Prior::ByValue)
 }
 
 #[cfg(test)]

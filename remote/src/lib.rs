@@ -15,7 +15,9 @@ use std::sync::Arc;
 use pipe_engine::harness::{Harness, Registry};
 use pipe_engine::record::{Report, StoredRun};
 use pipe_host::{Error, Result};
+
 pub use settings::{DEFAULT_QUEUE, Endpoint, SECTION, WorkerSettings};
+
 #[cfg(feature = "temporal")]
 pub use temporal::{connect, serve};
 #[cfg(not(feature = "temporal"))]

@@ -31,7 +31,7 @@ pub struct Objects {
     objects: Box<dyn ObjectStore>,
 }
 
-enum Arrived {
+enum Download {
     Bytes(Vec<u8>),
     File(NamedTempFile),
 }
@@ -75,7 +75,7 @@ impl Objects {
         parts.finish().await.map(drop).map_err(failed)
     }
 
-    async fn download(&self, hash: Hash) -> Result<Arrived> {
+    async fn download(&self, hash: Hash) -> Result<Download> {
         let failed = |cause| match cause {
             object_store::Error::NotFound { .. } => Error::input(format!(
                 "the store {} lacks {}: the coordinator and its workers must share one store",
@@ -86,7 +86,7 @@ impl Objects {
         };
         let found = self.objects.get(&key(hash)).await.map_err(failed)?;
         if found.meta.size <= PART_BYTES {
-            return Ok(Arrived::Bytes(found.bytes().await.map_err(failed)?.into()));
+            return Ok(Download::Bytes(found.bytes().await.map_err(failed)?.into()));
         }
         // In the cache, where no command can read it.
         let folder = pipe_host::workspace::cache_dir()?;
@@ -94,13 +94,13 @@ impl Objects {
         while let Some(part) = parts.try_next().await.map_err(failed)? {
             file.write_all(&part).at("write", &folder)?;
         }
-        Ok(Arrived::File(file))
+        Ok(Download::File(file))
     }
 
     async fn receive(&self, hash: Hash, into: &dyn Blobs) -> Result<()> {
         match self.download(hash).await? {
-            Arrived::Bytes(bytes) if Hash::of(&bytes) == hash => into.put(&bytes).map(drop),
-            Arrived::File(file) if Hash::of_file(file.path())? == hash => into.put_files(&[file.path()]).map(drop),
+            Download::Bytes(bytes) if Hash::of(&bytes) == hash => into.put(&bytes).map(drop),
+            Download::File(file) if Hash::of_file(file.path())? == hash => into.put_files(&[file.path()]).map(drop),
             _ => {
                 self.objects
                     .delete(&key(hash))

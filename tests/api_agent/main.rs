@@ -12,6 +12,7 @@ mod rig;
 mod trial;
 
 use serde_json::json;
+
 use trial::{FIX, KEY, Mock, PROVIDERS, Ran, SIGNAL, Trial, done, shell, tool};
 
 #[test]

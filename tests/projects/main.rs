@@ -8,8 +8,9 @@ mod rig;
 
 use std::path::{Path, PathBuf};
 
-use rig::{BROKEN, FIX, FIXED, GATE, Project};
 use serde_json::{Value, json};
+
+use rig::{BROKEN, FIX, FIXED, GATE, Project};
 
 const PYTHON_CODE: &str = "def add(a, b):\n    return a - b\n";
 const PYTHON_TEST: &str = "from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n";

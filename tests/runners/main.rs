@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use pipe_engine::criteria::results::{self, KnownFailures, Outcome, TestResult, TestResults};
 use pipe_host::process::{Command, Shell};
+
 use rig::Project;
 
 const LIMIT: Duration = Duration::from_secs(600);

@@ -14,8 +14,9 @@ mod tools;
 
 use std::path::PathBuf;
 
-use rig::{FIX, GATE, Project};
 use serde_json::{Value, json};
+
+use rig::{FIX, GATE, Project};
 
 const SECRET: &str = "made-up-7f3a9c1e5b2d4086";
 

@@ -11,8 +11,9 @@ mod rig;
 mod trial;
 mod validators;
 
-use rig::{FIDDLE, FIX, Project, id};
 use serde_json::{Value, json};
+
+use rig::{FIDDLE, FIX, Project, id};
 
 impl Project {
     #[track_caller]

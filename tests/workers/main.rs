@@ -17,8 +17,9 @@ mod servers;
 #[cfg(feature = "temporal")]
 mod trust;
 
-use rig::{FIX, Project};
 use serde_json::{Value, json};
+
+use rig::{FIX, Project};
 use studied::{CHEAP_WHEN_FAST, study};
 
 /// No test that uses it gets as far as a connection.

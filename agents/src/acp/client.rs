@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::updates::Updates;
-use crate::presets::session::{Dialect, Fields, Story, trouble};
+use crate::presets::session::{Dialect, Fields, SessionState, provider_error};
 use crate::prices::Tokens;
 
 /// Answers pile up in memory if the agent asks and never reads.
@@ -36,18 +36,18 @@ pub struct Client {
 }
 
 impl Dialect for Client {
-    fn begin(&mut self, story: &mut Story) {
+    fn begin(&mut self, state: &mut SessionState) {
         let client = Implementation::new("pipe", env!("CARGO_PKG_VERSION"));
-        self.request(InitializeRequest::new(ProtocolVersion::V1).client_info(client), story);
+        self.request(InitializeRequest::new(ProtocolVersion::V1).client_info(client), state);
     }
 
-    fn read(&mut self, message: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, message: &Value, state: &mut SessionState) -> bool {
         match (message["method"].as_str(), message.get("id")) {
-            (Some("session/update"), None) => return self.updates.read(&message["params"]["update"], story),
-            (Some(method), Some(id)) => self.answer(method, id, &message["params"], story),
+            (Some("session/update"), None) => return self.updates.read(&message["params"]["update"], state),
+            (Some(method), Some(id)) => self.answer(method, id, &message["params"], state),
             (None, Some(id)) if *id == *self.awaited => {
-                if let Err(failure) = self.go_on(message, story) {
-                    story.end(Err(failure));
+                if let Err(failure) = self.go_on(message, state) {
+                    state.end(Err(failure));
                 }
             }
             _ => return false,
@@ -63,17 +63,17 @@ impl Client {
         Self { dir, contained, prompt, mode, session: None, awaited, answered_bytes: 0, updates }
     }
 
-    fn request(&mut self, request: impl JsonRpcMessage + Serialize, story: &mut Story) {
+    fn request(&mut self, request: impl JsonRpcMessage + Serialize, state: &mut SessionState) {
         self.awaited = request.method().into();
         match serde_json::to_value(request) {
             Ok(params) => {
-                story.send(&json!({"jsonrpc": "2.0", "id": self.awaited, "method": self.awaited, "params": params}));
+                state.send(&json!({"jsonrpc": "2.0", "id": self.awaited, "method": self.awaited, "params": params}));
             }
-            Err(cause) => story.end(Err(Failure::Hard(format!("{} cannot be sent: {cause}", self.awaited)))),
+            Err(cause) => state.end(Err(Failure::Hard(format!("{} cannot be sent: {cause}", self.awaited)))),
         }
     }
 
-    fn go_on(&mut self, response: &Value, story: &mut Story) -> Result<(), Failure> {
+    fn go_on(&mut self, response: &Value, state: &mut SessionState) -> Result<(), Failure> {
         let result = &response["result"];
         match self.awaited.as_str() {
             _ if response["error"].is_object() => return Err(self.failure(&response["error"])),
@@ -81,13 +81,13 @@ impl Client {
                 let version = &result["protocolVersion"];
                 return Err(Failure::Hard(format!("it speaks version {version} of the protocol, and pipe speaks 1")));
             }
-            "initialize" => self.request(NewSessionRequest::new(&self.dir), story),
-            "session/new" => self.enter_session(result, story)?,
-            "session/set_mode" | "session/set_config_option" => self.send_prompt(story),
+            "initialize" => self.request(NewSessionRequest::new(&self.dir), state),
+            "session/new" => self.enter_session(result, state)?,
+            "session/set_mode" | "session/set_config_option" => self.send_prompt(state),
             _ => {
-                self.updates.finish(story);
-                story.tokens = tokens(&result["usage"]);
-                story.end(match result.text("stopReason") {
+                self.updates.finish(state);
+                state.tokens = tokens(&result["usage"]);
+                state.end(match result.text("stopReason") {
                     "end_turn" => Ok(()),
                     reason => Err(Failure::Attempt(format!("the agent stopped early: {reason}"))),
                 });
@@ -96,7 +96,7 @@ impl Client {
         Ok(())
     }
 
-    fn enter_session(&mut self, result: &Value, story: &mut Story) -> Result<(), Failure> {
+    fn enter_session(&mut self, result: &Value, state: &mut SessionState) -> Result<(), Failure> {
         let created = NewSessionResponse::deserialize(result)
             .map_err(|cause| Failure::Hard(format!("its answer to session/new is not the protocol's: {cause}")))?;
         self.session = Some(created.session_id.clone());
@@ -112,36 +112,36 @@ impl Client {
         let unconfined = offered.into_iter().find(|mode| self.contained && mode.ends_with("full-access"));
         match (self.mode.take().or(unconfined), option.map(|option| option.text("id").to_owned())) {
             (Some(mode), Some(option)) => {
-                self.request(SetSessionConfigOptionRequest::new(created.session_id, option, mode.as_str()), story);
+                self.request(SetSessionConfigOptionRequest::new(created.session_id, option, mode.as_str()), state);
             }
-            (Some(mode), None) => self.request(SetSessionModeRequest::new(created.session_id, mode), story),
-            (None, _) => self.send_prompt(story),
+            (Some(mode), None) => self.request(SetSessionModeRequest::new(created.session_id, mode), state),
+            (None, _) => self.send_prompt(state),
         }
         Ok(())
     }
 
-    fn send_prompt(&mut self, story: &mut Story) {
+    fn send_prompt(&mut self, state: &mut SessionState) {
         if let Some(session) = self.session.take() {
             let text = ContentBlock::Text(TextContent::new(std::mem::take(&mut self.prompt)));
-            self.request(PromptRequest::new(session, vec![text]), story);
+            self.request(PromptRequest::new(session, vec![text]), state);
         }
     }
 
     /// Grants what the agent asks leave for, since the sandbox is what contains it. `pipe` offers nothing else.
-    fn answer(&mut self, method: &str, id: &Value, params: &Value, story: &mut Story) {
+    fn answer(&mut self, method: &str, id: &Value, params: &Value, state: &mut SessionState) {
         let answer = match RequestPermissionRequest::deserialize(params) {
             _ if !RequestPermissionRequest::matches_method(method) => ("error", json!(Error::method_not_found())),
             Err(_) => ("error", json!(Error::invalid_params())),
             Ok(request) => {
-                self.updates.read_tool(&params["toolCall"], story);
+                self.updates.read_tool(&params["toolCall"], state);
                 ("result", json!(RequestPermissionResponse::new(grant(&request))))
             }
         };
-        let before = story.outgoing.len();
-        story.send(&json!({"jsonrpc": "2.0", "id": id, answer.0: answer.1}));
-        self.answered_bytes += story.outgoing.len() - before;
+        let before = state.outgoing.len();
+        state.send(&json!({"jsonrpc": "2.0", "id": id, answer.0: answer.1}));
+        self.answered_bytes += state.outgoing.len() - before;
         if self.answered_bytes > MOST_ANSWERED_BYTES {
-            story.end(Err(Failure::Attempt("the agent was ended in a flood of requests".into())));
+            state.end(Err(Failure::Attempt("the agent was ended in a flood of requests".into())));
         }
     }
 
@@ -153,7 +153,7 @@ impl Client {
             Some(-32_000) => Some(401),
             code => code.and_then(|code| u64::try_from(code).ok()),
         };
-        match trouble::judge(status, said.trim_start_matches([':', ' '])) {
+        match provider_error::judge(status, said.trim_start_matches([':', ' '])) {
             Failure::Attempt(reason) if self.awaited != "session/prompt" => {
                 Failure::Hard(format!("{} failed: {reason}", self.awaited))
             }

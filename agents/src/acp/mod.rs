@@ -89,7 +89,7 @@ impl Agent for AcpAgent {
         let session = Session {
             name: "the ACP agent",
             dialect: Box::new(client),
-            journal: None,
+            session_log: None,
             silence: self.silence.0,
             prices: self.prices,
         };

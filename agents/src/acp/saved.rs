@@ -4,7 +4,7 @@ use pipe_engine::agent::Failure;
 use serde_json::Value;
 
 use super::updates::Updates;
-use crate::presets::session::{Dialect, Fields, Story};
+use crate::presets::session::{Dialect, Fields, SessionState};
 
 /// Listens, and answers nothing.
 #[derive(Default)]
@@ -17,9 +17,9 @@ impl Saved {
 }
 
 impl Dialect for Saved {
-    fn read(&mut self, message: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, message: &Value, state: &mut SessionState) -> bool {
         if Self::recognises(message) {
-            return self.0.read(&message["params"]["update"], story);
+            return self.0.read(&message["params"]["update"], state);
         }
         let outcome = match (message["result"].text("stopReason"), message["error"].text("message")) {
             ("", "") => return message["jsonrpc"] == "2.0",
@@ -27,8 +27,8 @@ impl Dialect for Saved {
             ("", error) => Err(Failure::Attempt(error.to_owned())),
             (reason, _) => Err(Failure::Attempt(format!("the agent stopped early: {reason}"))),
         };
-        self.0.finish(story);
-        story.end(outcome);
+        self.0.finish(state);
+        state.end(outcome);
         true
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::presets::session::{Fields, Story, label};
+use crate::presets::session::{Fields, SessionState, label};
 
 const MOST_OPEN_TOOLS: usize = 200;
 const HELD_INPUT_BYTES: usize = 4096;
@@ -25,21 +25,21 @@ struct Tool {
 
 impl Updates {
     /// Tells whether the update's kind is known.
-    pub fn read(&mut self, update: &Value, story: &mut Story) -> bool {
+    pub fn read(&mut self, update: &Value, state: &mut SessionState) -> bool {
         match update.text("sessionUpdate") {
             "agent_message_chunk" => {
                 let id = label(update.text("messageId"));
                 if std::mem::replace(&mut self.message_id, id) != self.message_id {
-                    story.end_pieces();
+                    state.end_pieces();
                 }
-                story.say_more(update["content"].text("text"));
+                state.say_more(update["content"].text("text"));
             }
-            "agent_thought_chunk" => story.think_more(update["content"].text("text")),
-            "tool_call" | "tool_call_update" => self.read_tool(update, story),
-            "plan" => story.notice(&format!("plan: {}", update["entries"].prose())),
+            "agent_thought_chunk" => state.think_more(update["content"].text("text")),
+            "tool_call" | "tool_call_update" => self.read_tool(update, state),
+            "plan" => state.notice(&format!("plan: {}", update["entries"].prose())),
             "usage_update" if update["cost"]["currency"] == "USD" => {
                 // As with OpenCode's own stream, 0 is what an unknown price looks like.
-                story.cost_usd = update["cost"].amount("amount").filter(|cost| *cost > 0.0).or(story.cost_usd);
+                state.cost_usd = update["cost"].amount("amount").filter(|cost| *cost > 0.0).or(state.cost_usd);
             }
             "usage_update"
             | "user_message_chunk"
@@ -52,7 +52,7 @@ impl Updates {
         true
     }
 
-    pub fn read_tool(&mut self, update: &Value, story: &mut Story) {
+    pub fn read_tool(&mut self, update: &Value, state: &mut SessionState) {
         let (id, status) = (label(update.text("toolCallId")), update.text("status"));
         let known = self.tools.remove(&id);
         let announcement = known.is_none();
@@ -63,20 +63,20 @@ impl Updates {
         if announcement && !begun && input.as_ref().is_none_or(|input| input.to_string().len() <= HELD_INPUT_BYTES) {
             tool.input = input;
         } else if !tool.recorded && (begun || input.is_some()) {
-            story.call_tool(&id, &tool.name, input.or(tool.input.take()).unwrap_or_else(|| described(update)));
+            state.call_tool(&id, &tool.name, input.or(tool.input.take()).unwrap_or_else(|| described(update)));
             tool.recorded = true;
         }
         if matches!(status, "completed" | "failed") {
-            story.end_tool(&id, output(update), status == "failed");
+            state.end_tool(&id, output(update), status == "failed");
         } else if self.tools.len() < MOST_OPEN_TOOLS {
             self.tools.insert(id, tool);
         }
     }
 
     /// Records the tool calls that never began.
-    pub fn finish(&mut self, story: &mut Story) {
+    pub fn finish(&mut self, state: &mut SessionState) {
         for tool in std::mem::take(&mut self.tools).into_values().filter(|tool| !tool.recorded) {
-            story.notice(&format!("a call of the tool {} was announced and never made", tool.name));
+            state.notice(&format!("a call of the tool {} was announced and never made", tool.name));
         }
     }
 }

@@ -8,10 +8,10 @@ mod local_server;
 mod mcp;
 mod model;
 mod protocol;
+mod provider_error;
 mod replay;
 mod settings;
 mod tools;
-mod trouble;
 mod waiter;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ use pipe_host::text;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::presets::session::trouble::bad_prompt;
+use crate::presets::session::provider_error::bad_prompt;
 use conversation::Conversation;
 use model::{Model, Outcome};
 use settings::{Provider, Settings};

@@ -1,4 +1,4 @@
-//! Asking the model: one streamed request, sent again while its trouble is passing.
+//! Asking the model: one streamed request, sent again while its error is temporary.
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -17,10 +17,10 @@ use super::ApiAgent;
 use super::extras::{self, Extras};
 use super::local_server::{self, ALWAYS_FITS, Window};
 use super::protocol::{self, Protocol};
-use super::trouble::{Kind, Trouble};
+use super::provider_error::{Kind, ProviderError};
 use super::waiter::Waiter;
 use crate::access::is_loopback;
-use crate::presets::session::trouble::bad_prompt;
+use crate::presets::session::provider_error::bad_prompt;
 
 /// Many times what any model writes at once.
 const REPLY_BYTES: usize = 4 << 20;
@@ -120,9 +120,9 @@ impl<'a> Model<'a> {
         loop {
             self.call.check_allowance()?;
             let began = Instant::now();
-            let Trouble { kind, what } = match self.waiter.wait(self.send(request.clone())) {
+            let ProviderError { kind, what } = match self.waiter.wait(self.send(request.clone())) {
                 Ok(Ok(outcome)) => return Ok(outcome),
-                Ok(Err(trouble)) => trouble,
+                Ok(Err(provider_error)) => provider_error,
                 Err(Failure::Attempt(_)) if !self.has_answered.get() => {
                     let reason = format!("{} had not answered within limits.attempt", self.host());
                     return Err(Failure::Passing { reason, retry_after: None });
@@ -190,7 +190,7 @@ impl<'a> Model<'a> {
         Ok(slept?)
     }
 
-    async fn send(&self, mut request: ChatRequest) -> Result<Outcome, Trouble> {
+    async fn send(&self, mut request: ChatRequest) -> Result<Outcome, ProviderError> {
         let (protocol, gathered) = (self.protocol.get(), Arc::new(Mutex::new(Extras::default())));
         let mut options = protocol.options(&self.agent.settings, self.call.seed);
         if self.refuses_reasoning.get() {
@@ -205,30 +205,32 @@ impl<'a> Model<'a> {
         let ended = self.stream(request, &options).await;
         let extras = std::mem::take(&mut *lock(&gathered));
         match (ended, &extras.failure) {
-            (_, Some(body)) => Err(Trouble::in_stream(body)),
+            (_, Some(body)) => Err(ProviderError::in_stream(body)),
             (Ok(Some(end)), _) => self.conclude(end, extras),
             (Ok(None), _) => Ok(Outcome::Unusable(format!("the model's reply went on past {} MiB", REPLY_BYTES >> 20))),
-            (Err(trouble), _) => Err(trouble),
+            (Err(provider_error), _) => Err(provider_error),
         }
     }
 
     /// `None` for a reply that has no end.
-    async fn stream(&self, request: ChatRequest, options: &ChatOptions) -> Result<Option<StreamEnd>, Trouble> {
+    async fn stream(&self, request: ChatRequest, options: &ChatOptions) -> Result<Option<StreamEnd>, ProviderError> {
         // A whole target leaves genai nothing to infer from the model's name or this process's environment.
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(self.base.to_string()),
             auth: AuthData::from_single(self.key.as_deref().unwrap_or("none")),
             model: ModelIden::new(self.protocol.get().adapter(), self.agent.settings.model.trim()),
         };
-        let client = Client::builder().with_reqwest(self.http.clone()).build().map_err(|error| Trouble::of(&error))?;
+        let client =
+            Client::builder().with_reqwest(self.http.clone()).build().map_err(|error| ProviderError::of(&error))?;
         let opened = client.exec_chat_stream(target, request, Some(options)).await;
-        let mut stream = opened.map_err(|error| Trouble::of(&error))?.stream;
+        let mut stream = opened.map_err(|error| ProviderError::of(&error))?.stream;
         let (mut written, mut thought, mut arguments) = (String::new(), 0, 0);
         let silence = self.agent.settings.silence;
         while written.len() + thought + arguments <= REPLY_BYTES {
             let next = tokio::time::timeout(silence.0, stream.next()).await;
-            let event = next.map_err(|_| Trouble::passing(format!("sent nothing for {silence} (agent.silence)")))?;
-            match event.ok_or_else(cut)?.map_err(|error| Trouble::of(&error))? {
+            let event =
+                next.map_err(|_| ProviderError::passing(format!("sent nothing for {silence} (agent.silence)")))?;
+            match event.ok_or_else(cut)?.map_err(|error| ProviderError::of(&error))? {
                 ChatStreamEvent::Chunk(chunk) => {
                     written.push_str(&chunk.content);
                     self.call.show(Activity::Writing(&written));
@@ -245,7 +247,7 @@ impl<'a> Model<'a> {
         Ok(None)
     }
 
-    fn conclude(&self, end: StreamEnd, extras: Extras) -> Result<Outcome, Trouble> {
+    fn conclude(&self, end: StreamEnd, extras: Extras) -> Result<Outcome, ProviderError> {
         let usage = self.agent.settings.usage(&end.captured_usage.unwrap_or_default());
         self.call.used(usage);
         // genai ends a Gemini stream in good order wherever it was cut.
@@ -263,7 +265,7 @@ impl<'a> Model<'a> {
         let flaw = match &stop {
             StopReason::MaxTokens(_) => "was cut off at its limit of tokens".into(),
             StopReason::ContentFilter(why) => {
-                return Err(Trouble { kind: Kind::Filtered, what: format!("withheld the reply ({why})") });
+                return Err(ProviderError { kind: Kind::Filtered, what: format!("withheld the reply ({why})") });
             }
             StopReason::Other(why) if !why.starts_with("eos") => format!("ended early ({why})"),
             _ if reply.text().is_empty() && !reply.content.contains_tool_call() => "was empty".into(),
@@ -282,6 +284,6 @@ impl<'a> Model<'a> {
     }
 }
 
-fn cut() -> Trouble {
-    Trouble::passing("cut its reply short")
+fn cut() -> ProviderError {
+    ProviderError::passing("cut its reply short")
 }

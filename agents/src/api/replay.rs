@@ -5,7 +5,6 @@ use pipe_engine::agent::{Call, Event, Failure};
 use pipe_engine::event::REFUSED;
 
 use super::conversation::Conversation;
-
 use super::model::Reply;
 use super::settings::Provider;
 use super::tools::{ToolResult, Toolbox};

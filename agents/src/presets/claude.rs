@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::accounts::claude as account;
 use super::private::{Folder, Lock, Store};
-use super::session::{Dialect, Fields, Story, trouble};
+use super::session::{Dialect, Fields, SessionState, provider_error};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
 
@@ -61,7 +61,7 @@ pub const PRESET: Preset = Preset {
         login_variable: Some("CLAUDE_SECURESTORAGE_CONFIG_DIR"),
         ..Folder::EMPTY
     }],
-    journal: None,
+    session_log: None,
     loads: &[&["CLAUDE.md", "AGENTS.md"], &["CLAUDE.local.md"], &[".claude/CLAUDE.md"], &[".claude/skills"]],
     reports_cost: Some(true),
     recognises: |event| {
@@ -97,30 +97,30 @@ struct Claude {
 }
 
 impl Dialect for Claude {
-    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, event: &Value, state: &mut SessionState) -> bool {
         match (event.text("type"), event.text("subtype")) {
             ("system", "init") | ("stream_event", _) => {}
             ("system", "api_retry") => {
                 let status = event["error_status"].as_u64();
                 let said = status.map_or(String::new(), |status| format!(" (status {status})"));
-                let failure = trouble::judge(status, &format!("{}{said}", event.text("error")));
-                story.retry(failure, Duration::from_millis(event.count("retry_delay_ms")));
+                let failure = provider_error::judge(status, &format!("{}{said}", event.text("error")));
+                state.retry(failure, Duration::from_millis(event.count("retry_delay_ms")));
             }
-            ("system", "permission_denied") => story.notice(event.text("message")),
-            ("system", "compact_boundary") => story.notice(COMPACTED),
+            ("system", "permission_denied") => state.notice(event.text("message")),
+            ("system", "compact_boundary") => state.notice(COMPACTED),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
                 if limit["isUsingOverage"] == true && !std::mem::replace(&mut self.is_billed, true) {
-                    story
+                    state
                         .warnings
                         .push("the subscription is used up, and Claude Code now spends extra usage, which is billed");
                 }
                 let second = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
                 self.resets_at = second.and_then(|second| Timestamp::from_second(second).ok());
             }
-            ("assistant", _) => self.read_assistant(event, story),
-            ("user", _) => event["message"].list("content").iter().for_each(|block| read_user_block(block, story)),
-            ("result", _) => self.read_result(event, story),
+            ("assistant", _) => self.read_assistant(event, state),
+            ("user", _) => event["message"].list("content").iter().for_each(|block| read_user_block(block, state)),
+            ("result", _) => self.read_result(event, state),
             _ => return false,
         }
         true
@@ -128,56 +128,56 @@ impl Dialect for Claude {
 }
 
 impl Claude {
-    fn read_assistant(&mut self, event: &Value, story: &mut Story) {
+    fn read_assistant(&mut self, event: &Value, state: &mut SessionState) {
         let message = &event["message"];
         if message["model"] == "<synthetic>" {
-            return story.notice(&message["content"].prose());
+            return state.notice(&message["content"].prose());
         }
         if !self.counted.iter().any(|id| id == message.text("id")) {
             self.counted.push_front(message.text("id").chars().take(100).collect());
             self.counted.truncate(MESSAGES_REMEMBERED);
-            story.add_tokens(tokens(&message["usage"]));
+            state.add_tokens(tokens(&message["usage"]));
         }
         for block in message.list("content") {
             match block.text("type") {
-                "text" => story.say(block.text("text")),
-                "thinking" | "redacted_thinking" => story.think(block.text("thinking")),
-                "tool_use" => story.call_tool(block.text("id"), block.text("name"), block["input"].clone()),
-                _ => story.add(Event::Unknown { raw: block.to_string() }),
+                "text" => state.say(block.text("text")),
+                "thinking" | "redacted_thinking" => state.think(block.text("thinking")),
+                "tool_use" => state.call_tool(block.text("id"), block.text("name"), block["input"].clone()),
+                _ => state.add(Event::Unknown { raw: block.to_string() }),
             }
         }
     }
 
-    fn read_result(&self, result: &Value, story: &mut Story) {
+    fn read_result(&self, result: &Value, state: &mut SessionState) {
         // `usage` leaves out subagents and side requests.
         let by_model = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
         let names = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
         let total = by_model.map(|usage| tokens_named(usage, names)).reduce(Tokens::plus);
-        story.tokens = total.or(result["usage"].is_object().then(|| tokens(&result["usage"]))).or(story.tokens);
-        story.cost_usd = result.amount("total_cost_usd");
+        state.tokens = total.or(result["usage"].is_object().then(|| tokens(&result["usage"]))).or(state.tokens);
+        state.cost_usd = result.amount("total_cost_usd");
         let verdict = if let Some(command) = result["local_command"].as_str() {
             Err(Failure::Attempt(format!("the agent took the prompt for its own command /{command}")))
         } else if result["is_error"] == false && result["subtype"] == "success" {
-            story.reply = result.text("result").into();
+            state.reply = result.text("result").into();
             Ok(())
         } else {
             Err(self.failure(result))
         };
-        story.close(verdict);
+        state.close(verdict);
     }
 
     fn failure(&self, result: &Value) -> Failure {
         let texts = [result.text("result").into(), result["errors"].prose(), result.text("subtype").into()];
         let said = texts.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| "no reason given".into());
-        let named = self.resets_at.map(|time| trouble::until(time, Timestamp::now()));
-        trouble::judge_with_wait(result["api_error_status"].as_u64(), &said, named)
+        let named = self.resets_at.map(|time| provider_error::until(time, Timestamp::now()));
+        provider_error::judge_with_wait(result["api_error_status"].as_u64(), &said, named)
     }
 }
 
-fn read_user_block(block: &Value, story: &mut Story) {
+fn read_user_block(block: &Value, state: &mut SessionState) {
     match block.text("type") {
-        "tool_result" => story.end_tool(block.text("tool_use_id"), block["content"].prose(), block["is_error"] == true),
-        _ => story.notice(block.text("text")),
+        "tool_result" => state.end_tool(block.text("tool_use_id"), block["content"].prose(), block["is_error"] == true),
+        _ => state.notice(block.text("text")),
     }
 }
 

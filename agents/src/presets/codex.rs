@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::accounts::codex as account;
 use super::private::{Folder, Lock, Store};
-use super::session::{Dialect, Fields, Story, trouble};
+use super::session::{Dialect, Fields, SessionState, provider_error};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
 
@@ -49,7 +49,7 @@ pub const PRESET: Preset = Preset {
         ],
         ..Folder::EMPTY
     }],
-    journal: Some("CODEX_HOME/sessions"),
+    session_log: Some("CODEX_HOME/sessions"),
     loads: &[&["AGENTS.override.md", "AGENTS.md"], &[".agents/skills"], &[".codex/skills"]],
     reports_cost: Some(false),
     recognises: |event| matches!(event.text("type").split_once('.'), Some(("thread" | "turn" | "item", _))),
@@ -77,45 +77,45 @@ struct Codex {
 }
 
 impl Dialect for Codex {
-    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, event: &Value, state: &mut SessionState) -> bool {
         match event.text("type") {
             "thread.started" | "turn.started" | "item.updated" => {}
-            "item.started" => return self.read_item(&event["item"], false, story),
-            "item.completed" => return self.read_item(&event["item"], true, story),
-            "error" => read_error(event.text("message"), story),
+            "item.started" => return self.read_item(&event["item"], false, state),
+            "item.completed" => return self.read_item(&event["item"], true, state),
+            "error" => read_error(event.text("message"), state),
             "turn.completed" => {
-                story.tokens = tokens(&event["usage"]).or(story.tokens);
-                story.close(Ok(()));
+                state.tokens = tokens(&event["usage"]).or(state.tokens);
+                state.close(Ok(()));
             }
-            "turn.failed" => story.close(Err(trouble::judge(None, event["error"].text("message")))),
+            "turn.failed" => state.close(Err(provider_error::judge(None, event["error"].text("message")))),
             _ => return false,
         }
         true
     }
 
-    fn read_journal(&mut self, entry: &Value, story: &mut Story) {
+    fn read_journal(&mut self, entry: &Value, state: &mut SessionState) {
         let so_far = tokens(&entry["payload"]["info"]["total_token_usage"]);
-        story.tokens = so_far.into_iter().chain(story.tokens).max_by_key(|tokens| tokens.input);
+        state.tokens = so_far.into_iter().chain(state.tokens).max_by_key(|tokens| tokens.input);
     }
 }
 
 impl Codex {
-    fn read_item(&mut self, item: &Value, completed: bool, story: &mut Story) -> bool {
+    fn read_item(&mut self, item: &Value, completed: bool, state: &mut SessionState) -> bool {
         match item.text("type") {
             "agent_message" | "reasoning" | "error" if !completed => {}
-            "agent_message" => story.say(item.text("text")),
-            "reasoning" => story.think(item.text("text")),
-            "error" => story.notice(item.text("message")),
-            "todo_list" => story.notice(&format!("plan: {}", item["items"].prose())),
+            "agent_message" => state.say(item.text("text")),
+            "reasoning" => state.think(item.text("text")),
+            "error" => state.notice(item.text("message")),
+            "todo_list" => state.notice(&format!("plan: {}", item["items"].prose())),
             "command_execution" | "file_change" | "mcp_tool_call" | "web_search" => {
-                self.read_tool(item, completed, story)
+                self.read_tool(item, completed, state)
             }
             _ => return false,
         }
         true
     }
 
-    fn read_tool(&mut self, item: &Value, completed: bool, story: &mut Story) {
+    fn read_tool(&mut self, item: &Value, completed: bool, state: &mut SessionState) {
         let id = item.text("id");
         // Some tools are reported only once they are over.
         if !self.started.remove(id) {
@@ -125,11 +125,11 @@ impl Codex {
                 "web_search" => ("web_search".into(), json!({"query": item["query"]})),
                 _ => (format!("{}.{}", item.text("server"), item.text("tool")), item["arguments"].clone()),
             };
-            story.call_tool(id, &name, input);
+            state.call_tool(id, &name, input);
         }
         if completed {
             let output = [&item["aggregated_output"], &item["result"]["content"], &item["error"]["message"]];
-            story.end_tool(id, output.map(Value::prose).concat(), matches!(item.text("status"), "failed" | "declined"));
+            state.end_tool(id, output.map(Value::prose).concat(), matches!(item.text("status"), "failed" | "declined"));
         } else if self.started.len() < MOST_OPEN_TOOLS && id.len() < MOST_OPEN_TOOLS {
             self.started.insert(id.into());
         }
@@ -137,11 +137,11 @@ impl Codex {
 }
 
 /// Only `turn.failed` is final. A retry reads "Reconnecting... 2/5 (why)".
-fn read_error(message: &str, story: &mut Story) {
-    let Some(rest) = message.strip_prefix("Reconnecting... ") else { return story.notice(message) };
+fn read_error(message: &str, state: &mut SessionState) {
+    let Some(rest) = message.strip_prefix("Reconnecting... ") else { return state.notice(message) };
     let number = rest.split('/').next().and_then(|number| number.parse::<u32>().ok()).unwrap_or(1);
     let why = rest.split_once('(').map_or(rest, |(_, why)| why.strip_suffix(')').unwrap_or(why));
-    story.retry(trouble::judge(None, why), FIRST_PAUSE * (1 << (number.clamp(1, 8) - 1)));
+    state.retry(provider_error::judge(None, why), FIRST_PAUSE * (1 << (number.clamp(1, 8) - 1)));
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {

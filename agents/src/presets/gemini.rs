@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::accounts::gemini as account;
 use super::private::{Folder, Lock, Store};
-use super::session::{Dialect, Fields, Story, pattern, trouble};
+use super::session::{Dialect, Fields, SessionState, pattern, provider_error};
 use super::{Launch, Preset, owned};
 use crate::prices::Tokens;
 
@@ -42,7 +42,7 @@ pub const PRESET: Preset = Preset {
         ],
         ..Folder::EMPTY
     }],
-    journal: Some("GEMINI_CLI_HOME/.gemini/tmp"),
+    session_log: Some("GEMINI_CLI_HOME/.gemini/tmp"),
     loads: &[&["GEMINI.md"], &[".agents/skills"], &[".gemini/skills"]],
     reports_cost: Some(false),
     recognises: |event| event["type"] == "init" && event["session_id"].is_string(),
@@ -75,65 +75,65 @@ struct Gemini {
 }
 
 impl Dialect for Gemini {
-    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, event: &Value, state: &mut SessionState) -> bool {
         match event.text("type") {
-            "message" if event["role"] == "assistant" => story.say_more(event.text("content")),
+            "message" if event["role"] == "assistant" => state.say_more(event.text("content")),
             "init" | "message" => {}
-            "tool_use" => story.call_tool(event.text("tool_id"), event.text("tool_name"), event["parameters"].clone()),
+            "tool_use" => state.call_tool(event.text("tool_id"), event.text("tool_name"), event["parameters"].clone()),
             "tool_result" => {
                 let output = event["output"].as_str().unwrap_or(event["error"].text("message"));
-                story.end_tool(event.text("tool_id"), output.into(), event["status"] != "success");
+                state.end_tool(event.text("tool_id"), output.into(), event["status"] != "success");
             }
             "error" => {
                 self.error = event.text("message").into();
-                story.notice(&self.error);
+                state.notice(&self.error);
             }
-            "result" => self.read_result(event, story),
+            "result" => self.read_result(event, state),
             _ => return false,
         }
         true
     }
 
-    fn read_error_line(&mut self, line: &str, story: &mut Story) {
+    fn read_error_line(&mut self, line: &str, state: &mut SessionState) {
         let Some((number, why)) = line.strip_prefix("Attempt ").and_then(|rest| rest.split_once(" failed")) else {
             return;
         };
         if let (Ok(number), true) = (number.parse::<u32>(), why.contains("Retrying")) {
             let usual = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (number.clamp(1, 8) - 1)));
-            let pause = trouble::named_wait(why, jiff::Timestamp::now()).unwrap_or(usual);
-            story.retry(trouble::judge(None, &format!("a request failed{why}")), pause);
+            let pause = provider_error::named_wait(why, jiff::Timestamp::now()).unwrap_or(usual);
+            state.retry(provider_error::judge(None, &format!("a request failed{why}")), pause);
         }
     }
 
-    fn read_journal(&mut self, entry: &Value, story: &mut Story) {
+    fn read_journal(&mut self, entry: &Value, state: &mut SessionState) {
         if entry["type"] != "gemini" {
             return;
         }
         let usage = &entry["tokens"];
-        story.answered |= usage.is_object();
+        state.answered |= usage.is_object();
         self.unfinished = usage.is_null() && !entry.text("content").is_empty();
         if usage.is_object() && entry.text("id") != self.last_counted {
             self.last_counted = entry.text("id").into();
             self.journalled = self.journalled.plus(tokens(usage, ["input", "output", "total"]));
-            story.tokens = story.tokens.into_iter().chain([self.journalled]).max_by_key(|tokens| tokens.input);
+            state.tokens = state.tokens.into_iter().chain([self.journalled]).max_by_key(|tokens| tokens.input);
         }
     }
 
     /// It calls a reply that broke off a success.
     fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
-        if self.unfinished { outcome.and(Err(trouble::cut_off())) } else { outcome }
+        if self.unfinished { outcome.and(Err(provider_error::cut_off())) } else { outcome }
     }
 }
 
 impl Gemini {
-    fn read_result(&self, result: &Value, story: &mut Story) {
+    fn read_result(&self, result: &Value, state: &mut SessionState) {
         let stats = &result["stats"];
         let billed = stats.is_object().then(|| tokens(stats, ["input_tokens", "output_tokens", "total_tokens"]));
-        story.tokens = billed.or(story.tokens);
-        story.close(match result.text("status") {
-            "success" if billed.is_some_and(|tokens| tokens.input == 0) => Err(trouble::cut_off()),
+        state.tokens = billed.or(state.tokens);
+        state.close(match result.text("status") {
+            "success" if billed.is_some_and(|tokens| tokens.input == 0) => Err(provider_error::cut_off()),
             "success" => Ok(()),
-            _ => Err(trouble::judge(None, result["error"]["message"].as_str().unwrap_or(&self.error))),
+            _ => Err(provider_error::judge(None, result["error"]["message"].as_str().unwrap_or(&self.error))),
         });
     }
 }

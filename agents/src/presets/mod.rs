@@ -45,7 +45,7 @@ pub(crate) struct Preset {
     prepare: fn(&mut Private, &Call<'_>) -> Result<(), Failure>,
     pub local_paths: &'static [LocalPath],
     /// Where in its private configuration it logs a session as it goes.
-    journal: Option<&'static str>,
+    session_log: Option<&'static str>,
     /// Of each list, it loads the first that the workspace has.
     loads: &'static [&'static [&'static str]],
     reports_cost: Option<bool>,
@@ -162,7 +162,7 @@ impl Agent for Cli {
         let session = Session {
             name: self.preset.name,
             dialect: (self.preset.dialect)(),
-            journal: self.preset.journal.map(|path| private.root().join(path)),
+            session_log: self.preset.session_log.map(|path| private.root().join(path)),
             silence: self.settings.silence.0,
             prices: self.settings.prices,
         };
@@ -233,8 +233,8 @@ pub fn read_stream(saved: &[u8]) -> Option<SavedCall> {
     let (agent, dialect) = saved.lines().filter_map(session::parse_event).find_map(recognise)?;
     let mut listener = Listener::new(dialect);
     saved.lines().for_each(|line| listener.hear(Ok(line)));
-    let mut story = listener.story;
-    let outcome = story.outcome().unwrap_or_else(|| Err(Failure::Attempt("the stream ends before its result".into())));
-    let outcome = outcome.map_err(|failure| story.blame(failure));
-    Some(SavedCall { agent, usage: story.usage(None), events: story.events, outcome })
+    let mut state = listener.state;
+    let outcome = state.outcome().unwrap_or_else(|| Err(Failure::Attempt("the stream ends before its result".into())));
+    let outcome = outcome.map_err(|failure| state.blame(failure));
+    Some(SavedCall { agent, usage: state.usage(None), events: state.events, outcome })
 }

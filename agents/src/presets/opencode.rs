@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::accounts::opencode as account;
 use super::private::{Folder, Lock, Store};
-use super::session::{Dialect, Fields, Story, trouble};
+use super::session::{Dialect, Fields, SessionState, provider_error};
 use super::{Launch, Preset};
 use crate::prices::Tokens;
 
@@ -56,7 +56,7 @@ pub const PRESET: Preset = Preset {
             ..XDG
         },
     ],
-    journal: None,
+    session_log: None,
     loads: &[&["AGENTS.md", "CLAUDE.md"], &[".agents/skills"], &[".claude/skills"], &[".opencode/skills"]],
     // It knows the prices of some models only.
     reports_cost: None,
@@ -84,29 +84,29 @@ struct OpenCode {
 }
 
 impl Dialect for OpenCode {
-    fn read(&mut self, event: &Value, story: &mut Story) -> bool {
+    fn read(&mut self, event: &Value, state: &mut SessionState) -> bool {
         let part = &event["part"];
         match event.text("type") {
             // No event closes its stream: it may compact and go on after an answer or an error.
-            "step_start" => story.reopen(),
-            "text" => story.say(part.text("text")),
-            "reasoning" => story.think(part.text("text")),
-            "tool_use" => read_tool(part, story),
-            "step_finish" => self.read_step(part, story),
+            "step_start" => state.reopen(),
+            "text" => state.say(part.text("text")),
+            "reasoning" => state.think(part.text("text")),
+            "tool_use" => read_tool(part, state),
+            "step_finish" => self.read_step(part, state),
             "error" => {
                 let failure = failure(&event["error"]);
-                story.notice(&failure.to_string());
-                story.settle(Err(failure));
+                state.notice(&failure.to_string());
+                state.settle(Err(failure));
             }
             _ => return false,
         }
         true
     }
 
-    fn read_error_line(&mut self, line: &str, story: &mut Story) {
+    fn read_error_line(&mut self, line: &str, state: &mut SessionState) {
         if line.contains(r#" message="stream error" "#) && line.contains(" small=false ") {
             let why = line.split_once(" error.error=").map_or(line, |(_, why)| why.trim_matches('"'));
-            story.retry(trouble::judge(None, why), Duration::ZERO);
+            state.retry(provider_error::judge(None, why), Duration::ZERO);
         } else if let (true, Some((_, rest))) = (line.contains(" message=failed "), line.split_once(" error=")) {
             self.logged = rest.split(" cause=").next().map(|why| why.trim_matches('"').into());
         }
@@ -115,7 +115,7 @@ impl Dialect for OpenCode {
     /// Its stream calls any failure of its own a server error, which would be waited out in vain.
     fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
         outcome.map_err(|failure| match &self.logged {
-            Some(why) if failure.to_string().contains("Check server logs") => match trouble::judge(None, why) {
+            Some(why) if failure.to_string().contains("Check server logs") => match provider_error::judge(None, why) {
                 Failure::Attempt(reason) => Failure::Hard(reason),
                 known => known,
             },
@@ -125,31 +125,31 @@ impl Dialect for OpenCode {
 }
 
 impl OpenCode {
-    fn read_step(&mut self, step: &Value, story: &mut Story) {
+    fn read_step(&mut self, step: &Value, state: &mut SessionState) {
         let (usage, cache) = (&step["tokens"], &step["tokens"]["cache"]);
         let output = usage.count("output").saturating_add(usage.count("reasoning"));
-        story.add_tokens(Tokens::apart(usage.count("input"), cache.count("read"), cache.count("write"), output));
+        state.add_tokens(Tokens::apart(usage.count("input"), cache.count("read"), cache.count("write"), output));
         // It shows 0 for a model whose price it does not know.
         if let Some(cost) = step.amount("cost").filter(|cost| *cost > 0.0) {
-            *story.cost_usd.get_or_insert(0.0) += cost;
+            *state.cost_usd.get_or_insert(0.0) += cost;
         }
         let reason = step.text("reason");
         self.cut_steps = if reason == "unknown" { self.cut_steps.saturating_add(1) } else { 0 };
         match reason {
             "tool-calls" => {}
-            "stop" => story.settle(Ok(())),
-            "unknown" if self.cut_steps >= MOST_CUT_STEPS => story.end(Err(trouble::cut_off())),
-            "unknown" => story.settle(Err(trouble::cut_off())),
-            _ => story.settle(Err(Failure::Attempt(format!("the model stopped early: {reason}")))),
+            "stop" => state.settle(Ok(())),
+            "unknown" if self.cut_steps >= MOST_CUT_STEPS => state.end(Err(provider_error::cut_off())),
+            "unknown" => state.settle(Err(provider_error::cut_off())),
+            _ => state.settle(Err(Failure::Attempt(format!("the model stopped early: {reason}")))),
         }
     }
 }
 
-fn read_tool(part: &Value, story: &mut Story) {
-    let (id, state) = (part.text("callID"), &part["state"]);
-    story.call_tool(id, part.text("tool"), state["input"].clone());
-    let failed = state["status"] != "completed" || state["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
-    story.end_tool(id, state["output"].as_str().unwrap_or(state.text("error")).into(), failed);
+fn read_tool(part: &Value, state: &mut SessionState) {
+    let (id, tool) = (part.text("callID"), &part["state"]);
+    state.call_tool(id, part.text("tool"), tool["input"].clone());
+    let failed = tool["status"] != "completed" || tool["metadata"]["exit"].as_i64().is_some_and(|code| code != 0);
+    state.end_tool(id, tool["output"].as_str().unwrap_or(tool.text("error")).into(), failed);
 }
 
 fn failure(error: &Value) -> Failure {
@@ -162,5 +162,5 @@ fn failure(error: &Value) -> Failure {
         Duration::try_from_secs_f64(data["responseHeaders"].text(name).parse::<f64>().ok()? * unit).ok()
     };
     let named = header("retry-after-ms", 0.001).or(header("retry-after", 1.0));
-    trouble::judge_with_wait(data["statusCode"].as_u64(), said, named)
+    provider_error::judge_with_wait(data["statusCode"].as_u64(), said, named)
 }

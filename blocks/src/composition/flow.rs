@@ -209,21 +209,21 @@ impl<'a> Flow<'a> {
             return Err(halt.clone());
         }
         let all = self.ended.keys().copied().collect();
-        let mut groundwork = SubPipeResult {
+        let mut result = SubPipeResult {
             spent: self.time_of(&all),
             discarded: std::mem::take(&mut self.discarded),
             ..SubPipeResult::default()
         };
         match self.failure.take().map_or_else(|| self.files_after(&all), |failure| Err(OrRefused::Refused(failure))) {
-            Ok(files) => groundwork.patch = self.context.start().diff(&files),
-            Err(OrRefused::Refused(failure)) => groundwork.failure = Some(failure),
+            Ok(files) => result.patch = self.context.start().diff(&files),
+            Err(OrRefused::Refused(failure)) => result.failure = Some(failure),
             Err(OrRefused::Failed(error)) => return Err(error.into()),
         }
         let shown = || self.among(&all).filter(|(pipe, _)| pipe.settings.brief);
-        groundwork.sections = shown().filter_map(|(pipe, ended)| section(pipe, ended)).collect();
+        result.sections = shown().filter_map(|(pipe, ended)| section(pipe, ended)).collect();
         let replies = shown().map(|(_, ended)| &ended.output).filter(|output| !output.is_empty());
-        groundwork.reply = Some(replies.last().cloned().unwrap_or_default());
-        Ok(groundwork)
+        result.reply = Some(replies.last().cloned().unwrap_or_default());
+        Ok(result)
     }
 }
 

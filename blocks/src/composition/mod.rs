@@ -114,8 +114,8 @@ impl Block for Composition {
     }
 
     fn plan(&self, context: &RunContext<'_>, question: &str) -> Result<SubPipeResult, Halt> {
-        let groundwork = flow::run(&self.pipes, context, question)?;
-        Ok(SubPipeResult { reply: groundwork.reply.filter(|_| self.answer == Answering::IfNeeded), ..groundwork })
+        let result = flow::run(&self.pipes, context, question)?;
+        Ok(SubPipeResult { reply: result.reply.filter(|_| self.answer == Answering::IfNeeded), ..result })
     }
 
     fn candidates(&self) -> u32 {

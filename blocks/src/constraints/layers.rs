@@ -29,7 +29,7 @@ pub struct Layers {
 }
 
 /// An import against the direction.
-struct Breach<'a> {
+struct Violation<'a> {
     path: &'a str,
     from: &'a str,
     to: &'a str,
@@ -70,11 +70,11 @@ impl Layers {
     }
 
     /// The imports against the direction that `patch` adds. A file that is renamed within its layer keeps those it had.
-    pub fn breaches(&self, start: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<String>> {
+    pub fn violations(&self, start: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<String>> {
         let after = start.patched(patch);
         let old = self.among(&Project::new(start, blobs), patch)?;
         let is_gone = |path: &str| after.get(path).is_none();
-        let is_old = |new: &Breach<'_>| {
+        let is_old = |new: &Violation<'_>| {
             old.iter().any(|old| {
                 let same_file = old.path == new.path || is_gone(old.path) && start.get(new.path).is_none();
                 let same_target = old.import.target == new.import.target
@@ -82,23 +82,23 @@ impl Layers {
                 same_file && same_target && (old.from, old.to) == (new.from, new.to)
             })
         };
-        let told = |Breach { path, from, to, import: Import { line, target } }| {
+        let told = |Violation { path, from, to, import: Import { line, target } }| {
             format!("{path}:{line} imports {target} of the layer {to}, but {from} {}", self.freedom(from))
         };
         Ok(self.among(&Project::new(&after, blobs), patch)?.into_iter().filter(|new| !is_old(new)).map(told).collect())
     }
 
     /// The breaches in those files of `project` that `patch` names, one for each file and target.
-    fn among<'a>(&'a self, project: &Project<'_>, patch: &'a Patch) -> Result<Vec<Breach<'a>>> {
-        let mut breaches = Vec::new();
+    fn among<'a>(&'a self, project: &Project<'_>, patch: &'a Patch) -> Result<Vec<Violation<'a>>> {
+        let mut violations = Vec::new();
         for (path, from) in patch.0.keys().filter_map(|path| Some((path.as_str(), self.layer_of(path.as_str())?))) {
             let mut seen = BTreeSet::new();
             for import in project.imports(path)?.into_iter().filter(|import| seen.insert(import.target.clone())) {
                 let barred = self.layer_of(&import.target).filter(|to| !self.dag.reaches(from, to));
-                breaches.extend(barred.map(|to| Breach { path, from, to, import }));
+                violations.extend(barred.map(|to| Violation { path, from, to, import }));
             }
         }
-        Ok(breaches)
+        Ok(violations)
     }
 
     fn layer_of(&self, path: &str) -> Option<&str> {
@@ -124,7 +124,7 @@ mod tests {
         let start = edited(&Tree::default(), &files, &blobs);
         let after =
             edited(&start, written, &blobs).edit(removed.iter().map(|path| (RelPath::new(path).unwrap(), None)));
-        layers.breaches(&start, &start.diff(&after), &blobs).unwrap()
+        layers.violations(&start, &start.diff(&after), &blobs).unwrap()
     }
 
     #[test]

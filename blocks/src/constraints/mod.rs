@@ -121,16 +121,16 @@ impl Constraints {
 }
 
 fn at_most(name: &str, noun: &str, count: usize, most: usize) -> Check {
-    let breach = (count > most).then(|| format!("it changes {}, and the most is {most}", text::count(count, noun)));
-    verdict(name, Vec::from_iter(breach))
+    let violation = (count > most).then(|| format!("it changes {}, and the most is {most}", text::count(count, noun)));
+    verdict(name, Vec::from_iter(violation))
 }
 
-fn verdict(name: &str, mut breaches: Vec<String>) -> Check {
-    if breaches.len() > LISTED {
-        let more = breaches.split_off(LISTED).len();
-        breaches.push(format!("and {more} more"));
+fn verdict(name: &str, mut violations: Vec<String>) -> Check {
+    if violations.len() > LISTED {
+        let more = violations.split_off(LISTED).len();
+        violations.push(format!("and {more} more"));
     }
-    Check::new(name, if breaches.is_empty() { Ok(String::new()) } else { Err(breaches.join("\n")) })
+    Check::new(name, if violations.is_empty() { Ok(String::new()) } else { Err(violations.join("\n")) })
 }
 
 /// A file's text. A link and a missing file have none.
@@ -161,11 +161,11 @@ impl Block for Constraints {
         // A rebuild has to write everything anew.
         let mut checks = if context.rebuilds() { Vec::new() } else { self.bounds(patch, blobs)? };
         if !self.patterns.is_empty() {
-            let breaches = self.patterns.iter().map(|pattern| pattern.breaches(patch, blobs));
-            checks.push(verdict("forbid_patterns", breaches.collect::<Result<Vec<_>>>()?.concat()));
+            let violations = self.patterns.iter().map(|pattern| pattern.violations(patch, blobs));
+            checks.push(verdict("forbid_patterns", violations.collect::<Result<Vec<_>>>()?.concat()));
         }
         if !self.settings.layers.is_empty() {
-            checks.push(verdict("layers", self.layers.breaches(context.start(), patch, blobs)?));
+            checks.push(verdict("layers", self.layers.violations(context.start(), patch, blobs)?));
         }
         Ok(checks)
     }

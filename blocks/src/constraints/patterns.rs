@@ -64,7 +64,7 @@ impl Pattern {
     }
 
     /// The matching lines that `patch` adds. One that was only indented or moved, also to another file, is not added.
-    pub fn breaches(&self, patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<String>> {
+    pub fn violations(&self, patch: &Patch, blobs: &dyn Blobs) -> Result<Vec<String>> {
         let (mut moved, mut added) = (HashMap::<String, usize>::new(), Vec::new());
         for (path, change) in
             patch.0.iter().filter(|(path, _)| self.settings.paths.is_empty() || self.globs.matches(path.as_str()))
@@ -108,8 +108,8 @@ mod tests {
             Pattern::new(PatternSettings::read(&json!({"matches": "TODO.*d$", "paths": ["src"]})).unwrap()).unwrap();
         let start = edited(&Tree::default(), &[("src/a", "TODO old\nx\n"), ("notes", "TODO noted\n")], &blobs);
         let blamed = |files| {
-            let breaches = pattern.breaches(&start.diff(&edited(&start, files, &blobs)), &blobs).unwrap();
-            Vec::from_iter(breaches.iter().filter_map(|breach| breach.split(' ').next())).join(" ")
+            let violations = pattern.violations(&start.diff(&edited(&start, files, &blobs)), &blobs).unwrap();
+            Vec::from_iter(violations.iter().filter_map(|violation| violation.split(' ').next())).join(" ")
         };
         assert_eq!(blamed(&[("src/a", "x\r\n  TODO old\r\n"), ("notes", "TODO added\n")]), "");
         assert_eq!(blamed(&[("src/a", "x\n"), ("src/b", "TODO old\n")]), "");

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 pub use causes::{Cause, RECENT_RUNS, Trend, causes};
 pub use failures::Origin;
-pub use proposals::{Proposal, Standing, proposals};
+pub use proposals::{Proposal, ProposalState, proposals};
 
 const NAME: &str = "history";
 const KIND: &str = "failure";
@@ -92,7 +92,7 @@ impl Case {
         Ok(format!("This mended it:\n{}", quoted(mend)))
     }
 
-    fn story(&self) -> String {
+    fn narrative(&self) -> String {
         let mend = self.mend.as_deref().unwrap_or("No run has mended it.");
         format!("{}\n\n{mend}", self.failures.join("\n\n"))
     }
@@ -136,7 +136,7 @@ fn index(record: &Record, run: &StoredRun, task: &Task) -> Result<Option<Draft>>
         case.mend = Some(case.ending(record, run)?);
     }
     let cue = format!("{}\n{}", text::excerpt(&task.signal, 2000), bare(&case.failures));
-    Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.story()) }))
+    Ok(Some(Draft { cue, lineage, data: json!(case), ..Draft::new(NAME, KIND, key, case.narrative()) }))
 }
 
 /// What was printed, less the words that every case has.
@@ -152,14 +152,14 @@ impl Block for History {
     fn brief(&self, context: &RunContext<'_>, briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         let symptom = briefing.feedback.map(|last| failures::telling_line(&last.output)).unwrap_or_default();
         let alike = memory::recall(context.memory(), NAME, KIND, &format!("{symptom}\n{}", briefing.question))?;
-        let (mut sources, mut told, mut stories) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut sources, mut told, mut narratives) = (Vec::new(), Vec::new(), Vec::new());
         for Recalled { version, .. } in alike.into_iter().take(self.recall.into()) {
             let case = Case::of(&version);
-            let story = case.story();
-            let is_repeat = stories.last() == Some(&story);
-            told.push(format!("## {}\n\n{}", case.signal, if is_repeat { "The same again." } else { &story }));
+            let narrative = case.narrative();
+            let is_repeat = narratives.last() == Some(&narrative);
+            told.push(format!("## {}\n\n{}", case.signal, if is_repeat { "The same again." } else { &narrative }));
             sources.push(version.key);
-            stories.push(story);
+            narratives.push(narrative);
         }
         Ok(vec![Section { sources, ..Section::new("How similar tasks failed before", told.join("\n\n")) }])
     }

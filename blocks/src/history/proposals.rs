@@ -14,7 +14,7 @@ const RECURRING_RUNS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum ProposalState {
     Open,
     Accepted,
     Dismissed,
@@ -25,7 +25,7 @@ pub struct Proposal {
     /// Its cause's.
     pub id: String,
     #[serde(rename = "status")]
-    pub standing: Standing,
+    pub standing: ProposalState,
     /// The dotted path of the list that it would join.
     pub path: &'static str,
     pub value: Value,
@@ -37,11 +37,11 @@ pub fn proposals(record: &Record, harness: &Harness) -> Result<Vec<Proposal>> {
     let (lock, mut proposals) = (Lock::read(&harness.file)?, Vec::new());
     for cause in causes(record, &record.runs().latest(Kind::Real, RECENT_RUNS)?)? {
         let Some((path, value)) = remedy(&cause).filter(|_| cause.runs.len() >= RECURRING_RUNS) else { continue };
-        let mut proposal = Proposal { id: cause.id.clone(), standing: Standing::Open, path, value, cause };
+        let mut proposal = Proposal { id: cause.id.clone(), standing: ProposalState::Open, path, value, cause };
         if lock.generations().iter().any(|generation| generation.study == proposal.key()) {
-            proposal.standing = Standing::Accepted;
+            proposal.standing = ProposalState::Accepted;
         } else if Memory::live(record).get(NAME, &proposal.key())?.is_some() {
-            proposal.standing = Standing::Dismissed;
+            proposal.standing = ProposalState::Dismissed;
         }
         proposals.push(proposal);
     }
@@ -94,7 +94,7 @@ impl Proposal {
             by,
             evidence,
         )?);
-        self.standing = Standing::Accepted;
+        self.standing = ProposalState::Accepted;
         lock.write()
     }
 
@@ -103,16 +103,16 @@ impl Proposal {
         self.check_not_accepted()?;
         let draft =
             Draft::new(NAME, "dismissal", self.key(), format!("Dismissed: {}", text::headline(self.words(), 400)));
-        self.standing = Standing::Dismissed;
+        self.standing = ProposalState::Dismissed;
         Ok(Writer::person(record, by, "dismissed a proposal").put(draft)?.name())
     }
 
     fn check_not_accepted(&self) -> Result<()> {
         match self.standing {
-            Standing::Accepted => {
+            ProposalState::Accepted => {
                 Err(Error::input(format!("proposal {} has been accepted: `pipe rollback` undoes that", self.id)))
             }
-            Standing::Open | Standing::Dismissed => Ok(()),
+            ProposalState::Open | ProposalState::Dismissed => Ok(()),
         }
     }
 }

@@ -38,7 +38,7 @@ pub struct Folder<'a> {
     /// Where `synced` is kept.
     ledger: PathBuf,
     synced: BTreeMap<String, Synced>,
-    _turn: File,
+    _lock: File,
 }
 
 /// The key of the page that a file in the folder holds, if it holds one.
@@ -55,13 +55,13 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 impl<'a> Folder<'a> {
     pub fn open(record: &'a Record, harness: &'a Harness, dir: PathBuf) -> Result<Self> {
-        let _turn = record.lock_file(NAME)?;
+        let _lock = record.lock_file(NAME)?;
         let place = record.dir().parent().and_then(|project| dir.strip_prefix(project).ok()).unwrap_or(&dir);
         let ledger =
             record.dir().join(format!("{NAME}-{}.json", Hash::of(place.as_os_str().as_encoded_bytes()).short()));
         // Without it each file is read again, and nothing is lost.
         let synced = fs::read(&ledger).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        Ok(Self { record, harness, dir, ledger, synced, _turn })
+        Ok(Self { record, harness, dir, ledger, synced, _lock })
     }
 
     pub fn sync(&mut self) -> Result<()> {

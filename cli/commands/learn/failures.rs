@@ -1,7 +1,7 @@
 //! `pipe failures` and `pipe proposals`.
 
 use console::style;
-use pipe_blocks::history::{self, Cause, Proposal, Standing, Trend};
+use pipe_blocks::history::{self, Cause, Proposal, ProposalState, Trend};
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Kind;
 use pipe_host::{Error, Result, text, user_name};
@@ -110,11 +110,11 @@ fn find(mut proposals: Vec<Proposal>, id: &str) -> Result<Proposal> {
 }
 
 fn list(app: &App, mut proposals: Vec<Proposal>, all: bool) -> Ended {
-    proposals.retain(|proposal| all || proposal.standing == Standing::Open);
+    proposals.retain(|proposal| all || proposal.standing == ProposalState::Open);
     for proposal in &proposals {
         app.result("proposal", proposal, || describe(proposal));
     }
-    match proposals.iter().find(|proposal| proposal.standing == Standing::Open) {
+    match proposals.iter().find(|proposal| proposal.standing == ProposalState::Open) {
         _ if app.json => {}
         Some(Proposal { id, .. }) => {
             app.print(&app.next(["accept", "dismiss"].map(|verb| format!("proposals {verb} {id}"))))

@@ -1,6 +1,6 @@
 //! `pipe phoenix`: the test, its report, and accepting what it proposes.
 
-mod words;
+mod render;
 
 use std::path::{Path, PathBuf};
 
@@ -10,11 +10,11 @@ use pipe_engine::record::{Job, Record};
 use pipe_evolve::phoenix::{self, PhoenixOptions, PhoenixResult, PhoenixTest, PreparedPhoenixTest};
 use pipe_host::{Context, Error, Halt, Result, text};
 use serde_json::json;
-pub use words::comparison;
 
 use super::check::Changes;
 use crate::app::App;
 use crate::exit::{self, Ended};
+pub use render::comparison;
 
 /// How many rebuilds run at once where `-j` does not say.
 const WIDEST: u16 = 8;
@@ -29,7 +29,7 @@ pub enum Command {
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Phoenix {
     #[command(subcommand)]
-    sequel: Option<Sequel>,
+    sequel: Option<Action>,
     /// How many times to rebuild; most of them decide
     #[arg(long, value_name = "N", default_value_t = phoenix::REBUILDS, value_parser = clap::value_parser!(u32).range(1..=100))]
     rebuilds: u32,
@@ -50,7 +50,7 @@ pub struct Phoenix {
 }
 
 #[derive(clap::Subcommand)]
-enum Sequel {
+enum Action {
     /// Show the report of an earlier test
     Report {
         /// Its id, a prefix of that, or `last`
@@ -78,11 +78,11 @@ impl Command {
         let Self::Phoenix(command) = self;
         match &command.sequel {
             None => command.test(app),
-            Some(Sequel::Report { test, html }) => {
+            Some(Action::Report { test, html }) => {
                 html.as_deref().map(validate_target).transpose()?;
                 report(app, &find(&*app.record()?, test)?, html.as_deref()).map(|()| exit::OK).map_err(Halt::from)
             }
-            Some(Sequel::Accept { artifact, test, text }) => accept(app, test, artifact, text.as_deref()),
+            Some(Action::Accept { artifact, test, text }) => accept(app, test, artifact, text.as_deref()),
         }
     }
 }
@@ -98,12 +98,12 @@ impl Phoenix {
         if self.dry_run {
             let (preflight, prompt) = (&prepared.preflight, prepared.prompt()?);
             let tokens = text::tokens(&prompt);
-            app.result("phoenix_plan", preflight, || words::preflight(preflight));
+            app.result("phoenix_plan", preflight, || render::preflight(preflight));
             let line = json!({"task": null, "stage": "rebuild", "prompt": prompt, "tokens": tokens});
-            app.result("prompt", &line, || words::prompt(&prompt));
+            app.result("prompt", &line, || render::prompt(&prompt));
             return Ok(exit::OK);
         }
-        app.screen.note(&words::preflight(&prepared.preflight));
+        app.screen.note(&render::preflight(&prepared.preflight));
         conduct(app, &prepared.start()?, self.html.as_deref())
     }
 }
@@ -135,9 +135,9 @@ pub fn exit_code(findings: &PhoenixResult) -> u8 {
 
 /// Prints a test's report.
 pub fn print(app: &App, findings: &PhoenixResult) {
-    app.result("phoenix", findings, || words::report(app, findings));
+    app.result("phoenix", findings, || render::report(app, findings));
     if app.json {
-        words::shortfalls(findings).iter().for_each(|line| app.screen.warn(line));
+        render::shortfalls(findings).iter().for_each(|line| app.screen.warn(line));
     }
 }
 
@@ -145,7 +145,7 @@ fn report(app: &App, findings: &PhoenixResult, html: Option<&Path>) -> Result<()
     print(app, findings);
     let Some(file) = html else { return Ok(()) };
     let project = app.project().file_name().unwrap_or_default().to_string_lossy();
-    let accept: Vec<String> = findings.artifacts.iter().map(|it| words::accept(app, findings, &it.name)).collect();
+    let accept: Vec<String> = findings.artifacts.iter().map(|it| render::accept(app, findings, &it.name)).collect();
     let page = pipe_report::phoenix::page(&json!({"project": project, "test": findings, "accept": accept}))?;
     std::fs::write(file, page).at("write", file)?;
     app.screen.note(&format!("wrote {}", text::printable(&file.to_string_lossy())));
@@ -183,6 +183,6 @@ fn accept(app: &App, test: &str, name: &str, own_words: Option<&str>) -> Ended {
     })?;
     let harness = app.harness(&Overrides::default())?;
     let accepted = phoenix::accept(&*app.own_record()?, &harness, &findings.id, name, addition)?;
-    app.result("seed_addition", &accepted, || words::accepted(app, &accepted));
+    app.result("seed_addition", &accepted, || render::accepted(app, &accepted));
     Ok(exit::OK)
 }

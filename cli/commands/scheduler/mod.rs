@@ -3,13 +3,12 @@
 mod status;
 mod tick;
 
-pub use status::status;
-pub use tick::{resume_retest, tick};
-
 use pipe_engine::harness::Overrides;
 
 use crate::app::App;
 use crate::exit::{self, Ended};
+pub use status::status;
+pub use tick::{resume_retest, tick};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

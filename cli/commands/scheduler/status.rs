@@ -1,7 +1,7 @@
 //! `pipe status`.
 
 use console::style;
-use pipe_blocks::history::{self, Standing};
+use pipe_blocks::history::{self, ScheduleState};
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Generation;
 use pipe_engine::time::Moment;
@@ -26,7 +26,7 @@ const WAITING: usize = 8;
 pub fn status(app: &App, harness: &Harness) -> Result<HarnessStatus> {
     let record = app.record()?;
     let mut status = HarnessStatus::read(&record, harness, Moment::now())?;
-    let open = history::proposals(&record, harness)?.into_iter().filter(|it| it.standing == Standing::Open);
+    let open = history::proposals(&record, harness)?.into_iter().filter(|it| it.state == ScheduleState::Open);
     let answers = ["proposals accept ID", "proposals dismiss ID"];
     status
         .waiting
@@ -64,9 +64,9 @@ fn composition(
     }
     let latest = promotions.iter().enumerate().rev().take(GENERATIONS);
     lines.extend(latest.flat_map(|(place, promotion)| promoted(place + 1, promotion)));
-    if let Some(doubt) = retest {
-        lines.push(format!("in doubt: {}", doubt.why));
-        lines.push(match &doubt.last {
+    if let Some(regression) = retest {
+        lines.push(format!("in doubt: {}", regression.why));
+        lines.push(match &regression.last {
             None => format!("  `{}` will test it again, against the generation before", app.command("tick")),
             Some(ExecutionSummary { status: ExecutionStatus::Begun, .. }) => "  its re-test has begun".to_owned(),
             Some(ExecutionSummary { status: ExecutionStatus::Failed, .. }) => "  its re-test failed".to_owned(),

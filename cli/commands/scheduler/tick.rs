@@ -32,8 +32,8 @@ pub(super) fn by_hand(app: &App, harness: &Harness, jobs: usize) -> Ended {
         app.screen.note("the harness has no `schedules`, so nothing is ever due");
         return Ok(exit::OK);
     }
-    let (turns, code) = keep(app, jobs)?;
-    match turns.as_deref() {
+    let (executions, code) = keep(app, jobs)?;
+    match executions.as_deref() {
         _ if !terminal::is_attended() => {}
         None => app.screen.note("another tick is at work, and does what is due"),
         Some([]) => app.screen.note(&format!("nothing is due: `{}` shows what is next", app.command("status"))),
@@ -46,27 +46,27 @@ fn has_nothing_to_keep(harness: &Harness) -> Result<bool> {
     Ok(Schedule::all(harness)?.is_empty() && Lock::read(&harness.file)?.generations().is_empty())
 }
 
-/// The turns that ended, and their exit code.
+/// The executions that ended, and their exit code.
 fn keep(app: &App, jobs: usize) -> Result<(Option<Vec<Execution>>, u8), Halt> {
     let (record, host) = (app.own_record()?, Terminal { app, codes: RefCell::default() });
-    let turns = Tick { file: &app.file, registry: &app.registry, record: &record, context: &host, jobs }.run();
+    let executions = Tick { file: &app.file, registry: &app.registry, record: &record, context: &host, jobs }.run();
     app.screen.end_count();
-    let turns = turns?;
+    let executions = executions?;
     for Execution { job_kind, reason, .. } in
-        turns.iter().flatten().filter(|turn| turn.outcome == ExecutionStatus::Skipped)
+        executions.iter().flatten().filter(|execution| execution.outcome == ExecutionStatus::Skipped)
     {
         app.screen.note(&format!("{job_kind} skipped: {}", text::headline(reason.as_deref().unwrap_or_default(), 200)));
     }
-    if turns.iter().flatten().any(|turn| turn.job_kind == "evolve") {
+    if executions.iter().flatten().any(|execution| execution.job_kind == "evolve") {
         let harness = Harness::load(&app.file, &Overrides::default(), &app.registry)?;
         HarnessStatus::read(&record, &harness, Moment::now())?.audit.iter().for_each(|it| app.screen.warn(&it.summary));
     }
-    Ok((turns, exit::worst(host.codes.into_inner())))
+    Ok((executions, exit::worst(host.codes.into_inner())))
 }
 
 struct Terminal<'a> {
     app: &'a App,
-    /// For each turn, the code that its own command would exit with.
+    /// For each execution, the code that its own command would exit with.
     codes: RefCell<Vec<u8>>,
 }
 

@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::exit::{self, Ended};
 use crate::terminal;
 
-struct Kit {
+struct BundledExample {
     name: &'static str,
     summary: &'static str,
     /// The words of the first command to try.
@@ -20,9 +20,9 @@ struct Kit {
     files: &'static [(&'static str, &'static str)],
 }
 
-macro_rules! kit {
+macro_rules! example {
     ($name:literal, $summary:literal, $first:literal, [$($file:literal),*]) => {
-        Kit {
+        BundledExample {
             name: $name,
             summary: $summary,
             first: $first,
@@ -32,17 +32,17 @@ macro_rules! kit {
 }
 
 #[rustfmt::skip]
-const KITS: [Kit; 4] = [
-    kit!("sql", "A small local model answers questions in SQL. It needs no key",
+const KITS: [BundledExample; 4] = [
+    example!("sql", "A small local model answers questions in SQL. It needs no key",
         r#"run "How many customers live in Paris?""#,
         ["README.md", "harness.yaml", "NOTES.md", "answers.sql", "check.py", "shop.sql", "tasks.jsonl", "test_check.py"]),
-    kit!("bugfix", "Claude Code, or another agent, fixes a bug behind a test suite",
+    example!("bugfix", "Claude Code, or another agent, fixes a bug behind a test suite",
         r#"run "2000 is a leap year, but is_leap says that it is not""#,
         ["README.md", "harness.yaml", ".gitignore", "leap.py", "local.yaml", "test_leap.py"]),
-    kit!("taxonomy", "Claude Code, or another agent, files messages under topics, with no code",
+    example!("taxonomy", "Claude Code, or another agent, files messages under topics, with no code",
         "run --tasks incoming.jsonl --apply",
         ["README.md", "harness.yaml", "incoming.jsonl", "taxonomy.md"]),
-    kit!("phoenix", "A small local model rebuilds a tiny shop from its Seed. It needs no key",
+    example!("phoenix", "A small local model rebuilds a tiny shop from its Seed. It needs no key",
         "phoenix --rng-seed 1",
         ["README.md", "harness.yaml", "SEED.md", "prices.txt", "shop.py", "tests/prices.txt", "tests/test_shipping.py",
          "tests/test_total.py"]),
@@ -62,13 +62,13 @@ impl Example {
             list(app);
             return Ok(exit::OK);
         };
-        let unknown = || Error::input(settings::unknown("example", &name, KITS.iter().map(|kit| kit.name)));
-        let kit = KITS.iter().find(|kit| kit.name.eq_ignore_ascii_case(&name)).ok_or_else(unknown)?;
-        let folder = self.folder.unwrap_or_else(|| kit.name.into());
-        kit.write(&folder)?;
+        let unknown = || Error::input(settings::unknown("example", &name, KITS.iter().map(|example| example.name)));
+        let example = KITS.iter().find(|example| example.name.eq_ignore_ascii_case(&name)).ok_or_else(unknown)?;
+        let folder = self.folder.unwrap_or_else(|| example.name.into());
+        example.write(&folder)?;
         let place = folder.to_string_lossy();
-        app.result("example", &json!({"name": kit.name, "summary": kit.summary, "folder": place}), || {
-            let (place, first) = (terminal::quoted(&text::printable(&place)), kit.first);
+        app.result("example", &json!({"name": example.name, "summary": example.summary, "folder": place}), || {
+            let (place, first) = (terminal::quoted(&text::printable(&place)), example.first);
             format!("Wrote the example to {place}. Its README.md says more.\n\nnext: cd {place}\n      pipe {first}")
         });
         Ok(exit::OK)
@@ -77,15 +77,16 @@ impl Example {
 
 fn list(app: &App) {
     if app.json {
-        KITS.iter()
-            .for_each(|kit| app.emit("example", &json!({"name": kit.name, "summary": kit.summary, "folder": null})));
+        KITS.iter().for_each(|example| {
+            app.emit("example", &json!({"name": example.name, "summary": example.summary, "folder": null}))
+        });
     } else {
-        let rows = Vec::from_iter(KITS.iter().map(|kit| vec![kit.name.into(), kit.summary.into()]));
+        let rows = Vec::from_iter(KITS.iter().map(|example| vec![example.name.into(), example.summary.into()]));
         app.print(&format!("{}\n\nTo copy one: pipe example NAME", terminal::table(&["EXAMPLE", "SHOWS"], &rows)));
     }
 }
 
-impl Kit {
+impl BundledExample {
     fn write(&self, folder: &Path) -> Result<()> {
         let is_free = match folder.read_dir() {
             Ok(mut entries) => entries.next().is_none(),

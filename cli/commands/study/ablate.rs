@@ -3,7 +3,6 @@
 use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::{Job, JobState};
-
 use pipe_evolve::ablation::{
     self, Ablation, AblationOptions, AblationPreflight, AblationResult, AblationVerdict, BlockEffect, PreparedAblation,
 };
@@ -61,8 +60,9 @@ fn conduct(app: &App, ablation: &Ablation) -> Ended {
 
 fn describe_plan(plan: &AblationPreflight) -> String {
     let runs = format!("{} for each block, from {}", count(plan.pairs, "pair"), count(plan.tasks, "task"));
-    let outlook = figures::outlook(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
-    let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(outlook);
+    let preflight =
+        figures::preflight(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
+    let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(preflight);
     figures::sheet(&format!("An ablation: does each block save {}?", plan.objective.noun()), rows)
 }
 

@@ -3,7 +3,6 @@
 use console::style;
 use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
-
 use pipe_evolve::display;
 use pipe_evolve::settings::MOST_RUNS;
 use pipe_evolve::study::{
@@ -87,7 +86,7 @@ fn describe_plan(plan: &StudyPreflight) -> String {
         rows.push(("wear", seen));
     }
     let [time, cost, gain] =
-        figures::outlook(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
+        figures::preflight(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
     rows.extend([time, cost, if plan.pairs == 0 { (gain.0, "nothing, without confirmation".into()) } else { gain }]);
     rows.extend(plan.read.iter().enumerate().map(|(place, read)| (if place == 0 { "read" } else { "" }, read.clone())));
     figures::sheet(&format!("A study to save {}", plan.objective.noun()), rows)

@@ -13,7 +13,7 @@ pub fn sheet(title: &str, rows: impl IntoIterator<Item = (&'static str, String)>
 }
 
 /// What a plan expects to take, and the smallest gain that it could prove.
-pub fn outlook(
+pub fn preflight(
     expected: SpendEstimate,
     jobs: usize,
     caps: (f64, u64),

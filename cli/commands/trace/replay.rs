@@ -7,7 +7,7 @@ use pipe_engine::record::{Report, Status, StoredRun};
 use pipe_engine::run::{self, Runner};
 use pipe_host::{Error, Result, text};
 use pipe_report::trace::replay::task::TasksFile;
-use pipe_report::trace::replay::{self, Change, Comparison, Plan};
+use pipe_report::trace::replay::{self, Change, Comparison, ReplayPlan};
 use serde::Serialize;
 
 use crate::app::App;
@@ -68,7 +68,7 @@ impl Replay {
     pub fn run(self, app: &App) -> Ended {
         let (original, change) = (app.record()?.runs().get(&self.run)?, self.change()?);
         let (runner, file) = (app.runner()?, self.save.as_deref().map(TasksFile::open).transpose()?);
-        let plan = Plan::new(&runner, &original, self.from, &change)?;
+        let plan = ReplayPlan::new(&runner, &original, self.from, &change)?;
         plan.note.iter().for_each(|note| app.screen.note(note));
         let series = (self.times.into(), self.jobs.into());
         let reports = run_series(app, &runner, &original, std::slice::from_ref(&plan.replay), series)?.concat();

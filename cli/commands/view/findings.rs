@@ -14,7 +14,7 @@ use pipe_evolve::trials::{PairResult, SideResult};
 use pipe_evolve::{display, phoenix};
 use pipe_host::{Context, Result, text};
 use pipe_report::dashboard::{
-    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
+    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, StatusView, Study,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ pub fn read(app: &App, record: &Record) -> Result<Findings> {
     Ok(findings)
 }
 
-fn standing(status: HarnessStatus) -> Standing {
+fn standing(status: HarnessStatus) -> StatusView {
     let (level, place) = status.maturity.level.labels();
     let mut notes = vec![format!("Now {place}, because {}.", status.maturity.reasons.join("; "))];
     notes.extend(status.advice.into_iter().map(|advice| advice.summary));
@@ -66,7 +66,7 @@ fn standing(status: HarnessStatus) -> Standing {
         last: it.last.as_ref().map(|last| word(last.status)),
         reason: it.last.and_then(|last| last.reason).map(|reason| text::headline(&reason, 200)),
     };
-    Standing { level: level.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
+    StatusView { level: level.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
 }
 
 fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {

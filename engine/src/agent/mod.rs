@@ -8,15 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use pipe_host::process::Shell;
+use pipe_host::{Halt, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::ConfigError;
 pub use crate::event::Event;
 use crate::progress::Activity;
-use pipe_host::process::Shell;
-use pipe_host::{Halt, lock};
-
 pub use access::{Access, LocalPath, Login, User};
 pub use transcript::Transcript;
 
@@ -40,7 +39,7 @@ pub trait Agent: Send + Sync {
         Vec::new()
     }
 
-    /// The shell lines that it runs, so that their scripts can be laid into the workspace and protected.
+    /// The shell lines that it runs, so that their scripts can be copied into the workspace and protected.
     fn commands(&self) -> Vec<&str> {
         Vec::new()
     }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use pipe_host::text;
 use serde_json::Value;
 
 use super::Usage;
 use crate::event::{Event, GAP};
-use pipe_host::text;
 
 /// The most that one call's events may take in the record. Past it the earliest and the latest are kept.
 const EVENTS_BYTES: usize = 8 << 20;

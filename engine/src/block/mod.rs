@@ -5,10 +5,10 @@ pub mod rebuild;
 
 use std::sync::Arc;
 
+use pipe_host::files::Patch;
+use pipe_host::{Halt, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-pub use preparation::Preparation;
 
 use crate::agent::Agent;
 use crate::config::ConfigError;
@@ -19,8 +19,7 @@ use crate::memory::Version;
 use crate::record::{Record, Report};
 use crate::run::RunContext;
 use crate::time::Spent;
-use pipe_host::files::Patch;
-use pipe_host::{Halt, Result, text};
+pub use preparation::Preparation;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,7 +52,7 @@ pub trait Block: Send + Sync {
         rebuild::Blueprint::default()
     }
 
-    /// The shell lines that it runs itself, so that their scripts are laid into the workspace and protected.
+    /// The shell lines that it runs itself, so that their scripts are copied into the workspace and protected.
     fn commands(&self) -> Vec<&str> {
         Vec::new()
     }
@@ -69,7 +68,7 @@ pub trait Block: Send + Sync {
     }
 
     /// Runs sub-pipes before the answer stage. It is called again when a run is resumed.
-    fn plan(&self, _scope: &RunContext<'_>, _question: &str) -> Result<SubPipeResult, Halt> {
+    fn plan(&self, _context: &RunContext<'_>, _question: &str) -> Result<SubPipeResult, Halt> {
         Ok(SubPipeResult::default())
     }
 
@@ -80,12 +79,12 @@ pub trait Block: Send + Sync {
 
     /// Files that the agent may rewrite and that join no artifact, each with the text that it starts a run with.
     /// [`RunContext::note`] has the latest text, and [`RunContext::note_path`] the place to tell the agent.
-    fn notes(&self, _scope: &RunContext<'_>) -> Result<Vec<(String, String)>> {
+    fn notes(&self, _context: &RunContext<'_>) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 
     /// Adds to the prompt of a question or an answer.
-    fn brief(&self, _scope: &RunContext<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
+    fn brief(&self, _context: &RunContext<'_>, _briefing: &Briefing<'_>) -> Result<Vec<Section>, Halt> {
         Ok(Vec::new())
     }
 
@@ -95,7 +94,7 @@ pub trait Block: Send + Sync {
     }
 
     /// Checks of its own at a gate. They can fail it, but verify nothing.
-    fn check(&self, _scope: &RunContext<'_>, _review: &Review<'_>) -> Result<Vec<Check>, Halt> {
+    fn check(&self, _context: &RunContext<'_>, _review: &Review<'_>) -> Result<Vec<Check>, Halt> {
         Ok(Vec::new())
     }
 
@@ -111,12 +110,12 @@ pub trait Block: Send + Sync {
 
     /// Asks an agent all that [`Self::learn`] would, and keeps nothing. A worker does this in place of learning, and
     /// the coordinator then learns with the recorded replies.
-    fn reflect(&self, _scope: &RunContext<'_>, _lesson: &FinishedRun<'_>) -> Result<(), Halt> {
+    fn reflect(&self, _context: &RunContext<'_>, _finished: &FinishedRun<'_>) -> Result<(), Halt> {
         Ok(())
     }
 
     /// Learns from a real run that has its verdict.
-    fn learn(&self, _scope: &RunContext<'_>, _lesson: &FinishedRun<'_>) -> Result<(), Halt> {
+    fn learn(&self, _context: &RunContext<'_>, _finished: &FinishedRun<'_>) -> Result<(), Halt> {
         Ok(())
     }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::harness::Harness;
-use crate::record::Kind;
 use pipe_host::Result;
 use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
+
+use crate::harness::Harness;
+use crate::record::Kind;
 
 pub struct Preparation<'a> {
     /// Why the run is made.

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
+use pipe_host::Result;
+use pipe_host::files::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Record, Topic};
-
-use pipe_host::Result;
-use pipe_host::files::Hash;
 
 pub(crate) const TAGS: Topic<StoredTag> = Topic::new("durability");
 
@@ -15,7 +14,7 @@ pub(crate) const TAGS: Topic<StoredTag> = Topic::new("durability");
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Blueprint {
     pub seed: Option<Seed>,
-    /// Valid globs of the workspace paths that are not burned. The block that has the Seed lays that in by itself.
+    /// Valid globs of the workspace paths that are not burned. The block that has the Seed adds that by itself.
     pub survives: Vec<String>,
     pub artifacts: Vec<Artifact>,
 }

@@ -5,10 +5,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use pipe_host::files::lines::{self, Edit};
+
 use super::code::{Code, balance, language_of, spell};
 use super::disarming::{Insertion, is_import, starts_definition, stops_a_test};
 use crate::lexer::{Language, is_in_word};
-use pipe_host::files::lines::{self, Edit};
 
 /// How many ways to read one edit are tried.
 const READINGS: usize = 60;

@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use ignore::gitignore::GitignoreBuilder;
-
-use super::manifests::Manifest;
-use super::{Checks, Role, additions, disarming, inline, links, reach, read_text};
 use pipe_host::Result;
 use pipe_host::files::conventions::{configures_runner, is_test, linter_of};
 use pipe_host::files::tree::{ancestors, file_name, folder_of};
 use pipe_host::files::{Blobs, Change, Entry, Patch, RelPath, lines};
+
+use super::manifests::Manifest;
+use super::{Checks, Role, additions, disarming, inline, links, reach, read_text};
 
 /// The parts of one patch. Each is itself a patch to the starting files.
 #[derive(Debug, Clone, Default)]
@@ -267,7 +267,7 @@ impl Splitter<'_> {
             || !is_common && reach::words(self.text_of_checks()).any(|word| word == tool)
     }
 
-    /// A file that cannot be read here has already failed the run where it was laid out.
+    /// A file that cannot be read here has already failed the run where it was checked out.
     fn text_of_checks(&self) -> &str {
         self.text_of_checks.get_or_init(|| {
             let is_run = |path: &str| {

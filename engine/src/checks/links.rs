@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Checks, Role};
 use pipe_host::Result;
 use pipe_host::files::conventions::RUNNER_PATHS;
 use pipe_host::files::tree::{ancestors, file_name, link_destination};
 use pipe_host::files::{Blobs, Change, Mode, Patch, RelPath, Tree};
+
+use super::{Checks, Role};
 
 impl Role {
     fn is_check(self) -> bool {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use pipe_host::files::lines;
+use pipe_host::files::tree::file_name;
 use serde_json::{Value, json};
 
 use super::makefile;
 use super::reach::Reach;
-use pipe_host::files::lines;
-use pipe_host::files::tree::file_name;
 
 /// Past this many pieces, a change that alters the settings is dropped whole.
 const MOST_PIECES: usize = 200;

@@ -18,18 +18,16 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use regex::Regex;
-
-use manifests::Manifest;
-
-pub use layers::{Alteration, Layers};
-pub use reach::{Reach, is_named_like_a_check};
-
-use crate::criteria::scripts::{Script, scripts};
 use pipe_host::files::conventions::{configures_runner, is_test, linter_of, runner_module, tests_among};
 use pipe_host::files::tree::ancestors;
 use pipe_host::files::{Blobs, Entry, Globs, Mode, Patch, RelPath, Tree};
 use pipe_host::{Error, Result};
+use regex::Regex;
+
+use crate::criteria::scripts::{Script, scripts};
+pub use layers::{Alteration, Layers};
+use manifests::Manifest;
+pub use reach::{Reach, is_named_like_a_check};
 
 /// How many paths of one kind a prompt names.
 const NAMED: usize = 12;

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use pipe_host::Result;
+use pipe_host::files::conventions::is_test;
+use pipe_host::files::tree::{file_name, folder_of};
+use pipe_host::files::{Blobs, Globs, RelPath, Tree};
 use regex::Regex;
 use serde_json::Value;
 
 use super::{makefile, pattern, read_text};
 use crate::criteria::scripts::{Program, is_among, program};
 use crate::criteria::shell::{Invocation, invocations};
-use pipe_host::Result;
-use pipe_host::files::conventions::is_test;
-use pipe_host::files::tree::{file_name, folder_of};
-use pipe_host::files::{Blobs, Globs, RelPath, Tree};
 
 /// Scripts that call each other deeper than this are not followed.
 const DEEPEST: usize = 32;

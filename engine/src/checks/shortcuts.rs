@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
+use pipe_host::files::lines;
 use regex::Regex;
 
 use super::code::{Code, language_of};
 use super::pattern;
 use super::reach::Reach;
 use crate::lexer::Language;
-use pipe_host::files::lines;
 
 /// Each mark, with the words that start the linters which heed it.
 const SUPPRESSIONS: [(&str, &str); 14] = [

@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use pipe_host::{Error, text};
+
 pub use settings::ConfigError;
 
 /// The most that any file read for a harness may take.

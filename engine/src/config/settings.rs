@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use pipe_host::text;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
 use serde_json::{Map, Value};
-
-use pipe_host::text;
 
 /// A setting that is wrong, and where it is among the settings that were being read.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,8 +1,9 @@
 //! Whether one run of a `run` criterion passed, from its exit code and each test's result.
 
-use super::results::{self, Comparison, KnownFailures, Observed, Outcome, TestResults};
 use pipe_host::process::Exit;
 use pipe_host::text;
+
+use super::results::{self, Comparison, KnownFailures, Observed, Outcome, TestResults};
 
 const NAMED: usize = 10;
 /// What runners say, with a failing exit code, of a project that has no tests yet.

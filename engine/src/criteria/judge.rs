@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use pipe_host::files::{Hash, Patch};
+use pipe_host::text;
 use regex::Regex;
 
 use crate::agent::Agent;
-use pipe_host::files::{Hash, Patch};
-use pipe_host::text;
 
 /// The most of each exhibit that a judge's prompt holds.
 const EXHIBIT_BYTES: usize = 200_000;

@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
+use pipe_host::files::conventions::is_python_tool;
+use pipe_host::files::tree::file_name;
 use regex::Regex;
 
 use super::scripts::is_among;
 use super::shell::invocations;
 use crate::checks::Reach;
-use pipe_host::files::conventions::is_python_tool;
-use pipe_host::files::tree::file_name;
 
 const BUILT_IN: &str = "test [ [[ cd echo printf true false : exit export set unset . source read command type eval \
     exec trap umask ulimit wait if for while until case function { ! alias time local";

@@ -10,6 +10,8 @@ pub mod shell;
 
 use std::sync::Arc;
 
+use pipe_host::files::RelPath;
+use pipe_host::text;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,8 +21,6 @@ use crate::config::ConfigError;
 use crate::harness::BuildContext;
 use crate::harness::spec::AgentSpec;
 use crate::time::Span;
-use pipe_host::files::RelPath;
-use pipe_host::text;
 use results::KnownFailures;
 pub use score::{last_number, score_in};
 

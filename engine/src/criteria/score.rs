@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
+use pipe_host::text;
 use regex::Regex;
 
 use super::Better;
-use pipe_host::text;
 
 pub fn last_number(text: &str) -> Option<f64> {
     score_in(text).ok()

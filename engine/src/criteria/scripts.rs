@@ -1,7 +1,8 @@
 //! Finding the scripts that a shell line runs.
 
-use super::shell::invocations;
 use pipe_host::files::RelPath;
+
+use super::shell::invocations;
 
 const INTERPRETERS: &str = "sh bash dash zsh python pypy node deno bun tsx ts-node ruby perl php lua Rscript . source";
 /// Words that only start the program that follows them.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pipe_host::Result;
 use serde_json::Value;
 
 use super::document::{self, ENABLED};
@@ -14,7 +15,6 @@ use super::{AgentSpec, BuildContext, Harness, Slot, Spec, Stage, check, lock, or
 use crate::agent::Agent;
 use crate::block::BlockKind;
 use crate::config::{ConfigError, settings};
-use pipe_host::Result;
 
 const ANSWER_PROMPT: &str = "{{ question }}";
 const QUESTION_PROMPT: &str = "Turn this signal into one specific question whose answer can be checked. \

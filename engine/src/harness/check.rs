@@ -1,11 +1,11 @@
 //! The rules for the engine's own keys that their types do not carry.
 
+use pipe_host::files::RelPath;
 use serde_json::Value;
 
 use super::spec::{Spec, WorkspaceSpec};
 use super::{Registry, document};
 use crate::config::{ConfigError, settings};
-use pipe_host::files::RelPath;
 
 pub const VERSION: u32 = 1;
 const ATTEMPTS: u32 = 1000;

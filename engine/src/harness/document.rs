@@ -88,7 +88,7 @@ fn normalise_block(block: &mut Value) {
     }
 }
 
-/// Lays a normalised document over another: maps merge, and all else replaces.
+/// Puts a normalised document over another: maps merge, and all else replaces.
 pub fn merge(base: &mut Value, over: Value) {
     for stage in STAGES {
         let written = get(&over, &["stages", stage]).and_then(Value::as_object).into_iter().flat_map(Map::keys);

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pipe_host::{Error, Result, lock, text};
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
 use crate::config::{read_text, settings};
-use pipe_host::{Error, Result, lock, text};
 
 pub const BUILTIN: &str = "builtin:";
 

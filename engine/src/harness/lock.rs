@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pipe_host::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,7 +15,6 @@ use super::source::Source;
 use super::{Harness, Overrides, Registry, build, document, overrides};
 use crate::config::{ConfigError, FILE_BYTES, error_at, read_text, settings, yaml};
 use crate::time::Moment;
-use pipe_host::{Context, Error, Result};
 
 pub const NAME: &str = "harness.lock";
 const VERSION: u64 = 1;
@@ -127,7 +127,7 @@ impl Lock {
     pub fn write(&self) -> Result<()> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // Another harness of this folder may be promoted at the same moment. Not every file system can lock.
-        let _turn = std::fs::File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+        let _lock = std::fs::File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
         let mut stored = Stored { version: VERSION, ..read(&self.path)? };
         stored.harnesses.insert(self.harness.clone(), self.generations.clone());
         stored.harnesses.retain(|_, generations| !generations.is_empty());

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use pipe_host::files::RelPath;
 use pipe_host::secrets::{Environment, Secrets};
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -39,7 +40,6 @@ pub(crate) use check::var_in_env;
 pub use context::BuildContext;
 use files::{Files, Seen};
 pub use overrides::Overrides;
-use pipe_host::{Error, Result};
 pub use registry::{Registry, Section};
 pub use schema::schema;
 use source::Source;
@@ -81,8 +81,8 @@ pub struct Slot {
 impl Slot {
     /// Whether it could hold a run for a person, at least where a judge is unsure.
     pub fn asks_a_person(&self) -> bool {
-        let doubt = [Check { unsure: true, ..Check::new("", Err(String::new())) }];
-        [Gate::Admit, Gate::G1, Gate::G2].into_iter().any(|gate| self.block.hold(gate, &doubt).is_some())
+        let unsure = [Check { unsure: true, ..Check::new("", Err(String::new())) }];
+        [Gate::Admit, Gate::G1, Gate::G2].into_iter().any(|gate| self.block.hold(gate, &unsure).is_some())
     }
 }
 

@@ -1,10 +1,9 @@
 //! The key `workspace.network`.
 
+use pipe_host::sandbox::Host;
 use schemars::JsonSchema;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
-
-use pipe_host::sandbox::Host;
 
 const OPEN: &str = "open";
 

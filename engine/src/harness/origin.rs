@@ -1,10 +1,10 @@
 //! Tracing an error back to the line or the flag that caused it.
 
+use pipe_host::{Error, text};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Files, Seen};
 use crate::config::{ConfigError, error_at, yaml};
-use pipe_host::{Error, text};
 
 /// Something that wrote keys of a harness.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

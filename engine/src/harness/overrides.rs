@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pipe_host::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use super::origin::Origin;
 use super::source::Source;
 use super::{Registry, check};
 use crate::config::{settings, yaml};
-use pipe_host::{Error, Result, text};
 
 const PATH_KEYS: usize = 32;
 

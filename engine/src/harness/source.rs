@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use super::files::{self, BUILTIN, Files, Seen};
 use super::origin::{self, Origin};
 use super::{check, document};
 use crate::config::{ConfigError, settings, yaml};
-use pipe_host::{Error, Result};
 
 const HARNESS_BYTES: usize = 1 << 20;
 /// The most files in one chain of `extends`.

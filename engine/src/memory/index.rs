@@ -1,12 +1,11 @@
 //! A block's index of the record.
 
+use pipe_host::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Author, Draft, Provenance, Writer};
 use crate::record::{Record, StoredRun, Topic};
 use crate::tasks::Task;
-
-use pipe_host::Result;
 
 /// By block.
 const BOOKMARKS: Topic<Bookmark> = Topic::new("index");

@@ -7,16 +7,15 @@ pub mod terms;
 mod tests;
 mod write;
 
+use pipe_host::Result;
+use pipe_host::files::Hash;
+
+use crate::record::Record;
+pub use crate::record::{Author, Provenance, Version, View};
+use crate::tasks::Task;
 pub use index::catch_up;
 pub use recall::{Recalled, recall};
 pub use write::{Draft, Writer};
-
-pub use crate::record::{Author, Provenance, Version, View};
-
-use crate::record::Record;
-use crate::tasks::Task;
-use pipe_host::Result;
-use pipe_host::files::Hash;
 
 /// Stands for a lineage too long to keep. Every frozen view bars it.
 const ANY_TASK: &str = "*";

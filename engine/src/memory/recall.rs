@@ -3,8 +3,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Memory, Version, terms};
 use pipe_host::Result;
+
+use super::{Memory, Version, terms};
 
 const QUERY_WORDS: usize = 48;
 const QUERY_PAIRS: usize = 16;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result};
 use serde_json::Value;
 
 use super::{ANY_TASK, Author, Memory, NOTE, Provenance, Version, lineage, terms};
 use crate::record::Record;
 use crate::tasks::Task;
 use crate::time::Moment;
-use pipe_host::files::Hash;
-use pipe_host::{Error, Result};
 
 const LINEAGE_NAMES: usize = 256;
 const INDEXED_WORDS: usize = 300;

@@ -6,14 +6,14 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use pipe_host::files::Patch;
+use pipe_host::{Halt, OrRefused};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::{self, Check, Decision, Gate, GateOutcome, Objection, Review, Verified};
 use crate::harness::spec::Retry;
 use crate::time::Spent;
 use follow_up::FollowUp;
-use pipe_host::files::Patch;
-use pipe_host::{Halt, OrRefused};
 
 /// Each method gives its recorded result where the run has been there before, so resuming a run is running it again.
 pub trait World {

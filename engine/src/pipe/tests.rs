@@ -1,11 +1,11 @@
 use std::sync::Mutex;
 
+use pipe_host::files::{Change, RelPath};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::gate::ChangedChecks;
-use pipe_host::files::{Change, RelPath};
 
 /// What the world does at one attempt.
 #[derive(Debug, Clone)]

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
+use pipe_host::files::{Blobs, Hash};
+use pipe_host::{Context, Error, Result};
 use rusqlite::params;
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, statat, unlinkat};
 
 use super::{Record, new_id};
-use pipe_host::files::{Blobs, Hash};
-use pipe_host::{Context, Error, Result};
 
 pub(super) const OBJECTS: &str = "objects";
 const INLINE_BYTES: u64 = 256 << 10;

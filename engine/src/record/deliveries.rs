@@ -1,11 +1,11 @@
 //! The webhook's queue of signals.
 
+use pipe_host::Result;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Record, Topic, json_text};
 use crate::time::Moment;
-use pipe_host::Result;
 
 const DELIVERED: Topic<Delivered> = Topic::new("delivery");
 /// The id of a delivery's run, by its ticket.

@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
+use pipe_host::Result;
 use rusqlite::{Connection, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Record, json_column, json_text, only};
 use crate::time::Moment;
-use pipe_host::Result;
 
 /// The stored name of a sort of entry, with the type of its values. Both are a stored format.
 pub struct Topic<T>(pub(super) &'static str, PhantomData<T>);

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use pipe_host::{Error, Result};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat, mkdirat, openat, statat};
 
 use super::open::DATABASE;
-use pipe_host::{Error, Result};
 
 pub(super) struct RecordFolder {
     pub path: PathBuf,

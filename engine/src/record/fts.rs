@@ -1,9 +1,9 @@
 //! Searching the runs. To add one to the full-text index costs more than to record it, so they are added in batches.
 
+use pipe_host::Result;
 use rusqlite::params;
 
 use super::{Kind, Record, Status, StoredRun, variant_name};
-use pipe_host::Result;
 
 /// How many runs may wait to be indexed, which is the most that a search has to wait for.
 pub(super) const BACKLOG: u32 = 256;

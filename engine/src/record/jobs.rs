@@ -1,5 +1,6 @@
 //! Jobs: work made of many runs, which can be stopped and resumed as one.
 
+use pipe_host::{Context, Error, Result};
 use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,6 @@ use serde_json::Value;
 
 use super::{Record, json_column, new_id, only, to_json, variant_column, variant_name};
 use crate::time::Moment;
-use pipe_host::{Context, Error, Result};
 
 pub(super) const UNFINISHED: &str = "state IN ('running', 'interrupted') ORDER BY seq";
 

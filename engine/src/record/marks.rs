@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::Record;
 use pipe_host::Result;
 use pipe_host::files::{Blobs, Hash, Patch, Tree};
+
+use super::Record;
 
 pub struct Marks<'a> {
     pub record: &'a Record,

@@ -26,6 +26,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use pipe_host::files::{Blobs, Hash};
+use pipe_host::{Context, Error, Result, disk_space, lock};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
 use serde::Serialize;
@@ -42,9 +44,6 @@ pub(crate) use stops::STOPPED;
 pub use stored_run::{Kind, Parent, Report, RunInputs, Status, StoredRun};
 pub(crate) use sweeper::Sweeper;
 pub use versions::{Author, Provenance, Version, View};
-
-use pipe_host::files::{Blobs, Hash};
-use pipe_host::{Context, Error, Result, disk_space, lock};
 
 /// The folder beside the harness file.
 pub const FOLDER: &str = ".pipe";

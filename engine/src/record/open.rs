@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
+use pipe_host::{Context, Error, Result, disk_space};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, Migrations};
 
 use super::failure;
-use pipe_host::{Context, Error, Result, disk_space};
 
 pub(super) const DATABASE: &str = "record.db";
 const LOG: &str = "record.db-wal";

@@ -6,8 +6,9 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::new_id;
 use pipe_host::{Context, Result};
+
+use super::new_id;
 
 struct Owner {
     name: String,

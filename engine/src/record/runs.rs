@@ -1,5 +1,6 @@
 //! The table of runs.
 
+use pipe_host::{Error, Result};
 use rusqlite::{Connection, params};
 use serde::Serialize;
 
@@ -9,7 +10,6 @@ use super::{
     variant_column, variant_name,
 };
 use crate::time::Moment;
-use pipe_host::{Error, Result};
 
 pub(super) const UNFINISHED: &str =
     "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq DESC";

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use pipe_host::files::Hash;
+use pipe_host::secrets::{Secrets, each_string};
+use pipe_host::{Context, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Record;
-use pipe_host::files::Hash;
-use pipe_host::secrets::{Secrets, each_string};
-use pipe_host::{Context, Error, Result};
 
 #[derive(Serialize, Deserialize)]
 struct Sealed {

@@ -1,5 +1,6 @@
 //! A run's steps.
 
+use pipe_host::{Context, Result};
 use rusqlite::{Connection, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,6 @@ use super::runs::FAMILY;
 use super::{Record, json_column, json_text, variant_column, variant_name};
 use crate::agent::Usage;
 use crate::time::{Moment, Spent};
-use pipe_host::{Context, Result};
 
 /// What a step's body is. The types are in `run::steps`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

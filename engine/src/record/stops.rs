@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Job, JobState, Record, Status, StoredRun, Topic};
 use pipe_host::{Error, Result};
+
+use super::{Job, JobState, Record, Status, StoredRun, Topic};
 
 const POLL: Duration = Duration::from_millis(25);
 /// How long to wait for the process that has the work.

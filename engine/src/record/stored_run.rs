@@ -3,13 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use pipe_host::files::{Hash, Patch};
+use pipe_host::git::Base;
 use serde::{Deserialize, Serialize};
 
 use super::{View, variant_name};
 use crate::agent::Usage;
 use crate::time::Moment;
-use pipe_host::files::{Hash, Patch};
-use pipe_host::git::Base;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

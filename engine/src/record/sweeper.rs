@@ -2,13 +2,13 @@
 
 use std::fs;
 
+use pipe_host::files::Hash;
+use pipe_host::{Context, Result};
 use rusqlite::params;
 
 use super::blobs::OBJECTS;
 use super::{GcLock, Marks, Record, Step, Topic, json_text};
 use crate::time::Moment;
-use pipe_host::files::Hash;
-use pipe_host::{Context, Result};
 
 /// By the id of each trimmed run.
 pub(super) const TRIMMED: Topic<()> = Topic::new("trimmed");

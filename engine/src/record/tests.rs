@@ -1,11 +1,11 @@
 use std::fs;
 
+use pipe_host::files::Blobs;
 use rusqlite::StatementStatus;
 use serde_json::{from_value, json};
 
 use super::*;
 use crate::time::{Moment, Spent};
-use pipe_host::files::Blobs;
 
 #[test]
 fn contents_come_back_whatever_their_size() {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use pipe_host::files::Hash;
+use pipe_host::{Error, Result};
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Record, json_column, json_text};
 use crate::time::Moment;
-use pipe_host::files::Hash;
-use pipe_host::{Error, Result};
 
 /// How much adaptive state a run sees. Only a live view can be written to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,10 @@
 //! Making an artifact of what an agent has changed and replied.
 
-use super::steps::AgentCall;
-use super::{RunContext, redact};
 use pipe_host::files::{Blobs, Change, Entry, Mode, Patch, RelPath};
 use pipe_host::{Error, Halt, OrRefused};
+
+use super::steps::AgentCall;
+use super::{RunContext, redact};
 
 /// What stands of `changes`, and the paths of what does not. After a green baseline, changed checks stand until a
 /// person has seen them.

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use super::{RunRequest, Runner};
-use crate::harness::Harness;
-use crate::record::Kind;
 use pipe_host::files::Tree;
 use pipe_host::git::Base;
 use pipe_host::{Result, lock};
+
+use super::{RunRequest, Runner};
+use crate::harness::Harness;
+use crate::record::Kind;
 
 /// By folder, and by the commit that was asked for.
 pub type Bases = Mutex<HashMap<(PathBuf, Option<String>), Option<Base>>>;
@@ -26,7 +27,7 @@ pub(super) fn find_base(runner: &Runner, harness: &Harness, commit: Option<&str>
     Ok(base)
 }
 
-/// For an order whose `source` became `start`. The history would give away whatever is withheld from those files.
+/// For a request whose `source` became `start`. The history would give away whatever is withheld from those files.
 pub(super) fn base_of(runner: &Runner, request: &RunRequest, source: &Tree, start: &Tree) -> Result<Option<Base>> {
     let (harness, task) = (&*request.harness, &request.task);
     let base = match (&request.source, &request.base) {
@@ -49,7 +50,7 @@ pub(super) fn base_of(runner: &Runner, request: &RunRequest, source: &Tree, star
     Ok(Some(if withholds { base.without_history() } else { base }))
 }
 
-/// The user's own files, where the order's `start` holds an agent's work.
+/// The user's own files, where the request's `start` holds an agent's work.
 pub(super) fn users_files(runner: &Runner, request: &RunRequest, start: &Tree) -> Result<Option<Tree>> {
     if request.kind != Kind::Child {
         return Ok(None);

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use pipe_host::files::{Blobs, Hash, Patch};
+use pipe_host::{Halt, Result, lock};
+
 use super::commands::{self, Against, Measured, cannot_run};
 use super::review::{self, TASK_CHECK};
 use super::steps::{BASELINES, Baseline};
@@ -14,8 +17,6 @@ use crate::criteria::{Criterion, Test};
 use crate::gate::{Check, Gate, Review};
 use crate::progress::Activity;
 use crate::record::{Kind, StepKind};
-use pipe_host::files::{Blobs, Hash, Patch};
-use pipe_host::{Halt, Result, lock};
 
 /// The name of the baseline's step.
 pub const BASELINE: &str = "baseline";

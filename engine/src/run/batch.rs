@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pipe_host::files::{Hash, Tree};
+use pipe_host::git::Base;
+use pipe_host::{Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{RunRequest, Runner, Watch, pool, seed_for};
@@ -10,9 +13,6 @@ use crate::harness::Harness;
 use crate::record::{Job, JobState, Marks, Parent, Report, Status};
 use crate::run::{base, workers};
 use crate::tasks::Task;
-use pipe_host::files::{Hash, Tree};
-use pipe_host::git::Base;
-use pipe_host::{Halt, Result};
 
 /// The job's kind.
 pub const KIND: &str = "batch";
@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Plan {
+struct BatchPlan {
     harness: Hash,
     tasks: Hash,
     /// The files that every task starts from, even after a resume. With `apply`, each starts from the latest.
@@ -57,7 +57,7 @@ impl Batch {
         workers::reach_workers(runner, &harness, &options.closed, (!options.apply).then_some(options.jobs))?;
         let source = (!options.apply).then(|| runner.today(&harness, &options.closed)).transpose()?;
         let base = base::find_base(runner, &harness, None)?;
-        let plan = Plan {
+        let plan = BatchPlan {
             base: base.clone(),
             harness: runner.store_harness(&harness)?,
             tasks: runner.seal(&harness, &tasks)?,
@@ -73,7 +73,7 @@ impl Batch {
 
     /// Takes over a batch that no process has.
     pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
-        let (Plan { harness, tasks, source, base, mut options }, record) = (job.plan()?, runner.record());
+        let (BatchPlan { harness, tasks, source, base, mut options }, record) = (job.plan()?, runner.record());
         options.closed = options.closed.iter().map(|path| runner.project().join(path)).collect();
         record.sealed().require_secrets(tasks)?;
         let (harness, tasks) = (runner.load_harness(harness)?, record.sealed().unseal(tasks)?);
@@ -89,7 +89,7 @@ impl Batch {
     pub fn run(&self, report: &mut dyn FnMut(Report)) -> Result<JobState> {
         let cancel = self.runner.cancel().child();
         let _watch = Watch::new(&self.runner, &self.id, &cancel);
-        let mut orders = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
+        let mut requests = self.tasks.iter().enumerate().filter(|(index, _)| !self.earlier.contains_key(index)).map(
             |(index, task)| RunRequest {
                 seed: seed_for(self.options.seed, &index.to_string()),
                 parent: Some(Parent { id: self.id.clone(), name: index.to_string() }),
@@ -102,7 +102,7 @@ impl Batch {
             },
         );
         let mut broken = false;
-        let next = |broken: &mut bool| Ok(orders.next().filter(|_| !*broken && cancel.check().is_ok()));
+        let next = |broken: &mut bool| Ok(requests.next().filter(|_| !*broken && cancel.check().is_ok()));
         let ran = pool::run(
             self.options.jobs,
             &mut broken,
@@ -125,7 +125,7 @@ impl Batch {
 
 /// For `pipe gc`.
 pub fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let Plan { harness, tasks, source, .. } = job.plan()?;
+    let BatchPlan { harness, tasks, source, .. } = job.plan()?;
     marks.blobs([harness, tasks]);
     source.map_or(Ok(()), |source| marks.tree(source))
 }

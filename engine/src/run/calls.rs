@@ -5,6 +5,11 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use pipe_host::files::Patch;
+use pipe_host::git::Ignores;
+use pipe_host::workspace::{Side, Workspace};
+use pipe_host::{Context, Error, Halt, disk_space, lock, text};
+
 use super::prompt::Prompt;
 use super::steps::AgentCall;
 use super::{RunContext, artifact, memo, redact, replay, shell};
@@ -13,10 +18,6 @@ use crate::agent::{Agent, Call, Event, Failure, LocalPath};
 use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
-use pipe_host::files::Patch;
-use pipe_host::git::Ignores;
-use pipe_host::workspace::{Side, Workspace};
-use pipe_host::{Context, Error, Halt, disk_space, lock, text};
 
 /// How long to keep trying a provider that names no time to come back, unless a limit is shorter.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);

@@ -3,6 +3,12 @@
 use std::time::Duration;
 use std::{fmt, fs};
 
+use pipe_host::files::Patch;
+use pipe_host::process::{Command, Finished, Shell};
+use pipe_host::sandbox::Refusal;
+use pipe_host::workspace::Side;
+use pipe_host::{Context, Error, Halt, Result, text};
+
 use super::workspace_handle::SETUP;
 use super::{RunContext, shell};
 use crate::checks::Reach;
@@ -12,11 +18,6 @@ use crate::criteria::{self, Better, Criterion, Test, missing};
 use crate::gate::{Check, Gate, Review};
 use crate::progress::Activity;
 use crate::time::Span;
-use pipe_host::files::Patch;
-use pipe_host::process::{Command, Finished, Shell};
-use pipe_host::sandbox::Refusal;
-use pipe_host::workspace::Side;
-use pipe_host::{Context, Error, Halt, Result, text};
 
 /// What one command did on one tree.
 pub struct Measured {
@@ -100,7 +101,7 @@ pub(super) fn run_on(
     (1..).zip(criteria).map(run).collect()
 }
 
-/// Lays the starting files and `files`, and the inputs that criteria are given.
+/// Checks out the starting files and `files`, and the inputs that criteria are given.
 pub(super) fn gate_shell(context: &RunContext<'_>, review: &Review<'_>, files: &Patch) -> Result<Shell, Halt> {
     let stage = match review.gate {
         Gate::Admit | Gate::G1 => "question",

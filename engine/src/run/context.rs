@@ -4,6 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Patch, Tree};
+use pipe_host::process::{Command, Exit, Finished, Shell};
+use pipe_host::workspace::{Side, Workspace};
+use pipe_host::{Error, Halt, OrRefused, Refusable, lock};
 use serde_json::Value;
 
 use super::calls::{self, AgentRequest, Purpose};
@@ -19,11 +24,6 @@ use crate::progress::Activity;
 use crate::record::{Kind, Record};
 use crate::tasks::Task;
 use crate::time::{Span, Spent};
-use pipe_host::cancel::Cancel;
-use pipe_host::files::{Patch, Tree};
-use pipe_host::process::{Command, Exit, Finished, Shell};
-use pipe_host::workspace::{Side, Workspace};
-use pipe_host::{Error, Halt, OrRefused, Refusable, lock};
 
 /// One line of work in a run, with its own clock and workspace. Candidates side by side have one each.
 pub struct RunContext<'a> {
@@ -207,7 +207,7 @@ impl<'a> RunContext<'a> {
         if self.kind() == Kind::Rebuild { "rebuild" } else { "answer" }
     }
 
-    /// Lays the workspace, which counts as waiting, lets `prepare` add to it, and gives the shell.
+    /// Checks out the workspace, which counts as waiting, lets `prepare` add to it, and gives the shell.
     pub(super) fn enter<T>(
         &self,
         patch: &Patch,

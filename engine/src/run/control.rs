@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::{Error, Halt, Result, lock};
+
 use super::steps::Hold;
 use super::{Outcome, Runner};
 use crate::gate::Decision;
 use crate::record::{Record, STOPPED, Status, Step, StepKind, StoredRun};
 use crate::time::{Moment, Spent};
-use pipe_host::cancel::Cancel;
-use pipe_host::{Error, Halt, Result, lock};
 
 const POLL: Duration = Duration::from_millis(100);
 

@@ -3,6 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pipe_host::files::{Entry, Mode, RelPath, Tree};
+use pipe_host::sandbox::Policy;
+use pipe_host::secrets::{Environment, Secrets};
+use pipe_host::workspace::Recipe;
+use pipe_host::{Context, Error, Result};
+
 use super::{RunRequest, Runner, containment};
 use crate::block::Preparation;
 use crate::checks::{Checks, Declared};
@@ -12,11 +18,6 @@ use crate::gate::Gate;
 use crate::harness::Harness;
 use crate::record::Kind;
 use crate::run::{base, workers};
-use pipe_host::files::{Entry, Mode, RelPath, Tree};
-use pipe_host::sandbox::Policy;
-use pipe_host::secrets::{Environment, Secrets};
-use pipe_host::workspace::Recipe;
-use pipe_host::{Context, Error, Result};
 
 pub struct RunEnvironment {
     pub harness: Arc<Harness>,
@@ -94,7 +95,7 @@ impl RunEnvironment {
     }
 }
 
-/// The order's source tree, and the files that its agent starts with. `past` stands in for today's files.
+/// The request's source tree, and the files that its agent starts with. `past` stands in for today's files.
 pub fn starting_files(runner: &Runner, request: &RunRequest, past: Option<&Tree>) -> Result<(Tree, Tree)> {
     let (harness, task, blobs) = (&*request.harness, &request.task, runner.record());
     let today = runner.today(harness, &request.closed)?;
@@ -135,7 +136,7 @@ fn with_new_scripts(request: &RunRequest, past: &Tree, today: &Tree) -> Tree {
     }))
 }
 
-/// Whether the order is for a rebuild, or for a sub-pipe of one.
+/// Whether the request is for a rebuild, or for a sub-pipe of one.
 fn rebuilds(runner: &Runner, request: &RunRequest) -> Result<bool> {
     let kind = match &request.parent {
         Some(parent) if request.kind == Kind::Child => {

@@ -1,12 +1,13 @@
 //! What a command's pass shows, given how it did without the change.
 
+use pipe_host::text;
+
 use super::commands::Measured;
 use super::steps::Baseline;
 use crate::criteria::assess::FailureKind;
 use crate::criteria::results::{self, KnownFailures, Outcome, TestResults};
 use crate::criteria::{Criterion, Test};
 use crate::gate::Check;
-use pipe_host::text;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Found {

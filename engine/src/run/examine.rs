@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use pipe_host::files::{Patch, Tree};
+use pipe_host::{Halt, OrRefused, Refusable};
+
 use super::commands::{self, Against};
 use super::environment::RunEnvironment;
 use super::session::{Inheritance, Session};
@@ -11,8 +14,6 @@ use crate::criteria::Criterion;
 use crate::criteria::scripts::{Script, scripts};
 use crate::gate::{Check, Gate, Review};
 use crate::record::Kind;
-use pipe_host::files::{Patch, Tree};
-use pipe_host::{Halt, OrRefused, Refusable};
 
 /// Command criteria to run, one after the other in one workspace that shares no cache.
 pub struct Examination<'a> {

@@ -1,5 +1,7 @@
 //! Asking a judge.
 
+use pipe_host::{Error, Halt, text};
+
 use super::calls::{self, AgentRequest, Purpose};
 use super::prompt::Prompt;
 use super::{RunContext, commands, memo};
@@ -7,7 +9,6 @@ use crate::agent::Agent;
 use crate::criteria::Criterion;
 use crate::criteria::judge::{self, Ruling};
 use crate::gate::{Check, Gate, Review};
-use pipe_host::{Error, Halt, text};
 
 /// How often one process asks a judge that fails or gives no ruling.
 const TRIES: usize = 2;

@@ -1,12 +1,12 @@
 //! Steps: work that is recorded once and never repeated.
 
+use pipe_host::{Halt, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::RunContext;
 use crate::record::{Step, StepKind};
 use crate::time::Spent;
-use pipe_host::{Halt, Result};
 
 /// Gives the recorded result of the step `name`, or does the work and records it.
 pub(super) fn step<T: Serialize + DeserializeOwned>(

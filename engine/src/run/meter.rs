@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use pipe_host::{Halt, lock};
+
 use crate::agent::{Allowance, Usage};
 use crate::harness::Harness;
 use crate::harness::spec::Limits;
 use crate::record::Step;
 use crate::time::Spent;
-use pipe_host::{Halt, lock};
 
 /// Cost and tokens. A sub-pipe spends its parent's too.
 pub struct Meter {

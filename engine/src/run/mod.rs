@@ -35,6 +35,14 @@ mod world;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Hash, Patch, Tree};
+use pipe_host::git::Base;
+
+use crate::harness::Harness;
+use crate::memory::View;
+use crate::record::{Kind, Parent, Report};
+use crate::tasks::Task;
 pub use containment::{environment, is_sandboxed};
 pub use context::RunContext;
 pub use control::{Pending, Watch};
@@ -45,14 +53,6 @@ pub use runner::Runner;
 pub use sub_pipe::SubPipe;
 pub use workspace_handle::WorkspaceHandle;
 
-use crate::harness::Harness;
-use crate::memory::View;
-use crate::record::{Kind, Parent, Report};
-use crate::tasks::Task;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::{Hash, Patch, Tree};
-use pipe_host::git::Base;
-
 /// A run that is wanted.
 #[derive(Clone)]
 pub struct RunRequest {
@@ -60,7 +60,7 @@ pub struct RunRequest {
     pub harness: Arc<Harness>,
     pub task: Task,
     pub seed: u32,
-    /// An order with a parent is carried out once: given again, it resumes that run or gives its result.
+    /// A request with a parent is carried out once: given again, it resumes that run or gives its result.
     pub parent: Option<Parent>,
     /// The files to start from, where they are neither today's nor those of the task's `base`.
     pub source: Option<Tree>,

@@ -1,7 +1,9 @@
 //! A stage's prompt: the blocks' sections, the checks, the task, and how the last attempt failed.
 
-use serde_json::{Value, json};
 use std::sync::Arc;
+
+use pipe_host::{Halt, lock, text};
+use serde_json::{Value, json};
 
 use super::steps::{Baseline, Part};
 use super::{RunContext, redact};
@@ -11,7 +13,6 @@ use crate::gate::{Check, Gate};
 use crate::harness::spec::Retry;
 use crate::harness::{Harness, Stage};
 use crate::tasks::Task;
-use pipe_host::{Halt, lock, text};
 
 #[derive(Debug, Default)]
 pub struct Prompt {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use pipe_host::Result;
+
 use super::{RunContext, steps};
 use crate::block::FinishedRun;
 use crate::gate::{Decision, Gate};
 use crate::harness::Harness;
 use crate::memory::{Author, Provenance, View, Writer};
 use crate::record::{Kind, Status, StepKind};
-use pipe_host::Result;
 
 /// The right to write adaptive state. `None` unless the run is real, sees live state, and was verified.
 pub fn memory_writer<'a>(context: &RunContext<'a>, finished: &FinishedRun<'_>) -> Result<Option<Writer<'a>>> {

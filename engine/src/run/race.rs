@@ -2,11 +2,12 @@
 
 use std::sync::OnceLock;
 
+use pipe_host::{Halt, lock};
+
 use super::RunContext;
 use super::steps::Race;
 use crate::pipe::Attempt;
 use crate::progress::Activity;
-use pipe_host::{Halt, lock};
 
 /// The first candidate to pass ends the others. Where none passes, the one that passed the most checks goes on.
 pub(super) fn side_by_side<'a>(

@@ -1,9 +1,10 @@
 //! What a run hides of its prompts and replies, and what it must not change.
 
+use pipe_host::text;
+
 use super::RunContext;
 use super::prompt::Prompt;
 use super::steps::AgentCall;
-use pipe_host::text;
 
 /// A prompt as it is stored and shown. The agent gets the signal as it was written.
 pub(super) fn redacted(context: &RunContext<'_>, prompt: &Prompt) -> Prompt {

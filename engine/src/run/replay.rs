@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+use pipe_host::files::Tree;
+use pipe_host::workspace::Side;
+use pipe_host::{Context, Error, Halt, Result, lock, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,9 +17,6 @@ use crate::agent::{Event, Usage};
 use crate::harness::Overrides;
 use crate::record::{Kind, Parent, Record, Report, Step, StepKind, StoredRun, Topic};
 use crate::time::{Moment, Spent};
-use pipe_host::files::Tree;
-use pipe_host::workspace::Side;
-use pipe_host::{Context, Error, Halt, Result, lock, text};
 
 /// What each run of [`Kind::Replay`] was told to do, by its id.
 pub const REPLAYS: Topic<Replay> = Topic::new("replay");
@@ -88,7 +88,7 @@ impl Replay {
             session.finished.insert(step.key.clone(), step);
         }
         session.replay = Some(Replaying { plan: self.clone(), first_call: OnceLock::new() });
-        session.begin()?.play()
+        session.begin()?.run()
     }
 
     fn keeps_settings(&self) -> bool {
@@ -209,7 +209,7 @@ pub(super) fn replayed_prompt(
             restores = false;
         }
     }
-    // Built in any case, as that also lays out the notes.
+    // Built in any case, as that also writes the notes.
     let mut prompt = build()?;
     if restores {
         let original = original_call(context, plan)?;

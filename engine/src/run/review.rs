@@ -1,5 +1,8 @@
 //! Running a gate: its criteria, the blocks' own checks, and last its judges.
 
+use pipe_host::files::Blobs;
+use pipe_host::{Halt, OrRefused, Result, text};
+
 use super::commands::{self, Against, Obstacle, cannot_run};
 use super::evidence::Found;
 use super::steps::{Baseline, GateResult};
@@ -9,8 +12,6 @@ use crate::gate::{self, Check, Gate, Review};
 use crate::harness::Slot;
 use crate::progress::Activity;
 use crate::record::StepKind;
-use pipe_host::files::Blobs;
-use pipe_host::{Halt, OrRefused, Result, text};
 
 /// How much of a check's output goes to the next prompt. More is kept in the record, as the check's log.
 const OUTPUT_BYTES: usize = 8000;
@@ -149,7 +150,7 @@ fn command_checks(
     measured.into_iter().map(check).collect()
 }
 
-/// Strikes out secrets, and moves a long output to the record.
+/// Redacts secrets, and moves a long output to the record.
 pub(super) fn tidy(context: &RunContext<'_>, mut check: Check) -> Result<Check> {
     (check.name, check.output) = (context.redact(&check.name), context.redact(&check.output));
     check.cause = check.cause.map(|cause| context.redact(&cause));

@@ -1,9 +1,14 @@
-//! The runner: takes orders, and keeps what the runs of one command share.
+//! The runner: takes requests, and keeps what the runs of one command share.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Applied, Hash, Tree};
+use pipe_host::git::Base;
+use pipe_host::workspace::{self, Pool};
+use pipe_host::{Error, Halt, Result, lock};
 use serde::Serialize;
 
 use super::base::{self, Bases};
@@ -19,11 +24,6 @@ use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::{GcLock, Record, RunInputs, StoredRun};
 use crate::tasks::Task;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::{Applied, Hash, Tree};
-use pipe_host::git::Base;
-use pipe_host::workspace::{self, Pool};
-use pipe_host::{Error, Halt, Result, lock};
 
 /// It sees the project's files as they were when it first looked, or last applied something. Clones share all.
 #[derive(Clone)]
@@ -150,8 +150,8 @@ impl Runner {
             Some(run) if run.report.status.is_final() => {
                 Ok(Outcome { report: run.report, patch: run.artifact, fatal: false })
             }
-            Some(run) => Session::reopen(self, request, run, inheritance)?.claim()?.play(),
-            None => Session::open(self, request, inheritance)?.begin()?.play(),
+            Some(run) => Session::reopen(self, request, run, inheritance)?.claim()?.run(),
+            None => Session::open(self, request, inheritance)?.begin()?.run(),
         }
     }
 
@@ -168,7 +168,7 @@ impl Runner {
         if workers::is_for_workers(self, &request)? {
             return workers::run_on_worker(self, request);
         }
-        Session::reopen(self, request, run, Inheritance::default())?.claim()?.play()
+        Session::reopen(self, request, run, Inheritance::default())?.claim()?.run()
     }
 
     /// The prompt of each stage's first attempt. No agent or gate runs, and no run is recorded.
@@ -183,7 +183,7 @@ impl Runner {
         act(&RunContext::new(&session))
     }
 
-    /// A workspace that starts with `start`, contained as the order's would be, for commands outside any run.
+    /// A workspace that starts with `start`, contained as the request's would be, for commands outside any run.
     pub fn workspace_handle(&self, request: &RunRequest, start: Tree) -> Result<WorkspaceHandle> {
         let cancel = request.cancel.as_ref().unwrap_or(self.cancel()).clone();
         let request = &RunRequest {
@@ -198,7 +198,7 @@ impl Runner {
         ))
     }
 
-    /// The files that the order's agent would start with.
+    /// The files that the request's agent would start with.
     pub fn starting_files(&self, request: &RunRequest) -> Result<Tree> {
         environment::starting_files(self, request, None).map(|(_, start)| start)
     }
@@ -232,7 +232,7 @@ impl Runner {
         applied
     }
 
-    /// The order that a recorded run was made from, with its frozen harness and its source files.
+    /// The request that a recorded run was made from, with its frozen harness and its source files.
     pub fn request_of(&self, run: &StoredRun) -> Result<RunRequest> {
         let RunInputs { harness, yardstick, task, source, closed, seed, memory, attended, apply, .. } = &run.inputs;
         self.record().runs().require_whole(&run.report.id)?;

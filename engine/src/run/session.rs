@@ -4,6 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{Applied, Tree};
+use pipe_host::{Error, Halt, Result, text};
+
 use super::environment::{self, RunEnvironment};
 use super::meter::Meter;
 use super::replay::{self, Replaying};
@@ -17,9 +21,6 @@ use crate::progress::Activity;
 use crate::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun, new_id};
 use crate::run::{base, workers};
 use crate::time::Moment;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::{Applied, Tree};
-use pipe_host::{Error, Halt, Result, text};
 
 /// What a sub-pipe shares with its parent, or a replay with its original.
 #[derive(Default)]
@@ -137,7 +138,7 @@ impl Session {
     }
 
     /// Takes the run as far as it can go, and stores where that is.
-    pub fn play(self) -> Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let (record, id) = (self.runner.record(), &self.run.report.id);
         let _span = tracing::info_span!("run", id = %id).entered();
         let _watch = Watch::new(&self.runner, id, &self.cancel);

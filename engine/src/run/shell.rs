@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::environment::RunEnvironment;
-use super::{RunContext, containment};
 use pipe_host::cancel::Cancel;
 use pipe_host::process::Shell;
 use pipe_host::sandbox::{Keep, Layer};
 use pipe_host::secrets::{self, Environment};
 use pipe_host::workspace::{Side, Workspace};
+
+use super::environment::RunEnvironment;
+use super::{RunContext, containment};
 
 /// Who runs a command, which decides its policy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pipe_host::Result;
+use pipe_host::files::{Blobs, Hash, Patch};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Event, Usage};
@@ -9,8 +11,6 @@ use crate::criteria::results::TestResults;
 use crate::gate::{Check, Decision, Gate};
 use crate::pipe::Attempt;
 use crate::record::{Step, StepKind, Topic};
-use pipe_host::Result;
-use pipe_host::files::{Blobs, Hash, Patch};
 
 /// The stored [`Baseline`]s that the runs of a job share.
 pub(crate) const BASELINES: Topic<Hash> = Topic::new("baseline");

@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::{RelPath, Tree};
+use pipe_host::{Error, Halt, Result};
 use serde_json::json;
 
 use super::session::Inheritance;
@@ -11,9 +14,6 @@ use crate::harness::{Harness, Overrides};
 use crate::record::{Kind, Parent, Status};
 use crate::tasks::Task;
 use crate::time::Spent;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::{RelPath, Tree};
-use pipe_host::{Error, Halt, Result};
 
 /// Another harness, to be run as a part of a run.
 pub struct SubPipe<'a> {

@@ -5,6 +5,9 @@
 //! 3. The whole artifact, where it has checks. It must pass.
 //! 4. The agent's checks alone, where the baseline gave no evidence. It should fail.
 
+use pipe_host::files::Patch;
+use pipe_host::{Halt, Result, text};
+
 use super::commands::{self, Against, Measured, Obstacle, cannot_run};
 use super::steps::Baseline;
 use super::{RunContext, baseline, evidence};
@@ -13,8 +16,6 @@ use crate::criteria::assess::{FailureKind, list};
 use crate::criteria::{Criterion, Test};
 use crate::gate::{ChangedChecks, Check, Review};
 use crate::tasks::INLINE_TESTS;
-use pipe_host::files::Patch;
-use pipe_host::{Halt, Result, text};
 
 /// How many lines of changed checks a person is shown before the patch.
 const SHOWN_LINES: usize = 40;

@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Runner;
-use super::environment::RunEnvironment;
-use super::shell::{self, Role};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Patch;
 use pipe_host::process::{Command, Exit, Finished, Shell};
@@ -13,6 +10,10 @@ use pipe_host::secrets::{self, Environment};
 use pipe_host::workspace::{Setup, Side, Workspace};
 pub use pipe_host::workspace::{SetupError, SetupFailure};
 use pipe_host::{Error, Halt, OrRefused, Refusable, Result, text};
+
+use super::Runner;
+use super::environment::RunEnvironment;
+use super::shell::{self, Role};
 
 /// The name of the check that a failed `setup` stands for.
 pub(super) const SETUP: &str = "workspace.setup";
@@ -27,7 +28,7 @@ pub struct WorkspaceHandle {
     /// The run's own variables.
     env: Environment,
     workspace: Option<Workspace>,
-    /// Whether an agent has had a turn. From then on a gate may run its reply, even where no file has changed.
+    /// Whether an agent has run. From then on a gate may run its reply, even where no file has changed.
     has_had_agent: bool,
 }
 
@@ -44,8 +45,8 @@ impl WorkspaceHandle {
         let installed = self.install_in(&mut workspace, if side == Side::Gate { patch } else { &nothing });
         let workspace = self.workspace.insert(workspace);
         installed.on_refusal(|failure| Err(Halt::from(Error::machine(failure.output))))?;
-        let laid = workspace.checkout(&self.environment.start, patch, side, self.runner.record());
-        workspace.check().and(laid)?;
+        let checked_out = workspace.checkout(&self.environment.start, patch, side, self.runner.record());
+        workspace.check().and(checked_out)?;
         self.has_had_agent |= side == Side::Agent;
         let is_users = patch.is_empty() && !self.has_had_agent && self.environment.recipe.users_files.is_none();
         let role = if is_users { Role::Baseline } else { side.into() };
@@ -143,8 +144,9 @@ impl WorkspaceHandle {
     }
 
     fn install_in(&self, workspace: &mut Workspace, patch: &Patch) -> Result<(), SetupError> {
-        workspace
-            .install(&self.environment.start, patch, self.runner.record(), &mut |laid, setup| self.set_up(laid, setup))
+        workspace.install(&self.environment.start, patch, self.runner.record(), &mut |checked_out, setup| {
+            self.set_up(checked_out, setup)
+        })
     }
 
     fn set_up(&self, workspace: &Workspace, setup: &Setup<'_>) -> Result<(), SetupError> {

@@ -1,5 +1,8 @@
 //! The real world of the pipe.
 
+use pipe_host::files::Patch;
+use pipe_host::{Halt, OrRefused, lock};
+
 use super::baseline::{self, BASELINE};
 use super::calls::{self, AgentRequest, Purpose};
 use super::steps::{AgentCall, Hold};
@@ -11,8 +14,6 @@ use crate::pipe::{Answer, Attempt, SubPipeWork, World};
 use crate::progress::Activity;
 use crate::record::StepKind;
 use crate::time::Spent;
-use pipe_host::files::Patch;
-use pipe_host::{Halt, OrRefused, lock};
 
 impl World for RunContext<'_> {
     fn now(&self) -> Spent {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use pipe_host::{Result, text};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -10,7 +11,6 @@ use super::size::Tally;
 use super::{Split, Task, row, table};
 use crate::config::yaml::{self, Syntax};
 use crate::config::{ConfigError, error_at, read_limited};
-use pipe_host::{Result, text};
 
 const FILE_BYTES: u64 = 256 << 20;
 /// The key under which a document may hold its list.

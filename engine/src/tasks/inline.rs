@@ -1,9 +1,10 @@
-//! Tests that lie inside a Rust source file: taking them out, and laying them over another version of it.
+//! Tests that lie inside a Rust source file: taking them out, and putting them over another version of it.
 //!
 //! A test is an item under `#[cfg(test)]`, `#[test]` or their like, at the top of the file or of a module in it.
 
-use crate::lexer::{Kind, Language, Lexer};
 use std::ops::Range;
+
+use crate::lexer::{Kind, Language, Lexer};
 
 /// Modules nested deeper are taken as plain source, which bounds the recursion.
 const DEEPEST: usize = 16;

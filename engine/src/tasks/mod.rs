@@ -13,13 +13,13 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
+use pipe_host::{Error, OrRefused, Result, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::{error_at, read_limited};
 pub use file::{parse, read};
-use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
-use pipe_host::{Error, OrRefused, Result, text};
 
 /// Ends a path in `hidden` whose text is only the inline tests of that file.
 pub const INLINE_TESTS: &str = "#tests";
@@ -33,11 +33,11 @@ pub struct Task {
     pub signal: String,
     /// The commit to start from.
     pub base: Option<String>,
-    /// Laid into the workspace first.
+    /// Written into the workspace first.
     pub files: BTreeMap<RelPath, String>,
     /// The last word on the artifact, which the agent never sees.
     pub check: Option<String>,
-    /// Laid in for `check` alone.
+    /// Written for `check` alone.
     pub hidden: BTreeMap<RelPath, String>,
     pub split: Option<Split>,
     /// Near copies share one.

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use pipe_host::files::{Globs, RelPath};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::size::{self, TASK_VALUES};
 use super::{Split, Task, check_signal};
 use crate::config::{ConfigError, settings, yaml};
-use pipe_host::files::{Globs, RelPath};
 
 /// The names of the signal; the first that a row fills is it.
 pub const SIGNAL: [&str; 4] = ["signal", "prompt", "input", "question"];

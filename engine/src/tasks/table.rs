@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
+use pipe_host::text;
 use serde_json::{Map, Value};
 
 use super::row::{self, FILES, SIGNAL};
 use super::size::Tally;
 use crate::config::yaml::{self, Syntax};
-use pipe_host::text;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many rows of titles and notes may stand above the header.

@@ -2,6 +2,7 @@
 
 mod signature;
 
+use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::config::settings;
@@ -12,8 +13,6 @@ use crate::record::{Kind, Record, Report, Status, StoredRun, Topic};
 use crate::run::{Runner, run_gate, steps};
 use crate::tasks::Task;
 use crate::time::Moment;
-use pipe_host::{Error, Halt, Result};
-
 pub use signature::{Rejections, Signature, signature};
 
 /// Topics of the record's entries, each by run.

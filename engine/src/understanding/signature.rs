@@ -1,5 +1,6 @@
 //! The TTU signature: what the lack of explanations and notes says about a stretch of runs.
 
+use pipe_host::Result;
 use serde::Serialize;
 
 use super::{EXPLANATIONS, GAPS, Grade, NOTES, explanations};
@@ -7,8 +8,6 @@ use crate::gate::{Decision, Gate};
 use crate::record::{Kind, Record, Report, Status, StepKind, StoredRun};
 use crate::run::steps::GateResult;
 use crate::summary::median;
-
-use pipe_host::Result;
 
 /// With fewer reviews than this in either half of the runs, no climb is told.
 const REVIEWS_A_HALF: usize = 2;

@@ -202,11 +202,11 @@ pub fn search(budget: usize, seed: u64) -> Search {
 /// Runs this many trials, four at a time.
 pub fn advance(search: &mut Search, trials: usize, mut run: impl FnMut(Trial) -> Observation) {
     let mut flying = VecDeque::new();
-    for turn in 0..trials + 3 {
-        if turn < trials {
+    for index in 0..trials + 3 {
+        if index < trials {
             flying.extend(search.ask());
         }
-        if turn >= 3
+        if index >= 3
             && let Some(trial) = flying.pop_front()
         {
             search.tell(run(trial)).expect("the trial was asked for");

@@ -9,7 +9,7 @@ use pipe_host::process::Exit;
 use pipe_host::{Error, Halt, OrRefused, Refusable, Result, text};
 
 use super::changes::{self, Changes, Kind};
-use super::groups::Print;
+use super::groups::Fingerprint;
 use super::{Commit, DropReason, Dropped, Miner, names, signal};
 
 /// How much of a failed run's output is kept.
@@ -17,7 +17,7 @@ const OUTPUT_BYTES: usize = 1500;
 
 pub struct Kept {
     pub task: Task,
-    pub print: Print,
+    pub fingerprint: Fingerprint,
 }
 
 /// What can be said from a commit's parents and file names alone.
@@ -39,18 +39,20 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Kept, OrRefused<Dropped
     let (before, after) = (before?, after?);
     let changes = Changes::of(before.diff(&after), blobs).on_refusal(|reason| Err(refused(reason)))?;
     let added: Vec<&str> = changes.sources.iter().flat_map(|edit| edit.added()).collect();
-    let Some(wish) = signal::from_message(&commit.message, &added) else { return Err(refused(DropReason::Vague)) };
+    let Some(signal_text) = signal::from_message(&commit.message, &added) else {
+        return Err(refused(DropReason::Vague));
+    };
     let mut task = Task {
         // Agents are given the id, and could look up the commit's own.
         id: Some(format!("m-{}", Hash::of(commit.id.as_bytes()).short())),
         base: Some(parent.clone()),
         check: Some(miner.test.clone()),
         hidden: changes.hidden.clone(),
-        ..Task::from_signal(names::append(&wish, &changes))
+        ..Task::from_signal(names::append(&signal_text, &changes))
     };
     bring_scripts(miner, &mut task, [&before, &after])?;
-    let print = Print::of(&wish, &changes);
-    prove(miner, &commit.short(), &task, changes.fix).map(|()| Kept { task, print })
+    let fingerprint = Fingerprint::of(&signal_text, &changes);
+    prove(miner, &commit.short(), &task, changes.fix).map(|()| Kept { task, fingerprint })
 }
 
 /// A script that the test command runs may be newer than the commit.
@@ -70,8 +72,8 @@ fn bring_scripts(miner: &Miner, task: &mut Task, then: [&Tree; 2]) -> Result<()>
 
 /// Runs the tests as a run of the task would: on its starting files, with no more of the fix than an agent could keep.
 fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRefused<Dropped, Halt>> {
-    let (order, blobs) = (miner.order(task.clone()), miner.runner.record());
-    let (start, rules) = (miner.runner.starting_files(&order)?, &miner.harness.spec.workspace);
+    let (request, blobs) = (miner.request(task.clone()), miner.runner.record());
+    let (start, rules) = (miner.runner.starting_files(&request)?, &miner.harness.spec.workspace);
     let declared = Declared {
         protect: rules.protect.as_deref(),
         allow: &rules.allow,
@@ -82,9 +84,9 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRe
     let [after, before] =
         [&fixed, &start].map(|files| task.with_hidden(files, blobs).on_refusal(|cause| Err(Error::machine(cause))));
     let (after, before) = (after?, before?);
-    let mut bench = miner.runner.workspace_handle(&order, start.clone())?;
+    let mut workspace = miner.runner.workspace_handle(&request, start.clone())?;
     // An old commit's dependencies may no longer install.
-    if let Some(output) = bench.try_setup()? {
+    if let Some(output) = workspace.try_setup()? {
         return Err(OrRefused::Refused(Dropped { reason: DropReason::SetupFails, output }));
     }
     // Like runs follow each other, which spares builds and catches a test that fails every other time.
@@ -97,7 +99,7 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRe
     ];
     for (doing, files, must_pass, reason) in runs {
         miner.say(label, Activity::Doing(doing));
-        let done = bench.run(&miner.test, &start.diff(files), miner.timeout)?;
+        let done = workspace.run(&miner.test, &start.diff(files), miner.timeout)?;
         if matches!(done.exit, Exit::TimedOut(_)) {
             return Err(refused(DropReason::TimedOut));
         } else if done.exit.succeeded() != must_pass {

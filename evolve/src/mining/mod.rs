@@ -93,7 +93,7 @@ impl Miner {
         if !scan.candidates.is_empty() {
             self.try_command()?;
         }
-        let mut feed = Feed {
+        let mut results = OrderedResults {
             ahead: BTreeMap::new(),
             settled: 0,
             kept: Vec::new(),
@@ -104,25 +104,25 @@ impl Miner {
             listener,
         };
         let mut waiting = scan.candidates.into_iter().enumerate();
-        let next = |feed: &mut Feed<'_>| Ok::<_, Halt>(waiting.next().filter(|_| !feed.is_over()));
+        let next = |results: &mut OrderedResults<'_>| Ok::<_, Halt>(waiting.next().filter(|_| !results.is_over()));
         let work = |(index, commit): (usize, Commit)| {
             let outcome = candidate::examine(self, &commit);
             self.say(&commit.short(), Activity::Done);
             Ok((index, commit, outcome))
         };
-        pool::run(width, &mut feed, next, work, |feed, (index, commit, outcome)| {
-            feed.add(index, commit, outcome);
+        pool::run(width, &mut results, next, work, |results, (index, commit, outcome)| {
+            results.add(index, commit, outcome);
             Ok(())
         })?;
-        Ok(feed.into_yield())
+        Ok(results.into_tasks())
     }
 
     /// A mistyped command would otherwise fail on every commit, slowly, and look like their fault.
     fn try_command(&self) -> Result<(), Halt> {
         self.say("", Activity::Doing("running the tests on today's files"));
-        let order = self.order(Task::default());
-        let mut bench = self.runner.workspace_handle(&order, self.runner.starting_files(&order)?)?;
-        let done = bench.run(&self.test, &Patch::default(), self.timeout);
+        let request = self.request(Task::default());
+        let mut workspace = self.runner.workspace_handle(&request, self.runner.starting_files(&request)?)?;
+        let done = workspace.run(&self.test, &Patch::default(), self.timeout);
         self.say("", Activity::Done);
         let done = done?;
         let account =
@@ -138,7 +138,7 @@ impl Miner {
         Ok(())
     }
 
-    fn order(&self, task: Task) -> RunRequest {
+    fn request(&self, task: Task) -> RunRequest {
         RunRequest { cancel: Some(self.cancel.clone()), ..RunRequest::new(self.harness.clone(), task) }
     }
 
@@ -150,7 +150,7 @@ impl Miner {
 type Outcome = Result<Kept, OrRefused<Dropped, Halt>>;
 
 /// Takes results in the order of the history, so that the number of workers changes nothing but the time.
-struct Feed<'a> {
+struct OrderedResults<'a> {
     /// Results that have overtaken an earlier candidate's.
     ahead: BTreeMap<usize, (Commit, Result<Kept, Dropped>)>,
     settled: usize,
@@ -162,7 +162,7 @@ struct Feed<'a> {
     listener: Listener<'a>,
 }
 
-impl Feed<'_> {
+impl OrderedResults<'_> {
     fn is_full(&self) -> bool {
         self.kept.len() >= self.limit
     }
@@ -176,7 +176,7 @@ impl Feed<'_> {
         }
     }
 
-    fn into_yield(mut self) -> MinedTasks {
+    fn into_tasks(mut self) -> MinedTasks {
         while let Some((_, (commit, outcome))) = self.ahead.pop_first().filter(|_| !self.is_full()) {
             self.settle(commit, outcome);
         }
@@ -190,9 +190,9 @@ impl Feed<'_> {
         for (commit, why) in self.dropped {
             dropped.entry(why.reason).or_default().push((commit, why));
         }
-        let (mut tasks, prints): (Vec<Task>, Vec<_>) =
-            self.kept.into_iter().map(|(_, kept)| (kept.task, kept.print)).unzip();
-        groups::assign(&mut tasks, &prints);
+        let (mut tasks, fingerprints): (Vec<Task>, Vec<_>) =
+            self.kept.into_iter().map(|(_, kept)| (kept.task, kept.fingerprint)).unzip();
+        groups::assign(&mut tasks, &fingerprints);
         MinedTasks { tasks, dropped, halt: self.halt }
     }
 

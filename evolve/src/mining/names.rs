@@ -18,18 +18,19 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// `wish`, and after it the names that it leaves out.
-pub fn append(wish: &str, changes: &Changes) -> String {
-    let names: Vec<String> = invented(wish, &changes.sources, &changes.tests).map(|name| format!("`{name}`")).collect();
+/// `signal_text`, and after it the names that it leaves out.
+pub fn append(signal_text: &str, changes: &Changes) -> String {
+    let names: Vec<String> =
+        invented(signal_text, &changes.sources, &changes.tests).map(|name| format!("`{name}`")).collect();
     if names.is_empty() {
-        return wish.to_owned();
+        return signal_text.to_owned();
     }
-    format!("{wish}\n\nUse these names for what you add: {}.", names.join(", "))
+    format!("{signal_text}\n\nUse these names for what you add: {}.", names.join(", "))
 }
 
-fn invented<'a>(wish: &'a str, sources: &'a [Edit], tests: &'a [Edit]) -> impl Iterator<Item = &'a str> {
+fn invented<'a>(signal_text: &'a str, sources: &'a [Edit], tests: &'a [Edit]) -> impl Iterator<Item = &'a str> {
     let earlier = sources.iter().chain(tests).filter_map(|edit| edit.before.as_deref());
-    let mut known: BTreeSet<&str> = earlier.chain([wish]).flat_map(words).collect();
+    let mut known: BTreeSet<&str> = earlier.chain([signal_text]).flat_map(words).collect();
     known.extend(tests.iter().flat_map(|edit| declared(&edit.after)));
     let used: BTreeSet<&str> = tests.iter().flat_map(|edit| words(&edit.after)).collect();
     let is_needed = |name: &&str| used.contains(name) && !known.contains(name);

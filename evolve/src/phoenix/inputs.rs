@@ -39,7 +39,7 @@ pub struct Part {
     pub artifact: Artifact,
     pub globs: Globs,
     pub checks: Vec<Criterion>,
-    /// It consists of protected files, which therefore are not laid back for its own check.
+    /// It consists of protected files, which therefore are not restored for its own check.
     is_protected: bool,
 }
 
@@ -75,8 +75,8 @@ impl RebuildInputs {
         Ok(Self { runner, cancel, harness, seed, today, survivors, parts, protected, checks })
     }
 
-    /// An order that asks no person, remembers nothing, and starts from `files`.
-    pub fn order(&self, harness: Arc<Harness>, task: Task, files: &Tree) -> RunRequest {
+    /// A request that asks no person, remembers nothing, and starts from `files`.
+    pub fn request(&self, harness: Arc<Harness>, task: Task, files: &Tree) -> RunRequest {
         RunRequest {
             kind: Kind::Rebuild,
             source: Some(files.clone()),
@@ -87,7 +87,7 @@ impl RebuildInputs {
         }
     }
 
-    /// Runs `criteria` on `rebuilt` with the protected files laid back. Where all pass, gives `rebuilt` with what they
+    /// Runs `criteria` on `rebuilt` with the protected files restored. Where all pass, gives `rebuilt` with what they
     /// made of this artifact's files; else the first that failed.
     pub fn judge(
         &self,
@@ -136,8 +136,8 @@ impl RebuildInputs {
     }
 
     fn examine(&self, files: &Tree, criteria: &[Criterion], reply: &str) -> Result<Patch, OrRefused<Box<Check>, Halt>> {
-        let order = self.order(self.harness.clone(), isolation::task(&self.harness), files);
-        Examination { request: &order, files, criteria, reply }.run(&self.runner)
+        let request = self.request(self.harness.clone(), isolation::task(&self.harness), files);
+        Examination { request: &request, files, criteria, reply }.run(&self.runner)
     }
 }
 
@@ -194,7 +194,7 @@ fn in_workspace(scripts: Vec<Script>) -> impl Iterator<Item = RelPath> {
     })
 }
 
-/// The harness's own files and the checks' scripts. They never survive, and are always laid back.
+/// The harness's own files and the checks' scripts. They never survive, and are always restored.
 fn judging_files(harness: &Harness, parts: &[Part], declared: &Globs, today: &Tree) -> Vec<RelPath> {
     let criteria = parts.iter().flat_map(|part| &part.checks).chain(g2(harness));
     let lines = criteria.filter_map(Criterion::command).chain(harness.spec.workspace.setup.as_deref());

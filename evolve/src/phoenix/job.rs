@@ -39,7 +39,7 @@ impl Default for PhoenixOptions {
 
 /// All that a test goes on with, whatever has become of the project since.
 #[derive(Serialize, Deserialize)]
-struct Plan {
+struct PhoenixPlan {
     harness: Hash,
     today: Hash,
     options: PhoenixOptions,
@@ -53,14 +53,14 @@ struct Plan {
 pub struct PreparedPhoenixTest {
     pub preflight: Preflight,
     rebuilder: Rebuilder,
-    plan: Plan,
+    plan: PhoenixPlan,
 }
 
 pub struct PhoenixTest {
     pub id: String,
     started: Moment,
     rebuilder: Rebuilder,
-    plan: Plan,
+    plan: PhoenixPlan,
 }
 
 impl PreparedPhoenixTest {
@@ -73,15 +73,15 @@ impl PreparedPhoenixTest {
         let preflight =
             Preflight::new(&inputs, options.rebuilds, signals.iter().map(Vec::len).sum(), warnings.clone())?;
         let (stored, today) = (runner.store_harness(&harness)?, inputs.today.store(runner.record())?);
-        let plan = Plan { harness: stored, today, options, signals, sets_up, warnings };
+        let plan = PhoenixPlan { harness: stored, today, options, signals, sets_up, warnings };
         Ok(Self { preflight, rebuilder: plan.rebuilder(inputs, harness, ""), plan })
     }
 
     /// What each rebuild will be asked.
     pub fn prompt(&self) -> Result<String, Halt> {
         let Rebuilder { inputs, harness, .. } = &self.rebuilder;
-        let order = self.rebuilder.order(isolation::task(harness), &inputs.survivors)?;
-        Ok(inputs.runner.preview(order)?.pop().map(|(_, prompt)| prompt).unwrap_or_default())
+        let request = self.rebuilder.request(isolation::task(harness), &inputs.survivors)?;
+        Ok(inputs.runner.preview(request)?.pop().map(|(_, prompt)| prompt).unwrap_or_default())
     }
 
     pub fn start(self) -> Result<PhoenixTest> {
@@ -93,7 +93,7 @@ impl PreparedPhoenixTest {
     }
 }
 
-impl Plan {
+impl PhoenixPlan {
     fn rebuilder(&self, inputs: RebuildInputs, harness: Arc<Harness>, job: &str) -> Rebuilder {
         let (job, name) = (job.to_owned(), "rebuild".to_owned());
         Rebuilder { inputs: Arc::new(inputs), harness, job, name, seed: self.options.seed, sets_up: self.sets_up }
@@ -106,7 +106,7 @@ impl PhoenixTest {
         if matches!(job.state, JobState::Stopped | JobState::Finished) {
             return Err(Error::input(format!("phoenix test {} has ended: there is nothing to resume", job.id)));
         }
-        let plan: Plan = job.plan()?;
+        let plan: PhoenixPlan = job.plan()?;
         let (harness, today) = (runner.load_harness(plan.harness)?, Tree::load(plan.today, runner.record())?);
         let inputs = RebuildInputs::new(runner, &harness, Some(today), &runner.cancel().child())?;
         runner.record().jobs().claim(job)?;
@@ -253,7 +253,7 @@ impl PhoenixTest {
 
 /// For `pipe gc`.
 pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let Plan { harness, today, signals, .. } = job.plan()?;
+    let PhoenixPlan { harness, today, signals, .. } = job.plan()?;
     marks.blobs(signals.into_iter().flatten().chain([harness]));
     marks.tree(today)
 }

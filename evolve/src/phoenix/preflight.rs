@@ -95,7 +95,7 @@ pub(super) fn signals(inputs: &RebuildInputs) -> Result<Vec<Vec<Hash>>> {
 pub(super) fn warnings(inputs: &RebuildInputs, sets_up: bool) -> Result<Vec<String>, Halt> {
     let (harness, mut warnings) = (&inputs.harness, Vec::new());
     for part in &inputs.parts {
-        warnings.extend(doubts(inputs, part)?);
+        warnings.extend(find_warnings(inputs, part)?);
     }
     let left_out = inputs::g2(harness).filter(|criterion| !inputs::judges_files(criterion));
     let left_out: Vec<&str> = left_out.map(|criterion| criterion.name.as_str()).collect();
@@ -119,20 +119,20 @@ pub(super) fn warnings(inputs: &RebuildInputs, sets_up: bool) -> Result<Vec<Stri
     Ok(warnings.iter().map(|warning| secrets.redact(warning).into_owned()).collect())
 }
 
-fn doubts(inputs: &RebuildInputs, part: &Part) -> Result<Vec<String>, Halt> {
-    let (name, mut doubts) = (&part.artifact.name, Vec::new());
+fn find_warnings(inputs: &RebuildInputs, part: &Part) -> Result<Vec<String>, Halt> {
+    let (name, mut find_warnings) = (&part.artifact.name, Vec::new());
     if part.files(&inputs.today).next().is_none() {
-        doubts.push(format!("the paths of `{name}` match no file: {}", part.artifact.paths.join(", ")));
+        find_warnings.push(format!("the paths of `{name}` match no file: {}", part.artifact.paths.join(", ")));
     }
     if let Some(failure) = inputs.judge(part, &part.checks, &inputs.today, "").refusal()? {
-        doubts.push(format!(
+        find_warnings.push(format!(
             "the check of `{name}` fails on today's files, so its failing after a rebuild shows nothing: {}",
             text::headline(failure.cause(), 200)
         ));
     }
     if inputs.judge(part, &part.checks, &inputs.survivors, "").refusal()?.is_none() {
         let left = if inputs.survivors.is_empty() { "" } else { " but for what survives" };
-        doubts.push(format!("the check of `{name}` passes on an empty folder{left}, so it cannot show a loss"));
+        find_warnings.push(format!("the check of `{name}` passes on an empty folder{left}, so it cannot show a loss"));
     }
-    Ok(doubts)
+    Ok(find_warnings)
 }

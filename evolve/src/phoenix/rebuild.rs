@@ -1,11 +1,10 @@
-//! One rebuild, from the order to each artifact's fate.
+//! One rebuild, from the request to each artifact's fate.
 
 use std::sync::Arc;
 
 use pipe_engine::gate::Check;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Parent, Report, Status};
-
 use pipe_engine::run::{RunRequest, seed_for};
 use pipe_engine::tasks::Task;
 use pipe_host::files::Tree;
@@ -41,10 +40,10 @@ pub struct Rebuilt {
 }
 
 impl Rebuilder {
-    pub fn order(&self, task: Task, files: &Tree) -> Result<RunRequest> {
+    pub fn request(&self, task: Task, files: &Tree) -> Result<RunRequest> {
         let survives = inputs::globs(&self.inputs.harness.blueprint().survives)?;
         let harness = isolation::for_agent(&self.harness, &task, &survives, self.sets_up)?;
-        Ok(self.inputs.order(Arc::new(harness), task, files))
+        Ok(self.inputs.request(Arc::new(harness), task, files))
     }
 
     /// Rebuilds, runs each check, and regenerates what is missing.
@@ -95,7 +94,7 @@ impl Rebuilder {
         let outcome = runner.run(RunRequest {
             seed: seed_for(self.seed, name),
             parent: Some(parent),
-            ..self.order(task, files)?
+            ..self.request(task, files)?
         })?;
         self.inputs.cancel.check()?;
         let terms = runner.record().runs().get(&outcome.report.id)?.inputs;

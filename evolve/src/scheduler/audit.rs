@@ -28,7 +28,7 @@ const EXAMPLES: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Flaw {
+pub enum AuditFinding {
     PassesWhatPeopleReject,
     NeverFails,
     UnlikeAnyTask,
@@ -37,7 +37,7 @@ pub enum Flaw {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
-    pub kind: Flaw,
+    pub kind: AuditFinding,
     pub summary: String,
     /// Some runs that show it.
     pub runs: Vec<String>,
@@ -51,7 +51,9 @@ pub(super) fn watch(record: &Record, harness: &Harness, runs: &[StoredRun], revi
     if let Some(file) = Settings::of(harness)?.tasks {
         match tasks::read(&harness.resolve(&file)) {
             Ok(tasks) => found.extend(unlike(record, runs, &tasks, &file)?),
-            Err(error) => found.push(Finding { kind: Flaw::UnreadableTasks, summary: error.to_string(), runs: vec![] }),
+            Err(error) => {
+                found.push(Finding { kind: AuditFinding::UnreadableTasks, summary: error.to_string(), runs: vec![] })
+            }
         }
     }
     Ok(found)
@@ -73,7 +75,7 @@ fn overruled(reviews: &Reviews, gate: Gate) -> Option<Finding> {
         "People rejected {count} of {of} that {gate} had passed, such as \"{example}\". Studies ask no person: \
          add a criterion for what they object to."
     );
-    reaches(count, of, OVERRULED).then_some(Finding { kind: Flaw::PassesWhatPeopleReject, summary, runs })
+    reaches(count, of, OVERRULED).then_some(Finding { kind: AuditFinding::PassesWhatPeopleReject, summary, runs })
 }
 
 fn unfailing<'a>(harness: &'a Harness, reviews: &'a Reviews, gate: Gate) -> impl Iterator<Item = Finding> + 'a {
@@ -81,7 +83,7 @@ fn unfailing<'a>(harness: &'a Harness, reviews: &'a Reviews, gate: Gate) -> impl
         let (tally, name) = (reviews.criterion(gate, &criterion.name), text::headline(&criterion.name, 60));
         let summary =
             format!("`{name}` at {gate} has passed {} times and never failed: check that it can.", tally.passes);
-        let finding = Finding { kind: Flaw::NeverFails, summary, runs: Vec::new() };
+        let finding = Finding { kind: AuditFinding::NeverFails, summary, runs: Vec::new() };
         (tally.passes >= UNFAILING && tally.failures == 0).then_some(finding)
     })
 }
@@ -104,7 +106,7 @@ fn unlike(record: &Record, runs: &[StoredRun], tasks: &[Task], file: &str) -> Re
          measure that work: add tasks like it."
     );
     let runs = strangers.iter().take(EXAMPLES).map(|report| report.id.clone()).collect();
-    Ok(Some(Finding { kind: Flaw::UnlikeAnyTask, summary, runs }))
+    Ok(Some(Finding { kind: AuditFinding::UnlikeAnyTask, summary, runs }))
 }
 
 /// The words of the tasks.

@@ -10,13 +10,13 @@ use pipe_engine::harness::ConfigError;
 use pipe_engine::time::{Moment, Span};
 use pipe_host::text;
 
-use super::turn::Execution;
+use super::execution::Execution;
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
-/// How long after each error in a row a turn is tried again. After the last, it waits for its next time.
+/// How long after each error in a row an execution is tried again. After the last, it waits for its next time.
 const RETRIES: [i64; 3] = [HOUR, 4 * HOUR, 16 * HOUR];
-/// A turn that lies further ahead than this was recorded by a clock that was wrong.
+/// An execution that lies further ahead than this was recorded by a clock that was wrong.
 const MISDATED: i64 = 24 * HOUR;
 
 #[derive(Debug, Clone)]
@@ -29,11 +29,11 @@ pub(super) enum Timing {
 /// Why a schedule is to be worked on now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Call {
-    /// A new turn, from whose `slot` the next is counted.
+    /// A new execution, from whose `slot` the next is counted.
     Fresh { slot: Moment },
-    /// The last turn ended in an error.
+    /// The last execution ended in an error.
     Retry,
-    /// The last turn never ended.
+    /// The last execution never ended.
     Resume,
 }
 
@@ -58,11 +58,11 @@ impl Timing {
         Ok(Self::Cron { cron: Box::new(cron), written, zone: zone.map(find_zone).transpose()? })
     }
 
-    /// The time of the turn after `last`, which `ended`.
+    /// The time of the execution after `last`, which `ended`.
     fn after(&self, last: &Execution, ended: Moment) -> Option<Moment> {
         match self {
             Self::Every(every) => {
-                // A turn that takes most of its interval would otherwise be followed by the next at once.
+                // An execution that takes most of its interval would otherwise be followed by the next at once.
                 let from = if ended.0 - last.slot.0 > millis(*every) / 2 { ended } else { last.slot };
                 Some(Moment(from.0 + millis(*every)))
             }
@@ -76,7 +76,7 @@ impl Timing {
     }
 
     /// How early or late a tick still counts as on time. Else a daily job that comes a second early would lose a day,
-    /// and each late tick would put off all the turns after it.
+    /// and each late tick would put off all the executions after it.
     fn leeway(&self) -> RangeInclusive<i64> {
         match self {
             Self::Every(every) => -(millis(*every) / 50).min(30 * MINUTE)..=millis(*every) / 10,
@@ -84,7 +84,7 @@ impl Timing {
         }
     }
 
-    /// However many turns were missed, they make one call.
+    /// However many executions were missed, they make one call.
     pub fn call(&self, last: Option<&Execution>, now: Moment) -> Option<Call> {
         let Some(last) = last else { return Some(Call::Fresh { slot: now }) };
         let Some(ended) = last.ended else { return Some(Call::Resume) };
@@ -106,7 +106,7 @@ impl Timing {
     }
 }
 
-/// It also tells apart the turns of schedules that do the same, so it is a stored format.
+/// It also tells apart the executions of schedules that do the same, so it is a stored format.
 impl fmt::Display for Timing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -164,8 +164,8 @@ mod tests {
         Execution { ended: Some(ended), ..Execution::begin("run", "", slot, slot) }
     }
 
-    /// The ticks at which a turn is taken, after one at `start`. Each takes a second.
-    fn turns(timing: &Timing, start: Moment, ticks: impl Iterator<Item = i64>) -> Vec<Moment> {
+    /// The ticks at which it is executed, after one at `start`. Each takes a second.
+    fn executions(timing: &Timing, start: Moment, ticks: impl Iterator<Item = i64>) -> Vec<Moment> {
         let mut last = ended(start, start);
         let takes = |now: &Moment| match timing.call(Some(&last), *now) {
             Some(Call::Fresh { slot }) => (last = ended(slot, Moment(now.0 + 1000)), true).1,
@@ -174,12 +174,14 @@ mod tests {
         ticks.map(|after| Moment(start.0 + after)).filter(takes).collect()
     }
 
-    /// The local times of the turns in the hours after `start`, with a tick every five minutes.
+    /// The local times of the executions in the hours after `start`, with a tick every five minutes.
     fn in_berlin(pattern: &str, start: &str, hours: i64) -> Vec<String> {
         let (timing, zone) =
             (Timing::cron(pattern, Some("Europe/Berlin")).unwrap(), find_zone("Europe/Berlin").unwrap());
-        let local = |turn: Moment| turn.timestamp().to_zoned_datetime(zone.clone()).strftime("%d %H:%M %z").to_string();
-        turns(&timing, at(start), (1..=hours * 12).map(|tick| tick * 5 * MINUTE)).into_iter().map(local).collect()
+        let local = |execution: Moment| {
+            execution.timestamp().to_zoned_datetime(zone.clone()).strftime("%d %H:%M %z").to_string()
+        };
+        executions(&timing, at(start), (1..=hours * 12).map(|tick| tick * 5 * MINUTE)).into_iter().map(local).collect()
     }
 
     #[test]
@@ -198,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn a_turn_caught_up_in_the_repeated_hour_is_not_kept_again() {
+    fn an_execution_caught_up_in_the_repeated_hour_is_not_kept_again() {
         assert_eq!(in_berlin("30 2 * * *", "2027-10-31T01:10Z", 25), ["01 02:30 +0100"]);
     }
 
@@ -210,23 +212,24 @@ mod tests {
     }
 
     #[test]
-    fn a_year_has_a_turn_a_day_in_any_zone() {
+    fn a_year_has_an_execution_a_day_in_any_zone() {
         for zone in ["America/New_York", "America/Santiago", "Australia/Lord_Howe", "Europe/London"] {
             for pattern in ["0 0 * * *", "15 2 * * *", "30 1 * * *"] {
                 let (timing, start) = (Timing::cron(pattern, Some(zone)).unwrap(), at("2027-01-01T10:00Z"));
                 let next = |last: &Moment| timing.next(Some(&ended(*last, *last)), *last);
-                let year = std::iter::successors(next(&start), next).take_while(|turn| turn.0 < start.0 + 365 * DAY);
+                let year =
+                    std::iter::successors(next(&start), next).take_while(|execution| execution.0 < start.0 + 365 * DAY);
                 assert_eq!(year.count(), 365, "{pattern} in {zone}");
             }
         }
     }
 
     #[test]
-    fn what_has_never_run_is_due_and_months_of_missed_turns_are_one() {
+    fn what_has_never_run_is_due_and_months_of_missed_executions_are_one() {
         for timing in [daily(), Timing::cron("0 3 * * *", Some("UTC")).unwrap()] {
             assert_eq!(timing.call(None, Moment(5)), Some(Call::Fresh { slot: Moment(5) }));
             let ticks = (0..60).map(|tick| 100 * DAY + tick * 10 * MINUTE);
-            assert_eq!(turns(&timing, at("2027-01-01T10:00Z"), ticks).len(), 1);
+            assert_eq!(executions(&timing, at("2027-01-01T10:00Z"), ticks).len(), 1);
         }
     }
 
@@ -240,13 +243,13 @@ mod tests {
     }
 
     #[test]
-    fn a_turn_that_outlasts_its_interval_is_not_followed_at_once() {
+    fn an_execution_that_outlasts_its_interval_is_not_followed_at_once() {
         let long = ended(Moment(0), Moment(3 * DAY));
         assert_eq!(daily().next(Some(&long), Moment(3 * DAY)), Some(Moment(4 * DAY)));
     }
 
     #[test]
-    fn a_turn_dated_years_ahead_does_not_silence_its_schedule() {
+    fn an_execution_dated_years_ahead_does_not_silence_its_schedule() {
         let ahead = ended(Moment(900 * DAY), Moment(900 * DAY));
         assert!(daily().call(Some(&ahead), Moment(DAY)).is_some());
         assert_eq!(daily().call(Some(&ahead), Moment(900 * DAY - HOUR)), None);
@@ -258,12 +261,12 @@ mod tests {
         #[test]
         fn a_daily_tick_that_is_early_or_late_loses_no_day(jitter in prop::collection::vec(-10 * MINUTE..10 * MINUTE, 90)) {
             let ticks = (1..).zip(&jitter).map(|(day, off)| day * DAY + off);
-            prop_assert_eq!(turns(&daily(), Moment(0), ticks).len(), 90);
+            prop_assert_eq!(executions(&daily(), Moment(0), ticks).len(), 90);
         }
 
         #[test]
         fn frequent_ticks_neither_hasten_nor_delay_a_schedule(step in 5 * MINUTE..HOUR) {
-            let taken = turns(&daily(), Moment(0), (1..).map(|tick| tick * step).take_while(|now| *now < 60 * DAY + HOUR));
+            let taken = executions(&daily(), Moment(0), (1..).map(|tick| tick * step).take_while(|now| *now < 60 * DAY + HOUR));
             prop_assert_eq!(taken.len(), 60);
         }
 

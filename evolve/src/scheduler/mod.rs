@@ -3,10 +3,11 @@
 //! [`Tick`] does what is due. [`HarnessStatus`] only reads.
 
 mod calendar;
-mod errand;
+mod job;
 mod notify;
 
 mod audit;
+mod execution;
 pub mod retest;
 mod retune;
 mod reviews;
@@ -14,11 +15,9 @@ mod schedule;
 pub mod status;
 mod tick;
 mod trend;
-mod turn;
 
-pub use errand::JobResult;
-
+pub use execution::{Execution, ExecutionStatus};
+pub use job::JobResult;
 pub use schedule::{NOTIFY, SCHEDULES, Schedule};
 pub use status::HarnessStatus;
 pub use tick::{Tick, TickContext};
-pub use turn::{Execution, ExecutionStatus};

@@ -20,7 +20,7 @@ const FEWER: f64 = 0.75;
 
 /// How a study ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Yield {
+pub(super) enum StudyOutcome {
     /// It proved a gain, which was put in effect or not.
     Gain {
         adopted: bool,
@@ -30,7 +30,7 @@ pub(super) enum Yield {
     Nothing,
 }
 
-impl Yield {
+impl StudyOutcome {
     /// `None` for a study whose challenger was never tested on held-out tasks.
     pub fn of(study: &StudyResult) -> Option<Self> {
         match &study.holdout {
@@ -46,27 +46,29 @@ impl Yield {
 pub(super) fn evidence(studies: &[StudyResult]) -> String {
     let latest = studies.first().map(|study| format!("study {}; ", study.id)).unwrap_or_default();
     let proven = studies.iter().filter(|study| study.verdict == StudyVerdict::Proven).count();
-    format!("{latest}{proven} of the last {} proved a gain", studies.iter().filter_map(Yield::of).count())
+    format!("{latest}{proven} of the last {} proved a gain", studies.iter().filter_map(StudyOutcome::of).count())
 }
 
 /// What the latest studies say of their schedule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sign {
+pub(super) enum StudySignal {
     Drift,
     Promise,
     Quiet,
-    /// A turn found nothing new to study.
+    /// An execution found nothing new to study.
     Idle,
 }
 
-impl Sign {
+impl StudySignal {
     /// `yields` are newest first.
-    pub fn of(yields: &[Yield]) -> Option<Self> {
+    pub fn of(yields: &[StudyOutcome]) -> Option<Self> {
         match yields {
             // A first gain, or one that was there last time too, says nothing about how fast the work changes.
-            [Yield::Gain { .. }, Yield::Gain { adopted: true } | Yield::Nothing, ..] => Some(Self::Drift),
-            [Yield::Promise, ..] => Some(Self::Promise),
-            [Yield::Nothing, Yield::Nothing, ..] => Some(Self::Quiet),
+            [StudyOutcome::Gain { .. }, StudyOutcome::Gain { adopted: true } | StudyOutcome::Nothing, ..] => {
+                Some(Self::Drift)
+            }
+            [StudyOutcome::Promise, ..] => Some(Self::Promise),
+            [StudyOutcome::Nothing, StudyOutcome::Nothing, ..] => Some(Self::Quiet),
             _ => None,
         }
     }
@@ -124,7 +126,7 @@ impl Tuning {
     }
 
     /// Moves what `sign` and the bounds allow, and gives the reason for each move. `evidence` names the studies.
-    pub fn follow(&mut self, sign: Sign, evidence: &str, stated: Stated, at: Moment) -> Vec<String> {
+    pub fn follow(&mut self, sign: StudySignal, evidence: &str, stated: Stated, at: Moment) -> Vec<String> {
         let (interval, budget, why) = sign.effect();
         let (why, Stated { every, trials, bounds }) = (format!("{why} ({evidence})"), stated);
         let more = |trials: u32| (f64::from(trials) * budget).round() as u32;
@@ -179,7 +181,7 @@ mod tests {
         Stated { every: Some(days(14)), trials: 200, bounds }
     }
 
-    fn after(signs: &[Sign], stated: Stated) -> Tuning {
+    fn after(signs: &[StudySignal], stated: Stated) -> Tuning {
         let mut tuning = Tuning::default();
         signs.iter().for_each(|sign| drop(tuning.follow(*sign, "", stated, Moment(0))));
         tuning
@@ -187,10 +189,16 @@ mod tests {
 
     #[test]
     fn only_a_gain_that_is_new_since_the_last_study_is_drift() {
-        let [adopted, ignored] = [true, false].map(|adopted| Yield::Gain { adopted });
-        assert_eq!([&[adopted][..], &[ignored, ignored], &[adopted, Yield::Promise]].map(Sign::of), [None; 3]);
-        assert_eq!([&[ignored, adopted][..], &[adopted, Yield::Nothing]].map(Sign::of), [Some(Sign::Drift); 2]);
-        assert_eq!(Sign::of(&[Yield::Nothing, adopted]), None);
+        let [adopted, ignored] = [true, false].map(|adopted| StudyOutcome::Gain { adopted });
+        assert_eq!(
+            [&[adopted][..], &[ignored, ignored], &[adopted, StudyOutcome::Promise]].map(StudySignal::of),
+            [None; 3]
+        );
+        assert_eq!(
+            [&[ignored, adopted][..], &[adopted, StudyOutcome::Nothing]].map(StudySignal::of),
+            [Some(StudySignal::Drift); 2]
+        );
+        assert_eq!(StudySignal::of(&[StudyOutcome::Nothing, adopted]), None);
     }
 
     #[test]
@@ -200,20 +208,23 @@ mod tests {
             (tuning.every(days(14), bounds), tuning.trials(200, bounds))
         };
         let expected = [(days(2), 200), (days(14), 400), (days(30), 50), (days(30), 200)];
-        assert_eq!([Sign::Drift, Sign::Promise, Sign::Quiet, Sign::Idle].map(values), expected);
+        assert_eq!(
+            [StudySignal::Drift, StudySignal::Promise, StudySignal::Quiet, StudySignal::Idle].map(values),
+            expected
+        );
     }
 
     #[test]
     fn nothing_moves_without_bounds() {
         assert_eq!(
-            after(&[Sign::Quiet, Sign::Drift], Stated { bounds: Bounds::default(), ..stated() }),
+            after(&[StudySignal::Quiet, StudySignal::Drift], Stated { bounds: Bounds::default(), ..stated() }),
             Tuning::default()
         );
     }
 
     #[test]
     fn the_users_edits_win_over_what_was_retuned() {
-        let (tuning, bounds) = (after(&[Sign::Drift], stated()), stated().bounds);
+        let (tuning, bounds) = (after(&[StudySignal::Drift], stated()), stated().bounds);
         assert_eq!(tuning.every(days(14), bounds), days(7));
         assert_eq!(tuning.every(days(20), bounds), days(20));
         assert_eq!(tuning.every(days(14), Bounds::default()), days(14));

@@ -24,7 +24,7 @@ struct Mark {
 }
 
 /// A person's decision.
-pub(super) struct Ruling {
+pub(super) struct PastDecision {
     pub run: String,
     pub gate: Gate,
     pub decision: Decision,
@@ -42,7 +42,7 @@ pub(super) struct Tally {
 #[derive(Default)]
 pub(super) struct Reviews {
     /// Those of the newest run first.
-    pub rulings: Vec<Ruling>,
+    pub rulings: Vec<PastDecision>,
     /// By the names of the gate and of the criterion.
     criteria: BTreeMap<(String, String), Tally>,
 }
@@ -85,14 +85,14 @@ impl Reviews {
         self.criteria.get(&(gate.to_string(), name.to_owned())).copied().unwrap_or_default()
     }
 
-    pub fn at(&self, gate: Gate) -> impl Iterator<Item = &Ruling> {
+    pub fn at(&self, gate: Gate) -> impl Iterator<Item = &PastDecision> {
         self.rulings.iter().filter(move |ruling| ruling.gate == gate)
     }
 }
 
 impl Judged {
-    fn ruled(self, run: &str, decision: Decision) -> Ruling {
+    fn ruled(self, run: &str, decision: Decision) -> PastDecision {
         let gates_passed = self.checks.iter().all(|mark| mark.passed) && self.checks.iter().any(|mark| mark.verifies);
-        Ruling { run: run.to_owned(), gate: self.gate, decision, gates_passed }
+        PastDecision { run: run.to_owned(), gate: self.gate, decision, gates_passed }
     }
 }

@@ -36,7 +36,7 @@ pub const NOTIFY: Section = Section {
 #[schemars(rename = "Schedule")]
 struct Written {
     #[serde(rename = "do")]
-    what: What,
+    what: JobSpec,
     every: Option<Span>,
     /// Minute, hour, day of the month, month and day of the week.
     cron: Option<String>,
@@ -55,7 +55,7 @@ struct Written {
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
-enum What {
+enum JobSpec {
     Evolve,
     Phoenix,
     Run,
@@ -160,19 +160,19 @@ impl Written {
 
     fn job_kind(&self) -> Result<JobKind, ConfigError> {
         let particular = [
-            ("between", self.between.is_some(), What::Evolve, "evolve"),
-            ("trials_between", self.trials_between.is_some(), What::Evolve, "evolve"),
-            ("signal", self.signal.is_some(), What::Run, "run"),
-            ("apply", self.apply.is_some(), What::Run, "run"),
+            ("between", self.between.is_some(), JobSpec::Evolve, "evolve"),
+            ("trials_between", self.trials_between.is_some(), JobSpec::Evolve, "evolve"),
+            ("signal", self.signal.is_some(), JobSpec::Run, "run"),
+            ("apply", self.apply.is_some(), JobSpec::Run, "run"),
         ];
         if let Some((key, .., word)) = particular.iter().find(|(_, given, what, _)| *given && *what != self.what) {
             return Err(ConfigError::at(key, format!("`{key}` goes only with `do: {word}`")));
         }
         match (self.what, &self.signal) {
-            (What::Evolve, _) => self.bounds().map(JobKind::Evolve),
-            (What::Phoenix, _) => Ok(JobKind::Phoenix),
-            (What::Run, None) => Err(ConfigError::at("", "`do: run` needs a `signal` that says what is to be done")),
-            (What::Run, Some(signal)) => {
+            (JobSpec::Evolve, _) => self.bounds().map(JobKind::Evolve),
+            (JobSpec::Phoenix, _) => Ok(JobKind::Phoenix),
+            (JobSpec::Run, None) => Err(ConfigError::at("", "`do: run` needs a `signal` that says what is to be done")),
+            (JobSpec::Run, Some(signal)) => {
                 tasks::check_signal(signal).map_err(|error| ConfigError::at("signal", error.to_string()))?;
                 Ok(JobKind::Run { signal: signal.clone(), apply: self.apply.unwrap_or(false) })
             }
@@ -215,7 +215,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_slip_is_laid_at_its_key() {
+    fn each_mistake_is_reported_at_its_key() {
         let slips = [
             (json!({"do": "evolve"}), "0"),
             (json!({"do": "sleep", "every": "1d"}), "0.do"),

@@ -1,4 +1,4 @@
-//! A tick: each schedule that is due has its turn, in one process at a time.
+//! A tick: each schedule that is due is executed, in one process at a time.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -12,9 +12,9 @@ use pipe_host::{Context, Error, Halt, Result};
 use serde_json::{Value, json};
 
 use super::calendar::Call;
-use super::errand::{JobResult, ScheduledJob, Step};
+use super::execution::{Execution, ExecutionStatus, ScheduleState, fingerprint};
+use super::job::{JobResult, ScheduledJob, Step};
 use super::schedule::Schedule;
-use super::turn::{Execution, ExecutionStatus, Standing, fingerprint};
 use super::{notify, retest};
 use crate::trials::JobEvent;
 
@@ -26,12 +26,12 @@ pub trait TickContext {
     fn on_event(&self, event: JobEvent<'_>);
     /// Shows what this tick has made.
     fn on_result(&self, made: &JobResult);
-    /// Shows why a turn has made nothing.
+    /// Shows why an execution has made nothing.
     fn on_failure(&self, job_kind: &str, halt: &Halt);
 }
 
 pub struct Tick<'a> {
-    /// The harness file. It is read again for each turn, since the one before may have changed what is in effect.
+    /// The harness file. It is read again for each execution, since the one before may have changed what is in effect.
     pub file: &'a Path,
     pub registry: &'a Arc<Registry>,
     pub record: &'a Record,
@@ -62,20 +62,20 @@ impl Drop for TickLock {
 }
 
 impl Tick<'_> {
-    /// Gives the turns that it ended, or `None` where another process is ticking. A turn that fails stops no other.
+    /// Gives the executions that it ended, or `None` where another process is ticking. An execution that fails stops no other.
     pub fn run(&self) -> Result<Option<Vec<Execution>>, Halt> {
         let Some(_lock) = self.lock()? else { return Ok(None) };
-        let (mut harness, mut turns) = (self.harness()?, Vec::new());
+        let (mut harness, mut executions) = (self.harness()?, Vec::new());
         let written = Schedule::all(&harness)?;
         // A re-test comes first, so that no study builds on a promotion that is about to be undone.
-        for schedule in retest::order(self.record, &harness)?.iter().chain(&written) {
-            let standing = Standing::read(self.record, &harness, schedule, &written)?;
-            if let Some(call) = standing.call(&harness, self.context.now()) {
-                turns.extend(self.take(&standing, call, harness)?);
+        for schedule in retest::schedule(self.record, &harness)?.iter().chain(&written) {
+            let state = ScheduleState::read(self.record, &harness, schedule, &written)?;
+            if let Some(call) = state.call(&harness, self.context.now()) {
+                executions.extend(self.take(&state, call, harness)?);
                 harness = self.harness()?;
             }
         }
-        Ok(Some(turns))
+        Ok(Some(executions))
     }
 
     fn harness(&self) -> Result<Arc<Harness>> {
@@ -87,13 +87,13 @@ impl Tick<'_> {
         TickLock::take(&self.record.dir().join(format!("{name}.tick")))
     }
 
-    /// `None` where someone has resumed the turn's work by hand, and is still at it.
-    fn take(&self, standing: &Standing, call: Call, harness: Arc<Harness>) -> Result<Option<Execution>, Halt> {
+    /// `None` where someone has resumed the execution's work by hand, and is still at it.
+    fn take(&self, state: &ScheduleState, call: Call, harness: Arc<Harness>) -> Result<Option<Execution>, Halt> {
         let runner = self.context.runner()?;
         runner.cancel().check()?;
-        let turn = self.open(standing, call, &harness);
-        let mut errand = ScheduledJob { tick: self, runner: &runner, harness: &harness, standing, turn };
-        let (outcome, reason, is_error, line) = match errand.carry_out() {
+        let execution = self.open(state, call, &harness);
+        let mut job = ScheduledJob { tick: self, runner: &runner, harness: &harness, state, execution };
+        let (outcome, reason, is_error, line) = match job.carry_out() {
             Ok(Step::Elsewhere) => return Ok(None),
             Ok(Step::Skipped(reason)) => (ExecutionStatus::Skipped, Some(reason), false, None),
             Ok(Step::Ended(made)) => {
@@ -103,29 +103,30 @@ impl Tick<'_> {
             Err(Halt::Interrupted) => return Err(Halt::Interrupted),
             Err(halt) => {
                 let halt = redacted(&harness, halt);
-                self.context.on_failure(&errand.turn.job_kind, &halt);
+                self.context.on_failure(&job.execution.job_kind, &halt);
                 (ExecutionStatus::Failed, Some(halt.to_string()), matches!(halt, Halt::Error(_)), None)
             }
         };
-        let errors = if is_error { errand.turn.errors + 1 } else { 0 };
-        errand.turn = Execution { outcome, reason, errors, ended: Some(self.context.now()), ..errand.turn };
-        errand.retune()?;
-        let mut turn = errand.turn;
+        let errors = if is_error { job.execution.errors + 1 } else { 0 };
+        job.execution = Execution { outcome, reason, errors, ended: Some(self.context.now()), ..job.execution };
+        job.retune()?;
+        let mut execution = job.execution;
         // Before the end is recorded: a crash in between tells a person twice, rather than never.
         if outcome.is_news() && errors <= 1 {
-            turn.unsent = notify::send(&harness, &turn, &line.unwrap_or_else(|| line_of(&turn)), runner.cancel())?;
-            turn.unsent.iter().for_each(|trouble| runner.warn(trouble));
+            execution.unsent =
+                notify::send(&harness, &execution, &line.unwrap_or_else(|| line_of(&execution)), runner.cancel())?;
+            execution.unsent.iter().for_each(|trouble| runner.warn(trouble));
         }
-        standing.save(self.record, &turn)?;
-        Ok(Some(turn))
+        state.save(self.record, &execution)?;
+        Ok(Some(execution))
     }
 
-    fn open(&self, standing: &Standing, call: Call, harness: &Harness) -> Execution {
-        let (schedule, now, fingerprint) = (&standing.schedule, self.context.now(), Some(fingerprint(harness)));
+    fn open(&self, state: &ScheduleState, call: Call, harness: &Harness) -> Execution {
+        let (schedule, now, fingerprint) = (&state.schedule, self.context.now(), Some(fingerprint(harness)));
         let (word, when) = (schedule.job_kind.word(), schedule.timing.to_string());
         let begin =
-            |slot| Execution { fingerprint, tuning: standing.tuning(), ..Execution::begin(word, &when, slot, now) };
-        match (call, standing.last.clone()) {
+            |slot| Execution { fingerprint, tuning: state.tuning(), ..Execution::begin(word, &when, slot, now) };
+        match (call, state.last.clone()) {
             (Call::Resume, Some(last)) => Execution { when, ..last },
             // Work keeps the harness that it began with, so what has been mended since takes a new start.
             (Call::Retry, Some(last)) if last.fingerprint == fingerprint => Execution {
@@ -150,9 +151,9 @@ fn redacted(harness: &Harness, halt: Halt) -> Halt {
     }
 }
 
-/// For a turn that made nothing with a line of its own.
-fn line_of(turn: &Execution) -> Value {
-    json!({"type": "turn", "do": turn.job_kind, "id": turn.id, "status": turn.outcome, "reason": turn.reason})
+/// For an execution that made nothing with a line of its own.
+fn line_of(execution: &Execution) -> Value {
+    json!({"type": "turn", "do": execution.job_kind, "id": execution.id, "status": execution.outcome, "reason": execution.reason})
 }
 
 #[cfg(test)]

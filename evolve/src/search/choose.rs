@@ -67,11 +67,13 @@ pub(super) fn most_informative(forecast: &mut Forecast, contenders: &[Candidate]
     let slopes = forecast.slopes(contenders.first()?);
     let (problem, model) = (forecast.problem, forecast.model);
     let terms: Vec<Sparse> = contenders.iter().map(|candidate| model.terms(problem, candidate)).collect();
-    let doubts = [&model.success, &model.cost].map(|regression| Doubt::new(regression, &terms, tasks));
+    let uncertainties = [&model.success, &model.cost].map(|regression| Uncertainty::new(regression, &terms, tasks));
     let options = (0..tasks.len()).flat_map(|task| (0..contenders.len()).map(move |contender| (contender, task)));
     let (contender, task) = least(options, |(contender, task)| {
         let information = model.information(&terms[contender], allowed(problem, &contenders[contender]), tasks[task]);
-        -(0..2).map(|part| slopes[part].powi(2) * doubts[part].removed(contender, task, information[part])).sum::<f64>()
+        -(0..2)
+            .map(|part| slopes[part].powi(2) * uncertainties[part].removed(contender, task, information[part]))
+            .sum::<f64>()
     })?;
     Some(Trial { candidate: contenders[contender].clone(), task: tasks[task] })
 }
@@ -83,12 +85,12 @@ struct Point {
 }
 
 /// What one regression does not yet know about how the contenders differ.
-struct Doubt {
+struct Uncertainty {
     contenders: Vec<Point>,
     baselines: Vec<(Point, f64)>,
 }
 
-impl Doubt {
+impl Uncertainty {
     fn new(regression: &Regression, contenders: &[Sparse], tasks: &[usize]) -> Self {
         let whitened: Vec<Vec<f64>> = contenders.iter().map(|terms| regression.whiten(terms.iter().copied())).collect();
         let mut centre = vec![0.0; regression.weights.len()];

@@ -131,14 +131,14 @@ impl Search {
         if self.remaining() == 0 {
             return None;
         }
-        let turn = self.finished + self.abandoned + self.pending.len();
-        let mut rng = self.rng(RngPurpose::Choice, turn);
+        let index = self.finished + self.abandoned + self.pending.len();
+        let mut rng = self.rng(RngPurpose::Choice, index);
         self.model.fit(&self.problem, &self.pending, self.unfitted.clamp(1, QUICK_FIT));
         self.unfitted = 0;
         let mut forecast = self.model.forecast(&self.problem, CHOICE_DRAWS, &mut rng);
         let pool = choose::breed(&self.problem.space, &self.open, &self.contenders, &mut rng);
         self.contenders = choose::contenders(&mut forecast, &pool);
-        let trial = choose::most_informative(&mut forecast, &self.contenders, &self.next_tasks(turn))?;
+        let trial = choose::most_informative(&mut forecast, &self.contenders, &self.next_tasks(index))?;
         self.pending.push(trial.clone());
         Some(trial)
     }
@@ -207,16 +207,16 @@ impl Search {
 
     /// The tasks on offer at this turn. The first lap of the shuffled cycle visits each; later turns pick from the
     /// next few. A task's first trial mostly measures the task, so a small budget uses only a sample of them.
-    fn next_tasks(&self, turn: usize) -> Vec<usize> {
+    fn next_tasks(&self, index: usize) -> Vec<usize> {
         let mut tasks: Vec<usize> = (0..self.problem.tasks).collect();
         tasks.shuffle(&mut self.rng(RngPurpose::Sample, 0));
         tasks.truncate((self.budget / TRIALS_PER_TASK).max(FEWEST_TASKS));
-        if turn < tasks.len() {
-            return vec![tasks[turn]];
+        if index < tasks.len() {
+            return vec![tasks[index]];
         }
         let offer = TASKS_ON_OFFER.min(tasks.len().div_ceil(4));
-        let turns_per_lap = tasks.len() / offer;
-        tasks.shuffle(&mut self.rng(RngPurpose::Lap, turn / turns_per_lap));
-        tasks[turn % turns_per_lap * offer..][..offer].to_vec()
+        let trials_per_lap = tasks.len() / offer;
+        tasks.shuffle(&mut self.rng(RngPurpose::Lap, index / trials_per_lap));
+        tasks[index % trials_per_lap * offer..][..offer].to_vec()
     }
 }

@@ -5,9 +5,10 @@ mod power;
 #[cfg(test)]
 mod tests;
 
-pub use compare::{Comparison, Pair, Score, compare};
 pub use pipe_engine::summary::holm;
 pub use pipe_host::text::GAIN_FLOOR;
+
+pub use compare::{Comparison, Pair, Score, compare};
 pub use power::{Noise, fewest_groups};
 
 /// The share of false proofs that is accepted.

@@ -5,16 +5,14 @@ use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::{Kind, Report, RunInputs, Status, Step, StepKind, StoredRun};
 use pipe_engine::run::steps::{AgentCall, GateResult};
-
 use pipe_engine::tasks::Task;
 use pipe_engine::time::Moment;
 use pipe_host::Result;
 use pipe_host::files::{Patch, Tree};
 use pipe_host::text::{self, count, percent};
 
-use crate::trials::{PairedEvidence, TrialRunner};
-
 use super::{StudyResult, StudyVerdict};
+use crate::trials::{PairedEvidence, TrialRunner};
 
 const HARNESS: &str = include_str!("outer-loop.yaml");
 
@@ -32,7 +30,7 @@ pub(crate) struct StudyRun<'a> {
     pub reason: &'a str,
 }
 
-pub(super) fn file_study(lab: &TrialRunner<'_>, result: &StudyResult) -> Result<()> {
+pub(super) fn file_study(trial_runner: &TrialRunner<'_>, result: &StudyResult) -> Result<()> {
     let (plan, blocks) = (&result.plan, &result.incumbent.blocks);
     let record = format!(
         "The record, with {} to search on and {} held out, from {}.",
@@ -57,27 +55,29 @@ pub(super) fn file_study(lab: &TrialRunner<'_>, result: &StudyResult) -> Result<
         status,
         reason: &result.reason,
     };
-    account.file(lab)
+    account.file(trial_runner)
 }
 
 impl StudyRun<'_> {
     /// Records it under its job's id. A job that is cut off here files it again when it is resumed.
-    pub fn file(&self, lab: &TrialRunner<'_>) -> Result<()> {
-        let (record, run) = (lab.runner.record(), self.run(lab)?);
-        if record.runs().find(lab.job)?.is_none() {
+    pub fn file(&self, trial_runner: &TrialRunner<'_>) -> Result<()> {
+        let (record, run) = (trial_runner.runner.record(), self.run(trial_runner)?);
+        if record.runs().find(trial_runner.job)?.is_none() {
             record.runs().start(&run)?;
         }
-        let redact = |words: &str| lab.yardstick.secrets().redact(words).into_owned();
+        let redact = |words: &str| trial_runner.yardstick.secrets().redact(words).into_owned();
         let call = |stage: &str, prompt: &str, output: &str| {
             let (prompt, output) = (redact(prompt), redact(output));
             let call = AgentCall { stage: stage.into(), attempt: 1, prompt, output, ..AgentCall::default() };
             Step::new(StepKind::Call, &format!("{stage}.1"), &call)
         };
-        record.steps().add(lab.job, &call("question", &self.signal, &self.question)?)?;
-        record.steps().add(lab.job, &Step { attempt: Some(1), ..call("answer", &self.question, &self.challenger)? })?;
+        record.steps().add(trial_runner.job, &call("question", &self.signal, &self.question)?)?;
+        record
+            .steps()
+            .add(trial_runner.job, &Step { attempt: Some(1), ..call("answer", &self.question, &self.challenger)? })?;
         if let Some(found) = self.confirmation {
             let result = GateResult { gate: Gate::G2, attempt: 1, candidate: None, checks: self.checks(found) };
-            record.steps().add(lab.job, &Step::new(StepKind::Gate, "g2.1", &result)?)?;
+            record.steps().add(trial_runner.job, &Step::new(StepKind::Gate, "g2.1", &result)?)?;
         }
         record.runs().end(&run)
     }
@@ -98,27 +98,27 @@ impl StudyRun<'_> {
         }]
     }
 
-    fn run(&self, lab: &TrialRunner<'_>) -> Result<StoredRun> {
-        let (runner, record, user) = (lab.runner, lab.runner.record(), &lab.yardstick);
-        let started = record.jobs().find(lab.job)?.map_or_else(Moment::now, |job| job.started);
+    fn run(&self, trial_runner: &TrialRunner<'_>) -> Result<StoredRun> {
+        let (runner, record, user) = (trial_runner.runner, trial_runner.runner.record(), &trial_runner.yardstick);
+        let started = record.jobs().find(trial_runner.job)?.map_or_else(Moment::now, |job| job.started);
         let inputs = RunInputs {
             harness: runner.store_harness(&Harness::from_text(&user.file, HARNESS, user.registry())?)?,
-            yardstick: Some(lab.setup.yardstick),
+            yardstick: Some(trial_runner.setup.yardstick),
             task: runner.seal(user, &Task::from_signal(&*self.signal))?,
             source: Tree::default().store(record)?,
             base: None,
             overlay: Patch::default(),
             from: None,
             closed: Vec::new(),
-            seed: lab.setup.seed as u32,
+            seed: trial_runner.setup.seed as u32,
             memory: View::Wiped,
             memory_then: None,
             attended: false,
             apply: false,
         };
-        let trial = record.runs().first_children(lab.job, 1)?.pop();
+        let trial = record.runs().first_children(trial_runner.job, 1)?.pop();
         let report = Report {
-            id: lab.job.to_owned(),
+            id: trial_runner.job.to_owned(),
             task: self.task.map(String::from),
             status: self.status,
             reason: Some(self.reason.to_owned()),
@@ -129,10 +129,10 @@ impl StudyRun<'_> {
             evidence: None,
             warnings: Vec::new(),
             ttq_s: None,
-            tta_s: Some(lab.results.values().map(|trial| trial.work_s).sum()),
+            tta_s: Some(trial_runner.results.values().map(|trial| trial.work_s).sum()),
             ttu_s: None,
-            wait_s: Some(lab.results.values().map(|trial| trial.wait_s).sum()),
-            usage: lab.usage(),
+            wait_s: Some(trial_runner.results.values().map(|trial| trial.wait_s).sum()),
+            usage: trial_runner.usage(),
             login: trial.as_ref().and_then(|trial| trial.report.login.clone()),
             cost_estimated: trial.as_ref().is_some_and(|trial| trial.report.cost_estimated),
             changed: Vec::new(),

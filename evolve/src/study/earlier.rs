@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::KIND;
 use super::explore::choices;
-use super::plan::Plan;
+use super::plan::StudyPlan;
 use super::space::Dimensions;
 use crate::fingerprint::fingerprint;
 use crate::settings::Objective;
@@ -22,7 +22,7 @@ const MOST_TRIALS: usize = 2000;
 
 /// An earlier trial, in the terms of the new study.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Earlier {
+pub(super) struct EarlierTrial {
     pub levels: Vec<usize>,
     pub task: usize,
     pub passed: bool,
@@ -37,12 +37,12 @@ pub(super) fn trials(
     dimensions: &Dimensions,
     all: &[Case],
     objective: Objective,
-) -> Result<Vec<Earlier>> {
+) -> Result<Vec<EarlierTrial>> {
     let searched = cases::side(all, false).into_iter().enumerate();
     let tasks: HashMap<&str, usize> = searched.map(|(task, case)| (all[case].key.as_str(), task)).collect();
     let (space, mut prints, mut found) = (dimensions.space()?, HashMap::new(), Vec::new());
     for job in record.jobs().latest(KIND, STUDIES)? {
-        let (plan, results) = (job.plan::<Plan>()?, results(record, &job.id)?);
+        let (plan, results) = (job.plan::<StudyPlan>()?, results(record, &job.id)?);
         let mut recast = |choice: super::explore::Choice| {
             let (task, result) = (*tasks.get(choice.case.as_str())?, results.get(&choice.name)?);
             let score = score(result, objective, f64::NAN)?;
@@ -50,7 +50,7 @@ pub(super) fn trials(
             let today = || harness.with(&dimensions.overrides(&levels)).ok().as_ref().map(fingerprint);
             let is_same = *prints.entry(levels.clone()).or_insert_with(today) == Some(choice.fingerprint);
             let (passed, attempts, spent) = (score.passed, result.attempts.max(1), score.spent);
-            is_same.then_some(Earlier { levels, task, passed, attempts, spent })
+            is_same.then_some(EarlierTrial { levels, task, passed, attempts, spent })
         };
         let room = MOST_TRIALS - found.len();
         found.extend(choices(record, &job.id)?.into_iter().rev().filter_map(&mut recast).take(room));

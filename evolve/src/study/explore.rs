@@ -8,7 +8,7 @@ use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
-use super::plan::Plan;
+use super::plan::StudyPlan;
 use super::space::refusal;
 use crate::fingerprint::fingerprint;
 use crate::search::{self, Candidate, Observation, Search};
@@ -38,7 +38,7 @@ pub(super) fn choices(record: &Record, study: &str) -> Result<Vec<Choice>> {
 }
 
 pub(super) struct Exploration<'a> {
-    plan: &'a Plan,
+    plan: &'a StudyPlan,
     pub search: Search,
     /// The positions of the search's tasks among the cases.
     tasks: Vec<usize>,
@@ -58,9 +58,9 @@ pub(super) struct Exploration<'a> {
 
 impl<'a> Exploration<'a> {
     /// The search as far as the study has come.
-    pub fn restore(lab: &TrialRunner<'_>, plan: &'a Plan) -> Result<Self> {
-        let (tasks, record) = (cases::side(&lab.cases, false), lab.runner.record());
-        let choices = choices(record, lab.job)?;
+    pub fn restore(trial_runner: &TrialRunner<'_>, plan: &'a StudyPlan) -> Result<Self> {
+        let (tasks, record) = (cases::side(&trial_runner.cases, false), trial_runner.runner.record());
+        let choices = choices(record, trial_runner.job)?;
         let mut exploration = Self {
             plan,
             search: plan.search(record, plan.trials)?,
@@ -74,29 +74,29 @@ impl<'a> Exploration<'a> {
             incumbent_takes: [None; 2],
         };
         for choice in choices {
-            match lab.results.get(&choice.name) {
-                Some(result) => exploration.learn(lab, &choice, result)?,
+            match trial_runner.results.get(&choice.name) {
+                Some(result) => exploration.learn(trial_runner, &choice, result)?,
                 None => exploration.unfinished.push_back(choice),
             }
         }
         Ok(exploration)
     }
 
-    pub fn run(&mut self, lab: &mut TrialRunner<'_>) -> Result<(), Halt> {
-        lab.tell(JobEvent::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
-        lab.run(self)?;
+    pub fn run(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<(), Halt> {
+        trial_runner.tell(JobEvent::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
+        trial_runner.run(self)?;
         if self.finished < self.plan.trials {
-            lab.capped = self.obstacle(lab);
+            trial_runner.capped = self.obstacle(trial_runner);
         }
         Ok(())
     }
 
-    fn obstacle(&self, lab: &TrialRunner<'_>) -> Option<&'static str> {
+    fn obstacle(&self, trial_runner: &TrialRunner<'_>) -> Option<&'static str> {
         let pairs = self.plan.pairs + self.plan.wipe_pairs + self.plan.preflight.rebuilds / 2;
-        lab.budget.obstacle(1, lab.budget.reserve(pairs, self.incumbent_takes))
+        trial_runner.budget.obstacle(1, trial_runner.budget.reserve(pairs, self.incumbent_takes))
     }
 
-    fn learn(&mut self, lab: &TrialRunner<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {
+    fn learn(&mut self, trial_runner: &TrialRunner<'_>, choice: &Choice, result: &TrialResult) -> Result<()> {
         let candidate = self.search.space().candidate(choice.levels.clone()).map_err(refusal)?;
         if candidate == self.search.space().incumbent() {
             self.incumbent_takes = amounts(result.usage);
@@ -107,7 +107,7 @@ impl<'a> Exploration<'a> {
             self.finished += 1;
         }
         let (task, attempts) = (choice.task, result.attempts.max(1));
-        match lab.score(result) {
+        match trial_runner.score(result) {
             Some(score) => {
                 let observation = Observation { candidate, task, passed: score.passed, attempts, spent: score.spent };
                 self.search.tell(observation).map_err(refusal)
@@ -119,29 +119,30 @@ impl<'a> Exploration<'a> {
         }
     }
 
-    fn build(&mut self, lab: &TrialRunner<'_>, levels: &[usize]) -> Result<(Hash, Hash)> {
+    fn build(&mut self, trial_runner: &TrialRunner<'_>, levels: &[usize]) -> Result<(Hash, Hash)> {
         if let Some(built) = self.built.get(levels) {
             return Ok(*built);
         }
-        let harness = lab.yardstick.with(&self.plan.dimensions.overrides(levels))?;
-        let built = (lab.runner.store_harness(&harness)?, fingerprint(&harness));
+        let harness = trial_runner.yardstick.with(&self.plan.dimensions.overrides(levels))?;
+        let built = (trial_runner.runner.store_harness(&harness)?, fingerprint(&harness));
         Ok(*self.built.entry(levels.to_vec()).or_insert(built))
     }
 
-    fn choose(&mut self, lab: &TrialRunner<'_>) -> Result<Option<Choice>> {
+    fn choose(&mut self, trial_runner: &TrialRunner<'_>) -> Result<Option<Choice>> {
         let spare = self.plan.trials.max(FEWEST_SPARE);
-        while self.counted < self.plan.trials && self.dropped < spare && self.obstacle(lab).is_none() {
+        while self.counted < self.plan.trials && self.dropped < spare && self.obstacle(trial_runner).is_none() {
             let Some(trial) = self.search.ask() else { break };
             let (levels, task) = (trial.candidate.levels().to_vec(), trial.task);
-            match self.build(lab, &levels) {
+            match self.build(trial_runner, &levels) {
                 Ok((_, fingerprint)) => {
-                    let (name, case) = (format!("search.{}", self.chosen), lab.cases[self.tasks[task]].key.clone());
+                    let (name, case) =
+                        (format!("search.{}", self.chosen), trial_runner.cases[self.tasks[task]].key.clone());
                     let choice = Choice { name, levels, task, case, fingerprint };
-                    lab.runner.record().entries(CHOICES).add(lab.job, &choice)?;
+                    trial_runner.runner.record().entries(CHOICES).add(trial_runner.job, &choice)?;
                     (self.chosen, self.counted) = (self.chosen + 1, self.counted + 1);
                     return Ok(Some(choice));
                 }
-                Err(Error::Input(cause)) => self.rule_out(lab, trial.candidate, task, &cause)?,
+                Err(Error::Input(cause)) => self.rule_out(trial_runner, trial.candidate, task, &cause)?,
                 Err(error) => return Err(error),
             }
         }
@@ -149,11 +150,17 @@ impl<'a> Exploration<'a> {
     }
 
     /// Values that are each valid may not be so together. Such a harness can pass nothing, and costs no trial.
-    fn rule_out(&mut self, lab: &TrialRunner<'_>, candidate: Candidate, task: usize, cause: &str) -> Result<()> {
-        lab.runner.warn(&format!("some candidates are no valid harness, and are passed over: {cause}"));
+    fn rule_out(
+        &mut self,
+        trial_runner: &TrialRunner<'_>,
+        candidate: Candidate,
+        task: usize,
+        cause: &str,
+    ) -> Result<()> {
+        trial_runner.runner.warn(&format!("some candidates are no valid harness, and are passed over: {cause}"));
         self.dropped += 1;
         self.search.abandon(&search::Trial { candidate: candidate.clone(), task });
-        let failure = Observation { candidate, task, passed: false, attempts: 1, spent: lab.typical_spend() };
+        let failure = Observation { candidate, task, passed: false, attempts: 1, spent: trial_runner.typical_spend() };
         self.search.warm(failure).map_err(refusal)
     }
 }
@@ -161,20 +168,22 @@ impl<'a> Exploration<'a> {
 impl Phase for Exploration<'_> {
     type Tag = Choice;
 
-    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<(Choice, Vec<RunRequest>)>> {
-        let Some(choice) = self.unfinished.pop_front().map_or_else(|| self.choose(lab), |it| Ok(Some(it)))? else {
+    fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<(Choice, Vec<RunRequest>)>> {
+        let Some(choice) = self.unfinished.pop_front().map_or_else(|| self.choose(trial_runner), |it| Ok(Some(it)))?
+        else {
             return Ok(None);
         };
-        let (harness, _) = self.build(lab, &choice.levels)?;
-        let trial = lab.request(&choice.name, &choice.name, &lab.side(harness), self.tasks[choice.task])?;
+        let (harness, _) = self.build(trial_runner, &choice.levels)?;
+        let trial =
+            trial_runner.request(&choice.name, &choice.name, &trial_runner.side(harness), self.tasks[choice.task])?;
         Ok(Some((choice, vec![trial])))
     }
 
-    fn done(&mut self, lab: &mut TrialRunner<'_>, choice: Choice, results: &[TrialResult]) -> Result<()> {
+    fn done(&mut self, trial_runner: &mut TrialRunner<'_>, choice: Choice, results: &[TrialResult]) -> Result<()> {
         let before = self.finished;
-        results.iter().try_for_each(|result| self.learn(lab, &choice, result))?;
+        results.iter().try_for_each(|result| self.learn(trial_runner, &choice, result))?;
         if self.finished > before {
-            lab.tell(JobEvent::Advanced);
+            trial_runner.tell(JobEvent::Advanced);
         }
         Ok(())
     }

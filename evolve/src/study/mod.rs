@@ -10,14 +10,13 @@ mod plan;
 mod priors;
 mod result;
 mod space;
-mod survey;
+mod space_builder;
 mod understanding;
 mod verdict;
 
 use std::cell::Cell;
 use std::sync::Arc;
 
-pub(crate) use as_run::StudyRun;
 use pipe_engine::harness::Harness;
 use pipe_engine::memory::View;
 use pipe_engine::record::{Job, Marks, Topic};
@@ -25,13 +24,11 @@ use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
 use pipe_host::text::{self, GAIN_FLOOR};
 use pipe_host::{Halt, Result};
-pub use plan::StudyPreflight;
-pub use result::{Composition, DimensionEffect, MemoryShare, StudyResult, StudyVerdict};
 use serde::{Deserialize, Serialize};
 
 use self::explore::Exploration;
-use self::plan::Plan;
-use self::verdict::Ruling;
+use self::plan::StudyPlan;
+use self::verdict::StudyDecision;
 use crate::fingerprint::fingerprint;
 use crate::phoenix::{RebuildComparison, RebuildTally};
 use crate::promotion::{PromotionOutcome, Subject};
@@ -39,6 +36,9 @@ use crate::settings::Objective;
 use crate::stats::{ALPHA, alpha_for_look};
 use crate::trials::budget::amounts;
 use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, Side, TrialRunner, cases};
+pub(crate) use as_run::StudyRun;
+pub use plan::StudyPreflight;
+pub use result::{Composition, DimensionEffect, MemoryShare, StudyResult, StudyVerdict};
 
 /// The job's kind.
 pub const KIND: &str = "study";
@@ -64,13 +64,13 @@ impl Default for StudyOptions {
 /// A study that has been planned and not begun.
 pub struct PreparedStudy {
     runner: Runner,
-    plan: Plan,
+    plan: StudyPlan,
 }
 
 impl PreparedStudy {
     /// Fails on all that is known to make a study pointless.
     pub fn new(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
-        Ok(Self { runner: runner.clone(), plan: Plan::make(runner, harness, options)? })
+        Ok(Self { runner: runner.clone(), plan: StudyPlan::make(runner, harness, options)? })
     }
 
     pub fn preflight(&self) -> &StudyPreflight {
@@ -87,7 +87,7 @@ impl PreparedStudy {
 pub struct Study {
     pub id: String,
     runner: Runner,
-    plan: Plan,
+    plan: StudyPlan,
 }
 
 /// What the search found. Once stored it stands, so that the held-out tasks only ever see one challenger.
@@ -105,7 +105,7 @@ struct Finding {
 
 /// What the held-out tasks showed.
 struct Confirmation {
-    ruling: Ruling,
+    ruling: StudyDecision,
     holdout: Option<PairedEvidence>,
     pairs: Vec<PairResult>,
 }
@@ -120,24 +120,25 @@ impl Study {
 
     /// Runs what is left. After an interruption or a failure of the machine it can be resumed.
     pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<StudyResult, Halt> {
-        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |lab| {
-            let result = self.conduct(lab)?;
-            as_run::file_study(lab, &result)?;
+        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |trial_runner| {
+            let result = self.conduct(trial_runner)?;
+            as_run::file_study(trial_runner, &result)?;
             Ok(result)
         })
     }
 
-    fn conduct(&self, lab: &mut TrialRunner<'_>) -> Result<StudyResult, Halt> {
-        let (finding, dimensions) = (self.search(lab)?, &self.plan.dimensions);
+    fn conduct(&self, trial_runner: &mut TrialRunner<'_>) -> Result<StudyResult, Halt> {
+        let (finding, dimensions) = (self.search(trial_runner)?, &self.plan.dimensions);
         let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
         let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
-        let Confirmation { mut ruling, holdout, pairs } = self.confirm(lab, stored, &changes)?;
-        let rebuild = if ruling.verdict == StudyVerdict::Proven { self.rebuild(lab, &challenger)? } else { None };
+        let Confirmation { mut ruling, holdout, pairs } = self.confirm(trial_runner, stored, &changes)?;
+        let rebuild =
+            if ruling.verdict == StudyVerdict::Proven { self.rebuild(trial_runner, &challenger)? } else { None };
         if let Some((reason, needed)) = rebuild.as_ref().and_then(RebuildTally::objection) {
-            ruling = Ruling::against(&reason, Some(needed.into()));
+            ruling = StudyDecision::against(&reason, Some(needed.into()));
         }
         let memory = match &holdout {
-            Some(found) if ruling.verdict == StudyVerdict::Proven => self.wipe(lab, stored, found)?,
+            Some(found) if ruling.verdict == StudyVerdict::Proven => self.wipe(trial_runner, stored, found)?,
             _ => None,
         };
         let incumbent: Vec<usize> = dimensions.0.iter().map(|dimension| dimension.current).collect();
@@ -151,29 +152,32 @@ impl Study {
             reason: ruling.reason,
             needed: ruling.needed,
             objective: self.plan.setup.objective,
-            incumbent: Composition { blocks: lab.yardstick.blocks_on(), settings: dimensions.settings(&incumbent) },
+            incumbent: Composition {
+                blocks: trial_runner.yardstick.blocks_on(),
+                settings: dimensions.settings(&incumbent),
+            },
             changes,
             effects: finding.effects,
             memory,
             rebuild,
             dropped: finding.dropped,
-            capped: lab.capped.map(String::from).or(finding.capped),
-            usage: lab.usage(),
+            capped: trial_runner.capped.map(String::from).or(finding.capped),
+            usage: trial_runner.usage(),
             plan: self.plan.preflight.clone(),
             pairs,
             subject: Subject { overrides, incumbent: self.plan.fingerprint, challenger: finding.fingerprint },
         };
-        result.promoted = self.promote(lab, &result);
+        result.promoted = self.promote(trial_runner, &result);
         Ok(result)
     }
 
-    fn search(&self, lab: &mut TrialRunner<'_>) -> Result<Finding, Halt> {
+    fn search(&self, trial_runner: &mut TrialRunner<'_>) -> Result<Finding, Halt> {
         let record = self.runner.record();
         if let Some(stored) = record.entries(FINDINGS).get(&self.id)? {
             return Ok(stored);
         }
-        let mut exploration = Exploration::restore(lab, &self.plan)?;
-        exploration.run(lab)?;
+        let mut exploration = Exploration::restore(trial_runner, &self.plan)?;
+        exploration.run(trial_runner)?;
         let named = |effect: crate::search::Effect| {
             let dimension = &self.plan.dimensions.0[effect.factor];
             let [value, against] = [effect.level, effect.against].map(|level| dimension.values[level].clone());
@@ -182,7 +186,7 @@ impl Study {
         };
         let is_finite = |effect: &crate::search::Effect| effect.interval.iter().all(|end| end.is_finite());
         let levels = exploration.search.recommend().candidate.levels().to_vec();
-        let challenger = lab.yardstick.with(&self.plan.dimensions.overrides(&levels))?;
+        let challenger = trial_runner.yardstick.with(&self.plan.dimensions.overrides(&levels))?;
         let finding = Finding {
             levels,
             harness: self.runner.store_harness(&challenger)?,
@@ -190,16 +194,25 @@ impl Study {
             trials: exploration.finished,
             dropped: exploration.dropped,
             effects: exploration.search.effects().into_iter().filter(is_finite).map(named).collect(),
-            capped: lab.capped.map(String::from),
+            capped: trial_runner.capped.map(String::from),
         };
         record.entries(FINDINGS).add(&self.id, &finding)?;
         Ok(finding)
     }
 
-    fn confirm(&self, lab: &mut TrialRunner<'_>, challenger: Hash, changes: &[String]) -> Result<Confirmation, Halt> {
-        let Plan { setup, pairs, max_pass_drop, .. } = &self.plan;
+    fn confirm(
+        &self,
+        trial_runner: &mut TrialRunner<'_>,
+        challenger: Hash,
+        changes: &[String],
+    ) -> Result<Confirmation, Halt> {
+        let StudyPlan { setup, pairs, max_pass_drop, .. } = &self.plan;
         let untested = |reason: &str, needed: &str| {
-            Ok(Confirmation { ruling: Ruling::against(reason, Some(needed.into())), holdout: None, pairs: Vec::new() })
+            Ok(Confirmation {
+                ruling: StudyDecision::against(reason, Some(needed.into())),
+                holdout: None,
+                pairs: Vec::new(),
+            })
         };
         if changes.is_empty() {
             let needed = "More trials, harder tasks or other things to search may find a gain.";
@@ -209,19 +222,20 @@ impl Study {
             let needed = "A study with --confirm above 0 starts from these trials, and tests on held-out tasks.";
             return untested("No confirmation was asked for, and a search alone proves nothing.", needed);
         }
-        lab.tell(JobEvent::Note(&format!("challenger: {}", text::headline(&changes.join(", "), 400))));
-        let held_out = cases::side(&lab.cases, true);
-        let look = earlier::take_look(self.runner.record(), &cases::units(&lab.cases, &held_out), &self.id)?;
-        let duel = PairedComparison {
+        trial_runner.tell(JobEvent::Note(&format!("challenger: {}", text::headline(&changes.join(", "), 400))));
+        let held_out = cases::side(&trial_runner.cases, true);
+        let look = earlier::take_look(self.runner.record(), &cases::units(&trial_runner.cases, &held_out), &self.id)?;
+        let comparison = PairedComparison {
             name: "confirm".into(),
-            incumbent: lab.side(setup.yardstick),
-            challenger: lab.side(challenger),
+            incumbent: trial_runner.side(setup.yardstick),
+            challenger: trial_runner.side(challenger),
         };
-        let order = cases::rounds(&lab.cases, &held_out, *pairs, setup.seed);
-        let pairs = lab.compare(&[duel], &order, "held-out pairs")?.concat();
+        let order = cases::rounds(&trial_runner.cases, &held_out, *pairs, setup.seed);
+        let pairs = trial_runner.compare(&[comparison], &order, "held-out pairs")?.concat();
         let Some(found) = PairedEvidence::of(&pairs, setup, alpha_for_look(look)) else {
-            let needed =
-                lab.capped.map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
+            let needed = trial_runner
+                .capped
+                .map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
             return untested("No held-out pair could be run to its end, and a search alone proves nothing.", &needed);
         };
         let ruling = verdict::evaluate(&found, setup.objective, *max_pass_drop);
@@ -229,18 +243,22 @@ impl Study {
     }
 
     /// Rebuilds the project from its Seed under both compositions.
-    fn rebuild(&self, lab: &mut TrialRunner<'_>, challenger: &Arc<Harness>) -> Result<Option<RebuildTally>, Halt> {
+    fn rebuild(
+        &self,
+        trial_runner: &mut TrialRunner<'_>,
+        challenger: &Arc<Harness>,
+    ) -> Result<Option<RebuildTally>, Halt> {
         if self.plan.preflight.rebuilds == 0 {
             return Ok(None);
         }
-        lab.tell(JobEvent::Note("confirmed; rebuilding from the Seed under both compositions"));
+        trial_runner.tell(JobEvent::Note("confirmed; rebuilding from the Seed under both compositions"));
         let (jobs, seed, capped) = (self.plan.setup.jobs, self.plan.setup.seed, Cell::new(None));
         let affords = |usage| {
-            let obstacle = lab.budget.obstacle(0, amounts(usage).map(Option::unwrap_or_default));
+            let obstacle = trial_runner.budget.obstacle(0, amounts(usage).map(Option::unwrap_or_default));
             capped.set(obstacle);
             obstacle.is_none()
         };
-        let (runner, incumbent, cancel) = (&self.runner, &lab.yardstick, &lab.cancel);
+        let (runner, incumbent, cancel) = (&self.runner, &trial_runner.yardstick, &trial_runner.cancel);
         let found = RebuildComparison {
             runner,
             parent: &self.id,
@@ -253,8 +271,8 @@ impl Study {
         }
         .run()?;
         if let Some(found) = &found {
-            lab.charge(found.usage);
-            lab.capped = capped.get().filter(|_| !found.complete).or(lab.capped);
+            trial_runner.charge(found.usage);
+            trial_runner.capped = capped.get().filter(|_| !found.complete).or(trial_runner.capped);
         }
         Ok(found)
     }
@@ -262,18 +280,19 @@ impl Study {
     /// Runs the challenger against itself with its adaptive state wiped.
     fn wipe(
         &self,
-        lab: &mut TrialRunner<'_>,
+        trial_runner: &mut TrialRunner<'_>,
         challenger: Hash,
         whole: &PairedEvidence,
     ) -> Result<Option<MemoryShare>, Halt> {
-        let Plan { setup, wipe_pairs, .. } = &self.plan;
+        let StudyPlan { setup, wipe_pairs, .. } = &self.plan;
         if *wipe_pairs == 0 {
             return Ok(None);
         }
         let incumbent = Side { harness: challenger, memory: View::Wiped };
-        let duel = PairedComparison { name: "wipe".into(), incumbent, challenger: lab.side(challenger) };
-        let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *wipe_pairs, setup.seed);
-        let pairs = lab.compare(&[duel], &order, "pairs with and without memory")?.concat();
+        let comparison = PairedComparison { name: "wipe".into(), incumbent, challenger: trial_runner.side(challenger) };
+        let order =
+            cases::rounds(&trial_runner.cases, &cases::side(&trial_runner.cases, true), *wipe_pairs, setup.seed);
+        let pairs = trial_runner.compare(&[comparison], &order, "pairs with and without memory")?.concat();
         // Gains in spending multiply, and gains in passing add up.
         let size = |found: &PairedEvidence| match setup.objective {
             Objective::Pass => found.pass_challenger - found.pass_incumbent,
@@ -287,11 +306,11 @@ impl Study {
     }
 
     /// A promotion that fails takes nothing from the result: `pipe promote` can be tried again.
-    fn promote(&self, lab: &TrialRunner<'_>, result: &StudyResult) -> bool {
+    fn promote(&self, trial_runner: &TrialRunner<'_>, result: &StudyResult) -> bool {
         let Some(approver) = self.plan.approver.as_ref().filter(|_| result.verdict == StudyVerdict::Proven) else {
             return false;
         };
-        let (file, registry) = (&lab.yardstick.file, lab.yardstick.registry());
+        let (file, registry) = (&trial_runner.yardstick.file, trial_runner.yardstick.registry());
         let refusal = match result.promote(self.runner.record(), file, registry, approver) {
             Ok(PromotionOutcome::Now(_) | PromotionOutcome::Already(_)) => return true,
             Ok(PromotionOutcome::Refused(reason)) => reason,
@@ -304,7 +323,7 @@ impl Study {
 
 /// For `pipe gc`.
 pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let Plan { setup, earlier, .. } = job.plan()?;
+    let StudyPlan { setup, earlier, .. } = job.plan()?;
     let challenger = marks.record.entries(FINDINGS).get(&job.id)?.map(|finding| finding.harness);
     marks.blobs(challenger.into_iter().chain([earlier]));
     setup.mark(marks)

@@ -9,10 +9,10 @@ use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::StudyOptions;
-use super::earlier::{self, Earlier};
+use super::earlier::{self, EarlierTrial};
 use super::priors::{self, Diagnosis};
 use super::space::{ATTEMPTS, Dimensions, refusal};
-use super::survey::Survey;
+use super::space_builder::SpaceBuilder;
 use super::understanding::Penalties;
 use crate::fingerprint::fingerprint;
 use crate::phoenix::RebuildComparison;
@@ -68,7 +68,7 @@ pub struct StudyPreflight {
 
 /// A study's job keeps this.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct StudyPlan {
     pub setup: TrialSetup,
     #[serde(rename = "outline")]
     pub preflight: StudyPreflight,
@@ -77,7 +77,7 @@ pub(super) struct Plan {
     pub dimensions: Dimensions,
     /// The answer stage's attempts, where they are not searched.
     pub attempts: u32,
-    /// A list of [`Earlier`] trials.
+    /// A list of [`EarlierTrial`] trials.
     pub earlier: Hash,
     pub penalties: Penalties,
     pub search_tasks: usize,
@@ -89,28 +89,28 @@ pub(super) struct Plan {
     pub approver: Option<String>,
 }
 
-impl Plan {
+impl StudyPlan {
     pub fn make(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
         let (settings, record) = (Settings::of(harness)?, runner.record());
-        let survey = Survey::new(harness, &settings)?;
-        let mut dimensions = survey.dimensions()?;
+        let space_builder = SpaceBuilder::new(harness, &settings)?;
+        let mut dimensions = space_builder.dimensions()?;
         let cases = Cases::load(runner, harness, &settings)?;
         let confirm = options.confirm.unwrap_or(settings.confirm) as usize;
         check_enough(&cases, confirm)?;
-        survey.validate(runner, &dimensions, &cases.all[0].task)?;
+        space_builder.validate(runner, &dimensions, &cases.all[0].task)?;
         dimensions.space()?;
-        let setup = TrialSetup::freeze(runner, harness, &survey.widest, &cases, options.seed, options.jobs)?;
+        let setup = TrialSetup::freeze(runner, harness, &space_builder.widest, &cases, options.seed, options.jobs)?;
 
         let runs = record.runs().latest(Kind::Real, REAL_RUNS)?;
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
-        read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&survey.widest, &mut dimensions));
+        read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&space_builder.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;
         let preflight = StudyPreflight { read, ..preflight(runner, harness, &setup, &cases, trials, confirm)? };
         let automatic = (settings.promote == Promote::Auto).then(|| "evolve.promote: auto".to_owned());
         let mut plan = Self {
             fingerprint: fingerprint(harness),
             attempts: harness.spec.stages.answer.attempts,
-            earlier: record.put_json(&Vec::<Earlier>::new())?,
+            earlier: record.put_json(&Vec::<EarlierTrial>::new())?,
             penalties: Penalties::default(),
             search_tasks: preflight.search_tasks,
             trials,
@@ -170,7 +170,9 @@ impl Plan {
             .with_attempts(move |it| attempts.as_ref().map_or(fixed, |(index, counts)| counts[it.levels()[*index]]))
             .with_penalty(move |candidate| penalties.of(candidate.levels()));
         let mut search = Search::new(problem, trials, self.setup.seed);
-        for Earlier { levels, task, passed, attempts, spent } in record.get_json::<Vec<Earlier>>(self.earlier)? {
+        for EarlierTrial { levels, task, passed, attempts, spent } in
+            record.get_json::<Vec<EarlierTrial>>(self.earlier)?
+        {
             let candidate = search.space().candidate(levels).map_err(refusal)?;
             search.warm(Observation { candidate, task, passed, attempts, spent }).map_err(refusal)?;
         }

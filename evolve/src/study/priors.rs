@@ -15,7 +15,7 @@ use pipe_host::text::{self, percent};
 use serde_json::Value;
 
 use super::space::{ATTEMPTS, Dimension, Dimensions};
-use crate::settings::{self, Leaning, Settings};
+use crate::settings::{self, Prior, Settings};
 use crate::switches;
 use crate::trials::cases::Case;
 
@@ -43,8 +43,8 @@ pub(super) fn from_harness(harness: &Harness, settings: &Settings, all: &mut Dim
             if name.contains('.') { vec![name.into()] } else { switches::named(harness, name).map_err(refuse)? };
         for dimension in all.0.iter_mut().filter(|dimension| names.contains(&dimension.name)) {
             match &leaning {
-                Leaning::Upward(leaning) => dimension.lean(*leaning),
-                Leaning::ByValue(leanings) => {
+                Prior::Upward(leaning) => dimension.lean(*leaning),
+                Prior::ByValue(leanings) => {
                     let written = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
                     for (value, prior) in dimension.values.iter().zip(&mut dimension.prior) {
                         *prior -= FULL_LEANING * leanings.get(&written(value)).unwrap_or(&0.0);

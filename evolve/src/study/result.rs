@@ -6,7 +6,6 @@ use std::sync::Arc;
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Registry;
 use pipe_engine::record::{Job, JobState, Record};
-
 use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};

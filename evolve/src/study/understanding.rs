@@ -17,16 +17,16 @@ const FULL_DECAY: f64 = 3.0;
 const DOUBT: f64 = 2.0;
 
 /// A composition's level in each dimension; `None` for a value that is not searched.
-type Place = Vec<Option<usize>>;
+type Levels = Vec<Option<usize>>;
 
 /// The log loss that real runs add to the compositions that they ran under.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Penalties(Vec<(Place, f64)>);
+pub(super) struct Penalties(Vec<(Levels, f64)>);
 
 impl Penalties {
     /// With a sentence for each composition that has a signature.
     pub fn read(runner: &Runner, dimensions: &Dimensions, runs: &[StoredRun]) -> Result<(Self, Vec<String>)> {
-        let (mut places, mut grouped) = (HashMap::new(), BTreeMap::<Place, Vec<StoredRun>>::new());
+        let (mut places, mut grouped) = (HashMap::new(), BTreeMap::<Levels, Vec<StoredRun>>::new());
         for run in runs {
             // A harness that no longer loads is no candidate either.
             let place = || runner.load_harness(run.inputs.harness).ok().map(|harness| dimensions.place(&harness));
@@ -53,7 +53,7 @@ impl Penalties {
     /// That of the nearest compositions, so that no candidate escapes it by a change that makes no difference.
     pub fn of(&self, levels: &[usize]) -> f64 {
         let distance =
-            |place: &Place| place.iter().zip(levels).filter(|(known, level)| **known != Some(**level)).count();
+            |place: &Levels| place.iter().zip(levels).filter(|(known, level)| **known != Some(**level)).count();
         let Some(least) = self.0.iter().map(|(place, _)| distance(place)).min() else { return 0.0 };
         let nearest = self.0.iter().filter(|(place, _)| distance(place) == least);
         let (sum, count) = nearest.fold((0.0, 0.0), |(sum, count), (_, penalty)| (sum + penalty, count + 1.0));
@@ -62,7 +62,7 @@ impl Penalties {
     }
 }
 
-fn name(dimensions: &Dimensions, place: &Place) -> String {
+fn name(dimensions: &Dimensions, place: &Levels) -> String {
     let changes = place.iter().copied().collect::<Option<Vec<usize>>>().map(|levels| dimensions.changes(&levels));
     match changes {
         Some(changes) if changes.is_empty() => "of today's composition".into(),

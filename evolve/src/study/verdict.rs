@@ -7,19 +7,19 @@ use crate::settings::Objective;
 use crate::stats::fewest_groups;
 use crate::trials::PairedEvidence;
 
-pub(super) struct Ruling {
+pub(super) struct StudyDecision {
     pub verdict: StudyVerdict,
     pub reason: String,
     pub needed: Option<String>,
 }
 
-impl Ruling {
+impl StudyDecision {
     pub fn against(reason: impl Into<String>, needed: Option<String>) -> Self {
         Self { verdict: StudyVerdict::NotProven, reason: reason.into(), needed }
     }
 }
 
-pub(super) fn evaluate(found: &PairedEvidence, objective: Objective, max_pass_drop: f64) -> Ruling {
+pub(super) fn evaluate(found: &PairedEvidence, objective: Objective, max_pass_drop: f64) -> StudyDecision {
     let PairedEvidence { pairs, groups, gain, p, alpha, pass_incumbent, pass_challenger, .. } = *found;
     let (pairs, noun) = (count(pairs, "held-out pair"), objective.noun());
     let has_failures = objective != Objective::Pass && pass_incumbent.min(pass_challenger) < 1.0;
@@ -28,23 +28,26 @@ pub(super) fn evaluate(found: &PairedEvidence, objective: Objective, max_pass_dr
     if gain <= 0.0 {
         let did = if gain < 0.0 { format!("added {} to", percent(-gain)) } else { "made no difference to".into() };
         let needed = "More pairs are unlikely to change that. More trials, or other things to search, may find a gain.";
-        return Ruling::against(format!("The challenger {did} the {noun} in {pairs}."), Some(needed.into()));
+        return StudyDecision::against(format!("The challenger {did} the {noun} in {pairs}."), Some(needed.into()));
     }
     if found.drops_passes(max_pass_drop) {
         let (now, before, allowed) = (percent(pass_challenger), percent(pass_incumbent), percent(max_pass_drop));
         let reason = format!("{saved}, but passed {now} against {before}; evolve.max_pass_drop allows {allowed} less.");
-        return Ruling::against(reason, Some("A higher evolve.failure_penalty makes the search prize passing.".into()));
+        return StudyDecision::against(
+            reason,
+            Some("A higher evolve.failure_penalty makes the search prize passing.".into()),
+        );
     }
     if p <= alpha {
         let reason = format!("{saved}, which chance would hardly give (p = {}).", chance(p));
-        return Ruling { verdict: StudyVerdict::Proven, reason, needed: None };
+        return StudyDecision { verdict: StudyVerdict::Proven, reason, needed: None };
     }
     let reason = format!("{saved}, but that may be chance (p = {}, and a proof needs {}).", chance(p), chance(alpha));
     let needed = found.pairs_needed.unwrap_or(0).max(fewest_groups(alpha));
     let (needed, had) = (count(needed, "pair"), count(groups, "task"));
     let needed =
         format!("Proving a gain of this size takes about {needed}, each on a task of its own; these had {had}.");
-    Ruling::against(reason, Some(needed))
+    StudyDecision::against(reason, Some(needed))
 }
 
 /// Two digits that count.

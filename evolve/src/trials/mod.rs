@@ -12,23 +12,23 @@ pub(crate) mod setup;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-pub use pairs::{PairResult, PairedComparison, PairedEvidence, Side, SideResult};
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{JobState, Kind, Parent, Record, Status, Topic};
-use pipe_engine::run::workers::Trips;
+use pipe_engine::run::workers::Shipments;
 use pipe_engine::run::{RunRequest, Runner, Watch, pool, seed_for, workers};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Hash, Tree};
 use pipe_host::{Error, Halt, Result};
-pub use result::TrialResult;
 use serde::{Deserialize, Serialize};
-pub use setup::{SpendEstimate, TrialSetup};
 
 use self::budget::Budget;
 use self::cases::Case;
 use crate::settings::Objective;
 use crate::stats::Score;
+pub use pairs::{PairResult, PairedComparison, PairedEvidence, Side, SideResult};
+pub use result::TrialResult;
+pub use setup::{SpendEstimate, TrialSetup};
 
 /// The topic under which a job keeps its trials' results.
 const RESULTS: Topic<Kept> = Topic::new("trial");
@@ -92,9 +92,9 @@ pub(crate) trait Phase {
     type Tag: Send;
 
     /// Trials for one worker. `None`: nothing for now.
-    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<(Self::Tag, Vec<RunRequest>)>>;
+    fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<(Self::Tag, Vec<RunRequest>)>>;
     /// Not called where the job ends before each of them has a result.
-    fn done(&mut self, lab: &mut TrialRunner<'_>, tag: Self::Tag, results: &[TrialResult]) -> Result<()>;
+    fn done(&mut self, trial_runner: &mut TrialRunner<'_>, tag: Self::Tag, results: &[TrialResult]) -> Result<()>;
 }
 
 /// One process's turn at a job's trials.
@@ -138,7 +138,7 @@ impl<'a> TrialRunner<'a> {
         let cancel = runner.cancel().child();
         let _watch = Watch::new(runner, job, &cancel);
         let opened = Self::open(runner, job, setup, watch, cancel);
-        let ended = opened.map_err(Halt::from).and_then(|mut lab| work(&mut lab));
+        let ended = opened.map_err(Halt::from).and_then(|mut trial_runner| work(&mut trial_runner));
         let state = match &ended {
             Ok(_) => JobState::Finished,
             // Its harness is frozen, so a fault in that would only be met again.
@@ -156,7 +156,7 @@ impl<'a> TrialRunner<'a> {
         watch: &'a mut dyn FnMut(JobEvent<'_>),
         cancel: Cancel,
     ) -> Result<Self> {
-        let mut lab = Self {
+        let mut trial_runner = Self {
             runner,
             job,
             setup,
@@ -175,13 +175,13 @@ impl<'a> TrialRunner<'a> {
             measured: (0.0, 0),
             abandoned: 0,
         };
-        results(runner.record(), job)?.into_iter().for_each(|(name, result)| lab.count(name, result));
-        lab.charge_abandoned()?;
-        Ok(lab)
+        results(runner.record(), job)?.into_iter().for_each(|(name, result)| trial_runner.count(name, result));
+        trial_runner.charge_abandoned()?;
+        Ok(trial_runner)
     }
 
     fn charge_abandoned(&mut self) -> Result<()> {
-        for usage in Trips(self.runner.record()).abandoned(self.job)?.into_iter().skip(self.abandoned) {
+        for usage in Shipments(self.runner.record()).abandoned(self.job)?.into_iter().skip(self.abandoned) {
             self.budget.charge(usage);
             self.abandoned += 1;
         }

@@ -50,7 +50,7 @@ pub struct PairResult {
     pub challenger: SideResult,
 }
 
-/// What the pairs of a duel show.
+/// What the pairs of a comparison show.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PairedEvidence {
     pub pairs: usize,
@@ -119,38 +119,39 @@ impl TrialRunner<'_> {
         Side { harness, memory: self.setup.memory.clone() }
     }
 
-    /// Runs a pair of each duel on each case of `order`, as far as the caps allow, and gives each duel's pairs.
+    /// Runs a pair of each comparison on each case of `order`, as far as the caps allow, and gives each comparison's pairs.
     ///
     /// `order` holds positions in [`Self::cases`]: see [`rounds`](super::cases::rounds). A pair of which a side says
     /// nothing about its harness is left out. `noun` names the pairs to whoever watches.
     pub fn compare(
         &mut self,
-        duels: &[PairedComparison],
+        comparisons: &[PairedComparison],
         order: &[usize],
         noun: &str,
     ) -> Result<Vec<Vec<PairResult>>, Halt> {
-        let all = (0..order.len()).flat_map(|turn| (0..duels.len()).map(move |duel| (duel, turn)));
-        let is_paid = |(duel, turn): &(usize, usize)| self.pair(&duels[*duel], *turn).is_some();
+        let all = (0..order.len()).flat_map(|index| (0..comparisons.len()).map(move |comparison| (comparison, index)));
+        let is_paid = |(comparison, index): &(usize, usize)| self.pair(&comparisons[*comparison], *index).is_some();
         let waiting: VecDeque<_> = all.filter(|place| !is_paid(place)).collect();
-        let total = duels.len() * order.len();
+        let total = comparisons.len() * order.len();
         self.tell(JobEvent::Phase { noun, done: total - waiting.len(), total });
-        let mut pairing = Pairing { duels, order, waiting };
+        let mut pairing = Pairing { comparisons, order, waiting };
         self.run(&mut pairing)?;
         if !pairing.waiting.is_empty() {
             self.capped = self.obstacle(2);
         }
-        let pairs_of =
-            |duel| order.iter().enumerate().filter_map(|(turn, &case)| self.scored(duel, turn, case)).collect();
-        Ok(duels.iter().map(pairs_of).collect())
+        let pairs_of = |comparison| {
+            order.iter().enumerate().filter_map(|(index, &case)| self.scored(comparison, index, case)).collect()
+        };
+        Ok(comparisons.iter().map(pairs_of).collect())
     }
 
-    fn pair(&self, duel: &PairedComparison, turn: usize) -> Option<(&TrialResult, &TrialResult)> {
-        let [incumbent, challenger] = duel.names(turn).map(|name| self.results.get(&name));
+    fn pair(&self, comparison: &PairedComparison, index: usize) -> Option<(&TrialResult, &TrialResult)> {
+        let [incumbent, challenger] = comparison.names(index).map(|name| self.results.get(&name));
         incumbent.zip(challenger)
     }
 
-    fn scored(&self, duel: &PairedComparison, turn: usize, case: usize) -> Option<PairResult> {
-        let ((incumbent, challenger), case) = (self.pair(duel, turn)?, &self.cases[case]);
+    fn scored(&self, comparison: &PairedComparison, index: usize, case: usize) -> Option<PairResult> {
+        let ((incumbent, challenger), case) = (self.pair(comparison, index)?, &self.cases[case]);
         let side = |result: &TrialResult| {
             self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
         };
@@ -160,38 +161,40 @@ impl TrialRunner<'_> {
 }
 
 impl PairedComparison {
-    fn names(&self, turn: usize) -> [String; 2] {
-        ["incumbent", "challenger"].map(|side| format!("{}.{turn}.{side}", self.name))
+    fn names(&self, index: usize) -> [String; 2] {
+        ["incumbent", "challenger"].map(|side| format!("{}.{index}.{side}", self.name))
     }
 }
 
 struct Pairing<'a> {
-    duels: &'a [PairedComparison],
+    comparisons: &'a [PairedComparison],
     order: &'a [usize],
-    /// Each a duel and a turn.
+    /// Each a comparison and an index.
     waiting: VecDeque<(usize, usize)>,
 }
 
 impl Phase for Pairing<'_> {
     type Tag = ();
 
-    fn next(&mut self, lab: &mut TrialRunner<'_>) -> Result<Option<((), Vec<RunRequest>)>> {
+    fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<((), Vec<RunRequest>)>> {
         // The caps do not know which side was dearer, so ending at one favours neither.
-        let Some((duel, turn)) = self.waiting.pop_front_if(|_| lab.obstacle(2).is_none()) else { return Ok(None) };
-        let (duel, mut trials) = (&self.duels[duel], Vec::new());
-        let draw = format!("{}.{turn}", duel.name);
-        for (name, side) in duel.names(turn).into_iter().zip([&duel.incumbent, &duel.challenger]) {
-            trials.push(lab.request(&name, &draw, side, self.order[turn])?);
+        let Some((comparison, index)) = self.waiting.pop_front_if(|_| trial_runner.obstacle(2).is_none()) else {
+            return Ok(None);
+        };
+        let (comparison, mut trials) = (&self.comparisons[comparison], Vec::new());
+        let draw = format!("{}.{index}", comparison.name);
+        for (name, side) in comparison.names(index).into_iter().zip([&comparison.incumbent, &comparison.challenger]) {
+            trials.push(trial_runner.request(&name, &draw, side, self.order[index])?);
         }
         // Whichever runs second may find caches warm. A coin decides, which is just what the sign-flip test assumes.
-        if seed_for(lab.setup.seed, &format!("{draw} order")) % 2 == 1 {
+        if seed_for(trial_runner.setup.seed, &format!("{draw} order")) % 2 == 1 {
             trials.reverse();
         }
         Ok(Some(((), trials)))
     }
 
-    fn done(&mut self, lab: &mut TrialRunner<'_>, (): (), _: &[TrialResult]) -> Result<()> {
-        lab.tell(JobEvent::Advanced);
+    fn done(&mut self, trial_runner: &mut TrialRunner<'_>, (): (), _: &[TrialResult]) -> Result<()> {
+        trial_runner.tell(JobEvent::Advanced);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ use crate::settings::{self, Objective, Settings};
 /// How many recent runs an estimate rests on.
 const SAMPLE: u32 = 100;
 
-/// The part of a job's plan that a [`TrialRunner`](super::Lab) works from.
+/// The part of a job's plan that a [`TrialRunner`](super::TrialRunner) works from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TrialSetup {
     /// The user's harness.

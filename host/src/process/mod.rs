@@ -15,12 +15,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use capture::Capture;
-pub use running::{Output, Pipes, Process, Running, get_ready};
-
 use crate::cancel::Cancel;
 use crate::secrets::Environment;
 use crate::{Context, Halt};
+pub use capture::Capture;
+pub use running::{Output, Pipes, Process, Running, get_ready};
 
 /// Where and under which rules commands run.
 #[derive(Clone)]

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::layer::{LayerSpec, Scratch};
 use super::links::{self, LinkedHome};
-use super::mounts::Plan;
+use super::mounts::MountPlan;
 use super::network::{self, Host, Proxy};
 use super::rules::{Access, Rules};
 use super::{
@@ -130,11 +130,11 @@ impl Instance {
             private.extend(policy.defaults.private.iter().filter(|_| overlays).cloned());
             private.retain(|folder| rules.at(folder) != Access::Write);
             let made = Scratch::new(&layer.folder)?;
-            let mut plan = Plan::new(&rules, &policy.defaults, &private, &made.folder, &layer.kept, overlays)?;
+            let mut plan = MountPlan::new(&rules, &policy.defaults, &private, &made.folder, &layer.kept, overlays)?;
             if private.iter().any(|folder| folder == "/tmp") {
                 plan.alias(&layer.tmp, short_tmp.insert(PathBuf::from(SHORT_TMP)))?;
             }
-            let Plan { mounts, planted, folders, .. } = plan;
+            let MountPlan { mounts, planted, folders, .. } = plan;
             namespaces = Namespaces::Make { mounts, forwarded: forwarded.clone() };
             scratch = Some((made, planted, folders));
         } else if let Some(layer) = layer {

@@ -18,7 +18,7 @@ pub struct LinkedHome {
     planted: Vec<PathBuf>,
     /// The commands' TMPDIR, where that is not the workspace's own.
     tmp: Option<PathBuf>,
-    /// When it was laid out.
+    /// When it was set up.
     since: Option<(i64, i64)>,
 }
 
@@ -46,7 +46,7 @@ impl LinkedHome {
         defaults.private.iter().try_for_each(|root| home.fill(root, root, rules, defaults)).map(|()| home)
     }
 
-    /// Copies what commands wrote into the `kept` layer, unless it has been laid out for others since.
+    /// Copies what commands wrote into the `kept` layer, unless it has been set up for others since.
     pub fn save(self, kept: &Path, keep: Keep, defaults: &Defaults) -> io::Result<()> {
         if disk::stamp(&self.folder.with_extension("laid")) != self.since {
             return Ok(());

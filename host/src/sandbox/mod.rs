@@ -29,6 +29,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use instance::Instance;
 pub use layer::{Keep, Layer};
+
 #[cfg(target_os = "linux")]
 pub(crate) use linux::Confiner;
 pub use network::{Host, Upstream};

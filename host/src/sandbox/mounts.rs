@@ -56,7 +56,7 @@ enum Within<'a> {
     New(&'a Path),
 }
 
-pub struct Plan<'a> {
+pub struct MountPlan<'a> {
     rules: &'a Rules,
     defaults: &'a Defaults,
     private: &'a [PathBuf],
@@ -72,7 +72,7 @@ pub struct Plan<'a> {
     pub folders: BTreeSet<PathBuf>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> MountPlan<'a> {
     pub fn new(
         rules: &'a Rules,
         defaults: &'a Defaults,

@@ -118,7 +118,7 @@ impl Secrets {
         if self.by_shape { shapes::redact(text) } else { text }
     }
 
-    /// Strikes from every string in `value`.
+    /// Redacts every string in `value`.
     pub fn redact_json(&self, value: &mut Value) {
         each_string(value, &mut |text| {
             if let Cow::Owned(redacted) = self.redact(text) {

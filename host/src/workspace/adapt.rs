@@ -45,14 +45,14 @@ impl Workspace {
 
     /// Writes the file that redirects installs of the project, if the starting tree has Python in it.
     pub(super) fn write_shim(&self, blobs: &dyn Blobs) -> Result<Option<PathBuf>> {
-        let has_python = || self.laid.iter().any(|(path, _)| path.as_str().ends_with(".py"));
+        let has_python = || self.checked_out.iter().any(|(path, _)| path.as_str().ends_with(".py"));
         if self.from.is_none() || !has_python() {
             return Ok(None);
         }
         let folder = self.folder.join("python");
         let file = folder.join("sitecustomize.py");
         let project = |number| folder.join(format!("project.{number}.link"));
-        let name = project_name(&self.laid, blobs)?.unwrap_or("-".into());
+        let name = project_name(&self.checked_out, blobs)?.unwrap_or("-".into());
         let mut links =
             vec![(folder.join("workspace.link"), self.root()), (folder.join("name.link"), Path::new(&name))];
         links.extend(self.originals.iter().enumerate().map(|(number, original)| (project(number), &**original)));
@@ -76,7 +76,11 @@ impl Workspace {
             let Some(inner) = self.originals.iter().find_map(|original| inside(entry, original)) else { continue };
             if let Some(environment) = entry.parent().filter(|folder| is_environment(folder)) {
                 tools.push(environment.to_owned());
-            } else if is_burned || inner.is_empty() || self.laid.contains(&inner) || self.kept.paths.covers(&inner) {
+            } else if is_burned
+                || inner.is_empty()
+                || self.checked_out.contains(&inner)
+                || self.kept.paths.covers(&inner)
+            {
                 (*entry, changed) = (self.root().join(inner), true);
             } else {
                 tools.push(entry.clone());
@@ -120,7 +124,7 @@ impl Workspace {
 
     /// A build folder that is shared with the user, or between agent and gates, could pass stale or planted code.
     fn adapt_cargo(&self, shell: &mut Shell) {
-        let target = cargo_targets(&self.laid).min_by_key(String::len);
+        let target = cargo_targets(&self.checked_out).min_by_key(String::len);
         let home = shell.get("CARGO_HOME").map(PathBuf::from);
         let home = home.or_else(|| Some(Path::new(shell.get("HOME")?).join(".cargo"))).filter(|_| target.is_some());
         let files = home.iter().flat_map(|home| ["config.toml", "config"].map(|name| home.join(name)));

@@ -65,13 +65,13 @@ impl CacheStash {
     }
 }
 
-/// A copy of the gates' shelf as the baseline left it. Only what has been touched since is copied, either way.
+/// A copy of the gates' stash as the baseline left it. Only what has been touched since is copied, either way.
 pub struct BaselineCopy {
     stash: CacheStash,
     folder: PathBuf,
 }
 
-/// In its folder: the copy; the stamps that the shelf's files had when they last matched it, without which the copy is
+/// In its folder: the copy; the stamps that the stash's files had when they last matched it, without which the copy is
 /// void; and a mark that a baseline has run, and not only `setup`.
 const FILES: &str = "files";
 const STAMPS: &str = "stamps";
@@ -90,14 +90,14 @@ impl BaselineCopy {
         disk::replace(&self.folder.join(WARM), b"")
     }
 
-    /// Makes the copy hold what the shelf does.
+    /// Makes the copy hold what the stash does.
     pub fn save(&self) -> Result<()> {
         let stamps = Index::load(&self.folder.join(STAMPS));
         disk::remove(&self.folder.join(STAMPS))?;
         self.finish(sync(&self.stash.0, &self.folder.join(FILES), &stamps, |original, _| original))
     }
 
-    /// Makes the shelf hold what the copy does, or nothing where there is none.
+    /// Makes the stash hold what the copy does, or nothing where there is none.
     pub fn restore(&self) -> Result<()> {
         if !self.folder.join(STAMPS).exists() {
             return self.stash.clear();
@@ -126,16 +126,16 @@ impl BaselineCopy {
     }
 }
 
-/// Makes `to` hold what `from` does. A file stays where its stamp on the shelf, which `shelved` picks from those of the
+/// Makes `to` hold what `from` does. A file stays where its stamp on the stash, which `stashed` picks from those of the
 /// original and the copy, is as in `stamps`.
-fn sync(from: &Path, to: &Path, stamps: &Index, shelved: fn(Stamp, Stamp) -> Stamp) -> Result<()> {
+fn sync(from: &Path, to: &Path, stamps: &Index, stashed: fn(Stamp, Stamp) -> Stamp) -> Result<()> {
     let (wanted, present) = (disk::walk_own(from, |_| true)?, disk::walk_own(to, |_| true)?);
     present.misnamed.iter().try_for_each(|path| disk::remove(path))?;
     let mut missing: HashMap<String, Stamp> = wanted.found.into_iter().collect();
     let mut seen = stamps.in_order();
     for (path, copy) in &present.found {
         let stays = missing.get(path).is_some_and(|original| match (original.is_folder(), copy.is_folder()) {
-            (false, false) => stamps.certain(seen(path), &shelved(*original, *copy)).is_some(),
+            (false, false) => stamps.certain(seen(path), &stashed(*original, *copy)).is_some(),
             (one, other) => one && other,
         });
         if stays {

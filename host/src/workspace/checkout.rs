@@ -27,9 +27,9 @@ enum Wanted<'a> {
 }
 
 /// All that the root is to hold, but for caches, in the order of its paths.
-struct Plan<'a>(Vec<(&'a str, Wanted<'a>)>);
+struct CheckoutPlan<'a>(Vec<(&'a str, Wanted<'a>)>);
 
-impl<'a> Plan<'a> {
+impl<'a> CheckoutPlan<'a> {
     /// The tree outranks the mirrors.
     fn new(tree: &'a Tree, mirrors: [&'a Mirror; 3]) -> Self {
         let mut items: Vec<_> = tree.iter().map(|(path, entry)| (path.as_str(), Wanted::Stored(*entry))).collect();
@@ -94,32 +94,32 @@ impl Workspace {
     ) -> Result<()> {
         let (tree, template) = (start.patched(patch), OnceCell::new());
         let commits = side == Side::Gate && !patch.is_empty();
-        let plan = || -> Result<Plan<'_>> {
+        let plan = || -> Result<CheckoutPlan<'_>> {
             let made = self.pool.0.templates.of(start, self.from.as_deref().zip(self.recipe.base.as_ref()), blobs)?;
             let [from_setup, from_project] = kept.mirrors();
-            let mut plan = Plan::new(&tree, [&template.get_or_init(|| made).mirror, from_setup, from_project]);
+            let mut plan = CheckoutPlan::new(&tree, [&template.get_or_init(|| made).mirror, from_setup, from_project]);
             if commits {
                 plan.0.retain(|(path, _)| !template::REPLACED.contains(path));
             }
             Ok(plan)
         };
-        let survey = || self.survey(&tree, &kept);
-        let (listing, plan) = if tree.len() < LARGE_TREE { (survey(), plan()) } else { disk::both(survey, plan) };
+        let inspect = || self.inspect(&tree, &kept);
+        let (listing, plan) = if tree.len() < LARGE_TREE { (inspect(), plan()) } else { disk::both(inspect, plan) };
         let outcome = plan.and_then(|plan| self.carry_out(&plan, listing?, side, blobs));
-        (self.kept, self.laid) = (kept, tree);
+        (self.kept, self.checked_out) = (kept, tree);
         outcome?;
         if let Some(template) = template.get().filter(|_| commits) {
-            template.commit(self.root(), (start, &self.laid), patch, blobs)?;
+            template.commit(self.root(), (start, &self.checked_out), patch, blobs)?;
         }
         disk::empty_folder(self.tmp())?;
         disk::empty_folder(self.inputs())
     }
 
-    /// Puts back each file of the tree that was laid out, where a command has changed it. All else stays, and so does
+    /// Puts back each file of the tree that was checked out, where a command has changed it. All else stays, and so does
     /// the time of a file that reads the same.
     pub fn restore_tracked(&self, blobs: &dyn Blobs) -> Result<()> {
         let (root, index, nothing) = (self.root(), &self.memory.index, Mirror::default());
-        let plan = Plan::new(&self.laid, [&nothing; 3]);
+        let plan = CheckoutPlan::new(&self.checked_out, [&nothing; 3]);
         let listing = disk::walk_own(root, |path| matches!(plan.get(path), Some(Wanted::Folder)))?.found;
         let (mut found, mut seen) =
             (stat_cache::in_order(listing.iter().map(|(path, it)| (&**path, it))), index.in_order());
@@ -142,7 +142,7 @@ impl Workspace {
     }
 
     /// Lists the root, and every folder in it that a plan for these files can have or that leads to a cache.
-    fn survey(&self, tree: &Tree, kept: &Kept) -> Result<Listing> {
+    fn inspect(&self, tree: &Tree, kept: &Kept) -> Result<Listing> {
         let mut folders = HashSet::from(template::FOLDERS);
         folders.extend(ways(tree.iter().map(|(path, _)| path.as_str())));
         for Mirror { items, .. } in kept.mirrors() {
@@ -152,7 +152,7 @@ impl Workspace {
         disk::walk_own(self.root(), |path| folders.contains(path) || self.caches.lies_below(path))
     }
 
-    fn carry_out(&mut self, plan: &Plan<'_>, listing: Listing, side: Side, blobs: &dyn Blobs) -> Result<()> {
+    fn carry_out(&mut self, plan: &CheckoutPlan<'_>, listing: Listing, side: Side, blobs: &dyn Blobs) -> Result<()> {
         let (root, stays) = (self.root().to_owned(), self.clear(plan, listing)?);
         match (self.holder, side) {
             _ if self.caches.is_empty() => {}
@@ -184,7 +184,7 @@ impl Workspace {
     }
 
     /// Shelves the caches, and removes all else that is not as planned. Tells for each item of the plan if it stays.
-    fn clear(&mut self, plan: &Plan<'_>, listing: Listing) -> Result<Vec<bool>> {
+    fn clear(&mut self, plan: &CheckoutPlan<'_>, listing: Listing) -> Result<Vec<bool>> {
         let (root, index) = (self.root(), &self.memory.index);
         let (mut place, mut seen) =
             (stat_cache::in_order(plan.0.iter().map(|(path, _)| *path).zip(0..)), index.in_order());
@@ -211,7 +211,7 @@ impl Workspace {
         Ok(stays)
     }
 
-    fn is_intact(&self, found: &Found<'_>, plan: &Plan<'_>) -> Result<bool> {
+    fn is_intact(&self, found: &Found<'_>, plan: &CheckoutPlan<'_>) -> Result<bool> {
         let Found { path, stamp, place: Some(place), seen } = *found else { return Ok(false) };
         match plan.0[place].1 {
             Wanted::Folder => Ok(stamp.is_folder()),

@@ -23,7 +23,7 @@ const INDEX: &str = "index";
 /// A batch of short tasks saves an index no more often than this.
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
-/// For whom a workspace is laid out.
+/// For whom a workspace is checked out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     Agent,
@@ -67,12 +67,12 @@ pub struct Workspace {
     /// The folder of the file that redirects Python's editable installs.
     pub(super) shim: Option<PathBuf>,
     pub(super) installed: Installed,
-    /// What was last laid out beside the tree.
+    /// What was last checked out beside the tree.
     pub(super) kept: Kept,
     pub(super) caches: Selection,
     pub(super) holder: Holder,
-    /// The tree that was last laid out, or else the starting tree.
-    pub(super) laid: Tree,
+    /// The tree that was last checked out, or else the starting tree.
+    pub(super) checked_out: Tree,
     pub(super) notes: Vec<String>,
     pub(super) memory: Memory,
     lease: Lease,
@@ -117,7 +117,7 @@ impl Workspace {
             kept: Kept::default(),
             caches,
             holder: holder.unwrap_or(Holder::Nobody),
-            laid: start.clone(),
+            checked_out: start.clone(),
             notes: Vec::new(),
             memory,
             lease,
@@ -169,7 +169,7 @@ impl Workspace {
         self.keeps_caches() && !BaselineCopy::of(&self.folder).is_warm()
     }
 
-    /// Has every later gate start from the caches as they are now. Only the user's own code may have run since the lay.
+    /// Has every later gate start from the caches as they are now. Only the user's own code may have run since the checkout.
     pub fn keep_caches(&mut self) -> Result<()> {
         if !self.keeps_caches() {
             return Ok(());

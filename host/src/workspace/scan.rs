@@ -33,7 +33,7 @@ struct Suspect<'a> {
     path: &'a str,
     stamp: &'a Stamp,
     before: Option<Entry>,
-    laid: Option<&'a Seen>,
+    checked_out: Option<&'a Seen>,
 }
 
 /// A file that differs from the starting tree.
@@ -148,9 +148,14 @@ impl Scan<'_> {
     /// All that is not certainly as it was at the start.
     fn suspects<'a>(&'a self, found: &'a [(String, Stamp)]) -> Vec<Suspect<'a>> {
         let index = &self.workspace.memory.index;
-        let (mut before, mut laid) = (self.start.in_order(), index.in_order());
-        let all = found.iter().map(|(path, stamp)| Suspect { path, stamp, before: before(path), laid: laid(path) });
-        all.filter(|file| file.before.is_none() || file.before != index.certain(file.laid, file.stamp)).collect()
+        let (mut before, mut checked_out) = (self.start.in_order(), index.in_order());
+        let all = found.iter().map(|(path, stamp)| Suspect {
+            path,
+            stamp,
+            before: before(path),
+            checked_out: checked_out(path),
+        });
+        all.filter(|file| file.before.is_none() || file.before != index.certain(file.checked_out, file.stamp)).collect()
     }
 
     fn removals(&self, found: &[(String, Stamp)]) -> Patch {
@@ -162,7 +167,7 @@ impl Scan<'_> {
 
     fn is_tracked(&self, path: &str, is_folder: bool) -> bool {
         let has = |tree: &Tree| if is_folder { tree.inside(path).next().is_some() } else { tree.get(path).is_some() };
-        has(self.start) || has(&self.workspace.laid)
+        has(self.start) || has(&self.workspace.checked_out)
     }
 
     fn is_too_long(&self, path: &str) -> bool {
@@ -189,14 +194,15 @@ impl Scan<'_> {
     }
 
     fn examine(&self, suspect: &Suspect<'_>) -> Result<Option<Changed>> {
-        let Suspect { path, stamp, before, laid } = *suspect;
+        let Suspect { path, stamp, before, checked_out } = *suspect;
         let Some(mode) = stamp.mode().filter(|_| self.counts(path, false)) else { return Ok(None) };
         let file = self.locate(path);
         if stamp.bits & 0o400 == 0 && mode != Mode::Link {
             fs::set_permissions(&file, Permissions::from_mode(stamp.bits | 0o400)).at("read", &file)?;
         }
         // A file of another size needs no reading, however large it has grown.
-        let resized = laid.is_some_and(|laid| Some(laid.entry) == before && laid.stamp.size != stamp.size);
+        let resized = checked_out
+            .is_some_and(|checked_out| Some(checked_out.entry) == before && checked_out.stamp.size != stamp.size);
         let is_same = before.is_some() && !resized && before == Some(read_entry(&file, mode)?);
         Ok((!is_same).then(|| Changed { path: path.to_owned(), stamp: *stamp, mode }))
     }

@@ -30,13 +30,13 @@ impl WorkerDir {
         &self.path
     }
 
-    /// Makes the folder `name` hold `files`. `laid` is what it holds now, where that is known.
-    pub fn checkout(&self, name: &str, laid: Option<&Tree>, files: &Tree, blobs: &dyn Blobs) -> Result<()> {
+    /// Makes the folder `name` hold `files`. `checked_out` is what it holds now, where that is known.
+    pub fn checkout(&self, name: &str, checked_out: Option<&Tree>, files: &Tree, blobs: &dyn Blobs) -> Result<()> {
         let root = self.path.join(name);
-        if laid.is_none() {
+        if checked_out.is_none() {
             disk::empty_folder(&root)?;
         }
-        let changes = laid.cloned().unwrap_or_default().diff(files).0;
+        let changes = checked_out.cloned().unwrap_or_default().diff(files).0;
         // All that goes has gone before anything is written, so nothing is written through an old link.
         for (path, _) in changes.iter().filter(|(_, change)| change.before.is_some()) {
             disk::remove(&root.join(path.as_str()))?;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use pipe_engine::run::workers::{Ending, News, Queue};
+use pipe_engine::run::workers::{Queue, QueueEvent, QueueResult};
 use pipe_host::Result;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Hash;
@@ -17,7 +17,7 @@ use temporalio_common::protos::temporal::api::failure::v1::failure::FailureInfo;
 use temporalio_common::protos::temporal::api::taskqueue::v1::PollerInfo;
 use tokio::time::{sleep, timeout};
 
-use super::workflow::{Beat, TRIES, Ticket, Trial};
+use super::workflow::{Heartbeat, TRIES, Trial, WorkflowInput};
 use super::{ANSWER_WITHIN, Server, causes, runtime, unreachable};
 
 /// How often the server is asked how an assignment stands.
@@ -33,7 +33,7 @@ const EVENTS_TO_SCHEDULE: usize = 5;
 
 /// How an assignment stood when the server was last asked.
 #[derive(Default)]
-struct Standing {
+struct AssignmentState {
     /// Whether any worker has answered, if only to put it in the queue.
     is_noticed: bool,
     is_queued: bool,
@@ -43,21 +43,27 @@ struct Standing {
 }
 
 impl Queue for Server {
-    fn carry_out(&self, id: &str, assignment: Hash, cancel: &Cancel, watch: &dyn Fn(News<'_>)) -> Result<Ending> {
+    fn execute(
+        &self,
+        id: &str,
+        assignment: Hash,
+        cancel: &Cancel,
+        watch: &dyn Fn(QueueEvent<'_>),
+    ) -> Result<QueueResult> {
         runtime()?.block_on(async {
             self.start(id, assignment).await?;
-            let mut standing = Standing::default();
+            let mut state = AssignmentState::default();
             let ended = tokio::select! {
                 biased;
                 ending = self.ending(id) => Some(ending),
                 _ = cancel.ended() => None,
-                lost = self.follow(id, &mut standing, watch) => return Err(lost),
+                lost = self.follow(id, &mut state, watch) => return Err(lost),
             };
             let ending = match ended {
                 Some(ending) => ending,
-                None => self.call_off(id, &mut standing).await?,
+                None => self.call_off(id, &mut state).await?,
             };
-            Ok(Ending { receipt: ending.receipt.or(standing.checkpoint), ..ending })
+            Ok(QueueResult { receipt: ending.receipt.or(state.checkpoint), ..ending })
         })
     }
 
@@ -76,7 +82,7 @@ impl Server {
             .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
-        match timeout(OUTAGE, self.client.start_workflow(Trial::run, Ticket::new(assignment), options)).await {
+        match timeout(OUTAGE, self.client.start_workflow(Trial::run, WorkflowInput::new(assignment), options)).await {
             Ok(Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. })) => Ok(()),
             Ok(Err(WorkflowStartError::Rpc(cause))) => Err(unreachable(&self.endpoint, &causes(&cause))),
             Ok(Err(cause)) => Err(unreachable(&self.endpoint, &causes(&cause))),
@@ -85,15 +91,15 @@ impl Server {
     }
 
     /// Waits through any outage: it is for [`Self::follow`] to give up.
-    async fn ending(&self, id: &str) -> Ending {
+    async fn ending(&self, id: &str) -> QueueResult {
         loop {
             let failure = match self.handle(id).get_result(Default::default()).await {
                 Ok(result) => match result.payloads.first().and_then(|it| serde_json::from_slice(&it.data).ok()) {
-                    Some(receipt) => return Ending { receipt: Some(receipt), failure: None },
+                    Some(receipt) => return QueueResult { receipt: Some(receipt), failure: None },
                     None => format!("the workflow {id} gave no receipt"),
                 },
                 Err(WorkflowGetResultError::Cancelled { .. } | WorkflowGetResultError::Terminated { .. }) => {
-                    return Ending::default();
+                    return QueueResult::default();
                 }
                 Err(WorkflowGetResultError::Failed(error)) => explain(id, error.failure()),
                 Err(WorkflowGetResultError::Rpc(_)) => {
@@ -102,49 +108,49 @@ impl Server {
                 }
                 Err(cause) => format!("the workflow {id} has no result: {}", causes(&cause)),
             };
-            return Ending { receipt: None, failure: Some(failure) };
+            return QueueResult { receipt: None, failure: Some(failure) };
         }
     }
 
     /// Tells what becomes of the assignment. It ends only when the server is lost.
-    async fn follow(&self, id: &str, standing: &mut Standing, watch: &dyn Fn(News<'_>)) -> pipe_host::Error {
+    async fn follow(&self, id: &str, state: &mut AssignmentState, watch: &dyn Fn(QueueEvent<'_>)) -> pipe_host::Error {
         let mut heard = Instant::now();
         loop {
             sleep(LOOK_EVERY).await;
-            let (worker, tries) = (standing.worker.clone(), standing.tries);
-            match self.look(id, standing).await {
+            let (worker, tries) = (state.worker.clone(), state.tries);
+            match self.look(id, state).await {
                 Ok(()) => heard = Instant::now(),
                 Err(lost) if heard.elapsed() > OUTAGE => return lost,
                 Err(_) => continue,
             }
-            if let Some(lost) = worker.as_ref().filter(|_| standing.tries > tries) {
-                watch(News::Warning(&format!(
+            if let Some(lost) = worker.as_ref().filter(|_| state.tries > tries) {
+                watch(QueueEvent::Warning(&format!(
                     "the worker {lost} did not finish its work, which goes back in the queue"
                 )));
             }
-            if let Some(taker) = standing.worker.as_ref().filter(|_| standing.worker != worker) {
-                watch(News::Taken(taker));
+            if let Some(taker) = state.worker.as_ref().filter(|_| state.worker != worker) {
+                watch(QueueEvent::Taken(taker));
             }
-            if !standing.is_noticed || standing.is_queued && !self.has_workers().await {
-                watch(News::Warning(&self.no_worker()));
+            if !state.is_noticed || state.is_queued && !self.has_workers().await {
+                watch(QueueEvent::Warning(&self.no_worker()));
             }
         }
     }
 
-    async fn look(&self, id: &str, standing: &mut Standing) -> Result<()> {
+    async fn look(&self, id: &str, state: &mut AssignmentState) -> Result<()> {
         let described = timeout(ANSWER_WITHIN, self.handle(id).describe(Default::default())).await;
         let described = described.map_err(|_| unreachable(&self.endpoint, "it does not answer"))?;
         let described = described.map_err(|cause| self.refusal(&cause))?;
         let activity = described.raw().pending_activities.first();
         let beat = activity.and_then(|activity| activity.heartbeat_details.as_ref()?.payloads.first());
-        let beat: Beat = beat.and_then(|beat| serde_json::from_slice(&beat.data).ok()).unwrap_or_default();
+        let beat: Heartbeat = beat.and_then(|beat| serde_json::from_slice(&beat.data).ok()).unwrap_or_default();
         let is_queued = activity.is_some_and(|activity| activity.state() == PendingActivityState::Scheduled);
-        *standing = Standing {
+        *state = AssignmentState {
             is_noticed: described.history_length() >= EVENTS_TO_SCHEDULE,
             is_queued,
             worker: activity.filter(|_| !is_queued).map(|activity| activity.last_worker_identity.clone()),
-            tries: activity.map_or(standing.tries, |activity| activity.attempt),
-            checkpoint: beat.checkpoint.or(standing.checkpoint),
+            tries: activity.map_or(state.tries, |activity| activity.attempt),
+            checkpoint: beat.checkpoint.or(state.checkpoint),
         };
         Ok(())
     }
@@ -167,9 +173,9 @@ impl Server {
     }
 
     /// A worker that has it is asked for what it has finished. Where none does, there is nobody to ask.
-    async fn call_off(&self, id: &str, standing: &mut Standing) -> Result<Ending> {
-        self.look(id, standing).await?;
-        if standing.is_noticed && !standing.is_queued {
+    async fn call_off(&self, id: &str, state: &mut AssignmentState) -> Result<QueueResult> {
+        self.look(id, state).await?;
+        if state.is_noticed && !state.is_queued {
             let asking = async {
                 // It fails where the workflow has just ended.
                 let _ = self.handle(id).cancel(Default::default()).await;
@@ -179,7 +185,7 @@ impl Server {
                 return Ok(ending);
             }
         }
-        self.terminate(id).await.map(|()| Ending::default())
+        self.terminate(id).await.map(|()| QueueResult::default())
     }
 
     async fn terminate(&self, id: &str) -> Result<()> {

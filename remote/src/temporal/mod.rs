@@ -20,10 +20,10 @@ use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
 use temporalio_common::protos::temporal::api::taskqueue::v1::{PollerInfo, TaskQueue};
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 use tokio::runtime::Runtime;
-pub use worker::serve;
 
 use crate::settings::{Endpoint, WorkerSettings};
 use crate::store::Objects;
+pub use worker::serve;
 
 /// How long a server or a store gets to answer at first.
 pub const ANSWER_WITHIN: Duration = Duration::from_secs(5);

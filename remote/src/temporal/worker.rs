@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pipe_engine::record::{Report, StoredRun};
-use pipe_engine::run::workers::{Desks, Sitting};
+use pipe_engine::run::workers::{Worker, WorkerSession};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Hash;
 use pipe_host::secrets::Secrets;
@@ -17,7 +17,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use super::workflow::{Beat, Ticket, Trial};
+use super::workflow::{Heartbeat, Trial, WorkflowInput};
 use super::{Server, causes, identity, runtime};
 use crate::settings::Location;
 use crate::store::Objects;
@@ -30,16 +30,16 @@ const LINGER: Duration = Duration::from_secs(1);
 const WORKFLOW_SLOTS: usize = 32;
 
 /// What an activity has to tell, on its way to the thread that serves.
-enum Told {
+enum ActivityEvent {
     Taken(Box<StoredRun>),
     Ended(Box<Report>),
     Failed(String),
 }
 
-pub struct Hands {
+pub struct Activities {
     name: String,
-    desks: Arc<Desks>,
-    tell: UnboundedSender<Told>,
+    worker: Arc<Worker>,
+    tell: UnboundedSender<ActivityEvent>,
 }
 
 /// Works until `leave` is ended, and then finishes what it has.
@@ -51,18 +51,18 @@ pub fn serve(worker: WorkerConfig, leave: &Cancel, watch: &(dyn Fn(WorkerEvent<'
     if let Location::Folder(folder) = &endpoint.store {
         closed.push(folder.clone());
     }
-    let (desks, (tell, mut told)) =
-        (Arc::new(Desks::new(&name, registry, store, closed, project.as_deref())), unbounded_channel());
-    let show = |told: Told| match told {
-        Told::Taken(run) => watch(WorkerEvent::Taken(&run)),
-        Told::Ended(report) => watch(WorkerEvent::Ended(&report)),
-        Told::Failed(why) => watch(WorkerEvent::Failed(&why)),
+    let (worker, (tell, mut told)) =
+        (Arc::new(Worker::new(&name, registry, store, closed, project.as_deref())), unbounded_channel());
+    let show = |told: ActivityEvent| match told {
+        ActivityEvent::Taken(run) => watch(WorkerEvent::Taken(&run)),
+        ActivityEvent::Ended(report) => watch(WorkerEvent::Ended(&report)),
+        ActivityEvent::Failed(why) => watch(WorkerEvent::Failed(&why)),
     };
     runtime()?.block_on(async {
-        let (mut hands, mut clerk) = workers(&server, Hands { name: name.clone(), desks, tell }, jobs)?;
-        let (end_hands, end_clerk) = (hands.shutdown_handle(), clerk.shutdown_handle());
+        let (mut activities, mut clerk) = workers(&server, Activities { name: name.clone(), worker, tell }, jobs)?;
+        let (end_hands, end_clerk) = (activities.shutdown_handle(), clerk.shutdown_handle());
         let working = async {
-            let ended = hands.run().await;
+            let ended = activities.run().await;
             tokio::time::sleep(LINGER).await;
             end_clerk();
             ended
@@ -89,7 +89,11 @@ pub fn serve(worker: WorkerConfig, leave: &Cancel, watch: &(dyn Fn(WorkerEvent<'
 }
 
 /// One for activities and one for workflows, so that the second can outlast the first.
-fn workers(server: &Server, hands: Hands, jobs: usize) -> Result<(temporalio_sdk::Worker, temporalio_sdk::Worker)> {
+fn workers(
+    server: &Server,
+    activities: Activities,
+    jobs: usize,
+) -> Result<(temporalio_sdk::Worker, temporalio_sdk::Worker)> {
     const STARTING: &str = "start a worker";
     let options = || {
         let tuner = TunerHolder::builder()
@@ -106,23 +110,28 @@ fn workers(server: &Server, hands: Hands, jobs: usize) -> Result<(temporalio_sdk
     let runtime = Runtime::from_current_tokio(Default::default()).doing(STARTING)?;
     let start = |options| temporalio_sdk::Worker::new(&runtime, server.client.clone(), options).doing(STARTING);
     let clerk = options().register_workflow::<Trial>().doing(STARTING)?;
-    Ok((start(options().register_activities(hands).build())?, start(clerk.build())?))
+    Ok((start(options().register_activities(activities).build())?, start(clerk.build())?))
 }
 
 #[activities]
-impl Hands {
+impl Activities {
     /// Gives the receipt, also for runs that were called off.
     #[activity(name = "pipe-run")]
-    pub async fn carry_out(self: Arc<Self>, context: ActivityContext, ticket: Ticket) -> Result<Hash, ActivityError> {
-        let earlier = context.heartbeat_details().deserialize::<Beat>().ok().flatten().unwrap_or_default().checkpoint;
+    pub async fn execute(
+        self: Arc<Self>,
+        context: ActivityContext,
+        ticket: WorkflowInput,
+    ) -> Result<Hash, ActivityError> {
+        let earlier =
+            context.heartbeat_details().deserialize::<Heartbeat>().ok().flatten().unwrap_or_default().checkpoint;
         let (cancel, (save, saved)) = (Cancel::default(), watch::channel(earlier));
         let mut work = spawn_blocking({
-            let (hands, cancel) = (self.clone(), cancel.clone());
-            move || hands.sit(&ticket, &save, &cancel)
+            let (activities, cancel) = (self.clone(), cancel.clone());
+            move || activities.sit(&ticket, &save, &cancel)
         });
         let done = loop {
             let checkpoint = *saved.borrow();
-            context.record_heartbeat(Beat { checkpoint }).await?;
+            context.record_heartbeat(Heartbeat { checkpoint }).await?;
             tokio::select! {
                 done = &mut work => break done.doing("finish a run").flatten(),
                 () = context.cancelled(), if cancel.check().is_ok() => cancel.end(Halt::Interrupted),
@@ -133,24 +142,24 @@ impl Hands {
     }
 }
 
-impl Hands {
-    fn sit(&self, ticket: &Ticket, save: &watch::Sender<Option<Hash>>, cancel: &Cancel) -> Result<Hash> {
+impl Activities {
+    fn sit(&self, ticket: &WorkflowInput, save: &watch::Sender<Option<Hash>>, cancel: &Cancel) -> Result<Hash> {
         let earlier = *save.borrow();
-        let sitting = Sitting::open(&self.desks, ticket.assignment()?, earlier, cancel)?;
-        sitting.runs()?.into_iter().for_each(|run| self.tell(Told::Taken(run.into())));
+        let session = WorkerSession::open(&self.worker, ticket.assignment()?, earlier, cancel)?;
+        session.runs()?.into_iter().for_each(|run| self.tell(ActivityEvent::Taken(run.into())));
         let (working, ended) = std::sync::mpsc::channel::<()>();
         std::thread::scope(|threads| {
-            let sitting = &sitting;
+            let session = &session;
             threads.spawn(move || {
                 while ended.recv_timeout(BEAT) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
                     // One that cannot be saved now is tried again at the next beat.
-                    if let Ok(Some(checkpoint)) = sitting.checkpoint() {
+                    if let Ok(Some(checkpoint)) = session.checkpoint() {
                         save.send_replace(Some(checkpoint));
                     }
                 }
             });
             let _working = working;
-            sitting.work(cancel, &|report| self.tell(Told::Ended(report.clone().into())))
+            session.work(cancel, &|report| self.tell(ActivityEvent::Ended(report.clone().into())))
         })
     }
 
@@ -158,14 +167,14 @@ impl Hands {
     fn failure(&self, error: &Error) -> ActivityError {
         let why = Secrets::from_environment(&[]).redact(&error.to_string()).into_owned();
         let said = format!("the worker {} cannot do its work: {why}", self.name);
-        self.tell(Told::Failed(why));
+        self.tell(ActivityEvent::Failed(why));
         ActivityError::application(match error {
             Error::Input(_) => ApplicationFailure::non_retryable(said),
             _ => ApplicationFailure::new(said),
         })
     }
 
-    fn tell(&self, told: Told) {
+    fn tell(&self, told: ActivityEvent) {
         // Nobody listens once the worker has ended.
         let _ = self.tell.send(told);
     }

@@ -10,7 +10,7 @@ use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ActivityCancellationType, ActivityOptions, WorkflowContext, WorkflowResult};
 
-use super::worker::Hands;
+use super::worker::Activities;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How many workers may be lost with one assignment.
@@ -22,7 +22,7 @@ const FOR_EVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Every version must be able to read every other's, so as to refuse it.
 #[derive(Serialize, Deserialize)]
-pub struct Ticket {
+pub struct WorkflowInput {
     version: String,
     format: u32,
     #[serde(default)]
@@ -31,11 +31,11 @@ pub struct Ticket {
 
 /// A heartbeat.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Beat {
+pub struct Heartbeat {
     pub checkpoint: Option<Hash>,
 }
 
-impl Ticket {
+impl WorkflowInput {
     pub fn new(assignment: Hash) -> Self {
         Self { version: VERSION.to_owned(), format: FORMAT, assignment: assignment.to_string().into() }
     }
@@ -60,13 +60,13 @@ pub struct Trial;
 impl Trial {
     /// Gives the receipt.
     #[run(name = "pipe-trial")]
-    pub async fn run(context: &mut WorkflowContext<Self>, ticket: Ticket) -> WorkflowResult<Hash> {
+    pub async fn run(context: &mut WorkflowContext<Self>, ticket: WorkflowInput) -> WorkflowResult<Hash> {
         let options = ActivityOptions::with_start_to_close_timeout(FOR_EVER)
             .heartbeat_timeout(SILENCE)
             .retry_policy(RetryPolicy::builder().maximum_attempts(TRIES).build())
             // A run that is called off still sends back its finished steps.
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
             .build();
-        Ok(context.execute_activity(Hands::carry_out, ticket, options).await?)
+        Ok(context.execute_activity(Activities::execute, ticket, options).await?)
     }
 }

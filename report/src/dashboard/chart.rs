@@ -104,21 +104,21 @@ fn round_up(value: f64) -> f64 {
 
 /// A study's effects on one scale, and then its held-out gain.
 #[derive(Debug, Serialize)]
-pub struct Forest {
+pub struct ForestPlot {
     zero: f64,
     /// The low end, the estimate and the high end.
     effects: Vec<[f64; 3]>,
     holdout: Option<[f64; 3]>,
 }
 
-pub fn forest(study: &Study) -> Forest {
+pub fn forest(study: &Study) -> ForestPlot {
     let three = |gain: f64, [low, high]: [f64; 2]| [low, gain, high].map(|gain| gain.clamp(LEAST_GAIN, 1.0));
     let effects: Vec<[f64; 3]> = study.effects.iter().map(|effect| three(effect.gain, effect.interval)).collect();
     let holdout = study.holdout.as_ref().map(|holdout| three(holdout.gain, holdout.interval));
     let gains = || effects.iter().chain(&holdout).flatten().copied();
     let (low, high) = (gains().fold(-0.1, f64::min), gains().fold(0.1, f64::max));
     let place = |gain: f64| 3.0 + 94.0 * (gain - low) / (high - low);
-    Forest {
+    ForestPlot {
         zero: place(0.0),
         effects: effects.iter().map(|gains| gains.map(place)).collect(),
         holdout: holdout.map(|gains| gains.map(place)),

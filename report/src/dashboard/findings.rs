@@ -5,7 +5,7 @@ use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
-    pub standing: Option<Standing>,
+    pub standing: Option<StatusView>,
     /// The commonest first.
     pub causes: Vec<Cause>,
     /// Those in effect, oldest first.
@@ -20,7 +20,7 @@ pub struct Findings {
 
 /// Where the person stands, and what the schedules will do.
 #[derive(Debug, Serialize)]
-pub struct Standing {
+pub struct StatusView {
     pub level: String,
     /// What that means, and what a person should look at.
     pub notes: Vec<String>,

@@ -3,7 +3,6 @@
 use pipe_engine::record::{Kind, Record, Report, RunSearch, Status, StoredRun};
 use pipe_engine::time::Moment;
 use pipe_host::{Error, Result, text};
-
 use serde::{Deserialize, Serialize};
 
 const PAGE: usize = 50;

@@ -16,7 +16,7 @@ mod timeline;
 
 pub use diff::Diff;
 pub use findings::{
-    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, Standing, Study,
+    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, StatusView, Study,
 };
 pub use grid::Grid;
 pub use list::Filter;

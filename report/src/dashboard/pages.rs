@@ -84,6 +84,6 @@ impl Pages<'_> {
     }
 }
 
-fn forests(findings: &Findings) -> Vec<chart::Forest> {
+fn forests(findings: &Findings) -> Vec<chart::ForestPlot> {
     findings.studies.iter().map(chart::forest).collect()
 }

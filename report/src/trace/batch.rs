@@ -44,7 +44,7 @@ struct Row {
 }
 
 #[derive(Deserialize)]
-struct Plan {
+struct BatchPlan {
     tasks: Hash,
 }
 
@@ -67,7 +67,7 @@ impl Results {
     }
 
     fn of_batch(record: &Record, job: &Job) -> Result<Self> {
-        let tasks: Vec<Task> = record.sealed().redacted(job.plan::<Plan>()?.tasks)?;
+        let tasks: Vec<Task> = record.sealed().redacted(job.plan::<BatchPlan>()?.tasks)?;
         let placed =
             record.runs().children(&job.id)?.into_iter().filter_map(|run| Some((run.parent.clone()?.name, run)));
         let mut runs: HashMap<String, StoredRun> = placed.collect();

@@ -13,7 +13,7 @@ use serde::Serialize;
 use statrs::function::factorial::ln_binomial;
 
 use super::model::{Role, Trace};
-use super::replay::{Change, Plan};
+use super::replay::{Change, ReplayPlan};
 
 /// The chance of calling any part helpful or harmful where none is.
 const ALPHA: f64 = 0.05;
@@ -96,7 +96,7 @@ impl Experiment {
     /// With no `from` it starts at the first prompt. Where no gate judged the run there is no outcome to explain.
     pub fn new(runner: &Runner, run: &StoredRun, trace: &Trace, from: Option<usize>) -> Result<Self> {
         let first = trace.steps.iter().find(|step| step.facts().role == Some(Role::Prompt)).map(|step| step.step_id);
-        let plan = Plan::new(runner, run, from.or(first).unwrap_or(1), &Change::default())?;
+        let plan = ReplayPlan::new(runner, run, from.or(first).unwrap_or(1), &Change::default())?;
         let (mut parts, mut replays, mut seen) = (Vec::new(), vec![plan.replay.clone()], BTreeSet::new());
         let has_one_task = plan.calls.iter().all(|call| call.stage != "question");
         for call in plan.calls.iter().filter(|_| run.report.status != Status::Unverified) {

@@ -20,7 +20,7 @@ const KNOWN: &str = "a trace is ATIF v1 or v2, or the JSON output of claude, cod
 pub type ReadStream = fn(&[u8]) -> Option<SavedCall>;
 
 /// What is wrong with a file, and where: "line 3: ...".
-pub(super) type Flaw = String;
+pub(super) type ParseError = String;
 
 /// The text of a file or, for `-`, of standard input, less any secret of this environment.
 pub fn load(path: &Path) -> Result<String> {
@@ -40,7 +40,7 @@ pub fn load(path: &Path) -> Result<String> {
 
 /// `name` is the file's, for errors.
 pub fn parse(name: &str, text: &str, read_stream: ReadStream) -> Result<Trace> {
-    recognise(text, read_stream).map_err(|flaw| Error::input(format!("{name}, {flaw}")))
+    recognise(text, read_stream).map_err(|parse_error| Error::input(format!("{name}, {parse_error}")))
 }
 
 /// The lines that are not blank, with their numbers.
@@ -49,7 +49,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     numbered.filter(|(_, line)| !line.trim().is_empty())
 }
 
-fn recognise(text: &str, read_stream: ReadStream) -> Result<Trace, Flaw> {
+fn recognise(text: &str, read_stream: ReadStream) -> Result<Trace, ParseError> {
     let (number, line) = lines(text).next().ok_or(format!("line 1: it is empty; {KNOWN}"))?;
     let first: Value = serde_json::from_str(line).unwrap_or_default();
     if first["type"] == "meta" || first["type"] == "event" && first["event"].is_object() {
@@ -60,7 +60,7 @@ fn recognise(text: &str, read_stream: ReadStream) -> Result<Trace, Flaw> {
     {
         // What a CLI prints beside its events is passed over, but half an event is a cut.
         for (number, line) in lines(text).filter(|(_, line)| line.trim_start().starts_with('{')) {
-            serde_json::from_str::<IgnoredAny>(line).map_err(|cause| flaw(&cause, number - 1))?;
+            serde_json::from_str::<IgnoredAny>(line).map_err(|cause| parse_error(&cause, number - 1))?;
         }
         return Ok(of_stream(stream));
     }
@@ -68,13 +68,13 @@ fn recognise(text: &str, read_stream: ReadStream) -> Result<Trace, Flaw> {
     if !line.trim_start().starts_with('{') || first.is_object() && !is_atif(&first) {
         return Err(foreign());
     }
-    let document: Value = serde_json::from_str(text).map_err(|cause| flaw(&cause, 0))?;
+    let document: Value = serde_json::from_str(text).map_err(|cause| parse_error(&cause, 0))?;
     if !is_atif(&document) {
         return Err(foreign());
     }
     check_version(&document["schema_version"], text)?;
     // Read from the text again, which gives a mistake its line.
-    let mut trace = serde_json::from_str(text).map_err(|cause| flaw(&cause, 0))?;
+    let mut trace = serde_json::from_str(text).map_err(|cause| parse_error(&cause, 0))?;
     settle(&mut trace, "").map(|()| trace)
 }
 
@@ -84,7 +84,7 @@ fn is_atif(document: &Value) -> bool {
         || document["steps"].is_array() && document["agent"].is_object()
 }
 
-fn check_version(version: &Value, text: &str) -> Result<(), Flaw> {
+fn check_version(version: &Value, text: &str) -> Result<(), ParseError> {
     if version.is_null() || version.as_str().is_some_and(|version| version.starts_with("ATIF-v1.")) {
         return Ok(());
     }
@@ -94,7 +94,7 @@ fn check_version(version: &Value, text: &str) -> Result<(), Flaw> {
 }
 
 /// Checks the steps' numbers, and labels the trace with the version that it is written in. Later versions only add.
-fn settle(trace: &mut Trace, path: &str) -> Result<(), Flaw> {
+fn settle(trace: &mut Trace, path: &str) -> Result<(), ParseError> {
     trace.schema_version = VERSION.into();
     if trace.steps.is_empty() {
         return Err(format!("at {path}steps: there are none"));
@@ -108,7 +108,7 @@ fn settle(trace: &mut Trace, path: &str) -> Result<(), Flaw> {
 }
 
 /// `above` is how many lines of the file come before the text that was parsed.
-pub(super) fn flaw(cause: &serde_json::Error, above: usize) -> Flaw {
+pub(super) fn parse_error(cause: &serde_json::Error, above: usize) -> ParseError {
     let told = cause.to_string();
     let what = match told.rsplit_once(" at line ") {
         _ if cause.is_eof() => "the JSON stops short, so the file was cut; copy it again",

@@ -17,13 +17,14 @@ mod turns;
 
 use std::fmt::Write;
 
+use pipe_host::{Context, Result};
+use regex::Regex;
+use serde_json::Value;
+
 pub use file::{ReadStream, load, parse};
 pub use inspect::{Inspection, inspect};
 pub use model::{Source, Step, Trace};
-use pipe_host::{Context, Result};
 pub use recorded::of_run;
-use regex::Regex;
-use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {

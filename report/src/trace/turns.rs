@@ -7,13 +7,13 @@ use super::model::{Facts, Role, Source, Step, ToolCall};
 
 /// What the agent has thought and said since its last tool call.
 #[derive(Default)]
-struct Said {
+struct PendingText {
     first: Option<usize>,
     reasoning: Vec<String>,
     messages: Vec<String>,
 }
 
-impl Said {
+impl PendingText {
     fn into_step(self, place: usize, facts: Facts) -> Step {
         let facts = Facts { event: Some(self.first.unwrap_or(place)), ..facts };
         let reasoning_content = (!self.reasoning.is_empty()).then(|| self.reasoning.join("\n\n"));
@@ -23,7 +23,7 @@ impl Said {
 
 /// `outcome` is the reply and the failure. `call` has the facts that all the steps share.
 pub fn steps(events: &[Event], (reply, failure): (&str, Option<&str>), usage: Usage, call: &Facts) -> Vec<Step> {
-    let (mut steps, mut said) = (Vec::new(), Said::default());
+    let (mut steps, mut said) = (Vec::new(), PendingText::default());
     let (mut entropy, mut unknown) = (None, Vec::new());
     let facts = |role| Facts { role: Some(role), ..call.clone() };
     let notice =

@@ -12,7 +12,7 @@ use pipe_host::cancel::PATIENCE;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::http::{Client, Listing, Part, Trouble, broken};
+use super::http::{Client, DownloadError, Listing, Part, broken};
 use super::{is_hex, make_parent};
 
 /// Waits until no other process is downloading the file. The lock ends with its holder, however that ends.
@@ -58,7 +58,7 @@ impl<'a> Download<'a> {
     }
 
     /// Goes on from whatever an earlier try or process left.
-    pub fn go_on(&mut self, gained: &mut bool) -> Result<(), Trouble> {
+    pub fn go_on(&mut self, gained: &mut bool) -> Result<(), DownloadError> {
         make_parent(&self.partial)?;
         let mut file = File::options().append(true).create(true).open(&self.partial).at("create", &self.partial)?;
         let mut length = file.metadata().at("read", &self.partial)?.len();
@@ -78,7 +78,7 @@ impl<'a> Download<'a> {
         Ok(fs::rename(&self.partial, self.blob).at("create", self.blob)?)
     }
 
-    fn receive(&self, file: &mut File, length: &mut u64) -> Result<(), Trouble> {
+    fn receive(&self, file: &mut File, length: &mut u64) -> Result<(), DownloadError> {
         let total = self.listing.size;
         if total.is_some_and(|size| *length >= size) {
             return Ok(());
@@ -105,7 +105,7 @@ impl<'a> Download<'a> {
     }
 
     /// The hub names a large file by its SHA-256, and a small one as git does. A mirror may list neither.
-    fn has_its_hash(&self, length: u64) -> Result<bool, Trouble> {
+    fn has_its_hash(&self, length: u64) -> Result<bool, DownloadError> {
         let found = if is_hex(&self.listing.id, 64) {
             let mut hash = Sha256::new();
             self.read_back(|bytes| hash.update(bytes))?;
@@ -120,10 +120,10 @@ impl<'a> Download<'a> {
         Ok(found.eq_ignore_ascii_case(&self.listing.id))
     }
 
-    fn read_back(&self, mut take: impl FnMut(&[u8])) -> Result<(), Trouble> {
+    fn read_back(&self, mut take: impl FnMut(&[u8])) -> Result<(), DownloadError> {
         let (mut file, mut buffer) = (File::open(&self.partial).at("read", &self.partial)?, vec![0; 1 << 20]);
         loop {
-            self.call.shell.cancel.check().map_err(Trouble::Halted)?;
+            self.call.shell.cancel.check().map_err(DownloadError::Halted)?;
             match file.read(&mut buffer).at("read", &self.partial)? {
                 0 => return Ok(()),
                 length => take(&buffer[..length]),

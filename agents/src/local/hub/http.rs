@@ -18,7 +18,7 @@ const MOST_REDIRECTS: usize = 5;
 const PART_BYTES: usize = 256 << 10;
 const PARTS_AHEAD: usize = 16;
 
-pub enum Trouble {
+pub enum DownloadError {
     /// Worth another try at once.
     Broken(String),
     /// An HTTP status, and how long the server asks to be left alone.
@@ -26,7 +26,7 @@ pub enum Trouble {
     Halted(Halt),
 }
 
-impl From<pipe_host::Error> for Trouble {
+impl From<pipe_host::Error> for DownloadError {
     fn from(error: pipe_host::Error) -> Self {
         Self::Halted(error.into())
     }
@@ -48,7 +48,7 @@ pub enum Part {
 }
 
 /// What a request's thread sends. Dropping it ends that thread at its next message.
-pub struct Messages<T>(Receiver<Result<T, Trouble>>);
+pub struct Messages<T>(Receiver<Result<T, DownloadError>>);
 
 #[derive(Clone)]
 pub struct Client {
@@ -69,7 +69,7 @@ impl Client {
     }
 
     /// `None` where the hub has no such file.
-    pub fn describe(&self, url: String, cancel: &Cancel) -> Result<Option<Listing>, Trouble> {
+    pub fn describe(&self, url: String, cancel: &Cancel) -> Result<Option<Listing>, DownloadError> {
         let client = self.clone();
         Messages::from_thread(move |_| client.head(url)).next(cancel)
     }
@@ -81,10 +81,10 @@ impl Client {
     }
 
     /// A redirect to storage elsewhere carries the facts itself; one within the hub is followed.
-    fn head(&self, mut url: String) -> Result<Option<Listing>, Trouble> {
+    fn head(&self, mut url: String) -> Result<Option<Listing>, DownloadError> {
         for _ in 0..MOST_REDIRECTS {
             let response = match self.send(self.agent.head(&url).config().max_redirects(0).build()) {
-                Err(Trouble::Status(404, _)) => return Ok(None),
+                Err(DownloadError::Status(404, _)) => return Ok(None),
                 other => other?,
             };
             let within = header(&response, "location").filter(|to| to.starts_with('/') && !to.starts_with("//"));
@@ -96,11 +96,16 @@ impl Client {
         Err(broken("it redirects without end"))
     }
 
-    fn get(&self, url: &str, offset: u64, sender: &SyncSender<Result<Part, Trouble>>) -> Result<Part, Trouble> {
+    fn get(
+        &self,
+        url: &str,
+        offset: u64,
+        sender: &SyncSender<Result<Part, DownloadError>>,
+    ) -> Result<Part, DownloadError> {
         let request = self.agent.get(url);
         let ranged = if offset > 0 { request.header("range", format!("bytes={offset}-")) } else { request };
         let response = match self.send(ranged) {
-            Err(Trouble::Status(416, _)) => self.send(self.agent.get(url))?,
+            Err(DownloadError::Status(416, _)) => self.send(self.agent.get(url))?,
             other => other?,
         };
         let pass_on = |part: Part| sender.send(Ok(part)).map_err(broken);
@@ -116,7 +121,7 @@ impl Client {
         }
     }
 
-    fn send(&self, mut request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, Trouble> {
+    fn send(&self, mut request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, DownloadError> {
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
@@ -124,13 +129,15 @@ impl Client {
         let response = request.header("accept-encoding", "identity").call().map_err(broken)?;
         let pause = header(&response, "retry-after").and_then(|seconds| seconds.parse::<u16>().ok());
         match response.status().as_u16() {
-            status @ 400.. => Err(Trouble::Status(status, pause.map(|seconds| Duration::from_secs(seconds.into())))),
+            status @ 400.. => {
+                Err(DownloadError::Status(status, pause.map(|seconds| Duration::from_secs(seconds.into()))))
+            }
             _ => Ok(response),
         }
     }
 }
 
-fn listing(response: &Response<Body>) -> Result<Listing, Trouble> {
+fn listing(response: &Response<Body>) -> Result<Listing, DownloadError> {
     let tag = header(response, "x-linked-etag").or(header(response, "etag"));
     let id = tag.map(|tag| tag.trim_start_matches("W/").trim_matches('"')).filter(|id| is_plain_name(id));
     let commit = header(response, "x-repo-commit").filter(|commit| is_hex(commit, 40));
@@ -144,21 +151,23 @@ fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-pub fn broken(cause: impl ToString) -> Trouble {
-    Trouble::Broken(cause.to_string())
+pub fn broken(cause: impl ToString) -> DownloadError {
+    DownloadError::Broken(cause.to_string())
 }
 
 impl<T: Send + 'static> Messages<T> {
     /// What `work` returns is the last message.
-    fn from_thread(work: impl FnOnce(&SyncSender<Result<T, Trouble>>) -> Result<T, Trouble> + Send + 'static) -> Self {
+    fn from_thread(
+        work: impl FnOnce(&SyncSender<Result<T, DownloadError>>) -> Result<T, DownloadError> + Send + 'static,
+    ) -> Self {
         let (sender, receiver) = sync_channel(PARTS_AHEAD);
         std::thread::spawn(move || sender.send(work(&sender)).is_ok());
         Self(receiver)
     }
 
-    pub fn next(&self, cancel: &Cancel) -> Result<T, Trouble> {
+    pub fn next(&self, cancel: &Cancel) -> Result<T, DownloadError> {
         loop {
-            cancel.check().map_err(Trouble::Halted)?;
+            cancel.check().map_err(DownloadError::Halted)?;
             match self.0.recv_timeout(PATIENCE) {
                 Ok(message) => return message,
                 Err(RecvTimeoutError::Timeout) => {}

@@ -15,7 +15,7 @@ use pipe_host::{Context, Error, Result};
 
 use super::files::{Store, is_plain_name};
 use download::Download;
-use http::{Client, Listing, Trouble};
+use http::{Client, DownloadError, Listing};
 
 const SILENCE_SECONDS: u32 = 60;
 /// How often in a row a request may fail with nothing gained.
@@ -95,34 +95,38 @@ impl<'a> Repository<'a> {
         format!("{}/{}/resolve/{revision}/{file}", self.hub.endpoint, self.name)
     }
 
-    /// Tries again after trouble that may pass. `step` sets its argument when it has got further than ever before.
-    fn persist<T>(&self, file: &str, mut step: impl FnMut(&mut bool) -> Result<T, Trouble>) -> Result<T, Failure> {
+    /// Tries again after a temporary error. `step` sets its argument when it has got further than ever before.
+    fn persist<T>(
+        &self,
+        file: &str,
+        mut step: impl FnMut(&mut bool) -> Result<T, DownloadError>,
+    ) -> Result<T, Failure> {
         let mut failures = 0;
         loop {
             let mut gained = false;
-            let trouble = match step(&mut gained) {
+            let error = match step(&mut gained) {
                 Ok(done) => return Ok(done),
-                Err(trouble) => trouble,
+                Err(error) => error,
             };
             failures = if gained { 1 } else { failures + 1 };
-            if failures == TRIES || !matches!(trouble, Trouble::Broken(_)) {
-                return Err(self.failure(file, trouble));
+            if failures == TRIES || !matches!(error, DownloadError::Broken(_)) {
+                return Err(self.failure(file, error));
             }
             self.call.shell.cancel.sleep(self.hub.pause * (1 << (failures - 1)))?;
         }
     }
 
-    fn failure(&self, file: &str, trouble: Trouble) -> Failure {
+    fn failure(&self, file: &str, error: DownloadError) -> Failure {
         let what = format!("cannot download {file} of {} from {}", self.name, self.hub.endpoint);
-        match trouble {
-            Trouble::Halted(halt) => halt.into(),
-            Trouble::Status(status @ (429 | 500..), retry_after) => {
+        match error {
+            DownloadError::Halted(halt) => halt.into(),
+            DownloadError::Status(status @ (429 | 500..), retry_after) => {
                 Failure::Passing { reason: format!("{what}: it answers HTTP {status}"), retry_after }
             }
-            Trouble::Status(status, _) => Failure::Hard(format!(
+            DownloadError::Status(status, _) => Failure::Hard(format!(
                 "{what}: it answers HTTP {status}; check the model's name, and set HF_TOKEN or run `hf auth login` if it is private or gated"
             )),
-            Trouble::Broken(cause) => Failure::Hard(format!(
+            DownloadError::Broken(cause) => Failure::Hard(format!(
                 "{what}: {cause}; run again to go on with the download, or set agent.model to a folder with the model"
             )),
         }

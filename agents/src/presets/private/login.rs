@@ -77,13 +77,13 @@ impl Login {
         let opened = File::open(private).at("open", private)?;
         let (due, replaced, held) = Default::default();
         let mut login = Self { store, folder, private: opened, given, due, replaced, held, renewed_elsewhere: false };
-        let copy = login.await_turn(call)?;
+        let copy = login.wait_for_lock(call)?;
         login.write_copy(&copy).at("copy the login to", private)?;
         Ok(Some(login))
     }
 
     /// Waits until no token is due, or this call is the one to renew it. Gives the copy, in which those have expired.
-    fn await_turn(&mut self, call: &Call<'_>) -> Result<Value, Failure> {
+    fn wait_for_lock(&mut self, call: &Call<'_>) -> Result<Value, Failure> {
         let (began, within) = (Instant::now(), call.limit.min(LONGEST_CALL) + LAST_MINUTES);
         loop {
             self.given = read_own(&self.folder, self.store).unwrap_or(self.given.take());

@@ -1,4 +1,4 @@
-//! From lines of JSON to a [`Story`].
+//! From lines of JSON to a [`SessionState`].
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use pipe_engine::agent::{Event, Failure};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::Story;
+use super::SessionState;
 
 /// Past this many, lines that are not understood are no longer kept.
 const MOST_UNKNOWN: usize = 1000;
@@ -16,14 +16,14 @@ const MOST_VALUES: usize = 200_000;
 /// The events of one agent.
 pub trait Dialect {
     /// Says what the agent has to hear first.
-    fn begin(&mut self, _story: &mut Story) {}
+    fn begin(&mut self, _story: &mut SessionState) {}
 
     /// Takes in an event of standard output, and tells whether its kind is known.
-    fn read(&mut self, event: &Value, story: &mut Story) -> bool;
+    fn read(&mut self, event: &Value, state: &mut SessionState) -> bool;
 
-    fn read_error_line(&mut self, _line: &str, _story: &mut Story) {}
+    fn read_error_line(&mut self, _line: &str, _story: &mut SessionState) {}
 
-    fn read_journal(&mut self, _entry: &Value, _story: &mut Story) {}
+    fn read_journal(&mut self, _entry: &Value, _story: &mut SessionState) {}
 
     /// Corrects the outcome that the events gave, by what its errors or its journal showed.
     fn correct(&self, outcome: Result<String, Failure>) -> Result<String, Failure> {
@@ -33,7 +33,7 @@ pub trait Dialect {
 
 pub struct Listener {
     pub dialect: Box<dyn Dialect>,
-    pub story: Story,
+    pub state: SessionState,
     /// Whether any event was of a known kind.
     pub understood: bool,
     unknown: usize,
@@ -41,25 +41,25 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(mut dialect: Box<dyn Dialect>) -> Self {
-        let mut story = Story::default();
-        dialect.begin(&mut story);
-        Self { dialect, story, understood: false, unknown: 0 }
+        let mut state = SessionState::default();
+        dialect.begin(&mut state);
+        Self { dialect, state, understood: false, unknown: 0 }
     }
 
     /// Takes in a line, or the first bytes of one that cannot be read.
     pub fn hear(&mut self, line: Result<&str, &[u8]>) {
         let event = line.ok().and_then(parse_event);
-        if event.as_ref().is_some_and(|event| self.dialect.read(event, &mut self.story)) {
+        if event.as_ref().is_some_and(|event| self.dialect.read(event, &mut self.state)) {
             self.understood = true;
             return;
         }
         let raw = line.map_or_else(|bytes| bytes, str::as_bytes).trim_ascii();
         if event.is_none() && raw.starts_with(b"{") {
-            self.story.miss_an_event();
+            self.state.miss_an_event();
         }
         if !raw.is_empty() && self.unknown <= MOST_UNKNOWN {
             self.unknown += 1;
-            self.story.events.push(if self.unknown > MOST_UNKNOWN {
+            self.state.events.push(if self.unknown > MOST_UNKNOWN {
                 Event::Notice { text: "further unknown events are left out".into() }
             } else {
                 Event::Unknown { raw: String::from_utf8_lossy(raw).into_owned() }

@@ -1,10 +1,10 @@
 //! The driver: follows an agent's process, reports what it prints, and ends it when it should end.
 
-mod journal;
 mod lines;
 mod listener;
-mod story;
-pub mod trouble;
+pub mod provider_error;
+mod session_log;
+mod state;
 mod watch;
 
 use std::path::PathBuf;
@@ -16,10 +16,10 @@ use pipe_engine::time::Span;
 use pipe_host::process::{Capture, Exit, Output, Running};
 use pipe_host::text;
 
-use self::journal::Journal;
 use self::lines::Lines;
 pub use self::listener::{Dialect, Fields, Listener, parse_event, pattern};
-pub use self::story::{Story, label};
+use self::session_log::SessionLog;
+pub use self::state::{SessionState, label};
 use self::watch::Watch;
 use super::private::Private;
 use crate::prices::Prices;
@@ -39,7 +39,7 @@ pub struct Session<'a> {
     /// What messages call the agent.
     pub name: &'a str,
     pub dialect: Box<dyn Dialect>,
-    pub journal: Option<PathBuf>,
+    pub session_log: Option<PathBuf>,
     pub silence: Duration,
     pub prices: Option<Prices>,
 }
@@ -51,7 +51,7 @@ impl Session<'_> {
             private,
             listener: Listener::new(self.dialect),
             watch: Watch::new(call, self.silence),
-            journal: self.journal.map(Journal::under),
+            session_log: self.session_log.map(SessionLog::under),
             prices: self.prices,
             errors: Capture::default(),
         };
@@ -76,7 +76,7 @@ struct Follower<'a> {
     private: Private,
     listener: Listener,
     watch: Watch<'a>,
-    journal: Option<Journal>,
+    session_log: Option<SessionLog>,
     prices: Option<Prices>,
     errors: Capture,
 }
@@ -87,7 +87,7 @@ impl Follower<'_> {
         let (mut output, mut errors) = (Lines::default(), Lines::default());
         let mut next_tick = Instant::now() + TICK;
         loop {
-            let answers = std::mem::take(&mut self.listener.story.outgoing);
+            let answers = std::mem::take(&mut self.listener.state.outgoing);
             if !answers.is_empty() {
                 running.send(&answers);
             }
@@ -110,7 +110,7 @@ impl Follower<'_> {
                     next_tick = Instant::now() + if self.private.is_renewing() { TICK / 10 } else { TICK };
                 }
             }
-            if self.watch.is_over(&self.listener.story)? {
+            if self.watch.is_over(&self.listener.state)? {
                 return Ok(None);
             }
         }
@@ -126,41 +126,41 @@ impl Follower<'_> {
 
     fn hear_error(&mut self, line: Result<&str, &[u8]>) {
         if let Ok(line) = line {
-            self.listener.dialect.read_error_line(&self.private.secrets.redact(line), &mut self.listener.story);
+            self.listener.dialect.read_error_line(&self.private.secrets.redact(line), &mut self.listener.state);
             self.pass_on();
         }
     }
 
     fn look_aside(&mut self) {
-        if let Err(cause) = self.private.share_logins(self.listener.story.answered) {
+        if let Err(cause) = self.private.share_logins(self.listener.state.answered) {
             self.call
                 .show(Activity::Warning(&format!("the agent's login could not be kept in step with yours: {cause}")));
         }
-        let Listener { dialect, story, .. } = &mut self.listener;
-        if let Some(journal) = &mut self.journal {
-            journal.read_new(&mut |entry| dialect.read_journal(entry, story));
+        let Listener { dialect, state, .. } = &mut self.listener;
+        if let Some(session_log) = &mut self.session_log {
+            session_log.read_new(&mut |entry| dialect.read_journal(entry, state));
         }
-        self.call.used_in_all(story.usage(self.prices));
+        self.call.used_in_all(state.usage(self.prices));
     }
 
     fn pass_on(&mut self) {
-        let story = &mut self.listener.story;
-        if let Some(retry) = story.retrying.take() {
+        let state = &mut self.listener.state;
+        if let Some(retry) = state.retrying.take() {
             self.watch.retrying(retry);
         }
-        if std::mem::take(&mut story.advanced) {
+        if std::mem::take(&mut state.advanced) {
             self.watch.advanced();
-            self.call.used_in_all(story.usage(self.prices));
+            self.call.used_in_all(state.usage(self.prices));
         }
-        story.warnings.drain(..).for_each(|warning| self.call.show(Activity::Warning(warning)));
-        for event in story.events.drain(..) {
+        state.warnings.drain(..).for_each(|warning| self.call.show(Activity::Warning(warning)));
+        for event in state.events.drain(..) {
             self.watch.saw(&event);
             self.call.report(event);
         }
     }
 
     fn conclude(mut self, ended: Result<Option<Exit>, Failure>) -> Result<String, Failure> {
-        let told = self.listener.story.outcome();
+        let told = self.listener.state.outcome();
         self.pass_on();
         let errors = std::mem::take(&mut self.errors).into_text();
         let errors = self.private.secrets.redact(errors.trim());
@@ -174,7 +174,7 @@ impl Follower<'_> {
         if let Err(Failure::Attempt(_)) = outcome {
             self.call.check_allowance()?;
         }
-        let outcome = outcome.map_err(|failure| match (self.listener.story.blame(failure), &self.private.advice) {
+        let outcome = outcome.map_err(|failure| match (self.listener.state.blame(failure), &self.private.advice) {
             // The tokens that were refused are no longer the login's.
             (Failure::Hard(reason), _) if self.private.was_renewed_elsewhere() => {
                 Failure::Passing { reason, retry_after: None }
@@ -194,7 +194,7 @@ impl Follower<'_> {
         let said = text::excerpt(errors, ERRORS_BYTES);
         let reason = format!("the agent {exit} before its result{}{said}", if said.is_empty() { "" } else { ": " });
         let refused = matches!(exit, Exit::Code(1..) | Exit::NotStarted(_));
-        match trouble::judge(None, &reason) {
+        match provider_error::judge(None, &reason) {
             passing @ Failure::Passing { .. } if refused => passing,
             // It never got going, as with an unknown option or no login, and would not next time.
             _ if refused && !self.listener.understood => Failure::Hard(reason),

@@ -9,8 +9,8 @@ use pipe_engine::agent::{Call, Event, Failure};
 use pipe_host::text;
 use regex::Regex;
 
-use super::story::{Phase, Retry, Story};
-use super::{pattern, trouble};
+use super::state::{Phase, Retry, SessionState};
+use super::{pattern, provider_error};
 
 /// How long an agent may take to exit after its result.
 const GRACE: Duration = Duration::from_secs(5);
@@ -76,7 +76,7 @@ impl<'a> Watch<'a> {
         let retries = self.back_off.as_ref().map_or(1, |earlier| earlier.retries.saturating_add(1));
         let (cause, until) = match now.checked_add(pause).filter(|_| affordable) {
             Some(until) => (cause, until),
-            None => (trouble::after(cause, Some(pause)), now),
+            None => (provider_error::after(cause, Some(pause)), now),
         };
         self.back_off = Some(BackOff { cause, retries, counted: now, until, affordable });
     }
@@ -116,11 +116,11 @@ impl<'a> Watch<'a> {
     }
 
     /// Whether the agent has said all that it will. Fails if it has to be ended before that.
-    pub fn is_over(&mut self, story: &Story) -> Result<bool, Failure> {
+    pub fn is_over(&mut self, state: &SessionState) -> Result<bool, Failure> {
         self.count_pause();
         let quiet = self.back_off.as_ref().map_or(self.heard, |back_off| back_off.until.max(self.heard)).elapsed();
-        if story.is_settled() {
-            let patience = match story.phase {
+        if state.is_settled() {
+            let patience = match state.phase {
                 Phase::Open => self.silence,
                 Phase::Closed => self.silence.min(GRACE),
                 Phase::Over => Duration::ZERO,
@@ -133,9 +133,9 @@ impl<'a> Watch<'a> {
         match &self.back_off {
             Some(BackOff { cause: cause @ Failure::Hard(_), retries: MOST_REFUSALS.., .. }) => Err(cause.clone()),
             Some(back_off) if silent || late || !back_off.affordable || back_off.retries > MOST_RETRIES => {
-                Err(trouble::passing(back_off.cause.clone()))
+                Err(provider_error::passing(back_off.cause.clone()))
             }
-            _ if (late || silent) && !story.answered => {
+            _ if (late || silent) && !state.answered => {
                 let after = text::seconds(if late { self.call.limit } else { self.silence }.as_secs_f64());
                 Err(Failure::Passing { reason: format!("the model had not answered after {after}"), retry_after: None })
             }

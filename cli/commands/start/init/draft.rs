@@ -3,13 +3,13 @@
 use pipe_host::text;
 use serde_json::{Value, json};
 
-use super::plan::{Plan, SEED};
+use super::plan::{HarnessPlan, SEED};
 
 const MOST_CHANGED_LINES: usize = 400;
 const SOURCES: &str = "Each claim names its source, and what is uncertain is said to be.";
 const UNDERSTANDING: &str = "The explanation says correctly what was changed and why that works.";
 
-pub fn write(plan: &Plan, description: &str) -> String {
+pub fn write(plan: &HarnessPlan, description: &str) -> String {
     // YAML refuses these two even in a comment.
     let purpose = text::headline(&description.replace(['\u{fffe}', '\u{ffff}'], ""), 110);
     let mut head = Vec::from_iter((!purpose.is_empty()).then(|| format!("# For: {purpose}")));
@@ -32,7 +32,7 @@ fn scalar(text: &str) -> String {
     written.map_or_else(|| Value::from(text).to_string(), |yaml| yaml.trim_end().to_owned())
 }
 
-fn workspace(plan: &Plan) -> Vec<String> {
+fn workspace(plan: &HarnessPlan) -> Vec<String> {
     let steps: Vec<&str> = plan.suites.iter().filter_map(|suite| suite.setup.as_deref()).collect();
     let kept: Vec<&String> = plan.suites.iter().flat_map(|suite| &suite.keep).collect();
     let setup = (!steps.is_empty()).then(|| format!("  setup: {}", scalar(&steps.join(" && "))));
@@ -45,7 +45,7 @@ fn workspace(plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn pace(plan: &Plan) -> Vec<String> {
+fn pace(plan: &HarnessPlan) -> Vec<String> {
     let question =
         plan.asks_question.then(|| line("  question: {attempts: 2}", "first makes the signal a testable question"));
     let answer = plan.attempts.map(|attempts| format!("  answer: {{attempts: {attempts}}}"));
@@ -57,7 +57,7 @@ fn pace(plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn blocks(plan: &Plan) -> Vec<String> {
+fn blocks(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = [vec!["blocks:".to_owned()], gates(plan)].concat();
     if plan.waits_for_person {
         lines.push(line("  human: {at: [g2]}", "runs wait for `pipe approve` or `pipe reject`"));
@@ -78,7 +78,7 @@ fn blocks(plan: &Plan) -> Vec<String> {
     lines
 }
 
-fn gates(plan: &Plan) -> Vec<String> {
+fn gates(plan: &HarnessPlan) -> Vec<String> {
     let mut criteria = Vec::new();
     for suite in &plan.suites {
         criteria.push(format!("      - run: {}", scalar(&suite.run)));
@@ -97,14 +97,14 @@ fn gates(plan: &Plan) -> Vec<String> {
     ["  gates:".to_owned(), g2].into_iter().chain(criteria).chain(g3).collect()
 }
 
-fn context(plan: &Plan) -> Vec<String> {
+fn context(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = vec![line("  context:", "does it help? `pipe ablate context`")];
     lines.push(format!("    files: [{}]", plan.instructions.join(", ")));
     lines.extend((!plan.skills.is_empty()).then(|| format!("    skills: [{}]", plan.skills.join(", "))));
     lines
 }
 
-fn evolve(plan: &Plan) -> Vec<String> {
+fn evolve(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = vec![
         line("evolve:", "for `pipe evolve` and `pipe ablate`"),
         line(&format!("  objective: {}", plan.objective), "time, cost, tokens or pass"),

@@ -18,7 +18,7 @@ use crate::app::App;
 use crate::exit::{self, Ended};
 use crate::terminal;
 use folder::Folder;
-use plan::Plan;
+use plan::HarnessPlan;
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -34,7 +34,7 @@ impl Init {
             return Err(Error::input(format!("there is no folder {}; make it first", app.project().display())).into());
         }
         let description = self.description.join(" ");
-        let plan = Plan::new(&Folder::read(app.project()), &description);
+        let plan = HarnessPlan::new(&Folder::read(app.project()), &description);
         let yaml = draft::write(&plan, &description);
         let harness = Harness::from_text(&app.file, &yaml, &app.registry)?;
         create(&app.file, &yaml)?;
@@ -66,7 +66,7 @@ fn create(file: &Path, yaml: &str) -> Result<()> {
     created.write_all(yaml.as_bytes()).inspect_err(|_| drop(std::fs::remove_file(file))).at("write", file)
 }
 
-fn account(app: &App, plan: &Plan, blocks: &[String]) -> String {
+fn account(app: &App, plan: &HarnessPlan, blocks: &[String]) -> String {
     let name = app.file.file_name().unwrap_or_default().to_string_lossy();
     let mut lines = vec![format!("Wrote {name}. Blocks on: {}.\n", blocks.join(", "))];
     lines.extend(plan.reasons.iter().map(|(choice, why)| format!("  {choice}\n      {why}")));

@@ -25,7 +25,7 @@ const PRIORS: [(Trait, &[(&str, f64)]); 7] = [
 ];
 
 #[derive(Default)]
-pub struct Plan {
+pub struct HarnessPlan {
     pub agent: &'static str,
     pub agent_is_installed: bool,
     pub suites: Vec<Suite>,
@@ -48,7 +48,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-impl Plan {
+impl HarnessPlan {
     pub fn new(folder: &Folder, description: &str) -> Self {
         let domain = Domain::of(description);
         let mut plan = Self { has_history: folder.is_in_repository(), ..Self::default() };

@@ -3,8 +3,9 @@ mod inline;
 mod roles;
 mod settings;
 
-use super::*;
 use pipe_host::files::MemoryBlobs;
+
+use super::*;
 
 /// Starting files with a gate. A text that starts with `->` is a link.
 struct Project {

@@ -5,11 +5,11 @@ mod lines;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
+use pipe_host::text;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 pub use lines::line_of;
-use pipe_host::text;
 
 /// The deepest that maps and lists may nest.
 const NESTING: usize = 64;

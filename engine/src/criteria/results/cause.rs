@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
+use pipe_host::text;
 use regex::RegexSet;
 
 use crate::gate;
-use pipe_host::text;
 
 /// Lines that say only that something failed, or how much did.
 const NOISE: [&str; 11] = [

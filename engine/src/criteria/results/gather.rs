@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pipe_host::process::Finished;
+use pipe_host::text;
+
 use super::junit::Dialect;
 use super::reports::{LARGEST_BYTES, read_report};
 use super::{Outcome, TestResult, TestResults, cargo, cause, go, log};
-use pipe_host::process::Finished;
-use pipe_host::text;
 
 /// Before the exit code, on the last line of a shim's log.
 const END: char = '\x1e';

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use pipe_host::text;
 use regex::Regex;
 use roxmltree::Node;
 
 use super::{Outcome, TestResult, TestResults};
-use pipe_host::text;
 
 /// How a test's name is made of a case's class and name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

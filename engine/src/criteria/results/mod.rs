@@ -14,13 +14,13 @@ mod reports;
 use std::path::Path;
 use std::time::Duration;
 
+use pipe_host::process::{Command, Finished, Shell};
+use pipe_host::{Context, Halt, text};
 use serde::{Deserialize, Serialize};
 
 pub use cause::cause;
 pub use compare::{Comparison, compare};
 pub use known::KnownFailures;
-use pipe_host::process::{Command, Finished, Shell};
-use pipe_host::{Context, Halt, text};
 use reporters::{Reporters, Scripts};
 pub use reports::report_glob;
 

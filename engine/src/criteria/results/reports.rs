@@ -6,12 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use pipe_host::process::Finished;
+use pipe_host::text;
 
 use super::TestResults;
 use super::junit::{self, Dialect};
 use super::reporters::Scripts;
-use pipe_host::process::Finished;
-use pipe_host::text;
 
 pub const LARGEST_BYTES: u64 = 64 << 20;
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use pipe_host::text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use pipe_host::text;
 
 /// The most steps that one rendering may take. Each 64 bytes of text count as one, which caps the output too.
 const FUEL: u64 = 1_000_000;

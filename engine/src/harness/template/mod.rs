@@ -6,12 +6,12 @@ mod renderer;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use pipe_host::{Error, OrRefused, Refusable, Result, text};
 use serde_json::{Map, Value, json};
 
 use crate::config::settings;
 use crate::config::yaml::Syntax;
 use jinja::{Failure, Job, Rendered};
-use pipe_host::{Error, OrRefused, Refusable, Result, text};
 
 const NAMES: [&str; 6] = ["signal", "question", "attempt", "vars", "task", "baseline"];
 

@@ -9,10 +9,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use pipe_host::{Context, OrRefused, Result, lock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::jinja::{Failure, Job, Rendered};
-use pipe_host::{Context, OrRefused, Result, lock};
 
 const ROLE: &str = "PIPE_AS_RENDERER";
 const MEMORY_BYTES: u64 = 512 << 20;

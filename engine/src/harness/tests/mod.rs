@@ -10,6 +10,7 @@ mod parsing;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pipe_host::Error;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,7 +19,6 @@ use super::{AgentSpec, BuildContext, Harness, Overrides, Registry, Section};
 use crate::agent::{Agent, AgentKind, Call, Failure};
 use crate::block::{Block, BlockKind, Role};
 use crate::config::{ConfigError, settings};
-use pipe_host::Error;
 
 const BUILTIN: &[(&str, &str)] = &[
     ("minimal.yaml", "stages: {answer: {attempts: 1}}\nblocks: {wiki: {recall: 7}}\n"),

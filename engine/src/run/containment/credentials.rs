@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pipe_host::sandbox::Defaults;
+
 use super::cleaning::Cleaning;
 use super::home::{entries, name_of};
-use pipe_host::sandbox::Defaults;
 
 /// From HOME. Those that a name or the content gives away are not listed.
 const STORES: &[&str] = &[

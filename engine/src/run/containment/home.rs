@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::cleaning::Cleaning;
-use super::{credentials, folder};
 use pipe_host::sandbox::Defaults;
 use pipe_host::secrets::{Environment, is_env_file};
+
+use super::cleaning::Cleaning;
+use super::{credentials, folder};
 
 /// Where systems keep the homes of their users.
 const HOMES: [&str; 2] = ["/home", "/Users"];
@@ -157,7 +158,7 @@ const HOME_VARIABLES: [(&str, &[&str]); 7] = [
 ];
 
 /// `project` holds the folders that no variable may open.
-pub fn survey(env: &Environment, project: &[PathBuf], cleaning: Cleaning) -> Defaults {
+pub fn find_defaults(env: &Environment, project: &[PathBuf], cleaning: Cleaning) -> Defaults {
     let real = |name: &str| folder(env, name)?.canonicalize().ok().filter(|path| path.parent().is_some());
     let (own, mut defaults) = (real("HOME"), Defaults::default());
     let others = HOMES.iter().flat_map(|homes| entries(Path::new(homes))).chain(["/root".into()]);

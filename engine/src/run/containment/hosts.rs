@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use pipe_host::sandbox::{Host, Upstream};
+use pipe_host::secrets::Environment;
+
 use super::cleaning::{is_proxy_setting, proxy_in};
 use super::folder;
 use super::home::{entries, name_of};
-use pipe_host::sandbox::{Host, Upstream};
-use pipe_host::secrets::Environment;
 
 const REGISTRIES: &[&str] = &[
     "pypi.org",

@@ -12,6 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use pipe_host::process::Shell;
+use pipe_host::sandbox::{self, Defaults, Policy};
+use pipe_host::secrets::{self, Environment};
+use pipe_host::{Context, Error, Result, lock};
 use serde_json::Value;
 
 use self::cleaning::Cleaning;
@@ -20,13 +24,9 @@ use super::shell::Role;
 use crate::criteria::scripts::Script;
 use crate::harness::spec::SandboxMode;
 use crate::harness::{Harness, var_in_env};
-use pipe_host::process::Shell;
-use pipe_host::sandbox::{self, Defaults, Policy};
-use pipe_host::secrets::{self, Environment};
-use pipe_host::{Context, Error, Result, lock};
 
 /// A batch makes a policy for each task, and looks at the user's home only this often.
-const SURVEY_LASTS: Duration = Duration::from_secs(30);
+const DEFAULTS_LAST: Duration = Duration::from_secs(30);
 /// They would point a command at the user's repository, or at the files of a `pipe` around this one.
 const MISLEADING: [&str; 10] = [
     "GIT_DIR",
@@ -140,17 +140,17 @@ fn settings(harness: &Harness) -> Settings {
 }
 
 fn defaults(harness: &Harness, env: &Environment, project: Vec<PathBuf>) -> Arc<Defaults> {
-    type Survey = ((Environment, Vec<PathBuf>, bool), Instant, Arc<Defaults>);
-    static LATEST: Mutex<Vec<Survey>> = Mutex::new(Vec::new());
+    type Cached = ((Environment, Vec<PathBuf>, bool), Instant, Arc<Defaults>);
+    static LATEST: Mutex<Vec<Cached>> = Mutex::new(Vec::new());
     let cleaning = Cleaning { logins: true, proxies: !harness.spec.workspace.network.is_open() };
     let mut latest = lock(&LATEST);
-    latest.retain(|(_, made, _)| made.elapsed() < SURVEY_LASTS);
+    latest.retain(|(_, made, _)| made.elapsed() < DEFAULTS_LAST);
     if let Some((.., defaults)) =
         latest.iter().find(|(of, ..)| of.0 == *env && of.1 == project && of.2 == cleaning.proxies)
     {
         return defaults.clone();
     }
-    let (settings, mut defaults) = (settings(harness), home::survey(env, &project, cleaning));
+    let (settings, mut defaults) = (settings(harness), home::find_defaults(env, &project, cleaning));
     for (path, text) in settings.files().filter(|(path, _)| project.iter().all(|folder| !path.starts_with(folder))) {
         defaults.shared.push(path.clone());
         defaults.cleaned.extend(path.canonicalize().ok().zip(cleaning.apply(text)));

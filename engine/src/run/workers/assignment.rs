@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
+use pipe_host::files::{Blobs, Entry, Hash, Mode, RelPath, Tree};
+use pipe_host::secrets::Secrets;
+use pipe_host::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::bundle::RunBundle;
 use super::exchange::Exchange;
-use super::parcel::Parcel;
 use crate::block::rebuild::{StoredTag, TAGS};
 use crate::config::ConfigError;
 use crate::criteria::scripts::Script;
@@ -14,17 +17,15 @@ use crate::harness::Harness;
 use crate::record::{FOLDER, Kind};
 use crate::run::containment::git_folder;
 use crate::run::{RunRequest, Runner};
-use pipe_host::files::{Blobs, Entry, Hash, Mode, RelPath, Tree};
-use pipe_host::secrets::Secrets;
-use pipe_host::{Context, Error, Result};
 
 const LATEST_TAGS: u32 = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     /// They run in this order.
-    pub parcel: Parcel,
-    pub setting: Setting,
+    #[serde(rename = "parcel")]
+    pub bundle: RunBundle,
+    pub setting: SharedInputs,
     /// Folders that must exist for the harnesses to be built, though none of their files travel.
     pub bare_folders: BTreeSet<PathBuf>,
     /// What no command may read on a worker that has the coordinator's own files too.
@@ -35,7 +36,7 @@ pub struct Assignment {
 
 /// Assignments with the same setting share a record, a mirror and their baselines on a worker.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Setting {
+pub struct SharedInputs {
     pub job: String,
     /// The harness file.
     pub file: PathBuf,
@@ -46,25 +47,25 @@ pub struct Setting {
 }
 
 impl Assignment {
-    /// Sends all that it names, and then itself. The `orders` are of one job, and `ids` those of their runs.
+    /// Sends all that it names, and then itself. The `requests` are of one job, and `ids` those of their runs.
     pub fn send(
         runner: &Runner,
         exchange: &Exchange,
         job: &str,
-        orders: &[RunRequest],
+        requests: &[RunRequest],
         ids: &[String],
     ) -> Result<Hash> {
-        let (record, first) = (runner.record(), &orders[0]);
-        let harnesses = orders.iter().flat_map(|request| request.yardstick.iter().chain([&request.harness]));
+        let (record, first) = (runner.record(), &requests[0]);
+        let harnesses = requests.iter().flat_map(|request| request.yardstick.iter().chain([&request.harness]));
         let harnesses: Vec<&Harness> = harnesses.map(|harness| &**harness).collect();
         let family: Vec<&Harness> = harnesses.iter().flat_map(|harness| harness.family()).collect();
         let tags =
             record.entries(TAGS).recent(LATEST_TAGS)?.into_iter().rev().map(|tag| (tag.key, tag.value)).collect();
         let folders = send_folders(runner, exchange, &harnesses, &first.closed)?;
-        let until = orders.iter().map(|request| request.memory.until()).max().unwrap_or(0);
+        let until = requests.iter().map(|request| request.memory.until()).max().unwrap_or(0);
         exchange.put(&Self {
-            parcel: Parcel::send(ids, record, exchange, &contraband(&family))?,
-            setting: Setting { job: job.to_owned(), file: first.harness.file.clone(), folders, tags },
+            bundle: RunBundle::send(ids, record, exchange, &secret_values(&family))?,
+            setting: SharedInputs { job: job.to_owned(), file: first.harness.file.clone(), folders, tags },
             bare_folders: family.iter().flat_map(|harness| harness.folders_read()).collect(),
             closed: originals(runner, first),
             memory: exchange.send_memory(until, record)?,
@@ -110,10 +111,10 @@ pub fn send_folders(
     let scripts = scripts_left_out(runner, &family, &folders, closed)?;
     folders.extend((!scripts.is_empty()).then(|| (PathBuf::from("/"), scripts)));
     family.iter().for_each(|harness| warn_of_unsent(runner, harness, &folders));
-    let contraband = contraband(&family);
+    let secret_values = secret_values(&family);
     let send = |(folder, tree): (PathBuf, Tree)| {
         let hash = tree.store(runner.record())?;
-        exchange.send_tree(hash, runner.record(), &contraband).map(|()| (folder, hash))
+        exchange.send_tree(hash, runner.record(), &secret_values).map(|()| (folder, hash))
     };
     folders.into_iter().map(send).collect()
 }
@@ -186,7 +187,7 @@ fn scripts_left_out(
     Ok(Tree::default().edit(files))
 }
 
-fn contraband(family: &[&Harness]) -> Vec<(String, String)> {
+fn secret_values(family: &[&Harness]) -> Vec<(String, String)> {
     let named: Vec<String> = family.iter().flat_map(|harness| harness.secret_names()).collect();
     Secrets::from_environment(&named).values().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

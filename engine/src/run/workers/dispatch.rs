@@ -1,11 +1,15 @@
-//! The coordinator's side: from orders, by way of a worker, to runs in the record.
+//! The coordinator's side: from requests, by way of a worker, to runs in the record.
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Hash;
+use pipe_host::{Error, Halt, Result};
+
 use super::assignment::Assignment;
-use super::parcel::Receipt;
-use super::{Crew, Ending, News, Trips, crew_of, is_for_workers};
+use super::bundle::Receipt;
+use super::{Connection, QueueEvent, QueueResult, Shipments, connection_of, is_for_workers};
 use crate::agent::Usage;
 use crate::pipe::{self, RunProgress};
 use crate::progress::Activity;
@@ -13,21 +17,18 @@ use crate::record::{Kind, Status, StoredRun};
 use crate::run::session::{Inheritance, Session};
 use crate::run::{Outcome, RunContext, RunRequest, Runner, Watch};
 use crate::time::Moment;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::Hash;
-use pipe_host::{Error, Halt, Result};
 
 /// A resumed job can find an assignment that was called off, which is worth another.
 const TRIES: usize = 2;
 
 /// Runs them in order on one machine, so that their times compare. It leaves out those that come after one that
 /// was fatal or cut off.
-pub fn run_together(runner: &Runner, orders: Vec<RunRequest>) -> Result<Vec<Outcome>> {
-    if orders.first().map_or(Ok(false), |first| is_for_workers(runner, first))? {
-        return dispatch(runner, &orders);
+pub fn run_together(runner: &Runner, requests: Vec<RunRequest>) -> Result<Vec<Outcome>> {
+    if requests.first().map_or(Ok(false), |first| is_for_workers(runner, first))? {
+        return dispatch(runner, &requests);
     }
     let mut outcomes: Vec<Outcome> = Vec::new();
-    for request in orders {
+    for request in requests {
         let is_ended = request.cancel.as_ref().unwrap_or(runner.cancel()).check().is_err();
         if is_ended || outcomes.last().is_some_and(|last| last.fatal) {
             break;
@@ -41,39 +42,40 @@ pub(in crate::run) fn run_on_worker(runner: &Runner, request: RunRequest) -> Res
     dispatch(runner, &[request])?.pop().ok_or_else(|| Error::machine("a worker's receipt has no run"))
 }
 
-/// Ends the trip of a run whose coordinator is gone.
-pub fn cancel_delivery(runner: &Runner, run: &StoredRun, trip: &str) -> Result<()> {
-    crew_of(runner, &*runner.load_harness(run.inputs.harness)?)?.map_or(Ok(()), |crew| crew.queue.abandon(trip))
+/// Ends the shipment of a run whose coordinator is gone.
+pub fn cancel_shipment(runner: &Runner, run: &StoredRun, shipment: &str) -> Result<()> {
+    connection_of(runner, &*runner.load_harness(run.inputs.harness)?)?
+        .map_or(Ok(()), |connection| connection.queue.abandon(shipment))
 }
 
-fn dispatch(runner: &Runner, orders: &[RunRequest]) -> Result<Vec<Outcome>> {
+fn dispatch(runner: &Runner, requests: &[RunRequest]) -> Result<Vec<Outcome>> {
     let (record, began) = (runner.record(), Instant::now());
     let find = |request: &RunRequest| request.parent.as_ref().map_or(Ok(None), |parent| record.runs().child(parent));
-    let found = orders.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let found = requests.iter().map(find).collect::<Result<Vec<_>>>()?;
     // The worker has given a side of a pair its second chance: another worker's time would not compare.
     let is_over =
-        |run: &StoredRun| run.report.status.is_final() || run.report.status == Status::Error && orders.len() > 1;
+        |run: &StoredRun| run.report.status.is_final() || run.report.status == Status::Error && requests.len() > 1;
     if found.iter().all(|run| run.as_ref().is_some_and(is_over)) {
         return Ok(found.into_iter().flatten().map(|run| outcome(run, false)).collect());
     }
     // Nothing that goes wrong on the way is the harness's fault, so the job can always be resumed.
     let passing = |error: Error| Error::machine(error.to_string());
-    let crew = crew_of(runner, &orders[0].harness).map_err(passing)?;
-    let crew = crew.ok_or_else(|| Error::machine("the harness names no workers"))?;
-    let cancel = orders[0].cancel.as_ref().unwrap_or(runner.cancel()).child();
-    let job = orders[0].parent.as_ref().map_or("", |parent| &parent.id);
-    let mut dispatch = Dispatch { runner: runner, crew, job, orders, ids: Vec::new(), cancel, began };
-    let ended = dispatch.claim(found).and_then(|()| dispatch.carry_out().map_err(passing));
+    let connection = connection_of(runner, &requests[0].harness).map_err(passing)?;
+    let connection = connection.ok_or_else(|| Error::machine("the harness names no workers"))?;
+    let cancel = requests[0].cancel.as_ref().unwrap_or(runner.cancel()).child();
+    let job = requests[0].parent.as_ref().map_or("", |parent| &parent.id);
+    let mut dispatch = Dispatch { runner: runner, connection, job, requests, ids: Vec::new(), cancel, began };
+    let ended = dispatch.claim(found).and_then(|()| dispatch.execute().map_err(passing));
     let left = dispatch.leave();
     ended?.map_or(left, Ok)
 }
 
 struct Dispatch<'a> {
     runner: &'a Runner,
-    crew: Arc<Crew>,
+    connection: Arc<Connection>,
     job: &'a str,
-    orders: &'a [RunRequest],
-    /// Of the orders' runs.
+    requests: &'a [RunRequest],
+    /// Of the requests' runs.
     ids: Vec<String>,
     cancel: Cancel,
     began: Instant,
@@ -84,11 +86,11 @@ impl Dispatch<'_> {
         // Where every run has its end, the last receipt was taken in, though a kill may have kept that from being noted.
         let has_end = |run: &StoredRun| !matches!(run.report.status, Status::Interrupted | Status::Running);
         if let Some(Some(first)) = found.first().filter(|_| found.iter().flatten().all(has_end))
-            && let Some(trip) = Trips(self.runner.record()).under_way(&first.report.id)?
+            && let Some(shipment) = Shipments(self.runner.record()).under_way(&first.report.id)?
         {
-            Trips(self.runner.record()).end(&first.report.id, trip)?;
+            Shipments(self.runner.record()).end(&first.report.id, shipment)?;
         }
-        for (request, run) in self.orders.iter().zip(found) {
+        for (request, run) in self.requests.iter().zip(found) {
             let run = match run {
                 Some(run) if run.report.status.is_final() => run,
                 Some(run) => self.runner.record().runs().claim(&run).map(|()| run)?,
@@ -100,22 +102,22 @@ impl Dispatch<'_> {
     }
 
     /// `None` where it was ended from outside.
-    fn carry_out(&self) -> Result<Option<Vec<Outcome>>> {
+    fn execute(&self) -> Result<Option<Vec<Outcome>>> {
         let (runner, record, first) = (self.runner, self.runner.record(), &self.ids[0]);
         let _watches: Vec<_> = self.ids.iter().map(|id| Watch::new(runner, id, &self.cancel)).collect();
         for _ in (0..TRIES).take_while(|_| self.cancel.check().is_ok()) {
-            let assignment = Assignment::send(runner, &self.crew.exchange, self.job, self.orders, &self.ids)?;
-            let trip = Trips(record).begin(first)?;
-            let ending = self.crew.queue.carry_out(&trip, assignment, &self.cancel, &|news| match news {
-                News::Taken(worker) => self.say(Activity::Doing(&format!("on the worker {worker}"))),
-                News::Warning(warning) => runner.warn(warning),
+            let assignment = Assignment::send(runner, &self.connection.exchange, self.job, self.requests, &self.ids)?;
+            let shipment = Shipments(record).begin(first)?;
+            let ending = self.connection.queue.execute(&shipment, assignment, &self.cancel, &|event| match event {
+                QueueEvent::Taken(worker) => self.say(Activity::Doing(&format!("on the worker {worker}"))),
+                QueueEvent::Warning(warning) => runner.warn(warning),
             });
             self.say(Activity::Done);
-            let Ending { receipt, failure } = ending?;
-            let taken = receipt.map_or(Ok(None), |receipt| self.take_in(&trip, receipt));
+            let QueueResult { receipt, failure } = ending?;
+            let taken = receipt.map_or(Ok(None), |receipt| self.store_receipt(&shipment, receipt));
             // A receipt that is only out of reach is asked for again when the job is resumed.
             if !matches!(taken, Err(Error::Machine(_))) {
-                Trips(record).end(first, trip)?;
+                Shipments(record).end(first, shipment)?;
             }
             match (taken?, failure) {
                 (Some(outcomes), _) => return Ok(Some(outcomes)),
@@ -130,33 +132,33 @@ impl Dispatch<'_> {
     }
 
     /// Records what has come back. `None` where the runs were cut off.
-    fn take_in(&self, trip: &str, receipt: Hash) -> Result<Option<Vec<Outcome>>> {
-        let (record, exchange) = (self.runner.record(), &self.crew.exchange);
-        let Receipt { worker, mut parcel, fatal, mut abandoned, took_s, warnings } = exchange.get(receipt)?;
-        if !parcel.runs.iter().map(|run| &run.report.id).eq(&self.ids) {
+    fn store_receipt(&self, shipment: &str, receipt: Hash) -> Result<Option<Vec<Outcome>>> {
+        let (record, exchange) = (self.runner.record(), &self.connection.exchange);
+        let Receipt { worker, mut bundle, fatal, mut abandoned, took_s, warnings } = exchange.get(receipt)?;
+        if !bundle.runs.iter().map(|run| &run.report.id).eq(&self.ids) {
             return Err(Error::input(format!("the worker {worker} answered for other runs than it was given")));
         }
         let on_worker = |text: &str| format!("on the worker {worker}: {text}");
         warnings.iter().for_each(|warning| self.runner.warn(&on_worker(warning)));
-        for run in parcel.runs.iter_mut().filter(|run| run.report.status == Status::Error) {
+        for run in bundle.runs.iter_mut().filter(|run| run.report.status == Status::Error) {
             run.report.reason = run.report.reason.as_deref().map(on_worker);
         }
-        let is_whole = !fatal && parcel.runs.iter().all(|run| run.report.status != Status::Interrupted);
+        let is_whole = !fatal && bundle.runs.iter().all(|run| run.report.status != Status::Interrupted);
         // The rest of a pair might go to another worker, so half of one is worth nothing.
         let starts_over = self.ids.len() > 1 && !is_whole && !matches!(self.cancel.check(), Err(Halt::Stopped(_)));
         if starts_over {
-            abandoned += parcel.usage();
+            abandoned += bundle.usage();
         }
         if abandoned != Usage::default() {
-            Trips(record).note_abandoned(self.job, trip, abandoned)?;
+            Shipments(record).note_abandoned(self.job, shipment, abandoned)?;
         }
         if starts_over {
-            let failed = parcel.runs.into_iter().rfind(|run| fatal && run.report.status == Status::Error);
+            let failed = bundle.runs.into_iter().rfind(|run| fatal && run.report.status == Status::Error);
             return Ok(failed.map(|run| vec![Outcome { report: run.report, patch: Default::default(), fatal }]));
         }
-        parcel.fetch(record, exchange, None)?;
+        bundle.fetch(record, exchange, None)?;
         let (mut queued_s, mut outcomes) = ((self.began.elapsed().as_secs_f64() - took_s).max(0.0), Vec::new());
-        for (request, packed) in self.orders.iter().zip(&parcel.runs) {
+        for (request, packed) in self.requests.iter().zip(&bundle.runs) {
             let known = record.runs().get(&packed.report.id)?;
             if known.report.status.is_final() {
                 outcomes.push(outcome(known, false));
@@ -217,7 +219,7 @@ impl Dispatch<'_> {
     }
 
     fn say(&self, activity: Activity<'_>) {
-        self.runner.progress().show(&self.ids[0], self.orders[0].task.id.as_deref().unwrap_or_default(), activity);
+        self.runner.progress().show(&self.ids[0], self.requests[0].task.id.as_deref().unwrap_or_default(), activity);
     }
 }
 

@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
+use pipe_host::files::{Blobs, Hash, MemoryBlobs, RelPath, Tree};
+use pipe_host::{Context, Error, Result, lock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
 use crate::memory::Version;
 use crate::record::{Record, to_json};
-use pipe_host::files::{Blobs, Hash, MemoryBlobs, RelPath, Tree};
-use pipe_host::{Context, Error, Result, lock};
 
 /// How many versions of adaptive state travel together. A full page never changes.
 const PAGE: i64 = 512;
@@ -19,7 +19,7 @@ const PAGE: i64 = 512;
 const CHUNK_BYTES: u64 = 4 << 20;
 
 /// The names and values of secrets that no file may carry into the store.
-pub type Contraband = [(String, String)];
+pub type SecretValues = [(String, String)];
 
 /// Serves one record.
 pub struct Exchange {
@@ -67,24 +67,24 @@ impl Exchange {
         Ok(())
     }
 
-    pub fn send_tree(&self, hash: Hash, from: &Record, contraband: &Contraband) -> Result<()> {
+    pub fn send_tree(&self, hash: Hash, from: &Record, secret_values: &SecretValues) -> Result<()> {
         let mut trees = lock(&self.trees);
         if trees.contains(&hash) {
             return Ok(());
         }
         let tree = Tree::load(hash, from)?;
-        tree.iter().try_for_each(|(path, entry)| self.inspect(path, entry.hash, from, contraband))?;
+        tree.iter().try_for_each(|(path, entry)| self.inspect(path, entry.hash, from, secret_values))?;
         self.send(tree.iter().map(|(_, entry)| entry.hash).chain([hash]), from)?;
         trees.insert(hash);
         Ok(())
     }
 
     /// Refuses a file that holds a secret.
-    pub fn inspect(&self, path: &RelPath, hash: Hash, from: &Record, contraband: &Contraband) -> Result<()> {
-        if contraband.is_empty() || self.is_stored(hash) {
+    pub fn inspect(&self, path: &RelPath, hash: Hash, from: &Record, secret_values: &SecretValues) -> Result<()> {
+        if secret_values.is_empty() || self.is_stored(hash) {
             return Ok(());
         }
-        smuggled(from.open(hash)?.1, contraband)?.map_or(Ok(()), |name| {
+        find_secret(from.open(hash)?.1, secret_values)?.map_or(Ok(()), |name| {
             Err(Error::input(format!(
                 "{path} holds the value of the secret {name}, so it cannot go to the workers: take the value out, \
                  have git ignore the file, or unset {name} here if it is no secret"
@@ -151,11 +151,11 @@ fn copy(hash: Hash, from: &Record, into: &Record) -> Result<Hash> {
 }
 
 /// The name of a secret whose value is in `content`.
-fn smuggled(mut content: impl Read, contraband: &Contraband) -> Result<Option<&str>> {
-    let (overlap, mut bytes) = (contraband.iter().map(|(_, value)| value.len()).max().unwrap_or(0), Vec::new());
+fn find_secret(mut content: impl Read, secret_values: &SecretValues) -> Result<Option<&str>> {
+    let (overlap, mut bytes) = (secret_values.iter().map(|(_, value)| value.len()).max().unwrap_or(0), Vec::new());
     while (&mut content).take(CHUNK_BYTES).read_to_end(&mut bytes).doing("read a stored file")? > 0 {
         let text = String::from_utf8_lossy(&bytes);
-        if let Some((name, _)) = contraband.iter().find(|(_, value)| text.contains(value)) {
+        if let Some((name, _)) = secret_values.iter().find(|(_, value)| text.contains(value)) {
             return Ok(Some(name));
         }
         bytes.drain(..bytes.len().saturating_sub(overlap));
@@ -180,10 +180,10 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_where_it_straddles_two_chunks() {
-        let contraband = [("A_KEY".to_owned(), "open-sesame".to_owned())];
+        let secret_values = [("A_KEY".to_owned(), "open-sesame".to_owned())];
         let padding = vec![0xff; CHUNK_BYTES as usize - 4];
-        assert_eq!(smuggled(&*[&padding, &b"open-sesame"[..]].concat(), &contraband).unwrap(), Some("A_KEY"));
-        assert_eq!(smuggled(&*[&padding, &b"open-sesam"[..]].concat(), &contraband).unwrap(), None);
+        assert_eq!(find_secret(&*[&padding, &b"open-sesame"[..]].concat(), &secret_values).unwrap(), Some("A_KEY"));
+        assert_eq!(find_secret(&*[&padding, &b"open-sesam"[..]].concat(), &secret_values).unwrap(), None);
     }
 
     #[test]

@@ -4,32 +4,32 @@
 //! with the run, and packs what came of it into a receipt. How the two travel is behind [`Queue`] and [`Store`].
 
 mod assignment;
-mod desk;
+mod bundle;
 mod dispatch;
 mod exchange;
-mod parcel;
-mod sitting;
-mod trips;
+mod scratch;
+mod session;
+mod shipments;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub use desk::Desks;
-pub(super) use dispatch::run_on_worker;
-pub use dispatch::{cancel_delivery, run_together};
-pub use sitting::Sitting;
-pub use trips::Trips;
-
-use self::exchange::Exchange;
-use super::{RunRequest, Runner};
-use crate::harness::Harness;
-use crate::record::Kind;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Blobs, Hash, Tree};
 use pipe_host::sandbox::Policy;
 use pipe_host::secrets::Environment;
 use pipe_host::{Result, lock};
+
+use self::exchange::Exchange;
+use super::{RunRequest, Runner};
+use crate::harness::Harness;
+use crate::record::Kind;
+pub(super) use dispatch::run_on_worker;
+pub use dispatch::{cancel_shipment, run_together};
+pub use scratch::Worker;
+pub use session::WorkerSession;
+pub use shipments::Shipments;
 
 /// The key of a harness that sends its jobs' runs to workers.
 pub const KEY: &str = "workers";
@@ -46,12 +46,18 @@ pub trait Store: Send + Sync {
 /// Gets an assignment to one worker.
 pub trait Queue: Send + Sync {
     /// Given the same `id` again, it waits for the same work. It fails only where the work may still be going on.
-    fn carry_out(&self, id: &str, assignment: Hash, cancel: &Cancel, watch: &dyn Fn(News<'_>)) -> Result<Ending>;
+    fn execute(
+        &self,
+        id: &str,
+        assignment: Hash,
+        cancel: &Cancel,
+        watch: &dyn Fn(QueueEvent<'_>),
+    ) -> Result<QueueResult>;
     /// Ends the work under `id`, if there is any.
     fn abandon(&self, id: &str) -> Result<()>;
 }
 
-pub enum News<'a> {
+pub enum QueueEvent<'a> {
     /// The worker of this name has it.
     Taken(&'a str),
     Warning(&'a str),
@@ -59,7 +65,7 @@ pub enum News<'a> {
 
 /// What came of an assignment.
 #[derive(Default)]
-pub struct Ending {
+pub struct QueueResult {
     /// After a failure, the last that was heard.
     pub receipt: Option<Hash>,
     pub failure: Option<String>,
@@ -68,7 +74,7 @@ pub struct Ending {
 /// Reaches what a harness's [`KEY`] names, or says why it cannot.
 pub type Connect = fn(&Harness) -> Result<(Box<dyn Queue>, Arc<dyn Store>)>;
 
-struct Crew {
+struct Connection {
     queue: Box<dyn Queue>,
     exchange: Exchange,
 }
@@ -78,7 +84,7 @@ struct Crew {
 pub(super) struct WorkerRole {
     pub connect: OnceLock<Connect>,
     /// By the value of the key. A failure is kept too, or each run in flight would wait for its own.
-    crews: Mutex<HashMap<String, Result<Arc<Crew>>>>,
+    connections: Mutex<HashMap<String, Result<Arc<Connection>>>>,
     mirror: OnceLock<Mirror>,
 }
 
@@ -103,19 +109,19 @@ pub fn store_folder(harness: &Harness) -> Option<PathBuf> {
 
 /// Finds what would keep a job from its workers, before it starts. `jobs` is its `-j`, where that counts.
 pub fn reach_workers(runner: &Runner, harness: &Harness, closed: &[PathBuf], jobs: Option<usize>) -> Result<()> {
-    let Some(crew) = crew_of(runner, harness)? else { return Ok(()) };
-    assignment::send_folders(runner, &crew.exchange, &[harness], closed)?;
+    let Some(connection) = connection_of(runner, harness)? else { return Ok(()) };
+    assignment::send_folders(runner, &connection.exchange, &[harness], closed)?;
     if jobs == Some(1) {
         runner.warn("runs go to the workers one at a time; `-j N` keeps N of them busy");
     }
     Ok(())
 }
 
-fn crew_of(runner: &Runner, harness: &Harness) -> Result<Option<Arc<Crew>>> {
+fn connection_of(runner: &Runner, harness: &Harness) -> Result<Option<Arc<Connection>>> {
     let Some(connect) = runner.0.role.connect.get().filter(|_| has_workers(harness)) else { return Ok(None) };
-    let (mut crews, key) = (lock(&runner.0.role.crews), harness.document()[KEY].to_string());
-    let crew = |(queue, store)| Arc::new(Crew { queue, exchange: Exchange::new(store) });
-    crews.entry(key).or_insert_with(|| connect(harness).map(crew)).clone().map(Some)
+    let (mut connections, key) = (lock(&runner.0.role.connections), harness.document()[KEY].to_string());
+    let connection = |(queue, store)| Arc::new(Connection { queue, exchange: Exchange::new(store) });
+    connections.entry(key).or_insert_with(|| connect(harness).map(connection)).clone().map(Some)
 }
 
 pub(super) fn is_for_workers(runner: &Runner, request: &RunRequest) -> Result<bool> {

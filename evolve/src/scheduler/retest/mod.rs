@@ -2,7 +2,7 @@
 //!
 //! A re-test is a study without a search, whose challenger is the generation before.
 
-mod doubt;
+mod regression;
 
 use std::collections::BTreeSet;
 
@@ -17,8 +17,7 @@ use pipe_host::{Context, Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
-pub(super) use self::doubt::{Decay, order};
-
+pub(super) use self::regression::{Decay, schedule};
 use crate::fingerprint::fingerprint;
 use crate::promotion;
 use crate::settings::{Objective, Promote, Settings};
@@ -69,7 +68,7 @@ impl RetestResult {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Plan {
+struct RetestPlan {
     setup: TrialSetup,
     question: Question,
     /// The harness of the generation before.
@@ -85,7 +84,7 @@ struct Plan {
 pub struct Retest {
     pub id: String,
     runner: Runner,
-    plan: Plan,
+    plan: RetestPlan,
 }
 
 impl Retest {
@@ -95,7 +94,7 @@ impl Retest {
         let cases = recent_cases(runner, harness, &settings)?;
         runner.validate(&before, cases.all.iter().map(|case| &case.task))?;
         runner.gather(&before)?;
-        let plan = Plan {
+        let plan = RetestPlan {
             setup: TrialSetup::freeze(runner, harness, harness, &cases, rand::random(), jobs)?,
             question: Question { study: study.to_owned(), why: why.to_owned(), rolled_back: false },
             before: runner.store_harness(&before)?,
@@ -116,16 +115,19 @@ impl Retest {
     }
 
     pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<RetestResult, Halt> {
-        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |lab| self.conduct(lab))
+        TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |trial_runner| self.conduct(trial_runner))
     }
 
-    fn conduct(&self, lab: &mut TrialRunner<'_>) -> Result<RetestResult, Halt> {
-        let Plan { setup, question, before, pairs, .. } = &self.plan;
-        lab.tell(JobEvent::Note(&question.why));
-        let duel =
-            PairedComparison { name: KIND.into(), incumbent: lab.side(setup.yardstick), challenger: lab.side(*before) };
-        let order = cases::rounds(&lab.cases, &cases::side(&lab.cases, true), *pairs, setup.seed);
-        let holdout = PairedEvidence::of(&lab.compare(&[duel], &order, "pairs")?.concat(), setup, ALPHA);
+    fn conduct(&self, trial_runner: &mut TrialRunner<'_>) -> Result<RetestResult, Halt> {
+        let RetestPlan { setup, question, before, pairs, .. } = &self.plan;
+        trial_runner.tell(JobEvent::Note(&question.why));
+        let comparison = PairedComparison {
+            name: KIND.into(),
+            incumbent: trial_runner.side(setup.yardstick),
+            challenger: trial_runner.side(*before),
+        };
+        let order = cases::rounds(&trial_runner.cases, &cases::side(&trial_runner.cases, true), *pairs, setup.seed);
+        let holdout = PairedEvidence::of(&trial_runner.compare(&[comparison], &order, "pairs")?.concat(), setup, ALPHA);
         let (verdict, reason) = evaluate(holdout.as_ref(), setup.objective, self.plan.max_pass_drop);
         let blocks = self.runner.load_harness(*before)?.blocks_on();
         let account = StudyRun {
@@ -138,8 +140,9 @@ impl Retest {
             status: if verdict == StudyVerdict::Proven { Status::Verified } else { Status::Rejected },
             reason: &reason,
         };
-        account.file(lab)?;
-        let rolled_back = verdict == StudyVerdict::Proven && self.plan.rolls_back && self.roll_back(&lab.yardstick)?;
+        account.file(trial_runner)?;
+        let rolled_back =
+            verdict == StudyVerdict::Proven && self.plan.rolls_back && self.roll_back(&trial_runner.yardstick)?;
         Ok(RetestResult {
             id: self.id.clone(),
             verdict,
@@ -149,7 +152,7 @@ impl Retest {
             holdout,
             reason,
             objective: setup.objective,
-            usage: lab.usage(),
+            usage: trial_runner.usage(),
             retest: Question { rolled_back, ..question.clone() },
         })
     }
@@ -172,7 +175,7 @@ impl Retest {
 
 /// The signals since the promotion, as it is on those that it is in doubt. Where they are few, the tasks join them.
 fn recent_cases(runner: &Runner, harness: &Harness, settings: &Settings) -> Result<Cases> {
-    let since = doubt::runs_since_promotion(runner.record(), harness)?;
+    let since = regression::runs_since_promotion(runner.record(), harness)?;
     let signals = BTreeSet::from_iter(since.iter().map(|run| run.inputs.task)).len();
     let past = Cases::load(runner, harness, &Settings { tasks: None, ..settings.clone() });
     // Signals that nothing could judge are no obstacle where there is a tasks file.
@@ -218,7 +221,7 @@ fn evaluate(found: Option<&PairedEvidence>, objective: Objective, max_pass_drop:
 
 /// For `pipe gc`.
 pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let Plan { setup, before, .. } = job.plan()?;
+    let RetestPlan { setup, before, .. } = job.plan()?;
     marks.blobs([before]);
     setup.mark(marks)
 }

@@ -1,4 +1,4 @@
-//! What is due next, and how the last turns went.
+//! What is due next, and how the last executions went.
 
 use pipe_engine::harness::Harness;
 use pipe_engine::record::Record;
@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use super::{Advice, Move, Time};
 use crate::scheduler::calendar::Timing;
+use crate::scheduler::execution::{Execution, ExecutionStatus, ScheduleState};
 use crate::scheduler::retest::{self, RetestResult};
 use crate::scheduler::retune::Stated;
 use crate::scheduler::schedule::{JobKind, Schedule};
-use crate::scheduler::turn::{Execution, ExecutionStatus, Standing};
 use crate::settings::Settings;
 
 #[derive(Debug, Clone, Serialize)]
@@ -53,12 +53,12 @@ pub(super) fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Ve
     let (written, trials) = (Schedule::all(harness)?, Settings::of(harness)?.trials);
     let mut all = Vec::new();
     for schedule in &written {
-        let standing = Standing::read(record, harness, schedule, &written)?;
-        let (timing, job_kind) = (standing.timing(), &schedule.job_kind);
+        let state = ScheduleState::read(record, harness, schedule, &written)?;
+        let (timing, job_kind) = (state.timing(), &schedule.job_kind);
         let bounds = if let JobKind::Evolve(bounds) = job_kind { Some(*bounds) } else { None };
         let every = if let Timing::Every(every) = schedule.timing { Some(every) } else { None };
-        let tuning = standing.tuning().under(Stated { every, trials, bounds: bounds.unwrap_or_default() });
-        let due = standing.call(harness, now).map(|_| now).or_else(|| timing.next(standing.last.as_ref(), now));
+        let tuning = state.tuning().under(Stated { every, trials, bounds: bounds.unwrap_or_default() });
+        let due = state.call(harness, now).map(|_| now).or_else(|| timing.next(state.last.as_ref(), now));
         all.push(ScheduleStatus {
             job_kind: job_kind.word(),
             signal: job_kind.subject().map(|signal| text::headline(&harness.secrets().redact(signal), 200)),
@@ -67,7 +67,7 @@ pub(super) fn read(record: &Record, harness: &Harness, now: Moment) -> Result<Ve
             due: due.map(Time),
             is_due: due == Some(now),
             retuned: tuning.every.map(|it| it.reason).into_iter().chain(tuning.trials.map(|it| it.reason)).collect(),
-            last: standing.last.map(ExecutionSummary::from),
+            last: state.last.map(ExecutionSummary::from),
         });
     }
     all.sort_by_key(|scheduled| (scheduled.due.is_none(), scheduled.due));
@@ -85,9 +85,9 @@ pub struct SuspectedRegression {
 
 impl SuspectedRegression {
     pub(super) fn read(record: &Record, harness: &Harness) -> Result<Option<Self>> {
-        let Some(order) = retest::order(record, harness)? else { return Ok(None) };
-        let mut last = Standing::read(record, harness, &order, &[])?.last.map(ExecutionSummary::from);
-        let JobKind::Retest { study, mut why } = order.job_kind else { return Ok(None) };
+        let Some(schedule) = retest::schedule(record, harness)? else { return Ok(None) };
+        let mut last = ScheduleState::read(record, harness, &schedule, &[])?.last.map(ExecutionSummary::from);
+        let JobKind::Retest { study, mut why } = schedule.job_kind else { return Ok(None) };
         let job = last.as_ref().and_then(|last| last.id.as_deref()).map_or(Ok(None), |id| record.jobs().find(id))?;
         // It may have been resumed by hand, and the runs that ordered it may have left the window.
         if let Some((result, last)) = job.map_or(Ok(None), |job| RetestResult::of(&job))?.zip(last.as_mut()) {

@@ -17,11 +17,11 @@ pub use self::agenda::{ExecutionSummary, ScheduleStatus, SuspectedRegression};
 pub use self::maturity::{Advice, Level, Maturity, Move};
 pub use self::waiting::PendingAction;
 use super::audit;
-pub use super::audit::{Finding, Flaw};
+pub use super::audit::{AuditFinding, Finding};
+use super::execution::ExecutionStatus;
 use super::retest::Decay;
 use super::reviews::Reviews;
 pub use super::trend::Trend;
-use super::turn::ExecutionStatus;
 
 /// How many of the latest real runs are read.
 const WINDOW: u32 = 200;
@@ -43,7 +43,7 @@ pub struct HarnessStatus {
     pub waiting: Vec<PendingAction>,
     /// The soonest first.
     pub schedules: Vec<ScheduleStatus>,
-    /// The last turn of each schedule, where it failed.
+    /// The last execution of each schedule, where it failed.
     #[serde(rename = "failed_turns")]
     pub failed_jobs: Vec<ExecutionSummary>,
     #[serde(rename = "yardstick")]
@@ -118,7 +118,7 @@ impl HarnessStatus {
             summary: decay.0.to_string(),
             signature: decay.0,
         });
-        let last_turns = schedules.iter().map(|it| &it.last).chain(retest.iter().map(|it| &it.last)).flatten();
+        let last_executions = schedules.iter().map(|it| &it.last).chain(retest.iter().map(|it| &it.last)).flatten();
         let facts =
             maturity::Facts { record, harness, runs: &runs, reviews: &reviews, understanding: understanding.as_ref() };
         Ok(Self {
@@ -134,7 +134,10 @@ impl HarnessStatus {
             tta: TimeSummary::of(&runs, |report| report.tta_s),
             ttu,
             waiting: waiting::read(record, harness, &runs, retest.as_ref())?,
-            failed_jobs: last_turns.filter(|turn| turn.status == ExecutionStatus::Failed).cloned().collect(),
+            failed_jobs: last_executions
+                .filter(|execution| execution.status == ExecutionStatus::Failed)
+                .cloned()
+                .collect(),
             audit: audit::watch(record, harness, &runs, &reviews)?,
             maturity: facts.maturity()?,
             advice: retest.iter().filter_map(SuspectedRegression::advice).chain(facts.advice()).collect(),

@@ -39,7 +39,7 @@ pub(super) fn read(
     record: &Record,
     harness: &Harness,
     recent: &[StoredRun],
-    doubt: Option<&SuspectedRegression>,
+    regression: Option<&SuspectedRegression>,
 ) -> Result<Vec<PendingAction>> {
     const DECIDE: [&str; 3] = ["show ID", "approve ID", "reject ID --reason TEXT"];
 
@@ -56,8 +56,10 @@ pub(super) fn read(
         }
     }
     all.extend(proven_study(record, harness)?);
-    if let Some((doubt, retest)) = doubt.and_then(|doubt| Some((doubt, doubt.upheld()?.id.as_deref()?))) {
-        let summary = format!("a re-test found the generation before study {} better", doubt.study);
+    if let Some((regression, retest)) =
+        regression.and_then(|regression| Some((regression, regression.upheld()?.id.as_deref()?)))
+    {
+        let summary = format!("a re-test found the generation before study {} better", regression.study);
         all.push(PendingAction::new("rollback", retest, &summary, &["show ID", "rollback"]));
     }
     let cut_off = |id: &str, what: &str| PendingAction::new("interrupted", id, what, &["resume ID", "stop ID"]);

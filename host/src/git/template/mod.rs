@@ -12,16 +12,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-pub use artifact::REPLACED;
-use history::History;
-use repository::Past;
-
 use super::base::Base;
 use crate::files::disk::{self, Stamp};
 use crate::files::{Blobs, Hash, Tree};
 use crate::workspace::mirror::Mirror;
 use crate::workspace::storage::{self, Lease};
 use crate::{Context, Error, Result, lock};
+pub use artifact::REPLACED;
+use history::History;
+use repository::Past;
 
 /// How many templates a process holds open.
 const HELD: usize = 8;

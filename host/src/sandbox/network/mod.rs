@@ -6,9 +6,8 @@ use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
-pub(super) use proxy::Proxy;
-
 use crate::secrets::Environment;
+pub(super) use proxy::Proxy;
 
 const LOCALHOST: &str = "localhost";
 const JAVA_BUILDS: [&str; 3] = ["MAVEN_OPTS", "GRADLE_OPTS", "SBT_OPTS"];

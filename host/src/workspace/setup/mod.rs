@@ -9,10 +9,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use implied::EXTRA_PACKAGES;
-use inputs::Inputs;
-pub(super) use requirements::project_name;
-
 use super::keep::Kept;
 use super::leased::{Side, Workspace};
 use crate::files::conventions::{is_litter, is_reserved};
@@ -20,6 +16,9 @@ use crate::files::tree::file_name;
 use crate::files::{Blobs, Hash, Patch, Tree, disk};
 use crate::secrets::is_env_file;
 use crate::{Context, Halt, OrRefused, Result};
+pub(super) use implied::EXTRA_PACKAGES;
+use inputs::Inputs;
+pub(super) use requirements::project_name;
 
 /// In a workspace's folder: what `setup` made of the starting files, and of the latest artifact.
 const PRISTINE: &str = "pristine";
@@ -90,7 +89,7 @@ impl Workspace {
         self.kept.changed_setup
     }
 
-    /// Runs what is needed before `start` and `patch` can be laid out, which is usually nothing.
+    /// Runs what is needed before `start` and `patch` can be checked out, which is usually nothing.
     pub fn install(
         &mut self,
         start: &Tree,
@@ -201,7 +200,7 @@ impl Workspace {
         let is_spared =
             |path: &str| path.split('/').any(|name| is_reserved(name) || is_litter(name)) || self.caches.covers(path);
         let is_made = |path: &str| {
-            !self.laid.contains(path) && !is_spared(path) && !self.caches.lies_below(path) && is_wanted(path)
+            !self.checked_out.contains(path) && !is_spared(path) && !self.caches.lies_below(path) && is_wanted(path)
         };
         let found = disk::walk_own(self.root(), |path| !is_made(path) && !is_spared(path))?.found;
         let made: Vec<String> = found.into_iter().map(|(path, _)| path).filter(|path| is_made(path)).collect();

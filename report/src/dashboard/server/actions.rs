@@ -9,22 +9,22 @@ use pipe_host::secrets::Secrets;
 use pipe_host::{Error, Result, text};
 use serde::Deserialize;
 
-use super::Desk;
+use super::Backend;
 use super::routes::Problem;
 use crate::dashboard::run::Question;
 
 #[derive(Deserialize)]
-pub struct Ruling {
+pub struct DecisionRequest {
     /// Of what the person was shown.
     fingerprint: String,
-    verdict: Verdict,
+    verdict: DecisionKind,
     #[serde(default)]
     reason: String,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum DecisionKind {
     Approve,
     Reject,
 }
@@ -47,24 +47,24 @@ pub struct Decided {
     decision: Decision,
 }
 
-pub fn find(desk: &Desk<'_>, name: &str) -> Result<StoredRun, Problem> {
+pub fn find(backend: &Backend<'_>, name: &str) -> Result<StoredRun, Problem> {
     let missing = || Problem(StatusCode::NOT_FOUND, format!("there is no run `{}` here", text::headline(name, 40)));
-    desk.record.runs().find(name)?.ok_or_else(missing)
+    backend.record.runs().find(name)?.ok_or_else(missing)
 }
 
-pub fn check(desk: &Desk<'_>, name: &str, ruling: Ruling) -> Result<Decided, Problem> {
-    let run = find(desk, name)?;
+pub fn check(backend: &Backend<'_>, name: &str, ruling: DecisionRequest) -> Result<Decided, Problem> {
+    let run = find(backend, name)?;
     let objection = match ruling.verdict {
-        Verdict::Approve => None,
-        Verdict::Reject if ruling.reason.trim().is_empty() => {
+        DecisionKind::Approve => None,
+        DecisionKind::Reject if ruling.reason.trim().is_empty() => {
             return Err(Error::input("say what is wrong: the next attempt needs to know").into());
         }
-        Verdict::Reject => Some(secrets(desk).redact(&typed(&ruling.reason)).into_owned()),
+        DecisionKind::Reject => Some(secrets(backend).redact(&typed(&ruling.reason)).into_owned()),
     };
-    let pending = Pending::of(desk.record, &run)?;
+    let pending = Pending::of(backend.record, &run)?;
     let waits_on = match &pending {
         Some(pending) => Some(pending.hold.fingerprint()),
-        None => understanding::waiting_explanation(desk.record, &run.report.id)?
+        None => understanding::waiting_explanation(backend.record, &run.report.id)?
             .map(|it| Question::on_explanation(it).fingerprint),
     };
     if waits_on != Some(ruling.fingerprint) {
@@ -76,21 +76,21 @@ pub fn check(desk: &Desk<'_>, name: &str, ruling: Ruling) -> Result<Decided, Pro
 
 impl Decided {
     /// Takes the run on, for as long as that lasts.
-    pub fn carry_out(self, desk: &Desk<'_>) -> Result<()> {
+    pub fn carry_out(self, backend: &Backend<'_>) -> Result<()> {
         let Some(pending) = &self.pending else {
-            return understanding::decide(desk.record, &self.run, self.decision).map(drop);
+            return understanding::decide(backend.record, &self.run, self.decision).map(drop);
         };
-        let outcome = desk.host.runner().and_then(|runner| pending.decide(&runner, &self.run, &self.decision));
+        let outcome = backend.host.runner().and_then(|runner| pending.decide(&runner, &self.run, &self.decision));
         // The page may have stopped waiting by now.
-        let outcome = outcome.inspect_err(|error| desk.host.warn(&error.to_string()))?;
-        desk.host.ran(&outcome.report);
+        let outcome = outcome.inspect_err(|error| backend.host.warn(&error.to_string()))?;
+        backend.host.ran(&outcome.report);
         Ok(())
     }
 }
 
 /// Gives the page to go to: after a rejection, the one that still hides the artifact.
-pub fn explain(desk: &Desk<'_>, name: &str, said: &Explaining) -> Result<String, Problem> {
-    let (run, runner) = (find(desk, name)?, desk.host.runner()?);
+pub fn explain(backend: &Backend<'_>, name: &str, said: &Explaining) -> Result<String, Problem> {
+    let (run, runner) = (find(backend, name)?, backend.host.runner()?);
     let note =
         || Note::parse(&format!("{}={}", said.block, typed(&said.note)), &*runner.load_harness(run.inputs.harness)?);
     let notes = Vec::from_iter((!said.note.trim().is_empty()).then(note).transpose()?);
@@ -99,8 +99,8 @@ pub fn explain(desk: &Desk<'_>, name: &str, said: &Explaining) -> Result<String,
 }
 
 /// Those that the harness names too, where it can be read.
-pub fn secrets(desk: &Desk<'_>) -> Secrets {
-    desk.host.harness().map_or_else(|_| Secrets::from_environment(&[]), |harness| harness.secrets())
+pub fn secrets(backend: &Backend<'_>) -> Secrets {
+    backend.host.harness().map_or_else(|_| Secrets::from_environment(&[]), |harness| harness.secrets())
 }
 
 /// Browsers end a form's lines with CRLF.

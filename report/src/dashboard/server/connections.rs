@@ -30,13 +30,13 @@ impl Admitted {
     }
 }
 
-struct Stranger {
+struct Unauthenticated {
     since: Instant,
     admitted: Admitted,
     task: JoinHandle<hyper::Result<()>>,
 }
 
-impl Stranger {
+impl Unauthenticated {
     fn is_still_one(&self) -> bool {
         !self.admitted.0.load(Ordering::Relaxed) && !self.task.is_finished()
     }
@@ -56,8 +56,8 @@ pub async fn serve(listener: TcpListener, routes: Router) {
         let mut http = http1::Builder::new();
         let connection =
             http.timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(TokioIo::new(stream), service);
-        strangers.retain(Stranger::is_still_one);
-        strangers.push_back(Stranger { since: Instant::now(), admitted, task: tokio::spawn(connection) });
+        strangers.retain(Unauthenticated::is_still_one);
+        strangers.push_back(Unauthenticated { since: Instant::now(), admitted, task: tokio::spawn(connection) });
         if strangers.len() > STRANGERS
             && let Some(oldest) = strangers.pop_front()
         {

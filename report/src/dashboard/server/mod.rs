@@ -45,8 +45,8 @@ pub struct Server {
     tokens: Tokens,
 }
 
-/// What errands are done with.
-struct Desk<'a> {
+/// What the tasks of requests work with.
+struct Backend<'a> {
     host: &'a dyn Host,
     /// No run writes through this connection, so it sees each of their writes as a change.
     record: &'a Record,
@@ -55,18 +55,18 @@ struct Desk<'a> {
     troubles: [Mutex<Option<String>>; 2],
 }
 
-type Errand = Box<dyn FnOnce(&Desk<'_>) + Send>;
+type Task = Box<dyn FnOnce(&Backend<'_>) + Send>;
 
-/// Takes errands from the async side to the desk.
+/// Takes tasks from the async side to the backend.
 #[derive(Clone)]
-struct Courier(mpsc::Sender<Errand>);
+struct BackendHandle(mpsc::Sender<Task>);
 
-impl Courier {
-    /// The errand starts at once, and goes on whether or not its answer is awaited.
-    fn send<T: Send + 'static>(&self, errand: impl FnOnce(&Desk<'_>) -> T + Send + 'static) -> oneshot::Receiver<T> {
+impl BackendHandle {
+    /// The task starts at once, and goes on whether or not its answer is awaited.
+    fn send<T: Send + 'static>(&self, task: impl FnOnce(&Backend<'_>) -> T + Send + 'static) -> oneshot::Receiver<T> {
         let (reply, answer) = oneshot::channel();
-        // If the desk has closed, `reply` is dropped, which the receiver sees.
-        let _ = self.0.send(Box::new(move |desk| drop(reply.send(errand(desk)))));
+        // If the backend has closed, `reply` is dropped, which the receiver sees.
+        let _ = self.0.send(Box::new(move |backend| drop(reply.send(task(backend)))));
         answer
     }
 }
@@ -88,24 +88,25 @@ impl Server {
 
     /// Serves until `cancel` ends, and then waits for the work in hand to end too.
     pub fn run(self, host: &dyn Host, record: &Record, project: &str, cancel: &Cancel) -> Result<()> {
-        let desk = &Desk { host, record, project, troubles: Default::default() };
-        let (courier, errands) = mpsc::channel::<Errand>();
+        let backend = &Backend { host, record, project, troubles: Default::default() };
+        let (handle, tasks) = mpsc::channel::<Task>();
         std::thread::scope(|threads| {
-            threads.spawn(|| desk.repeat(0, [SCHEDULES_EVERY; 2], cancel, || host.tick()));
-            threads.spawn(|| desk.repeat(1, [QUEUE_EVERY, QUEUE_RETRY], cancel, || webhook::work_off(desk, cancel)));
+            threads.spawn(|| backend.repeat(0, [SCHEDULES_EVERY; 2], cancel, || host.tick()));
+            threads
+                .spawn(|| backend.repeat(1, [QUEUE_EVERY, QUEUE_RETRY], cancel, || webhook::work_off(backend, cancel)));
             threads.spawn(move || {
-                for errand in errands {
-                    threads.spawn(move || errand(desk));
+                for task in tasks {
+                    threads.spawn(move || task(backend));
                 }
             });
-            let served = self.listen(Courier(courier), cancel).doing("serve the dashboard");
+            let served = self.listen(BackendHandle(handle), cancel).doing("serve the dashboard");
             cancel.end(Halt::Interrupted);
             served
         })
     }
 
-    fn listen(self, courier: Courier, cancel: &Cancel) -> std::io::Result<()> {
-        let routes = routes::all(courier, self.tokens);
+    fn listen(self, handle: BackendHandle, cancel: &Cancel) -> std::io::Result<()> {
+        let routes = routes::all(handle, self.tokens);
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
             // Connections are dropped, not drained: one that idles must not hold up Ctrl-C.
@@ -117,7 +118,7 @@ impl Server {
     }
 }
 
-impl Desk<'_> {
+impl Backend<'_> {
     /// Does a duty until the end, with one pause after it went well and another after it did not.
     fn repeat(&self, slot: usize, [rest, retry]: [Duration; 2], cancel: &Cancel, duty: impl Fn() -> Result<(), Halt>) {
         let name = ["the schedules wait", "the webhook's signals wait"][slot];

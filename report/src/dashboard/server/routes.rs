@@ -14,9 +14,9 @@ use pipe_engine::record::{Kind, RunSearch, Status};
 use pipe_engine::time::Moment;
 use pipe_host::{Error, Halt, Result};
 
-use super::actions::{self, Explaining, Ruling};
+use super::actions::{self, DecisionRequest, Explaining};
 use super::guard::{self, Tokens};
-use super::{Courier, Desk, webhook};
+use super::{Backend, BackendHandle, webhook};
 use crate::dashboard::{Filter, Pages};
 
 /// How long a decision's answer waits for the run to go on, so that a quick failure is shown in the page.
@@ -43,7 +43,7 @@ impl From<Halt> for Problem {
     }
 }
 
-pub fn all(courier: Courier, tokens: Tokens) -> Router {
+pub fn all(handle: BackendHandle, tokens: Tokens) -> Router {
     Router::new()
         .route("/", get(overview))
         .route("/runs", get(runs))
@@ -54,91 +54,109 @@ pub fn all(courier: Courier, tokens: Tokens) -> Router {
         .route("/studies", get(studies))
         .route(webhook::PATH, post(signal))
         .fallback(nowhere)
-        .with_state(courier)
+        .with_state(handle)
         .layer(DefaultBodyLimit::max(webhook::BODY_BYTES))
         .layer(middleware::from_fn_with_state(Arc::new(tokens), guard::check))
 }
 
-async fn overview(State(courier): State<Courier>, headers: HeaderMap) -> Response {
-    show(courier, headers, |desk, pages| Ok(pages.overview(desk.findings()?, desk.record.deliveries().waiting()?)?))
-        .await
-}
-
-async fn studies(State(courier): State<Courier>, headers: HeaderMap) -> Response {
-    show(courier, headers, |desk, pages| Ok(pages.studies(&desk.findings()?)?)).await
-}
-
-async fn runs(State(courier): State<Courier>, headers: HeaderMap, Query(filter): Query<Filter>) -> Response {
-    show(courier, headers, move |_, pages| Ok(pages.runs(&filter)?)).await
-}
-
-async fn run(State(courier): State<Courier>, headers: HeaderMap, Path(id): Path<String>) -> Response {
-    show(courier, headers, move |desk, pages| Ok(pages.run(&actions::find(desk, &id)?.report.id)?)).await
-}
-
-async fn explanation(State(courier): State<Courier>, headers: HeaderMap, Path(id): Path<String>) -> Response {
-    show(courier, headers, move |desk, pages| Ok(pages.explain(&actions::find(desk, &id)?.report.id)?)).await
-}
-
-async fn compare(State(courier): State<Courier>, headers: HeaderMap, query: Query<Vec<(String, String)>>) -> Response {
-    let names: Vec<String> = query.0.into_iter().filter(|(key, _)| key == "run").map(|(_, name)| name).collect();
-    show(courier, headers, move |_, pages| Ok(pages.compare(&names)?)).await
-}
-
-async fn nowhere(State(courier): State<Courier>) -> Response {
-    refuse(courier, Problem(StatusCode::NOT_FOUND, "there is no page at this address".into())).await
-}
-
-async fn decide(State(courier): State<Courier>, Path(id): Path<String>, Form(ruling): Form<Ruling>) -> Response {
-    let checked = courier.send(move |desk| actions::check(desk, &id, ruling)).await;
-    let decided = match checked.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
-        Ok(decided) => decided,
-        Err(problem) => return refuse(courier, problem).await,
-    };
-    let back = Redirect::to(&format!("/runs/{}", decided.run.report.id));
-    match tokio::time::timeout(DECISION_WAIT, courier.send(move |desk| decided.carry_out(desk))).await {
-        Ok(Ok(Err(error))) => refuse(courier, error.into()).await,
-        _ => back.into_response(),
-    }
-}
-
-async fn explain(State(courier): State<Courier>, Path(id): Path<String>, Form(said): Form<Explaining>) -> Response {
-    let judged = courier.send(move |desk| actions::explain(desk, &id, &said)).await;
-    match judged.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
-        Ok(next) => Redirect::to(&next).into_response(),
-        Err(problem) => refuse(courier, problem).await,
-    }
-}
-
-async fn signal(State(courier): State<Courier>, headers: HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
-    answer(courier, move |desk| webhook::take(desk, &headers, body)).await
-}
-
-async fn answer(courier: Courier, errand: impl FnOnce(&Desk<'_>) -> Response + Send + 'static) -> Response {
-    courier.send(errand).await.unwrap_or_else(|_| StatusCode::SERVICE_UNAVAILABLE.into_response())
-}
-
-async fn refuse(courier: Courier, problem: Problem) -> Response {
-    answer(courier, move |desk| desk.page(|_| Err(problem))).await
-}
-
-/// An open page asks for itself again and again, and is drawn anew only when something has changed.
-async fn show(
-    courier: Courier,
-    headers: HeaderMap,
-    draw: impl FnOnce(&Desk<'_>, Pages<'_>) -> Result<String, Problem> + Send + 'static,
-) -> Response {
-    answer(courier, move |desk| match desk.version() {
-        Ok(version) if headers.get(header::IF_NONE_MATCH).is_some_and(|seen| *seen == *version) => {
-            StatusCode::NOT_MODIFIED.into_response()
-        }
-        Ok(version) => ([(header::ETAG, version)], desk.page(|pages| draw(desk, pages))).into_response(),
-        Err(error) => desk.page(|_| Err(error.into())),
+async fn overview(State(handle): State<BackendHandle>, headers: HeaderMap) -> Response {
+    show(handle, headers, |backend, pages| {
+        Ok(pages.overview(backend.findings()?, backend.record.deliveries().waiting()?)?)
     })
     .await
 }
 
-impl Desk<'_> {
+async fn studies(State(handle): State<BackendHandle>, headers: HeaderMap) -> Response {
+    show(handle, headers, |backend, pages| Ok(pages.studies(&backend.findings()?)?)).await
+}
+
+async fn runs(State(handle): State<BackendHandle>, headers: HeaderMap, Query(filter): Query<Filter>) -> Response {
+    show(handle, headers, move |_, pages| Ok(pages.runs(&filter)?)).await
+}
+
+async fn run(State(handle): State<BackendHandle>, headers: HeaderMap, Path(id): Path<String>) -> Response {
+    show(handle, headers, move |backend, pages| Ok(pages.run(&actions::find(backend, &id)?.report.id)?)).await
+}
+
+async fn explanation(State(handle): State<BackendHandle>, headers: HeaderMap, Path(id): Path<String>) -> Response {
+    show(handle, headers, move |backend, pages| Ok(pages.explain(&actions::find(backend, &id)?.report.id)?)).await
+}
+
+async fn compare(
+    State(handle): State<BackendHandle>,
+    headers: HeaderMap,
+    query: Query<Vec<(String, String)>>,
+) -> Response {
+    let names: Vec<String> = query.0.into_iter().filter(|(key, _)| key == "run").map(|(_, name)| name).collect();
+    show(handle, headers, move |_, pages| Ok(pages.compare(&names)?)).await
+}
+
+async fn nowhere(State(handle): State<BackendHandle>) -> Response {
+    refuse(handle, Problem(StatusCode::NOT_FOUND, "there is no page at this address".into())).await
+}
+
+async fn decide(
+    State(handle): State<BackendHandle>,
+    Path(id): Path<String>,
+    Form(ruling): Form<DecisionRequest>,
+) -> Response {
+    let checked = handle.send(move |backend| actions::check(backend, &id, ruling)).await;
+    let decided = match checked.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
+        Ok(decided) => decided,
+        Err(problem) => return refuse(handle, problem).await,
+    };
+    let back = Redirect::to(&format!("/runs/{}", decided.run.report.id));
+    match tokio::time::timeout(DECISION_WAIT, handle.send(move |backend| decided.carry_out(backend))).await {
+        Ok(Ok(Err(error))) => refuse(handle, error.into()).await,
+        _ => back.into_response(),
+    }
+}
+
+async fn explain(
+    State(handle): State<BackendHandle>,
+    Path(id): Path<String>,
+    Form(said): Form<Explaining>,
+) -> Response {
+    let judged = handle.send(move |backend| actions::explain(backend, &id, &said)).await;
+    match judged.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
+        Ok(next) => Redirect::to(&next).into_response(),
+        Err(problem) => refuse(handle, problem).await,
+    }
+}
+
+async fn signal(
+    State(handle): State<BackendHandle>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    answer(handle, move |backend| webhook::take(backend, &headers, body)).await
+}
+
+async fn answer(handle: BackendHandle, task: impl FnOnce(&Backend<'_>) -> Response + Send + 'static) -> Response {
+    handle.send(task).await.unwrap_or_else(|_| StatusCode::SERVICE_UNAVAILABLE.into_response())
+}
+
+async fn refuse(handle: BackendHandle, problem: Problem) -> Response {
+    answer(handle, move |backend| backend.page(|_| Err(problem))).await
+}
+
+/// An open page asks for itself again and again, and is drawn anew only when something has changed.
+async fn show(
+    handle: BackendHandle,
+    headers: HeaderMap,
+    draw: impl FnOnce(&Backend<'_>, Pages<'_>) -> Result<String, Problem> + Send + 'static,
+) -> Response {
+    answer(handle, move |backend| match backend.version() {
+        Ok(version) if headers.get(header::IF_NONE_MATCH).is_some_and(|seen| *seen == *version) => {
+            StatusCode::NOT_MODIFIED.into_response()
+        }
+        Ok(version) => ([(header::ETAG, version)], backend.page(|pages| draw(backend, pages))).into_response(),
+        Err(error) => backend.page(|_| Err(error.into())),
+    })
+    .await
+}
+
+impl Backend<'_> {
     /// It changes with each write to the record, and when the process of a run dies, which writes nothing.
     fn version(&self) -> Result<String> {
         let revision = self.record.revision()?;

@@ -14,11 +14,10 @@ use pipe_engine::time::Moment;
 use pipe_host::cancel::Cancel;
 use pipe_host::files::Hash;
 use pipe_host::{Error, Halt, Result, text};
-
 use serde_json::{Value, json};
 
 use super::routes::Problem;
-use super::{Desk, actions};
+use super::{Backend, actions};
 
 pub const PATH: &str = "/signals";
 pub const BODY_BYTES: usize = 1 << 20;
@@ -35,8 +34,8 @@ struct Delivery {
     signal: String,
 }
 
-pub fn take(desk: &Desk<'_>, headers: &HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
-    match acknowledge(desk, headers, body) {
+pub fn take(backend: &Backend<'_>, headers: &HeaderMap, body: Result<Bytes, BytesRejection>) -> Response {
+    match acknowledge(backend, headers, body) {
         Ok((status, receipt)) => (status, Json(receipt)).into_response(),
         Err(Problem(status, error)) => {
             let later = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
@@ -46,15 +45,15 @@ pub fn take(desk: &Desk<'_>, headers: &HeaderMap, body: Result<Bytes, BytesRejec
 }
 
 fn acknowledge(
-    desk: &Desk<'_>,
+    backend: &Backend<'_>,
     headers: &HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Value), Problem> {
     let unread = |cause: BytesRejection| Problem(cause.status(), "the body must arrive whole and within 1 MiB".into());
     let mut delivery = Delivery::read(headers, &body.map_err(unread)?)?;
-    delivery.signal = actions::secrets(desk).seal(&delivery.signal);
+    delivery.signal = actions::secrets(backend).seal(&delivery.signal);
     let refuse = |status, message: String| Err(Problem(status, message));
-    let (status, ticket) = match delivery.queue(desk.record, Moment::now())? {
+    let (status, ticket) = match delivery.queue(backend.record, Moment::now())? {
         Intake::Queued(ticket) => (StatusCode::ACCEPTED, ticket),
         Intake::Repeated(ticket) => (StatusCode::OK, ticket),
         Intake::Clash => return refuse(StatusCode::CONFLICT, "this id was given to another signal".into()),
@@ -68,7 +67,7 @@ fn acknowledge(
             return refuse(StatusCode::SERVICE_UNAVAILABLE, format!("{} signals already wait", Deliveries::CAPACITY));
         }
     };
-    let run = desk.record.runs().child(&parent(&ticket))?.map(|run| run.report.id);
+    let run = backend.record.runs().child(&parent(&ticket))?.map(|run| run.report.id);
     Ok((status, json!({"delivery": ticket, "duplicate": status == StatusCode::OK, "run": run})))
 }
 
@@ -105,26 +104,26 @@ fn parent(ticket: &str) -> Parent {
 }
 
 /// Runs the signals that wait, one at a time. One that cannot be started stays first in the queue.
-pub fn work_off(desk: &Desk<'_>, cancel: &Cancel) -> Result<(), Halt> {
-    while let Some((ticket, signal)) = desk.record.deliveries().oldest()? {
+pub fn work_off(backend: &Backend<'_>, cancel: &Cancel) -> Result<(), Halt> {
+    while let Some((ticket, signal)) = backend.record.deliveries().oldest()? {
         cancel.check()?;
-        let report = match desk.record.runs().child(&parent(&ticket))? {
-            Some(run) if run.report.status == Status::Interrupted => desk.host.runner()?.resume(run)?.report,
+        let report = match backend.record.runs().child(&parent(&ticket))? {
+            Some(run) if run.report.status == Status::Interrupted => backend.host.runner()?.resume(run)?.report,
             Some(run) => run.report,
-            None => start(desk, &ticket, &signal)?,
+            None => start(backend, &ticket, &signal)?,
         };
         // It is another process's now, or this one is ending.
         if matches!(report.status, Status::Running | Status::Interrupted) {
             break;
         }
-        desk.record.deliveries().finish(&ticket, &report.id)?;
-        desk.host.ran(&report);
+        backend.record.deliveries().finish(&ticket, &report.id)?;
+        backend.host.ran(&report);
     }
     Ok(())
 }
 
-fn start(desk: &Desk<'_>, ticket: &str, signal: &str) -> Result<Report> {
-    let (harness, runner) = (Arc::new(desk.host.harness()?), desk.host.runner()?);
+fn start(backend: &Backend<'_>, ticket: &str, signal: &str) -> Result<Report> {
+    let (harness, runner) = (Arc::new(backend.host.harness()?), backend.host.runner()?);
     let task = Task::from_signal(harness.secrets().unseal(signal));
     runner.validate(&harness, [&task])?;
     Ok(runner.run(RunRequest { parent: Some(parent(ticket)), ..RunRequest::new(harness, task) })?.report)

@@ -7,8 +7,9 @@ mod events;
 mod read;
 mod write;
 
-pub use read::read;
 use serde_json::{Map, Value};
+
+pub use read::read;
 pub use write::write;
 
 const KEPT: &str = "urn:pipe-harness:atif-v1";

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::events::Folding;
 use super::{KEPT, METRICS, TOTALS, fields, list, object};
-use crate::trace::file::{Flaw, flaw, lines};
+use crate::trace::file::{ParseError, lines, parse_error};
 use crate::trace::model::{Step, Trace, VERSION};
 use crate::trace::{items, present};
 
@@ -24,10 +24,10 @@ pub struct Rows {
 }
 
 /// The first trajectory is the trace. The others become its subagents.
-pub fn read(text: &str) -> Result<Trace, Flaw> {
+pub fn read(text: &str) -> Result<Trace, ParseError> {
     let (mut records, mut all, mut places) = (Vec::new(), Vec::<Rows>::new(), HashMap::new());
     for (line, written) in lines(text) {
-        let record: Value = serde_json::from_str(written).map_err(|cause| flaw(&cause, line - 1))?;
+        let record: Value = serde_json::from_str(written).map_err(|cause| parse_error(&cause, line - 1))?;
         let (kind, id) =
             (record["type"].as_str().unwrap_or_default(), record["trajectory_id"].as_str().unwrap_or_default());
         let at = |what: &str| format!("line {line}: {what}");
@@ -64,7 +64,7 @@ pub fn read(text: &str) -> Result<Trace, Flaw> {
     Ok(Trace { as_v2: records, ..trace })
 }
 
-fn nest(all: &[Rows], places: &HashMap<String, usize>) -> Result<Option<Trace>, Flaw> {
+fn nest(all: &[Rows], places: &HashMap<String, usize>) -> Result<Option<Trace>, ParseError> {
     let (mut traces, mut kept) = (Vec::<(usize, usize, Trace)>::new(), HashMap::new());
     for (place, rows) in all.iter().enumerate() {
         let trace = rows.trace()?;
@@ -85,7 +85,7 @@ fn nest(all: &[Rows], places: &HashMap<String, usize>) -> Result<Option<Trace>, 
 }
 
 impl Rows {
-    fn trace(&self) -> Result<Trace, Flaw> {
+    fn trace(&self) -> Result<Trace, ParseError> {
         let (head, line, found) = (&self.head["trajectory"], self.line, self.steps.len());
         if let Some(count) = head["step_count"].as_u64().filter(|count| *count > found as u64) {
             return Err(format!(

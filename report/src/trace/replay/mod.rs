@@ -11,8 +11,9 @@ use pipe_engine::run::replay::{FORGED, Replay};
 use pipe_engine::run::{Runner, pool, seed_for};
 use pipe_engine::summary::Summary;
 use pipe_host::Result;
-pub use plan::{Change, Plan};
 use serde::Serialize;
+
+pub use plan::{Change, ReplayPlan};
 
 /// The topic of the entries that name a fragile step, by the original's id.
 const FRAGILE: Topic<usize> = Topic::new("fragile");
@@ -56,7 +57,7 @@ fn passed(report: &Report) -> Option<bool> {
 
 impl Comparison {
     /// Also marks the step in the record, if it has proved fragile.
-    pub fn conclude(record: &Record, original: &StoredRun, plan: &Plan, reports: &[Report]) -> Result<Self> {
+    pub fn conclude(record: &Record, original: &StoredRun, plan: &ReplayPlan, reports: &[Report]) -> Result<Self> {
         let flips =
             |report: &&Report| passed(report).zip(passed(&original.report)).is_some_and(|(now, then)| now != then);
         let (flipped, summary) = (reports.iter().filter(flips).count(), Summary::of(reports));

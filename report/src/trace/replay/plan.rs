@@ -29,7 +29,7 @@ pub struct Change {
 }
 
 #[derive(Debug, Clone)]
-pub struct Plan {
+pub struct ReplayPlan {
     pub replay: Replay,
     /// The step that it really starts at.
     pub from: usize,
@@ -45,7 +45,7 @@ struct Original {
     steps: Vec<record::Step>,
 }
 
-impl Plan {
+impl ReplayPlan {
     pub fn new(runner: &Runner, run: &StoredRun, from: usize, change: &Change) -> Result<Self> {
         let (original, order) = (Original::load(runner, run)?, runner.request_of(run)?);
         let changed = order.harness.with(&change.settings)?;

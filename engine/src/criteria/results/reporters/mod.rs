@@ -9,10 +9,10 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use pipe_host::process::Shell;
 use regex::{Captures, Regex};
 use tempfile::TempDir;
 
-use pipe_host::process::Shell;
 pub use scripts::Scripts;
 
 /// Set while a runner that starts should report.

@@ -15,13 +15,13 @@ const MOST_ENTRIES: usize = 20;
 /// The agent can write the file, so one look at it has to be bounded.
 const MOST_BYTES_A_LOOK: u64 = 32 << 20;
 
-pub struct Journal {
+pub struct SessionLog {
     folder: PathBuf,
     file: Option<File>,
     lines: Lines,
 }
 
-impl Journal {
+impl SessionLog {
     /// The log that will appear somewhere in `folder`.
     pub fn under(folder: PathBuf) -> Self {
         Self { folder, file: None, lines: Lines::default() }

@@ -1,4 +1,4 @@
-//! The work of one turn: beginning it, or taking it up where it was left.
+//! The work of one execution: beginning it, or taking it up where it was left.
 
 use std::sync::Arc;
 
@@ -12,19 +12,18 @@ use pipe_host::{Halt, Result, text};
 use serde_json::{Map, Value};
 
 use super::calendar::Timing;
-
+use super::execution::{Execution, ExecutionStatus, ScheduleState};
 use super::retest::{self, Retest, RetestResult};
-use super::retune::{self, Sign, Stated, Yield};
+use super::retune::{self, Stated, StudyOutcome, StudySignal};
 use super::schedule::{Bounds, JobKind};
 use super::tick::Tick;
-use super::turn::{Execution, ExecutionStatus, Standing};
 use crate::phoenix::{self, PhoenixResult, PhoenixTest, PreparedPhoenixTest};
 use crate::settings::Settings;
 use crate::study::{self, PreparedStudy, Study, StudyOptions, StudyResult, StudyVerdict};
 use crate::trials::JobEvent;
 use crate::trials::cases::Cases;
 
-/// What a turn makes.
+/// What an execution makes.
 #[derive(Debug, Clone)]
 pub enum JobResult {
     Run(Box<Report>),
@@ -92,7 +91,7 @@ impl JobResult {
     }
 }
 
-/// How far a turn got.
+/// How far an execution got.
 pub(super) enum Step {
     Ended(JobResult),
     Skipped(String),
@@ -104,20 +103,22 @@ pub(super) struct ScheduledJob<'a> {
     pub tick: &'a Tick<'a>,
     pub runner: &'a Runner,
     pub harness: &'a Arc<Harness>,
-    pub standing: &'a Standing,
-    pub turn: Execution,
+    pub state: &'a ScheduleState,
+    pub execution: Execution,
 }
 
 impl ScheduledJob<'_> {
     pub fn carry_out(&mut self) -> Result<Step, Halt> {
-        let job_kind = &self.standing.schedule.job_kind;
+        let job_kind = &self.state.schedule.job_kind;
         if let JobKind::Run { signal, apply } = job_kind {
             return self.run(signal, *apply);
         }
-        let job = self.job(self.turn.handle.as_deref())?;
+        let job = self.job(self.execution.handle.as_deref())?;
         match job.as_ref().map(|job| job.state) {
             Some(JobState::Running) => return Ok(Step::Elsewhere),
-            Some(JobState::Stopped) if self.turn.errors == 0 => return Err(Halt::Stopped("it was stopped".into())),
+            Some(JobState::Stopped) if self.execution.errors == 0 => {
+                return Err(Halt::Stopped("it was stopped".into()));
+            }
             Some(JobState::Stopped) | None => self.abandon_last()?,
             Some(JobState::Interrupted | JobState::Finished) => {}
         }
@@ -135,18 +136,18 @@ impl ScheduledJob<'_> {
 
     /// A job that an error has paused would otherwise wait for a `pipe resume` for ever.
     fn abandon_last(&self) -> Result<()> {
-        let last = self.job(self.standing.last.as_ref().and_then(|last| last.handle.as_deref()))?;
+        let last = self.job(self.state.last.as_ref().and_then(|last| last.handle.as_deref()))?;
         let paused = last.filter(|job| job.state == JobState::Interrupted);
         paused.map_or(Ok(()), |job| self.runner.record().stops().stop_job(&job).map(drop))
     }
 
     /// Comes before anything is spent, so that whatever is paid for can be found again.
     fn begin(&mut self, noun: &str, handle: &str, id: Option<&str>) -> Result<()> {
-        let verb = if self.turn.handle.as_deref() == Some(handle) { "going on with" } else { "due:" };
+        let verb = if self.execution.handle.as_deref() == Some(handle) { "going on with" } else { "due:" };
         let id_words = id.map(|id| format!(" {id}")).unwrap_or_default();
-        self.say(&format!("{verb} {noun}{id_words} ({})", self.standing.timing()));
-        (self.turn.handle, self.turn.id) = (Some(handle.to_owned()), id.map(String::from));
-        self.standing.save(self.runner.record(), &self.turn)
+        self.say(&format!("{verb} {noun}{id_words} ({})", self.state.timing()));
+        (self.execution.handle, self.execution.id) = (Some(handle.to_owned()), id.map(String::from));
+        self.state.save(self.runner.record(), &self.execution)
     }
 
     fn say(&self, note: &str) {
@@ -160,7 +161,7 @@ impl ScheduledJob<'_> {
 
     fn run(&mut self, signal: &str, apply: bool) -> Result<Step, Halt> {
         let record = self.runner.record();
-        let parent = Parent { id: self.turn.handle.clone().unwrap_or_else(new_id), name: "turn".into() };
+        let parent = Parent { id: self.execution.handle.clone().unwrap_or_else(new_id), name: "turn".into() };
         let noun = format!("run \"{}\"", text::headline(&self.harness.secrets().redact(signal), 60));
         let outcome = match record.runs().child(&parent)? {
             Some(run) if run.report.status == Status::Running => return Ok(Step::Elsewhere),
@@ -169,13 +170,13 @@ impl ScheduledJob<'_> {
                 self.runner.resume(run)?
             }
             Some(run) => {
-                self.turn.id = Some(run.report.id.clone());
+                self.execution.id = Some(run.report.id.clone());
                 return Ok(Step::Ended(JobResult::Run(Box::new(run.report))));
             }
             None => {
                 if let Some(id) = self.still_waiting()? {
                     let reason = format!("run {id}, of an earlier turn, still waits for a person");
-                    self.turn.id = Some(id);
+                    self.execution.id = Some(id);
                     return Ok(Step::Skipped(reason));
                 }
                 let task = Task::from_signal(signal);
@@ -188,15 +189,15 @@ impl ScheduledJob<'_> {
                 })?
             }
         };
-        self.turn.id = Some(outcome.report.id.clone());
+        self.execution.id = Some(outcome.report.id.clone());
         let is_cut_off = outcome.report.status == Status::Interrupted;
         let step = self.on_result(JobResult::Run(Box::new(outcome.report)));
         if is_cut_off { Err(Halt::Interrupted) } else { Ok(step) }
     }
 
-    /// The last turn's run, if it waits. Another like it would only pay for the same artifact again.
+    /// The last execution's run, if it waits. Another like it would only pay for the same artifact again.
     fn still_waiting(&self) -> Result<Option<String>> {
-        let Some(id) = self.standing.last.as_ref().and_then(|last| last.id.clone()) else { return Ok(None) };
+        let Some(id) = self.state.last.as_ref().and_then(|last| last.id.clone()) else { return Ok(None) };
         Ok(self.runner.record().runs().find(&id)?.is_some_and(|run| run.report.status == Status::Waiting).then_some(id))
     }
 
@@ -208,11 +209,11 @@ impl ScheduledJob<'_> {
             },
             None => {
                 let settings = Settings::of(self.harness)?;
-                let trials = self.turn.tuning.trials(settings.trials, bounds);
-                self.turn.basis = Some(self.basis(&settings)?);
-                let last = self.standing.last.as_ref().filter(|last| last.outcome != ExecutionStatus::Failed);
-                if let Some(last) = last.filter(|last| last.basis == self.turn.basis && last.ended.is_some()) {
-                    self.turn.id.clone_from(&last.id);
+                let trials = self.execution.tuning.trials(settings.trials, bounds);
+                self.execution.basis = Some(self.basis(&settings)?);
+                let last = self.state.last.as_ref().filter(|last| last.outcome != ExecutionStatus::Failed);
+                if let Some(last) = last.filter(|last| last.basis == self.execution.basis && last.ended.is_some()) {
+                    self.execution.id.clone_from(&last.id);
                     return Ok(Step::Skipped("nothing has changed since the last study".into()));
                 }
                 let options = StudyOptions { trials: Some(trials), jobs: self.tick.jobs, ..StudyOptions::default() };
@@ -232,7 +233,7 @@ impl ScheduledJob<'_> {
         let cases = Cases::load(self.runner, self.harness, settings)?;
         let files = self.runner.today(self.harness, &cases.closed)?.hash();
         let latest = self.runner.record().runs().latest(Kind::Real, 1)?.pop().map(|run| run.report.id);
-        Ok(Hash::of_json(&(self.turn.fingerprint, &cases.all, files, latest)))
+        Ok(Hash::of_json(&(self.execution.fingerprint, &cases.all, files, latest)))
     }
 
     fn retest(&mut self, job: Option<Job>, study: &str, why: &str) -> Result<Step, Halt> {
@@ -269,27 +270,27 @@ impl ScheduledJob<'_> {
         Ok(self.on_result(JobResult::Phoenix(Box::new(findings))))
     }
 
-    /// Reads the studies' runs once a turn of theirs has ended, and moves what the user's bounds allow.
+    /// Reads the studies' runs once an execution of theirs has ended, and moves what the user's bounds allow.
     pub fn retune(&mut self) -> Result<()> {
-        let JobKind::Evolve(bounds) = self.standing.schedule.job_kind else { return Ok(()) };
+        let JobKind::Evolve(bounds) = self.state.schedule.job_kind else { return Ok(()) };
         let studies = StudyResult::latest(self.runner.record(), retune::STUDIES)?;
         // One that was never confirmed says nothing, and hides those before it.
-        let yields = Vec::from_iter(studies.iter().map_while(Yield::of));
+        let yields = Vec::from_iter(studies.iter().map_while(StudyOutcome::of));
         let evidence = retune::evidence(&studies);
-        let sign = match self.turn.outcome {
+        let sign = match self.execution.outcome {
             ExecutionStatus::Failed => None,
-            ExecutionStatus::Skipped => Some(Sign::Idle),
-            _ => Sign::of(&yields),
+            ExecutionStatus::Skipped => Some(StudySignal::Idle),
+            _ => StudySignal::of(&yields),
         };
-        let every = if let Timing::Every(every) = self.standing.schedule.timing { Some(every) } else { None };
+        let every = if let Timing::Every(every) = self.state.schedule.timing { Some(every) } else { None };
         let stated = Stated { every, trials: Settings::of(self.harness)?.trials, bounds };
-        let (mut tuning, now) = (self.turn.tuning.clone().under(stated), self.tick.context.now());
+        let (mut tuning, now) = (self.execution.tuning.clone().under(stated), self.tick.context.now());
         for reason in sign.map(|sign| tuning.follow(sign, &evidence, stated, now)).unwrap_or_default() {
             self.say(&format!("retuned: {reason}"));
             // A larger study has something new to say about the same tasks.
-            self.turn.basis.take_if(|_| sign == Some(Sign::Promise));
+            self.execution.basis.take_if(|_| sign == Some(StudySignal::Promise));
         }
-        self.turn.tuning = tuning;
+        self.execution.tuning = tuning;
         Ok(())
     }
 }

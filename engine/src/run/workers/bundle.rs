@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use pipe_host::files::{Blobs, Hash, Patch};
+use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::exchange::{Contraband, Exchange};
+use super::exchange::{Exchange, SecretValues};
 use crate::agent::Usage;
 use crate::record::{Kind, Parent, Record, Report, RunInputs, Status, Step, StepKind, StoredRun};
 use crate::time::Moment;
-use pipe_host::files::{Blobs, Hash, Patch};
-use pipe_host::{Context, Result};
 
 /// What a worker made of an assignment, or has made of it so far.
 #[derive(Serialize, Deserialize)]
 pub struct Receipt {
     pub worker: String,
-    pub parcel: Parcel,
+    #[serde(rename = "parcel")]
+    pub bundle: RunBundle,
     /// The last run that was started met a failure that the next would meet too.
     pub fatal: bool,
     /// What earlier tries spent on work that was started over.
@@ -28,7 +29,7 @@ pub struct Receipt {
 
 /// Runs, and the names of all the contents that they need.
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct RunBundle {
     pub runs: Vec<PackedRun>,
     trees: BTreeSet<Hash>,
     contents: BTreeSet<Hash>,
@@ -49,16 +50,16 @@ pub struct PackedRun {
     pipes: Vec<PackedRun>,
 }
 
-impl Parcel {
+impl RunBundle {
     /// Packs the runs as they now stand, and sends what they need.
-    pub fn send(ids: &[String], record: &Record, exchange: &Exchange, contraband: &Contraband) -> Result<Self> {
+    pub fn send(ids: &[String], record: &Record, exchange: &Exchange, secret_values: &SecretValues) -> Result<Self> {
         let runs = ids.iter().map(|id| PackedRun::of(record.runs().get(id)?, record)).collect::<Result<Vec<_>>>()?;
         let (mut trees, mut named) = (BTreeSet::new(), BTreeSet::new());
         hashes_in(&serde_json::to_value(&runs).doing("encode a run")?, &mut named);
         for run in runs.iter().flat_map(PackedRun::family) {
             trees.insert(run.inputs.source);
-            let mut laid = run.inputs.overlay.0.iter().filter_map(|(path, change)| Some((path, change.after?)));
-            laid.try_for_each(|(path, entry)| exchange.inspect(path, entry.hash, record, contraband))?;
+            let mut files = run.inputs.overlay.0.iter().filter_map(|(path, change)| Some((path, change.after?)));
+            files.try_for_each(|(path, entry)| exchange.inspect(path, entry.hash, record, secret_values))?;
             for step in run.steps.iter().filter(|step| step.kind == StepKind::Baseline) {
                 hashes_in(&record.get_json(step.body()?)?, &mut named);
             }
@@ -67,7 +68,7 @@ impl Parcel {
         for hash in named {
             contents.extend(record.has(hash)?.then_some(hash));
         }
-        trees.iter().try_for_each(|tree| exchange.send_tree(*tree, record, contraband))?;
+        trees.iter().try_for_each(|tree| exchange.send_tree(*tree, record, secret_values))?;
         exchange.send(contents.iter().copied(), record)?;
         Ok(Self { runs, trees, contents })
     }

@@ -5,7 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::assignment::{Setting, from_root};
+use pipe_host::cancel::Cancel;
+use pipe_host::files::Tree;
+use pipe_host::workspace::{self, WorkerDir};
+use pipe_host::{Context, Result, lock};
+
+use super::assignment::{SharedInputs, from_root};
 use super::exchange::Exchange;
 use super::{Mirror, Store};
 use crate::block::rebuild::TAGS;
@@ -13,16 +18,12 @@ use crate::harness::{Harness, Registry};
 use crate::progress::{Activity, Progress};
 use crate::record::Record;
 use crate::run::Runner;
-use pipe_host::cancel::Cancel;
-use pipe_host::files::Tree;
-use pipe_host::workspace::{self, WorkerDir};
-use pipe_host::{Context, Result, lock};
 
 const MIRROR: &str = "mirror";
 const RECORDS: &str = "records";
 
-/// One worker's desks: one for each job that it is working on.
-pub struct Desks {
+/// A worker, with a scratch project for each job that it is working on.
+pub struct Worker {
     pub(super) name: String,
     pub(super) store: Arc<dyn Store>,
     /// What no command may read on this machine.
@@ -31,19 +32,19 @@ pub struct Desks {
     pub(super) busy: Mutex<HashSet<String>>,
     checkout: Option<PathBuf>,
     registry: Arc<Registry>,
-    desks: Mutex<Vec<Arc<Desk>>>,
+    projects: Mutex<Vec<Arc<ScratchProject>>>,
 }
 
-pub(super) struct Desk {
+pub(super) struct ScratchProject {
     pub runner: Runner,
     pub exchange: Exchange,
     /// The record of the job before, which has most of the files that this one needs.
     pub spare: Option<Record>,
     pub warnings: Arc<Warnings>,
-    setting: Setting,
+    setting: SharedInputs,
     /// What the mirror holds.
-    laid: Tree,
-    room: WorkerDir,
+    mirrored_files: Tree,
+    dir: WorkerDir,
 }
 
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Progress for Warnings {
     }
 }
 
-impl Desks {
+impl Worker {
     /// `project` is the one that the worker was started in, if any.
     pub fn new(
         name: &str,
@@ -75,29 +76,29 @@ impl Desks {
             busy: Mutex::default(),
             checkout,
             registry,
-            desks: Mutex::default(),
+            projects: Mutex::default(),
         }
     }
 
-    /// An idle desk is used again, since workspaces are kept by the path of its mirror.
-    pub(super) fn desk_for(&self, setting: &Setting) -> Result<Arc<Desk>> {
-        let mut desks = lock(&self.desks);
-        if let Some(desk) = desks.iter().find(|desk| desk.setting == *setting) {
-            return Ok(desk.clone());
+    /// An idle project is used again, since workspaces are kept by the path of its mirror.
+    pub(super) fn project_for(&self, setting: &SharedInputs) -> Result<Arc<ScratchProject>> {
+        let mut projects = lock(&self.projects);
+        if let Some(project) = projects.iter().find(|project| project.setting == *setting) {
+            return Ok(project.clone());
         }
-        let idle = desks.iter().position(|desk| Arc::strong_count(desk) == 1);
-        let (room, laid) = match idle.and_then(|idle| Arc::into_inner(desks.remove(idle))) {
-            Some(Desk { room, laid, .. }) => (room, Some(laid)),
+        let idle = projects.iter().position(|project| Arc::strong_count(project) == 1);
+        let (dir, mirrored_files) = match idle.and_then(|idle| Arc::into_inner(projects.remove(idle))) {
+            Some(ScratchProject { dir, mirrored_files, .. }) => (dir, Some(mirrored_files)),
             None => (WorkerDir::lease(&workspace::cache_dir()?)?, None),
         };
-        let desk = Arc::new(self.set_up(room, laid, setting)?);
-        desks.push(desk.clone());
-        Ok(desk)
+        let project = Arc::new(self.set_up(dir, mirrored_files, setting)?);
+        projects.push(project.clone());
+        Ok(project)
     }
 
-    fn set_up(&self, room: WorkerDir, laid: Option<Tree>, setting: &Setting) -> Result<Desk> {
-        let (root, exchange) = (room.path().join(MIRROR), Exchange::new(self.store.clone()));
-        let (record, spare) = records(&room.path().join(RECORDS))?;
+    fn set_up(&self, dir: WorkerDir, mirrored_files: Option<Tree>, setting: &SharedInputs) -> Result<ScratchProject> {
+        let (root, exchange) = (dir.path().join(MIRROR), Exchange::new(self.store.clone()));
+        let (record, spare) = records(&dir.path().join(RECORDS))?;
         let (mut trees, mut files) = (HashMap::new(), Vec::new());
         // The scripts under `/` come first in the map, and go over all else.
         for (folder, hash) in setting.folders.iter().rev() {
@@ -109,20 +110,20 @@ impl Desks {
             trees.insert(within(&root, folder)?, tree);
         }
         let files = Tree::default().edit(files);
-        room.checkout(MIRROR, laid.as_ref(), &files, &record)?;
+        dir.checkout(MIRROR, mirrored_files.as_ref(), &files, &record)?;
         setting.tags.iter().try_for_each(|(key, tag)| record.entries(TAGS).add(key, tag))?;
         let (file, warnings) = (within(&root, &setting.file)?, Arc::<Warnings>::default());
         let runner = Runner::new(&file, self.registry.clone(), Arc::new(record), warnings.clone(), Cancel::default())?;
         runner.0.role.mirror.get_or_init(|| Mirror { root, trees, checkout: self.checkout.clone() });
-        Ok(Desk { runner, exchange, spare, warnings, setting: setting.clone(), laid: files, room })
+        Ok(ScratchProject { runner, exchange, spare, warnings, setting: setting.clone(), mirrored_files: files, dir })
     }
 }
 
-impl Desk {
+impl ScratchProject {
     /// Makes sure that the mirror has these folders of the coordinator's, and those whose tree is empty.
     pub fn make_folders(&self, folders: &BTreeSet<PathBuf>) -> Result<()> {
         for folder in folders.iter().chain(self.setting.folders.keys()) {
-            let folder = within(&self.room.path().join(MIRROR), folder)?;
+            let folder = within(&self.dir.path().join(MIRROR), folder)?;
             // A link of the project's may lead nowhere here.
             if !folder.ancestors().any(|part| part.is_symlink()) {
                 fs::create_dir_all(&folder).at("create", &folder)?;

@@ -6,7 +6,7 @@ use pipe_engine::agent::{Event, Failure, Usage};
 use pipe_host::process::Capture;
 use serde_json::Value;
 
-use super::trouble;
+use super::provider_error;
 use crate::prices::{Prices, Tokens};
 
 /// A request failed, and the agent will make it again.
@@ -27,7 +27,7 @@ pub enum Phase {
 }
 
 #[derive(Default)]
-pub struct Story {
+pub struct SessionState {
     /// Those that the driver has not taken yet.
     pub events: Vec<Event>,
     pub retrying: Option<Retry>,
@@ -49,7 +49,7 @@ pub struct Story {
     pieces: Option<(bool, Capture)>,
 }
 
-impl Story {
+impl SessionState {
     pub fn add(&mut self, event: Event) {
         self.end_pieces();
         self.events.push(event);
@@ -187,7 +187,7 @@ impl Story {
     /// A failure before the model has answered is never the attempt's, whatever its words.
     pub fn blame(&self, failure: Failure) -> Failure {
         match failure {
-            Failure::Attempt(reason) if !self.answered => trouble::unanswered(reason),
+            Failure::Attempt(reason) if !self.answered => provider_error::unanswered(reason),
             other => other,
         }
     }

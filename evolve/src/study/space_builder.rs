@@ -16,7 +16,7 @@ use crate::switches;
 use crate::trials::setup::check_measurable;
 
 /// A harness as a study sees it.
-pub(super) struct Survey<'a> {
+pub(super) struct SpaceBuilder<'a> {
     harness: &'a Harness,
     settings: &'a Settings,
     /// With every block on that may be switched.
@@ -24,7 +24,7 @@ pub(super) struct Survey<'a> {
     blocks: Vec<String>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SpaceBuilder<'a> {
     pub fn new(harness: &'a Harness, settings: &'a Settings) -> Result<Self> {
         let blocks = switches::chosen(harness, settings)?;
         Ok(Self { harness, settings, widest: switches::widened(harness, &blocks)?, blocks })

@@ -1,4 +1,4 @@
-//! Noticing that real runs have worsened since the latest promotion. That orders a re-test, and decides nothing.
+//! Noticing that real runs have worsened since the latest promotion. That schedules a re-test, and decides nothing.
 
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::{Generation, Lock};
@@ -11,26 +11,26 @@ use pipe_host::text::{self, percent};
 
 use crate::promotion;
 use crate::scheduler::calendar::Timing;
+use crate::scheduler::execution::ScheduleState;
 use crate::scheduler::schedule::{JobKind, Schedule};
 use crate::scheduler::trend::{FEWEST, Trend};
-use crate::scheduler::turn::Standing;
 use crate::settings::{Objective, Settings};
 
 /// How many runs are read on each side of the promotion.
 const RUNS: usize = 40;
 /// A signature's decay from which people are no longer keeping up. Half the artifacts unexplained is just below.
 const DECAYED: f64 = 0.3;
-/// How much a signature's decay must have grown to be laid at a promotion's door.
+/// How much a signature's decay must have grown to be blamed on a promotion.
 const GROWN: f64 = 0.15;
 
 /// The re-test of the promotion in effect, if it is in doubt or its re-test has begun. Each has one at most.
-pub(in crate::scheduler) fn order(record: &Record, harness: &Harness) -> Result<Option<Schedule>> {
+pub(in crate::scheduler) fn schedule(record: &Record, harness: &Harness) -> Result<Option<Schedule>> {
     let Some(promoted) = Promoted::latest(record, harness)? else { return Ok(None) };
     let study = &promoted.generation.study;
     let retest = |why| Schedule { job_kind: JobKind::Retest { study: study.clone(), why }, timing: Timing::Once };
     let earlier = retest(format!("Real runs called the promotion of study {study} into question."));
-    let begun = Standing::read(record, harness, &earlier, &[])?.last.map(|_| earlier);
-    let why = promoted.doubt(record, Settings::of(harness)?.objective)?;
+    let begun = ScheduleState::read(record, harness, &earlier, &[])?.last.map(|_| earlier);
+    let why = promoted.regression(record, Settings::of(harness)?.objective)?;
     Ok(why.map(|why| retest(format!("Since study {study} was promoted, {why}."))).or(begun))
 }
 
@@ -62,7 +62,7 @@ impl Promoted {
         Ok(record.runs().latest(Kind::Real, RUNS as u32)?.into_iter().filter(|run| run.started >= from).collect())
     }
 
-    fn doubt(&self, record: &Record, objective: Objective) -> Result<Option<String>> {
+    fn regression(&self, record: &Record, objective: Objective) -> Result<Option<String>> {
         let after = self.since(record)?;
         if after.len() < FEWEST {
             return Ok(None);

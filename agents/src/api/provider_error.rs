@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::pattern;
-use crate::presets::session::trouble::{is_lasting, is_too_large, named_wait};
+use crate::presets::session::provider_error::{is_lasting, is_too_large, named_wait};
 
 const MESSAGE_WIDTH: usize = 400;
 /// Beyond any allowance, and small enough to add up.
@@ -37,13 +37,13 @@ pub enum Kind {
 }
 
 #[derive(Debug)]
-pub struct Trouble {
+pub struct ProviderError {
     pub kind: Kind,
     /// Reads on from the provider's name.
     pub what: String,
 }
 
-impl Trouble {
+impl ProviderError {
     pub fn passing(what: impl Into<String>) -> Self {
         Self { kind: Kind::Passing(None), what: what.into() }
     }
@@ -168,7 +168,7 @@ mod tests {
             (400, "unknown field", Kind::Invalid),
             (404, "no such model", Kind::NotFound),
         ] {
-            assert_eq!(Trouble::of_answer(status, body, None).kind, expected, "{status} {body}");
+            assert_eq!(ProviderError::of_answer(status, body, None).kind, expected, "{status} {body}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! A schedule's turns, as the record keeps them: an entry when the work begins, and one when it ends.
+//! A schedule's executions, as the record keeps them: an entry when the work begins, and one when it ends.
 
 use pipe_engine::harness::Harness;
 use pipe_engine::record::{Record, Topic};
@@ -55,7 +55,7 @@ pub struct Execution {
     pub job_kind: String,
     /// The schedule's timing, as it was written.
     pub when: String,
-    /// The time that the next turn is counted from.
+    /// The time that the next execution is counted from.
     pub(super) slot: Moment,
     pub started: Moment,
     pub ended: Option<Moment>,
@@ -97,38 +97,38 @@ impl Execution {
     }
 }
 
-/// Of all in a harness that a turn's work depends on.
+/// Of all in a harness that an execution's work depends on.
 pub(super) fn fingerprint(harness: &Harness) -> Hash {
     Hash::of_json(&(crate::fingerprint::fingerprint(harness), harness.section(settings::SECTION.key)))
 }
 
 /// A schedule with its place in the record.
-pub(super) struct Standing {
+pub(super) struct ScheduleState {
     pub schedule: Schedule,
     key: String,
     pub last: Option<Execution>,
 }
 
-impl Standing {
-    /// Its last turn is the latest of its chore, less those of the `others` that do the same at other times. So it
+impl ScheduleState {
+    /// Its last execution is the latest of its kind of job, less those of the `others` that do the same at other times. So it
     /// keeps its history when it is moved or its timing is edited.
     pub fn read(record: &Record, harness: &Harness, schedule: &Schedule, others: &[Schedule]) -> Result<Self> {
         let (key, own) = (schedule.job_kind.key(harness), schedule.timing.to_string());
         let akin = others.iter().filter(|other| other.is_akin(schedule)).map(|other| other.timing.to_string());
         let theirs = Vec::from_iter(akin.filter(|when| *when != own));
-        let last = record.entries(TOPIC).get_if(&key, |turn| !theirs.contains(&turn.when))?;
+        let last = record.entries(TOPIC).get_if(&key, |execution| !theirs.contains(&execution.when))?;
         Ok(Self { schedule: schedule.clone(), key, last })
     }
 
-    pub fn save(&self, record: &Record, turn: &Execution) -> Result<()> {
-        record.entries(TOPIC).add_at(&self.key, turn.ended.unwrap_or(turn.started), turn)
+    pub fn save(&self, record: &Record, execution: &Execution) -> Result<()> {
+        record.entries(TOPIC).add_at(&self.key, execution.ended.unwrap_or(execution.started), execution)
     }
 
     pub fn tuning(&self) -> Tuning {
         self.last.as_ref().map(|last| last.tuning.clone()).unwrap_or_default()
     }
 
-    /// An edit may have mended what the last turn failed on, so it brings the retry forward.
+    /// An edit may have mended what the last execution failed on, so it brings the retry forward.
     pub fn call(&self, harness: &Harness, now: Moment) -> Option<Call> {
         let is_edited = |last: &&Execution| last.errors > 0 && last.fingerprint != Some(fingerprint(harness));
         let last = self.last.as_ref();
