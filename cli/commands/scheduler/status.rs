@@ -26,7 +26,7 @@ const WAITING: usize = 8;
 pub fn status(app: &App, harness: &Harness) -> Result<HarnessStatus> {
     let record = app.record()?;
     let mut status = HarnessStatus::read(&record, harness, Moment::now())?;
-    let open = history::proposals(&record, harness)?.into_iter().filter(|it| it.state == ScheduleState::Open);
+    let open = history::proposals(&record, harness)?.into_iter().filter(|it| it.standing == ProposalState::Open);
     let answers = ["proposals accept ID", "proposals dismiss ID"];
     status
         .waiting
