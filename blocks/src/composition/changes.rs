@@ -25,7 +25,7 @@ pub fn replay(files: &Tree, patch: &Patch, blobs: &dyn Blobs) -> Result<Tree, Or
 mod tests {
     use pipe_host::files::{MemoryBlobs, Tree};
 
-    use super::replay;
+    use super::{OrRefused, replay};
     use crate::testing::edited;
 
     #[test]
@@ -33,18 +33,18 @@ mod tests {
         let blobs = MemoryBlobs::default();
         let with = |text| edited(&Tree::default(), &[("f", text)], &blobs);
         let (start, left) = (with("1\n2\n3\n4\n"), with("one\n2\n3\n4\n"));
-        let replayed = |right| replay(&left, &start.diff(&with(right)), &blobs).unwrap();
+        let replayed = |right| replay(&left, &start.diff(&with(right)), &blobs);
         assert_eq!(replayed("1\n2\n3\nfour\n"), Ok(with("one\n2\n3\nfour\n")));
         assert_eq!(replayed("one\n2\n3\n4\n"), Ok(left.clone()));
-        assert_eq!(replayed("uno\n2\n3\n4\n"), Err(vec!["f".to_owned()]));
+        assert_eq!(replayed("uno\n2\n3\n4\n"), Err(OrRefused::Refused(vec!["f".to_owned()])));
     }
 
     #[test]
     fn a_file_and_a_folder_of_one_name_conflict() {
         let (blobs, empty) = (MemoryBlobs::default(), Tree::default());
         let [file, folder] = ["a", "a/b"].map(|path| edited(&empty, &[(path, "x")], &blobs));
-        assert_eq!(replay(&file, &empty.diff(&folder), &blobs).unwrap(), Err(vec!["a".to_owned()]));
-        assert_eq!(replay(&folder, &empty.diff(&file), &blobs).unwrap(), Err(vec!["a/b".to_owned()]));
-        assert_eq!(replay(&file, &file.diff(&folder), &blobs).unwrap(), Ok(folder));
+        assert_eq!(replay(&file, &empty.diff(&folder), &blobs), Err(OrRefused::Refused(vec!["a".to_owned()])));
+        assert_eq!(replay(&folder, &empty.diff(&file), &blobs), Err(OrRefused::Refused(vec!["a/b".to_owned()])));
+        assert_eq!(replay(&file, &file.diff(&folder), &blobs), Ok(folder));
     }
 }
