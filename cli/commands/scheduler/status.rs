@@ -1,7 +1,7 @@
 //! `pipe status`.
 
 use console::style;
-use pipe_blocks::history::{self, ScheduleState};
+use pipe_blocks::history::{self, ProposalState};
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Generation;
 use pipe_engine::time::Moment;
