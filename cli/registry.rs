@@ -7,6 +7,7 @@ pub fn standard() -> Registry {
         blocks: pipe_blocks::kinds(),
         agents: pipe_agents::kinds(),
         sections: [pipe_evolve::sections(), vec![pipe_remote::SECTION]].concat(),
+        refresh_instructions: Some(pipe_blocks::context::refresh_instructions),
         builtin: crate::builtin::FILES,
     }
 }

@@ -39,7 +39,7 @@ fn help() {
 fn a_first_harness() {
     let project = Project::new();
     project.write("Makefile", format!("test:\n\t{GATE}\n"));
-    insta::assert_snapshot!(session(&project, &[&["init", "--agent", "claude"], &["check", "--run"]]));
+    insta::assert_snapshot!(session(&project, &[&["init"], &["check", "--run"]]));
 }
 
 #[test]

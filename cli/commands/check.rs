@@ -34,7 +34,13 @@ pub struct Changes {
 impl Changes {
     pub fn overrides(&self) -> Result<Overrides> {
         let set = self.set.iter().map(|argument| Overrides::parse_set(argument)).collect::<Result<_>>()?;
-        Ok(Overrides { with: self.with.clone(), without: self.without.clone(), set, allow: self.allow.clone() })
+        Ok(Overrides {
+            with: self.with.clone(),
+            without: self.without.clone(),
+            set,
+            allow: self.allow.clone(),
+            ..Overrides::default()
+        })
     }
 }
 

@@ -113,6 +113,7 @@ fn resume(app: &App, target: Target) -> Ended {
             batch::KIND => run::run_batch(app, &Batch::resume(&app.runner()?, &job)?),
             pipe_evolve::study::KIND => study::evolve::resume(app, &job),
             pipe_evolve::ablation::KIND => study::ablate::resume(app, &job),
+            pipe_evolve::comparison::KIND => study::compare::resume(app, &job),
             pipe_evolve::phoenix::KIND => super::phoenix::resume(app, &job),
             kind => Err(Error::input(format!("a {kind} cannot be resumed")).into()),
         },

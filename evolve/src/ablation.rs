@@ -1,59 +1,30 @@
-//! Does each block help? Paired trials with it on and off, corrected for asking several questions at once.
+//! Does each block, skill or file help? Paired trials with it and without it.
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::{Harness, Overrides};
-use pipe_engine::record::{Job, Marks};
 use pipe_engine::run::Runner;
-use pipe_host::files::Hash;
-use pipe_host::{Error, Halt, Result, text};
+use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::{Objective, Settings};
-use crate::stats::{ALPHA, GAIN_FLOOR, Noise, fewest_groups, holm};
+use crate::stats::{ComparisonVerdict, GAIN_FLOOR};
 use crate::switches;
-use crate::trials::cases::{self, Cases};
-use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, SpendEstimate, TrialRunner, TrialSetup};
+use crate::trials::{Breakdown, Compared, JobEvent, PairedEvidence, TrialRunner, TwoWayOptions, TwoWayPlan};
+use crate::variants;
 
 /// The job's kind.
 pub const KIND: &str = "ablation";
-
-#[derive(Debug, Clone)]
-pub struct AblationOptions {
-    /// Empty: those that a study would switch.
-    pub blocks: Vec<String>,
-    /// For each block.
-    pub pairs: usize,
-    pub seed: u64,
-    pub jobs: usize,
-}
-
-/// What an ablation will do and take.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct AblationPreflight {
-    pub objective: Objective,
-    pub blocks: Vec<String>,
-    pub tasks: usize,
-    /// For each block.
-    pub pairs: usize,
-    pub jobs: usize,
-    #[serde(flatten)]
-    pub estimate: SpendEstimate,
-    pub max_cost_usd: f64,
-    pub max_tokens: u64,
-    /// The smallest gain that it would prove four times in five, with an agent of typical noise.
-    pub smallest_gain: Option<f64>,
-    pub warnings: Vec<String>,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AblationVerdict {
     Helps,
     Hurts,
+    Same,
     Unknown,
 }
 
-/// What one block does. Without a pair, its figures are `None`.
+/// What one block, skill or file does. Without a pair, its figures are `None`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BlockEffect {
     pub block: String,
@@ -61,12 +32,15 @@ pub struct BlockEffect {
     pub pairs: usize,
     pub pass_on: Option<f64>,
     pub pass_off: Option<f64>,
-    /// The share of the loss without it that it saves.
+    /// The share of the spend without it that it saves, or of the failures.
     pub gain: Option<f64>,
     pub interval: [f64; 2],
-    /// Two-sided, after Holm's correction.
+    /// The lower of the two ways, times the number of subjects.
     pub p: f64,
     pub pairs_needed: Option<usize>,
+    /// The incumbent is without it.
+    #[serde(flatten)]
+    pub breakdown: Option<Breakdown>,
 }
 
 /// What an ablation found. Its job stores this.
@@ -81,186 +55,71 @@ pub struct AblationResult {
     pub usage: Usage,
 }
 
-#[derive(Serialize, Deserialize)]
-struct AblationPlan {
-    setup: TrialSetup,
-    #[serde(rename = "outline")]
-    preflight: AblationPreflight,
-    /// For each block, the harness without it and with it.
-    harnesses: Vec<[Hash; 2]>,
-}
-
-/// An ablation that has been planned and not begun.
-pub struct PreparedAblation {
-    runner: Runner,
-    plan: AblationPlan,
-}
-
-impl PreparedAblation {
-    pub fn new(runner: &Runner, harness: &Harness, options: &AblationOptions) -> Result<Self> {
-        let settings = Settings::of(harness)?;
-        let blocks = blocks(harness, &settings, &options.blocks)?;
-        let cases = Cases::load(runner, harness, &settings)?;
-        let groups = cases::units(&cases.all, &Vec::from_iter(0..cases.all.len())).len();
-        if groups < fewest_groups(ALPHA) {
-            return Err(Error::input(format!(
-                "too few tasks to tell whether a block helps: {}; a verdict takes at least {}, with a group or copies \
-                 counted once. Add tasks (`pipe tasks mine` finds some in your commits)",
-                cases.origin(),
-                fewest_groups(ALPHA / 2.0)
-            )));
-        }
-        let mut harnesses = Vec::new();
-        for block in &blocks {
-            // Naming a block that the harness never mentions makes it take out what would act in its place.
-            let off = harness.with(&Overrides { without: vec![block.clone()], ..Overrides::default() })?;
-            let on = switches::widened(harness, std::slice::from_ref(block))?;
-            harnesses.push([runner.store_harness(&off)?, runner.store_harness(&on)?]);
-        }
-        let widest = switches::widened(harness, &blocks)?;
-        let setup = TrialSetup::freeze(runner, harness, &widest, &cases, options.seed, options.jobs)?;
-        let preflight = preflight(&setup, SpendEstimate::of_one_trial(runner)?, blocks, options.pairs, groups);
-        let preflight = AblationPreflight { tasks: cases.all.len(), ..preflight };
-        Ok(Self { runner: runner.clone(), plan: AblationPlan { setup, preflight, harnesses } })
+/// `named` are blocks, or paths of skills and files. With none, it tries the blocks that a study would switch.
+pub fn plan(runner: &Runner, harness: &Harness, named: &[String], options: TwoWayOptions) -> Result<TwoWayPlan> {
+    // Naming a block that the harness never mentions makes it take out what would act in its place.
+    let of_block = |block: String| {
+        let off = Overrides { without: vec![block.clone()], ..Overrides::default() };
+        (block.clone(), [off, Overrides { with: vec![block], ..Overrides::default() }])
+    };
+    let mut subjects = Vec::new();
+    if named.is_empty() {
+        subjects.extend(switches::chosen(harness, &Settings::of(harness)?)?.into_iter().map(of_block));
     }
-
-    pub fn preflight(&self) -> &AblationPreflight {
-        &self.plan.preflight
-    }
-
-    pub fn start(self) -> Result<Ablation> {
-        self.plan.setup.reach_workers(&self.runner)?;
-        Ok(Ablation {
-            id: self.runner.record().jobs().start(KIND, &self.plan)?.id,
-            runner: self.runner,
-            plan: self.plan,
-        })
-    }
-}
-
-/// An ablation that this process has.
-pub struct Ablation {
-    pub id: String,
-    runner: Runner,
-    plan: AblationPlan,
-}
-
-impl Ablation {
-    /// Takes over an ablation that no process has, and that has not finished.
-    pub fn resume(runner: &Runner, job: &Job) -> Result<Self> {
-        let plan = job.plan()?;
-        runner.record().jobs().claim(job)?;
-        Ok(Self { id: job.id.clone(), runner: runner.clone(), plan })
-    }
-
-    /// Runs what is left. The blocks take turns, so that a cap leaves each with as many pairs.
-    pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<AblationResult, Halt> {
-        let AblationPlan { setup, preflight, harnesses } = &self.plan;
-        TrialRunner::conduct(&self.runner, &self.id, setup, watch, |trial_runner| {
-            let comparison = |(block, [off, on]): (&String, &[Hash; 2])| PairedComparison {
-                name: block.clone(),
-                incumbent: trial_runner.side(*off),
-                challenger: trial_runner.side(*on),
-            };
-            let comparisons: Vec<PairedComparison> = preflight.blocks.iter().zip(harnesses).map(comparison).collect();
-            let order = cases::rounds(
-                &trial_runner.cases,
-                &Vec::from_iter(0..trial_runner.cases.len()),
-                preflight.pairs,
-                setup.seed,
-            );
-            let pairs = trial_runner.compare(&comparisons, &order, "pairs")?;
-            Ok(AblationResult {
-                id: self.id.clone(),
-                objective: setup.objective,
-                rows: rows(&preflight.blocks, &pairs, setup),
-                capped: trial_runner.capped.map(String::from),
-                usage: trial_runner.usage(),
-            })
-        })
-    }
-}
-
-fn blocks(harness: &Harness, settings: &Settings, named: &[String]) -> Result<Vec<String>> {
-    let mut blocks = if named.is_empty() { switches::chosen(harness, settings)? } else { Vec::new() };
     for name in named {
-        for block in switches::named(harness, name).map_err(Error::input)? {
-            if !blocks.contains(&block) {
-                blocks.push(block);
+        let found = match switches::named(harness, name) {
+            Ok(blocks) => blocks.into_iter().map(of_block).collect(),
+            Err(_) if harness.dir.join(name).exists() => {
+                let without = Overrides { files: variants::dropped(harness, name)?, ..Overrides::default() };
+                vec![(name.clone(), [without, Overrides::default()])]
             }
-        }
+            Err(unknown) => return Err(Error::input(format!("{unknown}. No skill or file has that name either"))),
+        };
+        subjects.extend(Vec::from_iter(found.into_iter().filter(|subject| !subjects.contains(subject))));
     }
-    if blocks.is_empty() {
+    if subjects.is_empty() {
         return Err(Error::input("the harness has no block to try: name one, as in `pipe ablate BLOCK`"));
     }
-    Ok(blocks)
+    TwoWayPlan::new(runner, harness, &subjects, options)
 }
 
-fn preflight(
-    setup: &TrialSetup,
-    each: SpendEstimate,
-    blocks: Vec<String>,
-    pairs: usize,
-    groups: usize,
-) -> AblationPreflight {
-    let (affordable, mut warnings) = (each.affordable(setup.caps), Vec::new());
-    let expected = pairs.min(affordable / (2 * blocks.len()));
-    if expected < pairs {
-        let pairs = text::count(expected, "pair");
-        warnings.push(format!("evolve.max_cost and evolve.max_tokens pay for about {pairs} for each block"));
-    }
-    warnings.extend(each.doubt(setup.objective));
-    let alpha = ALPHA / (2 * blocks.len()) as f64;
-    let can_prove = groups.min(expected) >= fewest_groups(alpha);
-    if !can_prove {
-        let fewest = fewest_groups(alpha);
-        warnings.push(format!("every verdict will be `unknown`: any other takes pairs on {fewest} different tasks"));
-    }
-    AblationPreflight {
-        objective: setup.objective,
-        tasks: groups,
-        pairs,
-        jobs: setup.jobs,
-        estimate: each.times(2 * expected * blocks.len(), setup.jobs),
-        max_cost_usd: setup.caps.most[0],
-        max_tokens: setup.caps.most[1] as u64,
-        smallest_gain: Noise::typical(setup.loss()).smallest_provable_gain(expected, alpha).filter(|_| can_prove),
-        blocks,
-        warnings,
-    }
+/// Runs what is left of the job `id`, which this process has.
+pub fn run(
+    runner: &Runner,
+    id: &str,
+    plan: &TwoWayPlan,
+    watch: &mut dyn FnMut(JobEvent<'_>),
+) -> Result<AblationResult, Halt> {
+    let subjects = &plan.preflight.subjects;
+    TrialRunner::conduct(runner, id, &plan.setup, watch, |trial_runner| {
+        let found = plan.run(trial_runner, subjects)?;
+        Ok(AblationResult {
+            id: id.to_owned(),
+            objective: plan.setup.objective,
+            rows: subjects.iter().zip(found).map(|(name, found)| row(name, found, subjects.len())).collect(),
+            capped: trial_runner.capped.map(String::from),
+            usage: trial_runner.usage(),
+        })
+    })
 }
 
-fn rows(blocks: &[String], pairs: &[Vec<PairResult>], setup: &TrialSetup) -> Vec<BlockEffect> {
-    let two_sided = |found: PairedEvidence| (2.0 * found.p.min(found.p_worse)).min(1.0);
-    let raw: Vec<f64> =
-        pairs.iter().map(|pairs| PairedEvidence::of(pairs, setup, ALPHA).map_or(1.0, two_sided)).collect();
-    let row = |(index, p): (usize, f64)| {
-        // Its interval is at the level that Holm's steps hold it to.
-        let rivals = raw.iter().filter(|other| **other >= raw[index]).count();
-        let found = PairedEvidence::of(&pairs[index], setup, ALPHA / (2 * rivals) as f64);
-        let figure = |read: fn(&PairedEvidence) -> f64| found.as_ref().map(read);
-        BlockEffect {
-            block: blocks[index].clone(),
-            verdict: match &found {
-                Some(found) if p <= ALPHA && found.p < found.p_worse => AblationVerdict::Helps,
-                Some(_) if p <= ALPHA => AblationVerdict::Hurts,
-                _ => AblationVerdict::Unknown,
-            },
-            pairs: pairs[index].len(),
-            pass_on: figure(|found| found.pass_challenger),
-            pass_off: figure(|found| found.pass_incumbent),
-            gain: figure(|found| found.gain),
-            interval: found.as_ref().map_or([GAIN_FLOOR, 1.0], |found| found.interval),
-            p,
-            pairs_needed: found.as_ref().and_then(|found| found.pairs_needed),
-        }
-    };
-    holm(&raw).into_iter().enumerate().map(row).collect()
-}
-
-/// For `pipe gc`.
-pub(crate) fn mark(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
-    let AblationPlan { setup, harnesses, .. } = job.plan()?;
-    marks.blobs(harnesses.concat());
-    setup.mark(marks)
+fn row(name: &str, Compared { verdict, evidence, pairs }: Compared, subjects: usize) -> BlockEffect {
+    let figure = |read: fn(&PairedEvidence) -> f64| evidence.as_ref().map(read);
+    BlockEffect {
+        block: name.to_owned(),
+        verdict: match verdict {
+            ComparisonVerdict::Better => AblationVerdict::Helps,
+            ComparisonVerdict::Worse => AblationVerdict::Hurts,
+            ComparisonVerdict::Same => AblationVerdict::Same,
+            ComparisonVerdict::Unknown => AblationVerdict::Unknown,
+        },
+        pairs: pairs.len(),
+        pass_on: figure(|found| found.pass_challenger),
+        pass_off: figure(|found| found.pass_incumbent),
+        gain: figure(|found| found.gain),
+        interval: evidence.as_ref().map_or([GAIN_FLOOR, 1.0], |found| found.interval),
+        p: figure(|found| found.p.min(found.p_worse)).map_or(1.0, |p| (p * subjects as f64).min(1.0)),
+        pairs_needed: evidence.as_ref().and_then(|found| found.pairs_needed),
+        breakdown: evidence.and_then(|found| found.breakdown),
+    }
 }

@@ -2,7 +2,7 @@
 
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::harness::{Harness, lock};
-use pipe_host::files::Hash;
+use pipe_host::files::{Hash, Tree};
 use serde_json::Value;
 
 /// Covers the keys in effect, the files that were read for them, and the scripts of the agents and blocks.
@@ -18,12 +18,24 @@ pub fn fingerprint(harness: &Harness) -> Hash {
     if let Value::Object(texts) = &mut texts {
         texts.retain(|path, _| path != lock::NAME && harness.dir.join(path) != harness.file);
     }
-    Hash::of_json(&(keys, texts, script_hashes(harness)))
-}
-
-fn script_hashes(harness: &Harness) -> Vec<Option<Hash>> {
     let agents = harness.agents().flat_map(|agent| agent.commands());
     let lines = agents.chain(harness.on().flat_map(|slot| slot.block.commands()));
+    let own = Hash::of_json(&(keys, texts, script_hashes(harness, lines.flat_map(scripts))));
+    if harness.edits().is_empty() { own } else { Hash::of_json(&(own, harness.edits())) }
+}
+
+/// Covers the scripts of the gates too.
+pub(crate) fn of_scripts(harness: &Harness) -> Hash {
+    Hash::of_json(&script_hashes(harness, harness.scripts().into_iter()))
+}
+
+/// Covers the scripts that a run reads from the disk, as `frozen` does not have them.
+pub(crate) fn of_loose_scripts(harness: &Harness, frozen: &Tree) -> Hash {
+    let is_loose = |script: &Script| !matches!(script, Script::InWorkspace(path) if frozen.contains(path.as_str()));
+    Hash::of_json(&script_hashes(harness, harness.scripts().into_iter().filter(is_loose)))
+}
+
+fn script_hashes(harness: &Harness, scripts: impl Iterator<Item = Script>) -> Vec<Option<Hash>> {
     let hash = |script: Script| {
         let places = match &script {
             Script::InWorkspace(path) => {
@@ -33,5 +45,5 @@ fn script_hashes(harness: &Harness) -> Vec<Option<Hash>> {
         };
         places.iter().find(|path| path.is_file()).and_then(|path| Hash::of_file(path).ok())
     };
-    lines.flat_map(scripts).map(hash).collect()
+    scripts.map(hash).collect()
 }

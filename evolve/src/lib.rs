@@ -1,6 +1,7 @@
 //! Internal to `pipe-harness`, with no stable API: search, statistics, studies and schedules.
 
 pub mod ablation;
+pub mod comparison;
 pub mod display;
 mod fingerprint;
 pub mod mining;
@@ -13,6 +14,7 @@ pub mod stats;
 pub mod study;
 mod switches;
 pub mod trials;
+pub mod variants;
 
 use pipe_engine::harness::Section;
 use pipe_engine::record::{Job, Marks};
@@ -28,7 +30,7 @@ pub fn sections() -> Vec<Section> {
 pub fn mark_job(job: &Job, marks: &mut Marks<'_>) -> Result<()> {
     match job.kind.as_str() {
         batch::KIND => batch::mark(job, marks),
-        ablation::KIND => ablation::mark(job, marks),
+        ablation::KIND | comparison::KIND => job.plan::<trials::TwoWayPlan>()?.mark(marks),
         phoenix::KIND => phoenix::mark(job, marks),
         scheduler::retest::KIND => scheduler::retest::mark(job, marks),
         study::KIND => study::mark(job, marks),

@@ -44,6 +44,9 @@ pub struct Subject {
     /// Their fingerprints.
     pub incumbent: Hash,
     pub challenger: Hash,
+    /// Of the incumbent's scripts, those of its gates included. Format 1 has none.
+    #[serde(default)]
+    pub scripts: Option<Hash>,
 }
 
 /// A change that is being made.
@@ -88,6 +91,11 @@ pub(crate) fn promote(
         )));
     }
 
+    if subject.scripts.is_some_and(|scripts| scripts != crate::fingerprint::of_scripts(&harness)) {
+        return Ok(PromotionOutcome::Refused(format!(
+            "a gate's script has changed since study {id}, so its passes mean something else now: undo the change, or run a new study"
+        )));
+    }
     let generation = Generation::new(&harness, &subject.overrides, id, approver, evidence)?;
     let change = change(&generation, true, lock.generations().len() + 1, approver);
     lock.push(generation);

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use pipe_engine::config::{ConfigError, settings};
+use pipe_engine::criteria::Test;
+use pipe_engine::gate::Gate;
 use pipe_engine::harness::{Harness, Section};
 use pipe_host::Result;
 use schemars::JsonSchema;
@@ -40,6 +42,9 @@ const INVARIANT_KEYS: [&str; 13] = [
 pub(crate) const INVARIANT: &str =
     "is not open to search: limits, the sandbox, criteria, admission and who approves stay as you set them";
 
+pub(crate) const SHARED_JUDGE: &str = "this would change the judge too, which must be the same for every trial: change \
+    stages.answer.agent instead, or give each `judge` an `agent` of its own";
+
 /// The search for a better harness.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -47,17 +52,17 @@ pub struct Settings {
     /// A tasks file. Absent: the signals of past runs.
     pub tasks: Option<String>,
     pub objective: Objective,
-    /// What a failed trial counts as, in seconds, dollars or tokens. The default is twice the run's limit.
+    /// What a failed trial counts as in the search, in seconds, dollars or tokens. The default is twice the run's limit.
     pub failure_penalty: Option<f64>,
     /// Runs spent searching.
     pub trials: u32,
     /// The most held-out pairs spent confirming. 0: report only, never promote.
     pub confirm: u32,
-    /// The most US dollars that a study or an ablation spends.
+    /// The most US dollars that a study, a comparison or an ablation spends.
     pub max_cost: f64,
     /// The same in tokens.
     pub max_tokens: u64,
-    /// The most held-out pass rate that a challenger may give up.
+    /// The drop in the pass rate that the evidence must rule out.
     pub max_pass_drop: f64,
     /// The share of the tasks without a `split` that is held out.
     pub holdout: f64,
@@ -79,10 +84,10 @@ impl Default for Settings {
             objective: Objective::Time,
             failure_penalty: None,
             trials: 200,
-            confirm: 60,
+            confirm: 100,
             max_cost: 50.0,
             max_tokens: 200_000_000,
-            max_pass_drop: 0.05,
+            max_pass_drop: 0.1,
             holdout: 0.4,
             blocks: None,
             unlock: Vec::new(),
@@ -106,6 +111,15 @@ pub enum Objective {
 }
 
 impl Objective {
+    /// What a run spent of it. Seconds for [`Self::Pass`].
+    pub(crate) fn of(self, measures: crate::trials::Measures<f64>) -> Option<f64> {
+        match self {
+            Self::Time | Self::Pass => measures.seconds,
+            Self::Cost => measures.cost_usd,
+            Self::Tokens => measures.tokens,
+        }
+    }
+
     /// What a gain is a saving of.
     pub fn noun(self) -> &'static str {
         match self {
@@ -157,7 +171,7 @@ impl Settings {
             (read.confirm <= MOST_RUNS, "confirm", "from 0 to 100000 pairs"),
             (is_positive(read.max_cost), "max_cost", "US dollars above 0"),
             (read.max_tokens > 0, "max_tokens", "a number of tokens above 0"),
-            ((0.0..=1.0).contains(&read.max_pass_drop), "max_pass_drop", "a share from 0 to 1, such as 0.05"),
+            ((0.0..=1.0).contains(&read.max_pass_drop), "max_pass_drop", "a share from 0 to 1, such as 0.1"),
             ((0.0..=1.0).contains(&read.holdout), "holdout", "a share from 0 to 1, such as 0.4"),
         ];
         if let Some((_, key, expected)) = rules.into_iter().find(|(holds, ..)| !holds) {
@@ -207,6 +221,22 @@ fn range(path: &str, written: &Value) -> Result<Range, ConfigError> {
         return Err(ConfigError::at("", format!("`{path}` {INVARIANT}")));
     }
     Ok(range)
+}
+
+/// Why two sides may not differ in this setting, if they may not.
+pub(crate) fn objection_to_varying(harness: &Harness, path: &str, value: &Value) -> Option<String> {
+    let section = path.split('.').next().unwrap_or_default();
+    if section == "agent" && judges_with_its_own_agent(harness) {
+        return Some(SHARED_JUDGE.into());
+    }
+    let is_known = OPEN_SECTIONS.contains(&section) || OTHER_SECTIONS.contains(&section);
+    (is_known && !is_open(path, std::slice::from_ref(value))).then(|| "both sides must have the same limits, sandbox, criteria, tasks and objective: change it in the harness file".into())
+}
+
+pub(crate) fn judges_with_its_own_agent(harness: &Harness) -> bool {
+    let gates = [Gate::Admit, Gate::G1, Gate::G2];
+    let mut criteria = harness.on().flat_map(|slot| gates.into_iter().flat_map(|it| slot.block.criteria(it)));
+    criteria.any(|criterion| matches!(criterion.test, Test::Judge { agent: None, .. }))
 }
 
 fn is_open(path: &str, values: &[Value]) -> bool {

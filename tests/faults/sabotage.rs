@@ -34,7 +34,11 @@ fn a_lost_step_is_noticed() {
 fn a_repeated_step_is_noticed() {
     after_a_late_kill(|project| {
         let calls = project.noted("steps");
-        fs::write(project.probe.join("steps"), format!("{}\n{}\n", calls.join("\n"), calls[0])).unwrap();
+        fs::write(
+            project.probe.join("steps"),
+            format!("{}\n{}\n", calls.join("\n"), calls.iter().find(|call| call.contains("question.")).unwrap()),
+        )
+        .unwrap();
     });
 }
 

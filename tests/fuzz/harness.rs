@@ -39,7 +39,7 @@ schedules: [{do: evolve, every: 7d}]
 pub fn load(text: &str) -> Result<Harness> {
     static REGISTRY: LazyLock<Arc<Registry>> = LazyLock::new(|| {
         let (blocks, agents, sections) = (pipe_blocks::kinds(), pipe_agents::kinds(), pipe_evolve::sections());
-        Arc::new(Registry { blocks, agents, sections, builtin: &[] })
+        Arc::new(Registry { refresh_instructions: None, blocks, agents, sections, builtin: &[] })
     });
     Harness::from_text(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("harness.yaml"), text, &REGISTRY)
 }

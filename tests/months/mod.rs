@@ -55,7 +55,8 @@ impl World {
                 "schedules": schedules,
             }),
         );
-        let (blocks, agents, sections) = (pipe_blocks::kinds(), vec![PRICED], pipe_evolve::sections());
+        let (blocks, agents, sections) =
+            (pipe_blocks::kinds(), [pipe_agents::kinds(), vec![PRICED]].concat(), pipe_evolve::sections());
         let world = Self {
             file: project.dir.join("harness.yaml"),
             registry: Arc::new(Registry { blocks, agents, sections, ..Registry::default() }),

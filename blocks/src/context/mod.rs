@@ -72,6 +72,8 @@ impl Default for ContextSettings {
 struct Context {
     /// The files and skill folders that the harness names, from its folder.
     named: Vec<String>,
+    names_files: bool,
+    names_skills: bool,
     documents: Vec<Document>,
     skills: Vec<Skill>,
     budget: u32,
@@ -81,7 +83,9 @@ struct Context {
 fn build(settings: &Value, context: &BuildContext<'_>) -> Result<Arc<dyn Block>, ConfigError> {
     let ContextSettings { files, skills, budget, card } = settings::read(settings)?;
     let named = files.iter().chain(&skills).flatten().map(|path| context.resolve(path)).collect();
-    let mut block = Context { named, documents: Vec::new(), skills: Vec::new(), budget, card };
+    let (names_files, names_skills) = (files.is_some(), skills.is_some());
+    let mut block =
+        Context { named, names_files, names_skills, documents: Vec::new(), skills: Vec::new(), budget, card };
     if context.is_on() {
         let files = files.unwrap_or_else(|| found(context, INSTRUCTION_FILES));
         block.documents = documents::read(context, &files, budget as usize).map_err(|error| error.under("files"))?;
@@ -116,7 +120,44 @@ fn is_known(context: &RunContext<'_>, path: &str) -> bool {
     !context.rebuilds() || in_start(context, path).is_some()
 }
 
+/// Gives an older tree today's instructions in place of its own.
+pub fn refresh_instructions(files: &mut Preparation<'_>) -> Result<()> {
+    refresh(files, &[])
+}
+
+fn refresh(files: &mut Preparation<'_>, named: &[RelPath]) -> Result<()> {
+    if files.source == files.today {
+        return Ok(());
+    }
+    for path in tree::entry_points(files.source, named) {
+        if !files.today.contains(path.as_str()) {
+            files.remove(&path);
+        }
+    }
+    tree::instructions(files.today, files.blobs, named)?.iter().for_each(|path| files.copy_from_today(path));
+    Ok(())
+}
+
 impl Context {
+    /// Where the harness names its files or skills, an agent's program must not load the usual ones beside them.
+    fn withdraw_unnamed(&self, files: &mut Preparation<'_>, named: &[RelPath]) {
+        let real = |path: &str| tree::follow(files.today, files.blobs, path);
+        let sent = self.documents.iter().map(|it| &it.path).chain(self.skills.iter().map(|it| &it.path));
+        let sent = Vec::from_iter(sent.filter_map(|path| real(files.locate(path)?.as_str())));
+        let mut unnamed = tree::entry_points(files.today, &[]);
+        unnamed.retain(|path| {
+            let is_governed = if tree::is_skill(path.as_str()) {
+                self.names_skills
+            } else {
+                self.names_files && INSTRUCTION_FILES.contains(&path.as_str())
+            };
+            let leads_to_sent =
+                real(path.as_str()).is_some_and(|real| sent.iter().any(|sent| tree::lies_in(sent, &real)));
+            is_governed && !leads_to_sent && !named.contains(path) && !files.is_own(path)
+        });
+        unnamed.iter().for_each(|path| files.remove(path));
+    }
+
     fn named_in(&self, files: &Preparation<'_>) -> Vec<RelPath> {
         self.named.iter().filter_map(|path| files.locate(path)).collect()
     }
@@ -172,24 +213,21 @@ impl Context {
 }
 
 impl Block for Context {
-    /// An older tree gets today's instructions in place of its own. A sub-pipe and a rebuild have been given theirs.
+    /// A sub-pipe and a rebuild have been given their instructions.
     fn prepare(&self, files: &mut Preparation<'_>) -> Result<()> {
-        if matches!(files.kind, Kind::Child | Kind::Rebuild) || files.source == files.today {
+        if matches!(files.kind, Kind::Child | Kind::Rebuild) {
             return Ok(());
         }
         let named = self.named_in(files);
-        let today: BTreeSet<RelPath> = tree::instructions(files.today, files.blobs, &named)?;
-        for path in tree::instructions(files.source, files.blobs, &named)? {
-            if !files.today.contains(path.as_str()) {
-                files.remove(&path);
-            }
+        refresh(files, &named)?;
+        if self.names_files || self.names_skills {
+            self.withdraw_unnamed(files, &named);
         }
-        today.iter().for_each(|path| files.copy_from_today(path));
         Ok(())
     }
 
     fn withdraw(&self, files: &mut Preparation<'_>) -> Result<()> {
-        for path in tree::instructions(files.source, files.blobs, &self.named_in(files))? {
+        for path in tree::entry_points(files.source, &self.named_in(files)) {
             if !files.is_own(&path) {
                 files.remove(&path);
             }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use pipe_engine::agent::Agent;
-use pipe_host::files::{Blobs, Mode, RelPath, Tree};
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
 use pipe_host::{Result, text};
 
 use super::{SKILL_FOLDERS, markup, skills};
 
-/// Instruction files, at any depth and in any letter case.
+/// Instruction files, at any depth.
 const NAMES: &[&str] = &[
     "AGENTS.md",
     "AGENTS.override.md",
@@ -25,18 +25,40 @@ const IMPORTERS: &[&str] = &["CLAUDE.local.md", "GEMINI.md"];
 const LINK_HOPS: usize = 8;
 
 fn has_known_name(path: &str) -> bool {
-    NAMES.iter().any(|name| name.eq_ignore_ascii_case(markup::name(path)))
+    // A program finds `claude.md` only where the file system ignores letter case.
+    let own = markup::name(path);
+    NAMES.iter().any(|name| *name == own || cfg!(target_os = "macos") && name.eq_ignore_ascii_case(own))
 }
 
-fn lies_in(path: &str, folder: &str) -> bool {
+pub fn lies_in(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-fn is_instruction(path: &str) -> bool {
-    let is_known_folder = |rest: &str| SKILL_FOLDERS.iter().chain(RULE_FOLDERS).any(|folder| lies_in(rest, folder));
+/// Whether `path` lies in one of `folders`, at any depth of the project.
+fn lies_in_any(path: &str, folders: &[&str]) -> bool {
     let starts = [0].into_iter().chain(path.match_indices("/.").map(|(slash, _)| slash + 1));
-    has_known_name(path)
-        || starts.map(|start| &path[start..]).any(|rest| rest.starts_with('.') && is_known_folder(rest))
+    starts.map(|start| &path[start..]).any(|rest| folders.iter().any(|folder| lies_in(rest, folder)))
+}
+
+fn is_instruction(path: &str) -> bool {
+    has_known_name(path) || lies_in_any(path, SKILL_FOLDERS) || lies_in_any(path, RULE_FOLDERS)
+}
+
+pub fn is_skill(path: &str) -> bool {
+    lies_in_any(path, SKILL_FOLDERS)
+}
+
+/// The files by which a program finds instructions unasked, and those that `named` names. With these gone it loads
+/// nothing, so a skill's data and a file that is only imported can stay for the tests that read them.
+pub fn entry_points(tree: &Tree, named: &[RelPath]) -> Vec<RelPath> {
+    let is_entry = |(path, entry): &(&RelPath, &Entry)| {
+        let path = path.as_str();
+        let starts_a_skill = entry.mode == Mode::Link || markup::name(path).eq_ignore_ascii_case(skills::FILE);
+        let is_text = markup::is_prose(path) || !markup::name(path).contains('.');
+        let is_named = |it: &RelPath| it.as_str() == path && is_text || starts_a_skill && lies_in(path, it.as_str());
+        named.iter().any(is_named) || is_instruction(path) && (starts_a_skill || !is_skill(path))
+    };
+    tree.iter().filter(is_entry).map(|(path, _)| path.clone()).collect()
 }
 
 /// The instruction files of folders below the root.

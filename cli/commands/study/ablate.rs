@@ -1,47 +1,62 @@
 //! `pipe ablate`.
 
 use console::style;
-use pipe_engine::harness::Overrides;
+use pipe_engine::harness::Harness;
 use pipe_engine::record::{Job, JobState};
-use pipe_evolve::ablation::{
-    self, Ablation, AblationOptions, AblationPreflight, AblationResult, AblationVerdict, BlockEffect, PreparedAblation,
-};
-use pipe_evolve::settings::{MOST_RUNS, Objective};
+use pipe_engine::run::Runner;
+use pipe_evolve::ablation::{self, AblationResult, AblationVerdict, BlockEffect};
+use pipe_evolve::trials::TwoWayPlan;
+use pipe_evolve::variants;
 use pipe_host::Context;
 use pipe_host::text::{self, count, percent};
 use serde::Deserialize;
 
-use super::{Running, figures};
+use super::{Pairs, Set, figures};
 use crate::app::App;
 use crate::exit::{self, Ended};
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Ablate {
-    /// The blocks to try [default: those that a study would switch]
+    /// The blocks, skills or files to try [default: the blocks that a study would switch]
     #[arg(value_name = "BLOCK")]
     blocks: Vec<String>,
-    /// Pairs of trials for each block
-    #[arg(long, value_name = "N", default_value_t = 20)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
-    pairs: u32,
     #[command(flatten)]
-    running: Running,
+    set: Set,
+    #[command(flatten)]
+    pairs: Pairs,
 }
 
 impl Ablate {
     pub fn run(self, app: &App) -> Ended {
-        let Self { blocks, pairs, running } = self;
-        let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
-        let options =
-            AblationOptions { blocks, pairs: pairs as usize, seed: running.seed(), jobs: running.jobs.into() };
-        let prepared = PreparedAblation::new(&runner, &harness, &options)?;
-        let preflight = prepared.preflight();
-        if !running.announce(app, "ablation_plan", preflight, describe_plan(preflight), &preflight.warnings) {
+        let (harness, runner) = (app.harness(&self.set.overrides()?)?, app.runner()?);
+        let named =
+            Vec::from_iter(self.blocks.iter().map(|name| skill_named(&harness, name).unwrap_or_else(|| name.clone())));
+        let plan = ablation::plan(&runner, &harness, &named, self.pairs.options())?;
+        let preflight = &plan.preflight;
+        let title = format!("An ablation: does each of these save {}?", preflight.objective.noun());
+        if !self.pairs.running.announce(
+            app,
+            "ablation_plan",
+            preflight,
+            figures::two_way(&title, preflight),
+            &preflight.warnings,
+        )? {
             return Ok(exit::OK);
         }
-        conduct(app, &prepared.start()?)
+        conduct(app, &runner, &plan.start(&runner, ablation::KIND)?, &plan)
     }
+}
+
+/// The folder of the skill that has this name, unless a block has it.
+fn skill_named(harness: &Harness, name: &str) -> Option<String> {
+    let blocks = harness.registry().blocks.iter().map(|kind| kind.name);
+    blocks.chain(harness.blocks.iter().map(|slot| &*slot.name)).all(|block| block != name).then_some(())?;
+    let written = harness.document()["blocks"]["context"]["skills"].as_array().into_iter().flatten();
+    let folders = written.filter_map(|folder| folder.as_str()).chain(pipe_blocks::SKILL_FOLDERS.iter().copied());
+    folders
+        .map(|folder| format!("{folder}/{name}"))
+        .find(|skill| harness.dir.join(skill).join(variants::SKILL).is_file())
 }
 
 /// Goes on with an ablation, or shows again one that has finished.
@@ -51,19 +66,13 @@ pub fn resume(app: &App, job: &Job) -> Ended {
         print(app, &AblationResult::deserialize(&job.result).doing("read an ablation's result")?);
         return Ok(exit::OK);
     }
-    conduct(app, &Ablation::resume(&app.runner()?, job)?)
+    let (runner, plan) = (app.runner()?, job.plan()?);
+    runner.record().jobs().claim(job)?;
+    conduct(app, &runner, &job.id, &plan)
 }
 
-fn conduct(app: &App, ablation: &Ablation) -> Ended {
-    super::conduct(app, (ablation::KIND, &ablation.id), |watch| ablation.run(watch), print)
-}
-
-fn describe_plan(plan: &AblationPreflight) -> String {
-    let runs = format!("{} for each block, from {}", count(plan.pairs, "pair"), count(plan.tasks, "task"));
-    let preflight =
-        figures::preflight(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
-    let rows = [("blocks", plan.blocks.join(", ")), ("runs", runs)].into_iter().chain(preflight);
-    figures::sheet(&format!("An ablation: does each block save {}?", plan.objective.noun()), rows)
+fn conduct(app: &App, runner: &Runner, id: &str, plan: &TwoWayPlan) -> Ended {
+    super::conduct(app, (ablation::KIND, id), |watch| ablation::run(runner, id, plan, watch), print)
 }
 
 fn print(app: &App, result: &AblationResult) {
@@ -76,26 +85,29 @@ fn print(app: &App, result: &AblationResult) {
     let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
     let header = ["BLOCK", "VERDICT", &saved, "INTERVAL", "PASSES ON", "PASSES OFF", "PAIRS", "TO TELL"];
     let table = terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)));
-    let has_failures = result.rows.iter().flat_map(|row| [row.pass_on, row.pass_off]).flatten().any(|rate| rate < 1.0);
-    let is_penalised = has_failures && result.objective != Objective::Pass;
-    let penalty = if is_penalised { "A failure counts as evolve.failure_penalty.\n" } else { "" };
-    app.print(&format!("{table}\n\n{penalty}{spent}"));
+    app.print(&format!("{table}\n\n{spent}"));
 }
 
 fn cells(row: &BlockEffect) -> Vec<String> {
     let verdict = match row.verdict {
         AblationVerdict::Helps => style("helps").green(),
         AblationVerdict::Hurts => style("hurts").red(),
+        AblationVerdict::Same => style("same"),
         AblationVerdict::Unknown => style("unknown").yellow(),
     };
-    let needed = row.pairs_needed.filter(|_| row.verdict == AblationVerdict::Unknown);
+    let needed = row.pairs_needed.filter(|needed| row.verdict == AblationVerdict::Unknown && *needed > row.pairs);
+    let passes = |rate: Option<f64>, errors: Option<usize>| {
+        let errors = errors.filter(|errors| *errors > 0).map(|errors| format!(" ({})", count(errors, "error")));
+        rate.map(|rate| percent(rate) + &errors.unwrap_or_default())
+    };
+    let sides = row.breakdown.map(|breakdown| breakdown.sides);
     let cells = [
-        Some(row.block.clone()),
+        Some(text::headline(&row.block, 80)),
         Some(verdict.to_string()),
         row.gain.map(text::gain),
         row.gain.map(|_| text::interval(row.interval)),
-        row.pass_on.map(percent),
-        row.pass_off.map(percent),
+        passes(row.pass_on, sides.map(|sides| sides.challenger.errors)),
+        passes(row.pass_off, sides.map(|sides| sides.incumbent.errors)),
         Some(row.pairs.to_string()),
         needed.map(|needed| format!("about {}", count(needed, "pair"))),
     ];

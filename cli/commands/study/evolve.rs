@@ -1,14 +1,14 @@
 //! `pipe evolve`: one study.
 
 use console::style;
-use pipe_engine::harness::Overrides;
 use pipe_engine::record::Job;
 use pipe_evolve::display;
-use pipe_evolve::settings::MOST_RUNS;
+use pipe_evolve::settings::{MOST_RUNS, Objective};
 use pipe_evolve::study::{
     self, DimensionEffect, PreparedStudy, Study, StudyOptions, StudyPreflight, StudyResult, StudyVerdict,
 };
 use pipe_host::text::{self, count, percent};
+use pipe_host::{Error, Refusable};
 use serde_json::Value;
 
 use super::{Running, figures};
@@ -28,17 +28,20 @@ pub struct Evolve {
     #[arg(long)]
     promote: bool,
     #[command(flatten)]
+    set: super::Set,
+    #[command(flatten)]
     running: Running,
 }
 
 impl Evolve {
     pub fn run(self, app: &App) -> Ended {
-        let Self { trials, confirm, promote, running } = self;
-        let (harness, runner) = (app.harness(&Overrides::default())?, app.runner()?);
+        let Self { trials, confirm, promote, set, running } = self;
+        let (harness, runner) = (app.harness(&set.overrides()?)?, app.runner()?);
         let options = StudyOptions { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
-        let prepared = PreparedStudy::new(&runner, &harness, &options)?;
+        let prepared =
+            PreparedStudy::new(&runner, &harness, &options).on_refusal(|reason| Err(Error::input(reason)))?;
         let preflight = prepared.preflight();
-        if !running.announce(app, "study_plan", preflight, describe_plan(preflight), &preflight.warnings) {
+        if !running.announce(app, "study_plan", preflight, describe_plan(preflight), &preflight.warnings)? {
             return Ok(exit::OK);
         }
         conduct(app, &prepared.start()?)
@@ -82,11 +85,16 @@ fn describe_plan(plan: &StudyPreflight) -> String {
         ("runs", runs),
     ];
     if plan.look > 1 && plan.pairs > 0 {
-        let seen = format!("this is look {} at these held-out tasks; it is 1 again once half are new", plan.look);
-        rows.push(("wear", seen));
+        let earlier =
+            if plan.look == 2 { "1 earlier study".into() } else { format!("{} earlier studies", plan.look - 1) };
+        rows.push(("reused", format!("these held-out tasks were used by {earlier}")));
     }
-    let [time, cost, gain] =
-        figures::preflight(plan.estimate, plan.jobs, (plan.max_cost_usd, plan.max_tokens), plan.smallest_gain);
+    let [time, cost, gain] = figures::preflight(
+        plan.estimate,
+        plan.jobs,
+        (plan.max_cost_usd, plan.max_tokens),
+        (plan.objective, plan.sensitivity),
+    );
     rows.extend([time, cost, if plan.pairs == 0 { (gain.0, "nothing, without confirmation".into()) } else { gain }]);
     rows.extend(plan.read.iter().enumerate().map(|(place, read)| (if place == 0 { "read" } else { "" }, read.clone())));
     figures::sheet(&format!("A study to save {}", plan.objective.noun()), rows)
@@ -99,11 +107,13 @@ fn describe(app: &App, result: &StudyResult) -> String {
     };
     let changes = if result.changes.is_empty() { "as it is now".into() } else { result.changes.join(", ") };
     let mut rows = vec![("best", changes)];
-    let mut runs = vec![count(result.trials, "trial")];
+    let passed = result.passed.map(|passed| format!(" ({passed} passed)")).unwrap_or_default();
+    let mut runs = vec![count(result.trials, "trial") + &passed];
     if let Some(found) = &result.holdout {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
-        rows.push(("held out", format!("gain {gain} ({interval}); passes {after} against {before}")));
+        let old = format!("gain {gain} ({interval}); passes {after} against {before}");
+        rows.extend(found.breakdown.is_none().then_some(("held out", old)));
         runs.push(count(found.pairs + result.memory.as_ref().map_or(0, |memory| memory.evidence.pairs), "pair"));
     }
     match &result.memory {
@@ -130,7 +140,9 @@ fn describe(app: &App, result: &StudyResult) -> String {
         _ => String::new(),
     };
     let title = format!("study {}: {verdict}. {}", result.id, text::printable(&result.reason));
-    format!("{}\n\n{}{next}", effects(result), figures::sheet(&title, rows))
+    let effects = (!result.effects.is_empty() && result.passed != Some(0)).then(|| effects(result));
+    let tables = effects.into_iter().chain(result.holdout.as_ref().and_then(figures::sides));
+    Vec::from_iter(tables.chain([figures::sheet(&title, rows) + &next])).join("\n\n")
 }
 
 fn effects(result: &StudyResult) -> String {
@@ -141,7 +153,10 @@ fn effects(result: &StudyResult) -> String {
         };
         vec![text::headline(&effect.name, 60), change, text::gain(effect.gain), text::interval(effect.interval)]
     };
-    let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
+    // The search counts a failure as a penalty, so its gains are not what a bill would show.
+    let has_failures = result.objective != Objective::Pass && result.passed != Some(result.trials);
+    let saved =
+        if has_failures { "FITNESS".into() } else { format!("{} SAVED", result.objective.noun().to_uppercase()) };
     let rows: Vec<_> = result.effects.iter().map(row).collect();
     terminal::table(&["AS THE SEARCH SEES IT", "", &saved, "95% INTERVAL"], &rows)
 }

@@ -1,11 +1,14 @@
-//! `pipe evolve`, `pipe ablate`, `pipe promote` and `pipe rollback`.
+//! `pipe compare`, `pipe evolve`, `pipe ablate`, `pipe promote` and `pipe rollback`.
 
 pub mod ablate;
+pub mod compare;
 pub mod evolve;
 pub mod figures;
 mod generations;
 
-use pipe_evolve::trials::JobEvent;
+use pipe_engine::harness::Overrides;
+use pipe_evolve::settings::MOST_RUNS;
+use pipe_evolve::trials::{JobEvent, TwoWayOptions};
 use pipe_host::{Error, Halt};
 
 use crate::app::App;
@@ -14,7 +17,9 @@ use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Find out whether each block helps, by paired trials with it on and off
+    /// Find out whether a model, a setting, a text or a skill is better, by paired trials
+    Compare(compare::Compare),
+    /// Find out whether each block, skill or file helps, by paired trials with it and without
     Ablate(ablate::Ablate),
     /// Search for a better harness, and test it on held-out tasks
     Evolve(evolve::Evolve),
@@ -27,6 +32,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, app: &App) -> Ended {
         match self {
+            Self::Compare(command) => command.run(app),
             Self::Ablate(command) => command.run(app),
             Self::Evolve(command) => command.run(app),
             Self::Promote(command) => command.run(app),
@@ -49,20 +55,70 @@ struct Running {
     dry_run: bool,
 }
 
+#[derive(clap::Args)]
+struct Set {
+    /// Change a setting, such as stages.answer.attempts=5
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<String>,
+}
+
+impl Set {
+    fn overrides(&self) -> Result<Overrides, Error> {
+        let set = self.set.iter().map(|argument| Overrides::parse_set(argument)).collect::<Result<_, _>>()?;
+        Ok(Overrides { set, ..Overrides::default() })
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+struct Pairs {
+    /// The most pairs of trials for each question [default: evolve.confirm]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
+    pairs: Option<u32>,
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Pairs {
+    fn options(&self) -> TwoWayOptions {
+        TwoWayOptions {
+            pairs: self.pairs.map(|pairs| pairs as usize),
+            seed: self.running.seed(),
+            jobs: self.running.jobs.into(),
+        }
+    }
+}
+
 impl Running {
     fn seed(&self) -> u64 {
         self.rng_seed.unwrap_or_else(rand::random)
     }
 
-    /// Shows a plan: as the result of a dry run, and else beside the progress. Tells whether to go on.
-    fn announce(&self, app: &App, kind: &str, plan: &impl serde::Serialize, text: String, warnings: &[String]) -> bool {
+    /// Shows a plan: as the result of a dry run, and else beside the progress. Tells whether to go on, which a
+    /// person at a terminal is asked.
+    fn announce(
+        &self,
+        app: &App,
+        kind: &str,
+        plan: &impl serde::Serialize,
+        text: String,
+        warnings: &[String],
+    ) -> Result<bool, Halt> {
         if self.dry_run {
             app.result(kind, plan, || text)
         } else {
             app.screen.note(&text)
         }
         warnings.iter().for_each(|warning| app.screen.warn(warning));
-        !self.dry_run
+        if self.dry_run || !terminal::is_attended() {
+            return Ok(!self.dry_run);
+        }
+        let answer = terminal::ask("Start? [Y/n]", &app.cancel)?;
+        let agrees = answer.is_some_and(|answer| ["", "y", "yes"].contains(&answer.to_lowercase().as_str()));
+        if !agrees {
+            app.screen.note("nothing was spent");
+        }
+        Ok(agrees)
     }
 }
 

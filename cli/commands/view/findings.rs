@@ -8,9 +8,10 @@ use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Job, JobState, Kind, Record};
 use pipe_engine::time::Moment;
 use pipe_evolve::ablation::{self, AblationResult};
+use pipe_evolve::comparison::{self, ComparisonResult};
 use pipe_evolve::scheduler::status::{HarnessStatus, ScheduleStatus};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_evolve::trials::{PairResult, SideResult};
+use pipe_evolve::trials::{PairResult, PairedEvidence, SideResult};
 use pipe_evolve::{display, phoenix};
 use pipe_host::{Context, Result, text};
 use pipe_report::dashboard::{
@@ -112,12 +113,19 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
 }
 
 fn studies(record: &Record) -> Result<Vec<Study>> {
-    let mut jobs = [record.jobs().latest(study::KIND, LATEST)?, record.jobs().latest(ablation::KIND, LATEST)?].concat();
+    let mut jobs = Vec::new();
+    for kind in [study::KIND, comparison::KIND, ablation::KIND] {
+        jobs.extend(record.jobs().latest(kind, LATEST)?);
+    }
     jobs.sort_by_key(|job| Reverse(job.started));
     let shown = |job: &Job| match job.state {
         JobState::Finished if job.kind == ablation::KIND => {
             let result = AblationResult::deserialize(&job.result).doing(&format!("read ablation {}", job.id))?;
             Ok(of_ablation(job, result))
+        }
+        JobState::Finished if job.kind == comparison::KIND => {
+            let result = ComparisonResult::deserialize(&job.result).doing(&format!("read comparison {}", job.id))?;
+            Ok(of_comparison(job, result))
         }
         _ => Ok(StudyResult::of(record, job)?.map_or_else(|| bare(job), |result| of_study(job, result))),
     };
@@ -139,6 +147,7 @@ fn bare(job: &Job) -> Study {
         changes: Vec::new(),
         effects: Vec::new(),
         holdout: None,
+        sides: Vec::new(),
         pairs: Vec::new(),
         cost_usd: None,
     }
@@ -154,16 +163,16 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
         };
         Effect { name, gain: effect.gain, interval: effect.interval, verdict: None }
     };
-    let side = |SideResult { run, passed, spent }| Side { run, passed, spent };
-    let pair =
-        |pair: PairResult| Pair { task: pair.task, incumbent: side(pair.incumbent), challenger: side(pair.challenger) };
+    let next = (result.verdict == study::StudyVerdict::Proven && !result.promoted)
+        .then(|| format!("`pipe promote {}` puts it in effect.", job.id));
     Study {
         verdict: word(result.verdict),
         promoted: result.promoted,
         objective: Some(word(result.objective)),
-        notes: [result.reason].into_iter().chain(result.needed).collect(),
+        notes: [result.reason].into_iter().chain(result.needed).chain(next).collect(),
         changes: result.changes,
         effects: result.effects.into_iter().map(effect).collect(),
+        sides: sides(result.holdout.as_ref()),
         holdout: result.holdout.map(|it| Holdout { pairs: it.pairs, gain: it.gain, interval: it.interval, p: it.p }),
         pairs: result.pairs.into_iter().map(pair).collect(),
         cost_usd: result.usage.cost_usd,
@@ -171,9 +180,32 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
     }
 }
 
+fn pair(pair: PairResult) -> Pair {
+    let side = |SideResult { run, passed, spent, .. }| Side { run, passed, spent };
+    Pair { task: pair.task, incumbent: side(pair.incumbent), challenger: side(pair.challenger) }
+}
+
+fn sides(found: Option<&PairedEvidence>) -> Vec<[String; 5]> {
+    found.and_then(|found| found.breakdown).map(|breakdown| breakdown.rows()).unwrap_or_default()
+}
+
+fn of_comparison(job: &Job, result: ComparisonResult) -> Study {
+    Study {
+        verdict: word(result.verdict),
+        objective: Some(word(result.objective)),
+        notes: vec![result.reason, result.advice],
+        changes: vec![result.change],
+        sides: sides(result.evidence.as_ref()),
+        pairs: result.differing.into_iter().map(pair).collect(),
+        cost_usd: result.usage.cost_usd,
+        ..bare(job)
+    }
+}
+
 fn of_ablation(job: &Job, result: AblationResult) -> Study {
     let effect = |row: ablation::BlockEffect| {
-        let name = format!("{} on, in {}", row.block, text::count(row.pairs, "pair"));
+        let [on, off] = [row.pass_on?, row.pass_off?].map(text::percent);
+        let name = format!("{} on, in {}: passes {on} against {off}", row.block, text::count(row.pairs, "pair"));
         Some(Effect { name, gain: row.gain?, interval: row.interval, verdict: Some(word(row.verdict)) })
     };
     Study {

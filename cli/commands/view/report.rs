@@ -144,6 +144,10 @@ fn study(study: &Study) -> String {
     let title = format!("{} {}: {verdict}{promoted}", study.kind, study.id);
     let mut lines = vec![style(title).bold().to_string()];
     lines.extend(study.notes.iter().map(|note| indented(note, 0)));
+    let sides = Vec::from_iter(study.sides.iter().map(|row| row.to_vec()));
+    lines.extend(
+        (!sides.is_empty()).then(|| table(&["A RUN", "AS IT IS", "CHANGED", "ON A TYPICAL TASK", "INTERVAL"], &sides)),
+    );
     let held_out = study.holdout.iter().map(|it| {
         vec![format!("held out, in {}", text::count(it.pairs, "pair")), gain(it.gain), interval(it.interval)]
     });

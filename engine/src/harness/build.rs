@@ -49,6 +49,7 @@ pub struct Building<'a> {
 
 /// Builds a harness that lies in no other.
 pub fn top(source: Source, files: &Arc<Files>, seen: Seen) -> Result<Harness> {
+    let files = &Arc::new(files.edited(&source.edits));
     let (chain, built) = (Vec::from_iter(source.layers().last().cloned()), Cell::new(0));
     let harness = harness(&source, files, seen, Nesting { chain: &chain, built: &built });
     harness.map_err(|error| origin::locate(&source.origins, files, &error))

@@ -2,10 +2,11 @@
 //!
 //! A file's key is its path from the folder of the top harness, or `builtin:PATH`, or absolute if it was written so.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pipe_host::files::real_path;
 use pipe_host::{Error, Result, lock, text};
 use serde::{Deserialize, Serialize};
 
@@ -46,12 +47,27 @@ impl Seen {
 pub struct Files {
     root: PathBuf,
     pub registry: Arc<Registry>,
-    known: Mutex<Seen>,
+    known: Arc<Mutex<Seen>>,
+    /// What stands in for files on the disk, by their real paths. `None`: the file is gone.
+    edits: BTreeMap<PathBuf, Option<Arc<str>>>,
 }
 
 impl Files {
     pub fn new(root: PathBuf, registry: Arc<Registry>, known: Seen) -> Self {
-        Self { root, registry, known: Mutex::new(known) }
+        Self { root, registry, known: Arc::new(Mutex::new(known)), edits: BTreeMap::new() }
+    }
+
+    /// The same files, with these edits in place of any others.
+    pub fn edited(&self, edits: &BTreeMap<String, Option<String>>) -> Self {
+        let edits =
+            edits.iter().map(|(key, text)| (real_path(&self.absolute(key)), text.as_deref().map(Arc::from))).collect();
+        Self { root: self.root.clone(), registry: self.registry.clone(), known: self.known.clone(), edits }
+    }
+
+    /// The edits at `key` or below it, each with the rest of its path.
+    fn edits_at(&self, key: &str) -> impl Iterator<Item = (&Path, &Option<Arc<str>>)> {
+        let place = (!self.edits.is_empty() && !is_builtin(key)).then(|| real_path(&self.absolute(key)));
+        self.edits.iter().filter_map(move |(path, text)| Some((path.strip_prefix(place.as_ref()?).ok()?, text)))
     }
 
     pub fn absolute(&self, key: &str) -> PathBuf {
@@ -68,6 +84,10 @@ impl Files {
 
     /// The text, or the cause of the failure.
     pub fn read(&self, key: &str, seen: &mut Seen) -> Result<Arc<str>, String> {
+        // A harness that names a file which is left out is still valid.
+        if let Some((_, text)) = self.edits_at(key).find(|(rest, _)| rest.as_os_str().is_empty()) {
+            return Ok(text.clone().unwrap_or_default());
+        }
         self.once(
             key,
             seen,
@@ -80,6 +100,9 @@ impl Files {
     }
 
     pub fn exists(&self, key: &str, seen: &mut Seen) -> bool {
+        if let Some((_, text)) = self.edits_at(key).find(|(rest, text)| text.is_some() || rest.as_os_str().is_empty()) {
+            return text.is_some();
+        }
         self.once(
             key,
             seen,
@@ -92,17 +115,19 @@ impl Files {
     }
 
     pub fn list(&self, key: &str, seen: &mut Seen) -> Vec<String> {
-        self.once(
-            key,
-            seen,
-            |seen| &mut seen.lists,
-            || {
-                let entries = std::fs::read_dir(self.absolute(key)).into_iter().flatten().flatten();
-                let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-                names.sort();
-                names
-            },
-        )
+        let on_disk = || {
+            let entries = std::fs::read_dir(self.absolute(key)).into_iter().flatten().flatten();
+            let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+            Vec::from_iter(BTreeSet::from_iter(names))
+        };
+        let mut names = BTreeSet::from_iter(self.once(key, seen, |seen| &mut seen.lists, on_disk));
+        for (rest, text) in self.edits_at(key) {
+            match text {
+                Some(_) => names.extend(rest.iter().next().map(|name| name.to_string_lossy().into_owned())),
+                None => drop(names.remove(&*rest.to_string_lossy())),
+            }
+        }
+        Vec::from_iter(names)
     }
 
     pub fn link_target(&self, key: &str, seen: &mut Seen) -> Option<String> {

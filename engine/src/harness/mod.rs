@@ -18,7 +18,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -99,6 +99,13 @@ pub struct Frozen {
     files: Seen,
 }
 
+impl Frozen {
+    pub fn has_agents_of(&self, other: &Self) -> bool {
+        let agents = ["/agent", "/stages/question/agent", "/stages/answer/agent"];
+        agents.iter().all(|key| self.source.document.pointer(key) == other.source.document.pointer(key))
+    }
+}
+
 impl Harness {
     /// Reads what `file` extends, then `file`, then `harness.lock`, then `overrides`; the later wins.
     pub fn load(file: &Path, overrides: &Overrides, registry: &Arc<Registry>) -> Result<Self> {
@@ -131,6 +138,11 @@ impl Harness {
         let mut source = self.source.clone();
         overrides::set(&mut source, path, value, by, self.registry())?;
         build::top(source, &self.files, Seen::default())
+    }
+
+    /// Its [`Overrides::files`].
+    pub fn edits(&self) -> &BTreeMap<String, Option<String>> {
+        &self.source.edits
     }
 
     pub fn freeze(&self) -> Frozen {
@@ -322,7 +334,7 @@ impl Harness {
     }
 
     /// The scripts that work, and those that judge.
-    pub(crate) fn scripts(&self) -> Vec<Script> {
+    pub fn scripts(&self) -> Vec<Script> {
         self.agents()
             .flat_map(|agent| agent.commands())
             .flat_map(scripts)

@@ -1,5 +1,6 @@
 //! `--with`, `--without`, `--set` and `--allow`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pipe_host::{Error, Result, text};
@@ -26,6 +27,9 @@ pub struct Overrides {
     pub set: Vec<(String, Value)>,
     /// Added to `workspace.allow`.
     pub allow: Vec<String>,
+    /// Other texts for files of the project, by their real path from the harness's folder. `None` leaves a file out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Option<String>>,
 }
 
 impl Overrides {
@@ -41,6 +45,7 @@ impl Overrides {
     }
 
     pub(super) fn apply(&self, source: &mut Source, registry: &Registry) -> Result<()> {
+        source.edits.extend(self.files.clone());
         for (path, value) in &self.set {
             let typed = value.as_str().map_or_else(|| value.to_string(), String::from);
             let by = format!("--set {}", text::headline(&format!("{path}={typed}"), 100));

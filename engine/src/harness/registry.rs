@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::ConfigError;
 use crate::agent::AgentKind;
-use crate::block::BlockKind;
+use crate::block::{BlockKind, Preparation};
 
 /// All that a harness may name.
 #[derive(Clone, Default)]
@@ -13,6 +13,8 @@ pub struct Registry {
     pub blocks: Vec<BlockKind>,
     pub agents: Vec<AgentKind>,
     pub sections: Vec<Section>,
+    /// Gives an older tree today's instruction files, in a trial whose harness has no block that governs them.
+    pub refresh_instructions: Option<fn(&mut Preparation<'_>) -> pipe_host::Result<()>>,
     /// Built-in files by path, with their text. `extends: minimal` finds `minimal.yaml`.
     pub builtin: &'static [(&'static str, &'static str)],
 }

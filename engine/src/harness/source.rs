@@ -36,6 +36,9 @@ pub struct Source {
     pub warnings: Vec<String>,
     /// Whether `harness.lock` is read for it.
     pub locked: bool,
+    /// See [`super::Overrides::files`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub edits: BTreeMap<String, Option<String>>,
 }
 
 impl Source {

@@ -123,6 +123,8 @@ fn lend_local_files(
         LocalPath::Settings(path) => Some(path),
         LocalPath::Instructions(path) => (!uninstructed && !is_told(path)).then_some(path),
     });
+    let wanted =
+        wanted.filter(|path| !harness.edits().keys().any(|edited| harness.dir.join(edited) == project.join(path)));
     let ignores = Ignores::new(context.start(), Some(&project), context.record())?;
     let files = local_files::ignored(&project, &Vec::from_iter(wanted), &ignores)?;
     Ok(Some(Lent::new(&project, &files, workspace)?))

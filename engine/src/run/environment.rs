@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pipe_host::files::{Entry, Mode, RelPath, Tree};
+use pipe_host::files::{Blobs, Entry, Mode, RelPath, Tree};
 use pipe_host::sandbox::Policy;
 use pipe_host::secrets::{Environment, Secrets};
 use pipe_host::workspace::Recipe;
@@ -98,7 +98,7 @@ impl RunEnvironment {
 /// The request's source tree, and the files that its agent starts with. `past` stands in for today's files.
 pub fn starting_files(runner: &Runner, request: &RunRequest, past: Option<&Tree>) -> Result<(Tree, Tree)> {
     let (harness, task, blobs) = (&*request.harness, &request.task, runner.record());
-    let today = runner.today(harness, &request.closed)?;
+    let today = request.today.clone().map_or_else(|| runner.today(harness, &request.closed), Ok)?;
     let today = past.map_or_else(|| today.clone(), |past| with_new_scripts(request, past, &today));
     let source = match (&request.source, &task.base) {
         (Some(source), _) => source.clone(),
@@ -109,8 +109,13 @@ pub fn starting_files(runner: &Runner, request: &RunRequest, past: Option<&Tree>
         }
         (None, None) => today.clone(),
     };
+    let [edited, today] = [&source, &today].map(|tree| with_edits(request, tree, blobs));
+    let (edited, today) = (edited?, today?);
     let mut files =
-        Preparation { kind: request.kind, source: &source, today: &today, blobs, harness, edits: Default::default() };
+        Preparation { kind: request.kind, source: &edited, today: &today, blobs, harness, edits: Default::default() };
+    if request.kind == Kind::Trial && !harness.blocks.iter().any(|slot| slot.block.instructs()) {
+        harness.registry().refresh_instructions.iter().try_for_each(|refresh| refresh(&mut files))?;
+    }
     copy_scripts(request, rebuilds(runner, request)?, &mut files)?;
     for slot in harness.on() {
         slot.block.prepare(&mut files)?;
@@ -121,9 +126,24 @@ pub fn starting_files(runner: &Runner, request: &RunRequest, past: Option<&Tree>
     for (path, text) in &task.files {
         files.write(path, text)?;
     }
-    let edits = files.edits.into_iter().filter(|(path, entry)| source.get(path.as_str()) != *entry).collect::<Vec<_>>();
-    let start = if edits.is_empty() { source.clone() } else { source.edit(edits) };
+    let edits = files.edits.into_iter().filter(|(path, entry)| edited.get(path.as_str()) != *entry).collect::<Vec<_>>();
+    let start = if edits.is_empty() { edited } else { edited.edit(edits) };
     Ok((source, start))
+}
+
+/// `tree` with the harness's edits to files. A rebuild gets them only for the files that have survived.
+fn with_edits(request: &RunRequest, tree: &Tree, blobs: &dyn Blobs) -> Result<Tree> {
+    let (harness, mut edits) = (&request.harness, Vec::new());
+    for (path, text) in harness.edits() {
+        let Some(path) = harness.in_workspace(&harness.dir.join(path)) else { continue };
+        let old = tree.get(path.as_str());
+        if old.is_some() || request.kind != Kind::Rebuild {
+            let mode = old.map(|old| old.mode).filter(|mode| *mode != Mode::Link).unwrap_or(Mode::File);
+            let hash = text.as_ref().map(|text| blobs.put(text.as_bytes())).transpose()?;
+            edits.push((path, hash.map(|hash| Entry { mode, hash })));
+        }
+    }
+    Ok(if edits.is_empty() { tree.clone() } else { tree.edit(edits) })
 }
 
 /// A changed setting can name a script that the past did not have.

@@ -64,6 +64,8 @@ pub struct RunRequest {
     pub parent: Option<Parent>,
     /// The files to start from, where they are neither today's nor those of the task's `base`.
     pub source: Option<Tree>,
+    /// The project's files when the run's job began, which stand in for today's.
+    pub today: Option<Tree>,
     /// The commit that `source` was taken from, where that is known.
     pub base: Option<Base>,
     /// Paths that no command may read and no workspace holds, such as the tasks file.
@@ -90,6 +92,7 @@ impl RunRequest {
             seed: rand::random(),
             parent: None,
             source: None,
+            today: None,
             base: None,
             memory: View::Live,
             yardstick: None,

@@ -243,6 +243,7 @@ impl Runner {
             seed: *seed,
             parent: run.parent.clone(),
             source: Some(Tree::load(*source, self.record())?),
+            today: None,
             base: run.inputs.base.clone(),
             closed: closed.iter().map(|path| self.project().join(path)).collect(),
             memory: memory.clone(),

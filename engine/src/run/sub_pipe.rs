@@ -55,6 +55,7 @@ impl SubPipe<'_> {
                 .cloned()
                 .chain(request.harness.from_dir().filter(|own| !holds_own(own)))
                 .collect(),
+            today: request.today.clone().filter(|_| harness.from_dir() == request.harness.from_dir()),
             yardstick: None,
             apply: false,
             cancel: Some(cancel.clone()),

@@ -55,6 +55,9 @@ pub struct Execution {
     pub job_kind: String,
     /// The schedule's timing, as it was written.
     pub when: String,
+    /// It was skipped because it could prove nothing.
+    #[serde(default)]
+    pub is_refused: bool,
     /// The time that the next execution is counted from.
     pub(super) slot: Moment,
     pub started: Moment,
@@ -88,6 +91,7 @@ impl Execution {
             id: None,
             reason: None,
             unsent: None,
+            is_refused: false,
             errors: 0,
             handle: None,
             fingerprint: None,

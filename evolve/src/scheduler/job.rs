@@ -8,7 +8,7 @@ use pipe_engine::record::{Job, JobState, Kind, Parent, Report, Status, new_id};
 use pipe_engine::run::{RunRequest, Runner};
 use pipe_engine::tasks::Task;
 use pipe_host::files::Hash;
-use pipe_host::{Halt, Result, text};
+use pipe_host::{Halt, OrRefused, Result, text};
 use serde_json::{Map, Value};
 
 use super::calendar::Timing;
@@ -95,6 +95,8 @@ impl JobResult {
 pub(super) enum Step {
     Ended(JobResult),
     Skipped(String),
+    /// A study that could prove nothing. A person has to give it more tasks or money.
+    Refused(String),
     /// Another process has its work.
     Elsewhere,
 }
@@ -217,7 +219,14 @@ impl ScheduledJob<'_> {
                     return Ok(Step::Skipped("nothing has changed since the last study".into()));
                 }
                 let options = StudyOptions { trials: Some(trials), jobs: self.tick.jobs, ..StudyOptions::default() };
-                let prepared = PreparedStudy::new(self.runner, self.harness, &options)?;
+                let prepared = match PreparedStudy::new(self.runner, self.harness, &options) {
+                    Ok(prepared) => prepared,
+                    Err(OrRefused::Refused(reason)) => {
+                        self.execution.basis = None;
+                        return Ok(Step::Refused(reason));
+                    }
+                    Err(OrRefused::Failed(error)) => return Err(error.into()),
+                };
                 prepared.preflight().warnings.iter().for_each(|warning| self.runner.warn(warning));
                 prepared.start()?
             }
@@ -279,6 +288,7 @@ impl ScheduledJob<'_> {
         let evidence = retune::evidence(&studies);
         let sign = match self.execution.outcome {
             ExecutionStatus::Failed => None,
+            _ if self.execution.is_refused => None,
             ExecutionStatus::Skipped => Some(StudySignal::Idle),
             _ => StudySignal::of(&yields),
         };

@@ -93,9 +93,11 @@ impl Tick<'_> {
         runner.cancel().check()?;
         let execution = self.open(state, call, &harness);
         let mut job = ScheduledJob { tick: self, runner: &runner, harness: &harness, state, execution };
-        let (outcome, reason, is_error, line) = match job.carry_out() {
+        let step = job.carry_out();
+        job.execution.is_refused = matches!(step, Ok(Step::Refused(_)));
+        let (outcome, reason, is_error, line) = match step {
             Ok(Step::Elsewhere) => return Ok(None),
-            Ok(Step::Skipped(reason)) => (ExecutionStatus::Skipped, Some(reason), false, None),
+            Ok(Step::Skipped(reason) | Step::Refused(reason)) => (ExecutionStatus::Skipped, Some(reason), false, None),
             Ok(Step::Ended(made)) => {
                 let (outcome, reason) = made.outcome();
                 (outcome, reason, made.is_error(), Some(made.line()))
@@ -112,10 +114,10 @@ impl Tick<'_> {
         job.retune()?;
         let mut execution = job.execution;
         // Before the end is recorded: a crash in between tells a person twice, rather than never.
-        if outcome.is_news() && errors <= 1 {
+        if (outcome.is_news() || execution.is_refused) && errors <= 1 {
             execution.unsent =
                 notify::send(&harness, &execution, &line.unwrap_or_else(|| line_of(&execution)), runner.cancel())?;
-            execution.unsent.iter().for_each(|trouble| runner.warn(trouble));
+            execution.unsent.iter().for_each(|warning| runner.warn(warning));
         }
         state.save(self.record, &execution)?;
         Ok(Some(execution))

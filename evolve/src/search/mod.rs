@@ -178,10 +178,11 @@ impl Search {
         conclude::recommend(&mut forecast, &self.open, starts)
     }
 
-    /// The effect of each level of each factor that was searched, the caller's penalty included.
+    /// The effect of each level of each factor that was searched, without the caller's penalty.
     pub fn effects(&self) -> Vec<Effect> {
         let model = self.full_fit();
         let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(RngPurpose::Conclusion, 0));
+        forecast.is_penalised = false;
         conclude::effects(&mut forecast, &self.open, &self.recommend().candidate)
     }
 

@@ -89,7 +89,7 @@ impl Model {
 
     pub fn forecast<'a>(&'a self, problem: &'a Problem, draws: Draws, rng: &mut ChaCha8Rng) -> Forecast<'a> {
         let draws = [&self.success, &self.cost].map(|regression| by_column(&regression.draws(draws, rng)));
-        Forecast { problem, model: self, draws, curves: BTreeMap::new() }
+        Forecast { problem, model: self, draws, curves: BTreeMap::new(), is_penalised: true }
     }
 }
 
@@ -162,6 +162,8 @@ pub(super) struct Forecast<'a> {
     /// For success and for cost: by column, then by draw.
     draws: [Vec<Vec<f64>>; 2],
     curves: BTreeMap<u32, Curve>,
+    /// Whether the caller's penalty counts. It steers, and is no saving.
+    pub is_penalised: bool,
 }
 
 impl Forecast<'_> {
@@ -185,7 +187,9 @@ impl Forecast<'_> {
             }
             sums
         });
-        let penalty = Some((self.problem.penalty)(candidate)).filter(|penalty| !penalty.is_nan()).unwrap_or(0.0);
+        let penalty = Some((self.problem.penalty)(candidate))
+            .filter(|penalty| self.is_penalised && !penalty.is_nan())
+            .unwrap_or(0.0);
         let objective = self.problem.objective;
         let curve = self.curve(candidate);
         let fitness = |(&logit, cost)| curve.fitness(objective, logit, cost, penalty.clamp(-50.0, 50.0));

@@ -1,23 +1,30 @@
 //! Decides from paired trials whether a gain is real, and says how many pairs that takes. Pure, like the search.
 
-mod compare;
+mod estimates;
+mod flips;
 mod power;
+mod sequential;
 #[cfg(test)]
 mod tests;
 
-pub use pipe_engine::summary::holm;
+pub use estimates::Saving;
 pub use pipe_host::text::GAIN_FLOOR;
-
-pub use compare::{Comparison, Pair, Score, compare};
 pub use power::{Noise, fewest_groups};
+pub use sequential::{ComparisonVerdict, Design, Pair, SequentialTest};
 
 /// The share of false proofs that is accepted.
 pub const ALPHA: f64 = 0.05;
 
 /// The level for the `look`-th study, counted from 1, that is tested on the same held-out tasks.
 pub fn alpha_for_look(look: u32) -> f64 {
-    ALPHA / f64::from(look.max(1)).powi(2)
+    if look <= 2 { ALPHA } else { ALPHA / 2.0 }
 }
 
-/// Repeats of a task are averaged, so more pairs of it than this add little.
-pub(crate) const MOST_REPEATS: usize = 3;
+/// Repeats of a task count together, so more pairs of it than this add little.
+const MOST_REPEATS: usize = 3;
+
+/// Up to `wanted` pairs, in whole rounds of the groups: a part of a round makes the evidence on passes weaker.
+pub fn most_pairs(wanted: usize, groups: usize, tasks: usize) -> usize {
+    let pairs = wanted.min(tasks * MOST_REPEATS);
+    if pairs > groups { pairs - pairs % groups } else { pairs }
+}

@@ -92,7 +92,7 @@ impl StudyRun<'_> {
             name,
             passed: self.status == Status::Verified,
             output,
-            unsure: found.is_promising(),
+            unsure: self.status != Status::Verified && found.is_promising(),
             verifies: true,
             ..Check::default()
         }]

@@ -45,7 +45,7 @@ pub(super) fn trials(
         let (plan, results) = (job.plan::<StudyPlan>()?, results(record, &job.id)?);
         let mut recast = |choice: super::explore::Choice| {
             let (task, result) = (*tasks.get(choice.case.as_str())?, results.get(&choice.name)?);
-            let score = score(result, objective, f64::NAN)?;
+            let score = score(result, objective, Default::default())?;
             let levels = dimensions.translate(&space, &plan.dimensions, &choice.levels)?.levels().to_vec();
             let today = || harness.with(&dimensions.overrides(&levels)).ok().as_ref().map(fingerprint);
             let is_same = *prints.entry(levels.clone()).or_insert_with(today) == Some(choice.fingerprint);

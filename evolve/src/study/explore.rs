@@ -19,6 +19,9 @@ const CHOICES: Topic<Choice> = Topic::new("study choice");
 /// Trials that say nothing are made up for, up to this many or as many as the study has.
 const FEWEST_SPARE: usize = 10;
 
+/// After this many trials without a pass, more would only cost money.
+const TRIALS_WITHOUT_A_PASS: usize = 20;
+
 /// A trial that the search asked for.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Choice {
@@ -50,6 +53,7 @@ pub(super) struct Exploration<'a> {
     /// Trials that count against the study's number, those in flight included.
     counted: usize,
     pub finished: usize,
+    pub passed: usize,
     /// Those that ended in an error, or could not be built.
     pub dropped: usize,
     /// What the incumbent's latest trial took.
@@ -70,6 +74,7 @@ impl<'a> Exploration<'a> {
             chosen: choices.len(),
             counted: choices.len(),
             finished: 0,
+            passed: 0,
             dropped: 0,
             incumbent_takes: [None; 2],
         };
@@ -85,10 +90,14 @@ impl<'a> Exploration<'a> {
     pub fn run(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<(), Halt> {
         trial_runner.tell(JobEvent::Phase { noun: "trials", done: self.finished, total: self.plan.trials });
         trial_runner.run(self)?;
-        if self.finished < self.plan.trials {
+        if self.finished < self.plan.trials && !self.is_hopeless() {
             trial_runner.capped = self.obstacle(trial_runner);
         }
         Ok(())
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.passed == 0 && self.finished >= TRIALS_WITHOUT_A_PASS
     }
 
     fn obstacle(&self, trial_runner: &TrialRunner<'_>) -> Option<&'static str> {
@@ -105,6 +114,7 @@ impl<'a> Exploration<'a> {
             (self.counted, self.dropped) = (self.counted - 1, self.dropped + 1);
         } else {
             self.finished += 1;
+            self.passed += usize::from(result.status == Status::Verified);
         }
         let (task, attempts) = (choice.task, result.attempts.max(1));
         match trial_runner.score(result) {
@@ -130,7 +140,11 @@ impl<'a> Exploration<'a> {
 
     fn choose(&mut self, trial_runner: &TrialRunner<'_>) -> Result<Option<Choice>> {
         let spare = self.plan.trials.max(FEWEST_SPARE);
-        while self.counted < self.plan.trials && self.dropped < spare && self.obstacle(trial_runner).is_none() {
+        while self.counted < self.plan.trials
+            && self.dropped < spare
+            && !self.is_hopeless()
+            && self.obstacle(trial_runner).is_none()
+        {
             let Some(trial) = self.search.ask() else { break };
             let (levels, task) = (trial.candidate.levels().to_vec(), trial.task);
             match self.build(trial_runner, &levels) {
@@ -160,7 +174,13 @@ impl<'a> Exploration<'a> {
         trial_runner.runner.warn(&format!("some candidates are no valid harness, and are passed over: {cause}"));
         self.dropped += 1;
         self.search.abandon(&search::Trial { candidate: candidate.clone(), task });
-        let failure = Observation { candidate, task, passed: false, attempts: 1, spent: trial_runner.typical_spend() };
+        let failure = Observation {
+            candidate,
+            task,
+            passed: false,
+            attempts: 1,
+            spent: trial_runner.setup.objective.of(trial_runner.dearest).unwrap_or(0.0),
+        };
         self.search.warm(failure).map_err(refusal)
     }
 }

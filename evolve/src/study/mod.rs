@@ -23,7 +23,7 @@ use pipe_engine::record::{Job, Marks, Topic};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
 use pipe_host::text::{self, GAIN_FLOOR};
-use pipe_host::{Halt, Result};
+use pipe_host::{Halt, OrRefused, Result};
 use serde::{Deserialize, Serialize};
 
 use self::explore::Exploration;
@@ -33,9 +33,9 @@ use crate::fingerprint::fingerprint;
 use crate::phoenix::{RebuildComparison, RebuildTally};
 use crate::promotion::{PromotionOutcome, Subject};
 use crate::settings::Objective;
-use crate::stats::{ALPHA, alpha_for_look};
+use crate::stats::{ALPHA, Design, alpha_for_look};
 use crate::trials::budget::amounts;
-use crate::trials::{JobEvent, PairResult, PairedComparison, PairedEvidence, Side, TrialRunner, cases};
+use crate::trials::{Compared, JobEvent, PairResult, PairedComparison, PairedEvidence, Side, TrialRunner, cases};
 pub(crate) use as_run::StudyRun;
 pub use plan::StudyPreflight;
 pub use result::{Composition, DimensionEffect, MemoryShare, StudyResult, StudyVerdict};
@@ -68,8 +68,8 @@ pub struct PreparedStudy {
 }
 
 impl PreparedStudy {
-    /// Fails on all that is known to make a study pointless.
-    pub fn new(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
+    /// Refuses, with the reason, a study that could prove nothing.
+    pub fn new(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self, OrRefused<String>> {
         Ok(Self { runner: runner.clone(), plan: StudyPlan::make(runner, harness, options)? })
     }
 
@@ -98,6 +98,8 @@ struct Finding {
     harness: Hash,
     fingerprint: Hash,
     trials: usize,
+    #[serde(default)]
+    passed: Option<usize>,
     dropped: usize,
     effects: Vec<DimensionEffect>,
     capped: Option<String>,
@@ -105,7 +107,7 @@ struct Finding {
 
 /// What the held-out tasks showed.
 struct Confirmation {
-    ruling: StudyDecision,
+    decision: StudyDecision,
     holdout: Option<PairedEvidence>,
     pairs: Vec<PairResult>,
 }
@@ -131,26 +133,27 @@ impl Study {
         let (finding, dimensions) = (self.search(trial_runner)?, &self.plan.dimensions);
         let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
         let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
-        let Confirmation { mut ruling, holdout, pairs } = self.confirm(trial_runner, stored, &changes)?;
+        let Confirmation { mut decision, holdout, pairs } = self.confirm(trial_runner, &finding, &changes)?;
         let rebuild =
-            if ruling.verdict == StudyVerdict::Proven { self.rebuild(trial_runner, &challenger)? } else { None };
+            if decision.verdict == StudyVerdict::Proven { self.rebuild(trial_runner, &challenger)? } else { None };
         if let Some((reason, needed)) = rebuild.as_ref().and_then(RebuildTally::objection) {
-            ruling = StudyDecision::against(&reason, Some(needed.into()));
+            decision = StudyDecision::against(&reason, Some(needed.into()));
         }
         let memory = match &holdout {
-            Some(found) if ruling.verdict == StudyVerdict::Proven => self.wipe(trial_runner, stored, found)?,
+            Some(found) if decision.verdict == StudyVerdict::Proven => self.wipe(trial_runner, stored, found)?,
             _ => None,
         };
         let incumbent: Vec<usize> = dimensions.0.iter().map(|dimension| dimension.current).collect();
         let mut result = StudyResult {
             id: self.id.clone(),
-            verdict: ruling.verdict,
+            verdict: decision.verdict,
             promoted: false,
             trials: finding.trials,
+            passed: finding.passed,
             best: Composition { blocks: challenger.blocks_on(), settings: dimensions.settings(&finding.levels) },
             holdout,
-            reason: ruling.reason,
-            needed: ruling.needed,
+            reason: decision.reason,
+            needed: decision.needed,
             objective: self.plan.setup.objective,
             incumbent: Composition {
                 blocks: trial_runner.yardstick.blocks_on(),
@@ -165,7 +168,12 @@ impl Study {
             usage: trial_runner.usage(),
             plan: self.plan.preflight.clone(),
             pairs,
-            subject: Subject { overrides, incumbent: self.plan.fingerprint, challenger: finding.fingerprint },
+            subject: Subject {
+                overrides,
+                incumbent: self.plan.fingerprint,
+                challenger: finding.fingerprint,
+                scripts: self.plan.scripts,
+            },
         };
         result.promoted = self.promote(trial_runner, &result);
         Ok(result)
@@ -192,6 +200,7 @@ impl Study {
             harness: self.runner.store_harness(&challenger)?,
             fingerprint: fingerprint(&challenger),
             trials: exploration.finished,
+            passed: Some(exploration.passed),
             dropped: exploration.dropped,
             effects: exploration.search.effects().into_iter().filter(is_finite).map(named).collect(),
             capped: trial_runner.capped.map(String::from),
@@ -203,17 +212,24 @@ impl Study {
     fn confirm(
         &self,
         trial_runner: &mut TrialRunner<'_>,
-        challenger: Hash,
+        finding: &Finding,
         changes: &[String],
     ) -> Result<Confirmation, Halt> {
         let StudyPlan { setup, pairs, max_pass_drop, .. } = &self.plan;
         let untested = |reason: &str, needed: &str| {
             Ok(Confirmation {
-                ruling: StudyDecision::against(reason, Some(needed.into())),
+                decision: StudyDecision::against(reason, Some(needed.into())),
                 holdout: None,
                 pairs: Vec::new(),
             })
         };
+        if finding.passed == Some(0) && finding.trials > 0 {
+            let needed = "`pipe run` on one of the tasks shows why. Try easier tasks, or a stronger agent.";
+            return untested(
+                &format!("None of {} passed, so there was nothing to compare.", text::count(finding.trials, "trial")),
+                needed,
+            );
+        }
         if changes.is_empty() {
             let needed = "More trials, harder tasks or other things to search may find a gain.";
             return untested("The search found nothing that looks better than the composition in effect.", needed);
@@ -228,18 +244,23 @@ impl Study {
         let comparison = PairedComparison {
             name: "confirm".into(),
             incumbent: trial_runner.side(setup.yardstick),
-            challenger: trial_runner.side(challenger),
+            challenger: trial_runner.side(finding.harness),
         };
-        let order = cases::rounds(&trial_runner.cases, &held_out, *pairs, setup.seed);
-        let pairs = trial_runner.compare(&[comparison], &order, "held-out pairs")?.concat();
-        let Some(found) = PairedEvidence::of(&pairs, setup, alpha_for_look(look)) else {
+        let design = setup.design(*pairs, alpha_for_look(look), *max_pass_drop);
+        let Compared { verdict, evidence, pairs } =
+            PairedComparison::run(trial_runner, &[comparison], &held_out, design, "held-out pairs")?.remove(0);
+        let Some(found) = evidence else {
             let needed = trial_runner
                 .capped
                 .map_or("`pipe show RUN` tells how a trial ended.".into(), |cap| format!("Raise {cap}."));
             return untested("No held-out pair could be run to its end, and a search alone proves nothing.", &needed);
         };
-        let ruling = verdict::evaluate(&found, setup.objective, *max_pass_drop);
-        Ok(Confirmation { ruling, holdout: Some(found), pairs })
+        let mut decision = StudyDecision::of(verdict, &found, setup.objective, *max_pass_drop);
+        if let Some(cap) = trial_runner.capped.filter(|_| decision.needed.is_some() && found.pairs < design.pairs) {
+            decision.needed =
+                Some(format!("Raise {cap}. {}", found.needed().unwrap_or_default()).trim_end().to_owned());
+        }
+        Ok(Confirmation { decision, holdout: Some(found), pairs })
     }
 
     /// Rebuilds the project from its Seed under both compositions.
@@ -290,19 +311,25 @@ impl Study {
         }
         let incumbent = Side { harness: challenger, memory: View::Wiped };
         let comparison = PairedComparison { name: "wipe".into(), incumbent, challenger: trial_runner.side(challenger) };
-        let order =
-            cases::rounds(&trial_runner.cases, &cases::side(&trial_runner.cases, true), *wipe_pairs, setup.seed);
-        let pairs = trial_runner.compare(&[comparison], &order, "pairs with and without memory")?.concat();
-        // Gains in spending multiply, and gains in passing add up.
-        let size = |found: &PairedEvidence| match setup.objective {
-            Objective::Pass => found.pass_challenger - found.pass_incumbent,
-            _ => -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln(),
+        // It only measures, so it takes all its pairs.
+        let design = Design { measures_only: true, ..setup.design(*wipe_pairs, ALPHA, self.plan.max_pass_drop) };
+        let held_out = cases::side(&trial_runner.cases, true);
+        let found =
+            PairedComparison::run(trial_runner, &[comparison], &held_out, design, "pairs with and without memory")?
+                .remove(0);
+        // Gains in spending multiply, and gains in passing add up. The larger of the two is what was proven.
+        let sizes = |found: &PairedEvidence| {
+            let saved =
+                if setup.objective == Objective::Pass { 0.0 } else { -(1.0 - found.gain).max(f64::MIN_POSITIVE).ln() };
+            [saved, found.pass_challenger - found.pass_incumbent]
         };
+        let larger = usize::from(sizes(whole)[1] > sizes(whole)[0]);
+        let size = |found: &PairedEvidence| sizes(found)[larger];
         let share = |evidence: PairedEvidence| MemoryShare {
             share: (size(&evidence) / size(whole)).clamp(0.0, 1.0) + 0.0,
             evidence,
         };
-        Ok(PairedEvidence::of(&pairs, setup, ALPHA).map(share))
+        Ok(found.evidence.map(share))
     }
 
     /// A promotion that fails takes nothing from the result: `pipe promote` can be tried again.

@@ -4,25 +4,26 @@ use pipe_engine::harness::Harness;
 use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
-use pipe_host::text::{self, percent};
-use pipe_host::{Error, Result};
+use pipe_host::text::{self};
+use pipe_host::{OrRefused, Result};
 use serde::{Deserialize, Serialize};
 
 use super::StudyOptions;
 use super::earlier::{self, EarlierTrial};
 use super::priors::{self, Diagnosis};
-use super::space::{ATTEMPTS, Dimensions, refusal};
+use super::space::{ATTEMPTS, Dimension, Dimensions, refusal};
 use super::space_builder::SpaceBuilder;
 use super::understanding::Penalties;
 use crate::fingerprint::fingerprint;
 use crate::phoenix::RebuildComparison;
 use crate::search::{Observation, Problem, Search};
 use crate::settings::{Objective, Promote, Settings};
-use crate::stats::{ALPHA, MOST_REPEATS, Noise, alpha_for_look, fewest_groups};
+use crate::stats::{alpha_for_look, most_pairs};
 use crate::switches;
 use crate::trials::budget::MOST_RESERVED;
 use crate::trials::cases::{self, Cases};
-use crate::trials::{SpendEstimate, TrialSetup};
+use crate::trials::pricing::Pricing;
+use crate::trials::{Sensitivity, SpendEstimate, TrialSetup};
 
 const MOST_WIPE_PAIRS: usize = 20;
 /// How many real runs are read.
@@ -57,8 +58,8 @@ pub struct StudyPreflight {
     /// Which study this is to look at these held-out tasks, counted from 1, and the level that it tests at.
     pub look: u32,
     pub alpha: f64,
-    /// The smallest gain that it would prove four times in five, with an agent of typical noise.
-    pub smallest_gain: Option<f64>,
+    #[serde(flatten)]
+    pub sensitivity: Sensitivity,
     /// How many trials of earlier studies it starts from.
     pub earlier_trials: usize,
     /// What it read in the record, in sentences.
@@ -74,6 +75,9 @@ pub(super) struct StudyPlan {
     pub preflight: StudyPreflight,
     /// Of the incumbent.
     pub fingerprint: Hash,
+    /// Of its scripts. Format 1 has none.
+    #[serde(default)]
+    pub scripts: Option<Hash>,
     pub dimensions: Dimensions,
     /// The answer stage's attempts, where they are not searched.
     pub attempts: u32,
@@ -90,13 +94,13 @@ pub(super) struct StudyPlan {
 }
 
 impl StudyPlan {
-    pub fn make(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self> {
+    pub fn make(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self, OrRefused<String>> {
         let (settings, record) = (Settings::of(harness)?, runner.record());
         let space_builder = SpaceBuilder::new(harness, &settings)?;
         let mut dimensions = space_builder.dimensions()?;
         let cases = Cases::load(runner, harness, &settings)?;
         let confirm = options.confirm.unwrap_or(settings.confirm) as usize;
-        check_enough(&cases, confirm)?;
+        check_enough(&cases)?;
         space_builder.validate(runner, &dimensions, &cases.all[0].task)?;
         dimensions.space()?;
         let setup = TrialSetup::freeze(runner, harness, &space_builder.widest, &cases, options.seed, options.jobs)?;
@@ -105,16 +109,19 @@ impl StudyPlan {
         let mut read = Vec::from_iter(priors::from_harness(harness, &settings, &mut dimensions)?);
         read.extend(Diagnosis::of(record, &runs, &cases.all)?.advise(&space_builder.widest, &mut dimensions));
         let trials = options.trials.unwrap_or(settings.trials) as usize;
-        let preflight = StudyPreflight { read, ..preflight(runner, harness, &setup, &cases, trials, confirm)? };
+        let pricing = Pricing::read(record, harness, setup.objective, setup.caps)?;
+        let preflight =
+            StudyPreflight { read, ..preflight(runner, harness, &setup, &pricing, &cases, trials, confirm)? };
         let automatic = (settings.promote == Promote::Auto).then(|| "evolve.promote: auto".to_owned());
         let mut plan = Self {
             fingerprint: fingerprint(harness),
+            scripts: Some(crate::fingerprint::of_scripts(harness)),
             attempts: harness.spec.stages.answer.attempts,
             earlier: record.put_json(&Vec::<EarlierTrial>::new())?,
             penalties: Penalties::default(),
             search_tasks: preflight.search_tasks,
             trials,
-            pairs: (preflight.holdout_tasks * MOST_REPEATS).min(confirm),
+            pairs: preflight.pairs,
             wipe_pairs: preflight.wipe_pairs,
             max_pass_drop: settings.max_pass_drop,
             approver: options.promote.then(pipe_host::user_name).or(automatic),
@@ -127,7 +134,22 @@ impl StudyPlan {
             said = plan.recall(runner, harness, &cases, &runs)?;
         }
         plan.preflight.read.extend(said);
+        plan.warn(record, &pricing, &cases)?;
         Ok(plan)
+    }
+
+    fn warn(&mut self, record: &Record, pricing: &Pricing, cases: &Cases) -> Result<()> {
+        let earlier: Vec<EarlierTrial> = record.get_json(self.earlier)?;
+        let is_unpriced = |(index, dimension): &(usize, &Dimension)| {
+            (0..dimension.values.len())
+                .any(|level| level != dimension.current && earlier.iter().all(|it| it.levels[*index] != level))
+        };
+        let unpriced =
+            self.dimensions.0.iter().enumerate().filter(is_unpriced).map(|(_, dimension)| dimension.path.as_str());
+        let groups = cases::units(&cases.all, &cases::side(&cases.all, true)).len();
+        let design = self.setup.design(self.pairs, self.preflight.alpha, self.max_pass_drop);
+        self.preflight.warnings.extend(pricing.warnings(&design, groups, unpriced));
+        Ok(())
     }
 
     /// Takes in what the record has on the candidates, and says what that was.
@@ -180,56 +202,58 @@ impl StudyPlan {
     }
 }
 
-fn check_enough(cases: &Cases, confirm: usize) -> Result<()> {
-    let groups = cases::units(&cases.all, &cases::side(&cases.all, true)).len();
+fn check_enough(cases: &Cases) -> Result<(), OrRefused<String>> {
     let more = "add tasks (`pipe tasks mine` finds some in your commits)";
-    let error = if cases.all.is_empty() {
+    let advice = if cases.all.is_empty() {
         format!("name a tasks file in evolve.tasks, make some real runs first, or {more}")
     } else if cases::side(&cases.all, false).is_empty() {
         format!("all are held out, which leaves none to search on: {more}, or lower evolve.holdout")
-    } else if confirm > 0 && groups < fewest_groups(ALPHA) {
-        format!(
-            "a proof needs at least {} held out, and there are {groups}, with a group or copies counted once: {more}, \
-             raise evolve.holdout, or search without proof with --confirm 0",
-            fewest_groups(ALPHA)
-        )
     } else {
         return Ok(());
     };
-    Err(Error::input(format!("too few tasks for a study: {}; {error}", cases.origin())))
+    Err(OrRefused::Refused(format!("too few tasks for a study: {}; {advice}", cases.origin())))
 }
 
-/// The sizes that the caps are expected to allow, and what they can prove.
+/// The sizes that the caps are expected to allow, and what they can prove. The proof is paid for first.
 fn preflight(
     runner: &Runner,
     harness: &Harness,
     setup: &TrialSetup,
+    pricing: &Pricing,
     cases: &Cases,
     wanted: usize,
     confirm: usize,
-) -> Result<StudyPreflight> {
+) -> Result<StudyPreflight, OrRefused<String>> {
     let held_out = cases::side(&cases.all, true);
     let units = cases::units(&cases.all, &held_out);
-    let mut pairs = confirm.min(held_out.len() * MOST_REPEATS);
+    let rebuilds = if confirm > 0 { RebuildComparison::runs(harness) } else { 0 };
+    let affordable = pricing.affordable();
+    let least_trials = |runs: usize| wanted.min((runs as f64 * (1.0 - MOST_RESERVED)).round().max(1.0) as usize);
+    let asked = most_pairs(confirm, units.len(), held_out.len());
+    let pairs = most_pairs(
+        confirm.min(affordable.saturating_sub(least_trials(affordable) + rebuilds) / 2),
+        units.len(),
+        held_out.len(),
+    );
     let wipe_pairs = if setup.has_memory() { pairs.div_ceil(2).min(units.len()).min(MOST_WIPE_PAIRS) } else { 0 };
-    let rebuilds = if pairs > 0 { RebuildComparison::runs(harness) } else { 0 };
-    let (each, mut trials, mut warnings) = (SpendEstimate::of_one_trial(runner)?, wanted, Vec::new());
-    warnings.extend(each.doubt(setup.objective));
-    let affordable = each.affordable(setup.caps);
-    if affordable < wanted + 2 * (pairs + wipe_pairs) + rebuilds {
-        let reserved = (2 * (pairs + wipe_pairs) + rebuilds).min((affordable as f64 * MOST_RESERVED) as usize);
-        trials = wanted.min(affordable - reserved).max(1);
-        pairs = pairs.min(affordable.saturating_sub(trials + rebuilds) / 2);
-        let runs = text::count(affordable, "run");
-        warnings.push(format!("evolve.max_cost and evolve.max_tokens pay for about {runs}, fewer than were asked for"));
-    }
+    let after_search = 2 * (pairs + wipe_pairs) + rebuilds;
+    let trials = affordable.saturating_sub(after_search).clamp(least_trials(affordable), wanted);
     let look = earlier::look(runner.record(), &units, "")?;
-    let alpha = alpha_for_look(look);
-    let can_prove = units.len().min(pairs) >= fewest_groups(alpha);
-    if confirm > 0 && !can_prove {
-        let (level, fewest) = (percent(alpha), fewest_groups(alpha));
-        warnings.push(format!("this study can prove nothing: at {level} that takes pairs on {fewest} held-out tasks"));
+    let design = setup.design(pairs, alpha_for_look(look), Settings::of(harness)?.max_pass_drop);
+    let runs_for = |pairs: usize| 2 * pairs + rebuilds + wanted.min((2 * pairs + rebuilds).div_ceil(4));
+    if let Some(obstacle) = pricing.obstacle(&design, units.len(), runs_for).filter(|_| confirm > 0) {
+        return Err(OrRefused::Refused(format!(
+            "this study could prove nothing, so nothing was spent ({}, {} held out): {obstacle}. With --confirm 0 it searches without a proof",
+            cases.origin(),
+            held_out.len()
+        )));
     }
+    let is_cut = trials < wanted || pairs < asked;
+    let cut = format!(
+        "the caps pay for about {}; to run all that was asked for, raise {}",
+        text::count(affordable, "run"),
+        pricing.caps_for(wanted + 2 * (asked + wipe_pairs) + rebuilds)
+    );
     Ok(StudyPreflight {
         objective: setup.objective,
         tasks_file: cases.file.clone(),
@@ -242,14 +266,14 @@ fn preflight(
         wipe_pairs,
         rebuilds,
         jobs: setup.jobs,
-        estimate: each.times((trials + 2 * (pairs + wipe_pairs) + rebuilds).min(affordable.max(1)), setup.jobs),
+        estimate: pricing.each.times((trials + after_search).min(affordable.max(1)), setup.jobs),
         max_cost_usd: setup.caps.most[0],
         max_tokens: setup.caps.most[1] as u64,
         look,
-        alpha,
-        smallest_gain: Noise::typical(setup.loss()).smallest_provable_gain(pairs, alpha).filter(|_| can_prove),
+        alpha: design.alpha,
+        sensitivity: pricing.sensitivity(&design, units.len()),
         earlier_trials: 0,
         read: Vec::new(),
-        warnings,
+        warnings: Vec::from_iter(is_cut.then_some(cut)),
     })
 }

@@ -60,6 +60,9 @@ pub struct StudyResult {
     pub promoted: bool,
     /// Runs spent searching.
     pub trials: usize,
+    /// How many of those passed. Format 1 does not say.
+    #[serde(default)]
+    pub passed: Option<usize>,
     pub best: Composition,
     /// The challenger against the incumbent. `None` where no confirmation ran.
     pub holdout: Option<PairedEvidence>,

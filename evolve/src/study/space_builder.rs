@@ -1,7 +1,5 @@
 //! Finding a study's dimensions in a harness, and refusing those that cannot be searched.
 
-use pipe_engine::criteria::Test;
-use pipe_engine::gate::Gate;
 use pipe_engine::harness::settings::boolean;
 use pipe_engine::harness::{ConfigError, Harness, Slot};
 use pipe_engine::run::Runner;
@@ -142,12 +140,8 @@ impl<'a> SpaceBuilder<'a> {
     }
 
     fn objection(&self, path: &str) -> Option<String> {
-        if path.split('.').next() == Some("agent") && self.judges_with_its_own_agent() {
-            return Some(
-                "this would change the judge too, which must be the same for every trial: search \
-                 stages.answer.agent instead, or give each `judge` an `agent` of its own"
-                    .into(),
-            );
+        if path.split('.').next() == Some("agent") && settings::judges_with_its_own_agent(&self.widest) {
+            return Some(settings::SHARED_JUDGE.into());
         }
         let name = path.strip_prefix("blocks.")?.split('.').next()?;
         let is_switch = |slot: &Slot| path == slot.path || path == format!("{}.enabled", slot.path);
@@ -161,11 +155,5 @@ impl<'a> SpaceBuilder<'a> {
                 format!("the harness has no such block: configure `{name}`, or name it in evolve.blocks")
             })),
         }
-    }
-
-    fn judges_with_its_own_agent(&self) -> bool {
-        let gates = [Gate::Admit, Gate::G1, Gate::G2];
-        let mut criteria = self.widest.on().flat_map(|slot| gates.into_iter().flat_map(|it| slot.block.criteria(it)));
-        criteria.any(|criterion| matches!(criterion.test, Test::Judge { agent: None, .. }))
     }
 }

@@ -14,7 +14,9 @@ use super::space::Dimensions;
 /// The log loss that complete decay adds. Artifacts that nobody explains, a third of it, then cost nearly threefold.
 const FULL_DECAY: f64 = 3.0;
 /// With this many runs, a signature counts half.
-const DOUBT: f64 = 2.0;
+const HALF_WEIGHT_RUNS: f64 = 2.0;
+/// With fewer explained runs than this, there is no habit whose decay could show.
+const FEWEST_EXPLAINED: usize = 5;
 
 /// A composition's level in each dimension; `None` for a value that is not searched.
 type Levels = Vec<Option<usize>>;
@@ -26,8 +28,15 @@ pub(super) struct Penalties(Vec<(Levels, f64)>);
 impl Penalties {
     /// With a sentence for each composition that has a signature.
     pub fn read(runner: &Runner, dimensions: &Dimensions, runs: &[StoredRun]) -> Result<(Self, Vec<String>)> {
+        let explained = runs.iter().filter(|run| run.report.ttu_s.is_some()).count();
+        if (1..FEWEST_EXPLAINED).contains(&explained) {
+            let too_few = format!(
+                "TTU weighs nothing yet: it takes {FEWEST_EXPLAINED} explained runs to show a trend, and there are {explained}."
+            );
+            return Ok((Self::default(), vec![too_few]));
+        }
         let (mut places, mut grouped) = (HashMap::new(), BTreeMap::<Levels, Vec<StoredRun>>::new());
-        for run in runs {
+        for run in runs.iter().filter(|_| explained > 0) {
             // A harness that no longer loads is no candidate either.
             let place = || runner.load_harness(run.inputs.harness).ok().map(|harness| dimensions.place(&harness));
             if let Some(place) = places.entry(run.inputs.harness).or_insert_with(place) {
@@ -37,7 +46,7 @@ impl Penalties {
         let (mut known, mut said) = (BTreeMap::new(), Vec::new());
         for (place, runs) in grouped {
             let Some(signature) = understanding::signature(runner.record(), &runs)? else { continue };
-            let penalty = FULL_DECAY * signature.decay() * runs.len() as f64 / (runs.len() as f64 + DOUBT);
+            let penalty = FULL_DECAY * signature.decay() * runs.len() as f64 / (runs.len() as f64 + HALF_WEIGHT_RUNS);
             let (which, worse) = (name(dimensions, &place), percent(penalty.exp_m1()));
             said.push(format!("Real runs {which} left {signature}, so the search counts that as {worse} worse."));
             known.insert(place, penalty);

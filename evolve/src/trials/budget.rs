@@ -4,7 +4,7 @@ use pipe_engine::agent::Usage;
 use serde::{Deserialize, Serialize};
 
 /// The most of a cap that is kept back from a search, for what comes after it.
-pub const MOST_RESERVED: f64 = 0.6;
+pub const MOST_RESERVED: f64 = 0.8;
 pub const CAP_KEYS: [&str; 2] = ["evolve.max_cost", "evolve.max_tokens"];
 
 /// Dollars, then tokens.

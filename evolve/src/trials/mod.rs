@@ -1,13 +1,16 @@
 //! Running trials fairly and within a budget, for a job that can be stopped and resumed.
 //!
-//! Freeze a [`TrialSetup`], store it in a job's plan, and hand the work to [`TrialRunner::conduct`]. [`TrialRunner::compare`] runs two
-//! harnesses against each other; a study's search is built on the same parts.
+//! Freeze a [`TrialSetup`], store it in a job's plan, and hand the work to [`TrialRunner::conduct`].
+//! [`PairedComparison::run`] runs two harnesses against each other, and a study's search is built on the same parts.
 
 pub(crate) mod budget;
 pub mod cases;
+mod evidence;
 mod pairs;
+pub(crate) mod pricing;
 mod result;
 pub(crate) mod setup;
+mod two_way;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,16 +22,19 @@ use pipe_engine::run::workers::Shipments;
 use pipe_engine::run::{RunRequest, Runner, Watch, pool, seed_for, workers};
 use pipe_host::cancel::Cancel;
 use pipe_host::files::{Hash, Tree};
+use pipe_host::secrets::Secrets;
 use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use self::budget::Budget;
 use self::cases::Case;
 use crate::settings::Objective;
-use crate::stats::Score;
-pub use pairs::{PairResult, PairedComparison, PairedEvidence, Side, SideResult};
+pub use evidence::{Breakdown, Measures, PairResult, PairedEvidence, SideResult};
+pub use pairs::{Compared, PairedComparison, Side};
+pub use pricing::{Sensitivity, SpendEstimate};
 pub use result::TrialResult;
-pub use setup::{SpendEstimate, TrialSetup};
+pub use setup::TrialSetup;
+pub use two_way::{TwoWayOptions, TwoWayPlan, TwoWayPreflight};
 
 /// The topic under which a job keeps its trials' results.
 const RESULTS: Topic<Kept> = Topic::new("trial");
@@ -64,26 +70,18 @@ pub(crate) fn results(record: &Record, job: &str) -> Result<BTreeMap<String, Tri
     Ok(record.entries(RESULTS).values(job)?.into_iter().rev().map(|kept| (kept.name, kept.result.upgrade())).collect())
 }
 
-/// What a result says about the harness. `None`: nothing, so it is never scored.
-///
-/// A failure that reports no spending is taken to have spent `typical`: it counts as the penalty in any case.
-pub(crate) fn score(result: &TrialResult, objective: Objective, typical: f64) -> Option<Score> {
-    let passed = match result.status {
-        Status::Verified => true,
-        Status::Rejected | Status::Unverified => false,
-        Status::Stopped if result.stopped_by_user == Some(false) => false,
-        _ => return None,
-    };
-    let spent = measure(result, objective).or((!passed).then_some(typical));
-    spent.filter(|spent| spent.is_finite() && *spent >= 0.0).map(|spent| Score { passed, spent })
+/// What a trial tells the search.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Score {
+    pub passed: bool,
+    pub spent: f64,
 }
 
-fn measure(result: &TrialResult, objective: Objective) -> Option<f64> {
-    match objective {
-        Objective::Time | Objective::Pass => Some(result.work_s),
-        Objective::Cost => result.usage.cost_usd,
-        Objective::Tokens => result.usage.tokens().map(|tokens| tokens as f64),
-    }
+/// `None` where a result says nothing about the harness. A failure that reports nothing has spent `dearest`.
+pub(crate) fn score(result: &TrialResult, objective: Objective, dearest: Measures<f64>) -> Option<Score> {
+    let passed = result.passed()?;
+    let spent = objective.of(result.measures(dearest)).or((!passed).then(|| objective.of(dearest).unwrap_or(0.0)))?;
+    Some(Score { passed, spent })
 }
 
 /// Hands out the trials of one phase, and takes in their results.
@@ -97,7 +95,7 @@ pub(crate) trait Phase {
     fn done(&mut self, trial_runner: &mut TrialRunner<'_>, tag: Self::Tag, results: &[TrialResult]) -> Result<()>;
 }
 
-/// One process's turn at a job's trials.
+/// One process's work on a job's trials.
 pub struct TrialRunner<'a> {
     pub runner: &'a Runner,
     /// The job's id.
@@ -105,6 +103,7 @@ pub struct TrialRunner<'a> {
     pub setup: &'a TrialSetup,
     /// The user's harness.
     pub yardstick: Arc<Harness>,
+    pub secrets: Secrets,
     pub cases: Vec<Case>,
     /// Ended by `pipe stop` and by Ctrl-C.
     pub cancel: Cancel,
@@ -120,8 +119,8 @@ pub struct TrialRunner<'a> {
     /// Why no more trials start.
     pause: Option<Error>,
     errors_in_a_row: usize,
-    /// The sum and the count of what trials have spent of the objective.
-    measured: (f64, usize),
+    /// The most that any trial has reported.
+    pub(crate) dearest: Measures<f64>,
     /// How many of the pairs that workers had to start over are in the budget.
     abandoned: usize,
 }
@@ -156,11 +155,13 @@ impl<'a> TrialRunner<'a> {
         watch: &'a mut dyn FnMut(JobEvent<'_>),
         cancel: Cancel,
     ) -> Result<Self> {
+        let yardstick = runner.load_harness(setup.yardstick)?;
         let mut trial_runner = Self {
             runner,
             job,
             setup,
-            yardstick: runner.load_harness(setup.yardstick)?,
+            secrets: yardstick.secrets(),
+            yardstick,
             cases: runner.record().sealed().unseal(setup.cases)?,
             cancel,
             budget: Budget::new(setup.caps),
@@ -172,7 +173,7 @@ impl<'a> TrialRunner<'a> {
             trees: HashCache(HashMap::new()),
             pause: None,
             errors_in_a_row: 0,
-            measured: (0.0, 0),
+            dearest: Measures::default(),
             abandoned: 0,
         };
         results(runner.record(), job)?.into_iter().for_each(|(name, result)| trial_runner.count(name, result));
@@ -192,7 +193,7 @@ impl<'a> TrialRunner<'a> {
         (self.watch)(event);
     }
 
-    /// What the job has spent, in all its turns.
+    /// What the job has spent, in all its processes.
     pub fn usage(&self) -> Usage {
         self.budget.used()
     }
@@ -208,20 +209,36 @@ impl<'a> TrialRunner<'a> {
     }
 
     pub(crate) fn score(&self, result: &TrialResult) -> Option<Score> {
-        score(result, self.setup.objective, self.typical_spend())
+        score(result, self.setup.objective, self.dearest)
     }
 
-    pub(crate) fn typical_spend(&self) -> f64 {
-        self.measured.0 / self.measured.1.max(1) as f64
+    /// A harness with the job's frozen adaptive state.
+    pub fn side(&self, harness: Hash) -> Side {
+        Side { harness, memory: self.setup.memory.clone() }
+    }
+
+    /// The project's files when the job began.
+    pub(crate) fn frozen_files(&mut self) -> Result<Tree> {
+        self.trees.get(self.setup.source, || Tree::load(self.setup.source, self.runner.record()))
     }
 
     /// A trial's run. Asked for again under the same `name`, it goes on where it was or gives its result.
     /// Trials with the same `seed_name` get the same seed.
     pub(crate) fn request(&mut self, name: &str, seed_name: &str, side: &Side, case: usize) -> Result<RunRequest> {
         let harness = self.harnesses.get(side.harness, || self.runner.load_harness(side.harness))?;
-        let source = self.source(case)?;
+        let (source, today) = (self.source(case)?, self.frozen_files()?);
+        if self
+            .setup
+            .loose_scripts
+            .is_some_and(|then| then != crate::fingerprint::of_loose_scripts(&self.yardstick, &today))
+        {
+            return Err(Error::machine(
+                "a script that the harness runs has changed since these trials began: put it back, or start again",
+            ));
+        }
         Ok(RunRequest {
             kind: Kind::Trial,
+            today: Some(today),
             seed: seed_for(self.setup.seed, seed_name),
             parent: Some(Parent { id: self.job.to_owned(), name: name.to_owned() }),
             source: Some(self.trees.get(source, || Tree::load(source, self.runner.record()))?),
@@ -252,6 +269,7 @@ impl<'a> TrialRunner<'a> {
     pub(crate) fn run<P: Phase>(&mut self, phase: &mut P) -> Result<(), Halt> {
         let runner = self.runner;
         let cancel = self.cancel.clone();
+        let is_format_1 = self.setup.loose_scripts.is_none();
         let next = |(this, phase): &mut (&mut Self, &mut P)| {
             if this.pause.is_some() || this.cancel.check().is_err() {
                 return Ok(None);
@@ -263,7 +281,14 @@ impl<'a> TrialRunner<'a> {
             if outcomes.iter().any(|outcome| outcome.report.status == Status::Error && !outcome.fatal) {
                 outcomes = workers::run_together(runner, requests.clone())?;
             }
-            let result = |outcome| TrialResult::new(outcome, runner.record(), cancel.check().is_err());
+            let result = |outcome| {
+                let result = TrialResult::new(outcome, runner.record(), cancel.check().is_err())?;
+                Ok(if is_format_1 {
+                    TrialResult { stopped_by_user: result.stopped_by_user.filter(|it| *it), ..result }.upgrade()
+                } else {
+                    result
+                })
+            };
             Ok((tag, requests, outcomes.into_iter().map(result).collect::<Result<Vec<_>>>()?))
         };
         pool::run(self.setup.jobs, &mut (&mut *self, phase), next, work, |(this, phase), (tag, requests, results)| {
@@ -296,7 +321,7 @@ impl<'a> TrialRunner<'a> {
             self.count(kept.name, kept.result);
         }
         let is_judged = |result: &&TrialResult| matches!(result.status, Status::Verified | Status::Rejected);
-        if self.measured.1 == 0
+        if self.setup.objective.of(self.dearest).is_none()
             && (result.status == Status::Verified || self.results.values().filter(is_judged).count() >= SILENT_TRIALS)
         {
             self.pause.get_or_insert_with(|| setup::unmeasured(self.setup.objective));
@@ -305,9 +330,7 @@ impl<'a> TrialRunner<'a> {
     }
 
     fn count(&mut self, name: String, result: TrialResult) {
-        if let Some(spent) = measure(&result, self.setup.objective) {
-            self.measured = (self.measured.0 + spent, self.measured.1 + 1);
-        }
+        self.dearest = result.or_dearer(self.dearest);
         // One that never reached its agent says nothing of what the next will take.
         if result.attempts == 0 {
             self.budget.charge(result.usage)

@@ -1,19 +1,16 @@
-//! Two harnesses against each other, in interleaved pairs on the same tasks.
+//! Two harnesses against each other, in pairs on the same tasks, until the sequential test has a verdict.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::HashMap;
 
 use pipe_engine::memory::View;
+use pipe_engine::record::Status;
 use pipe_engine::run::{RunRequest, seed_for};
 use pipe_host::files::Hash;
 use pipe_host::{Halt, Result};
-use serde::{Deserialize, Serialize};
 
-use super::{JobEvent, Phase, TrialResult, TrialRunner, TrialSetup};
-use crate::search::Objective;
-use crate::stats::{self, Pair, Score};
-
-/// A lead that chance would match less often than this is promising.
-const PROMISING: f64 = 0.25;
+use super::evidence::{Measures, PairResult, PairedEvidence, SideResult};
+use super::{JobEvent, Phase, TrialResult, TrialRunner};
+use crate::stats::{ComparisonVerdict, Design, Pair, SequentialTest};
 
 /// A stored harness, and the adaptive state that it sees.
 #[derive(Debug, Clone)]
@@ -31,162 +28,182 @@ pub struct PairedComparison {
     pub challenger: Side,
 }
 
-/// One side of a pair.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct SideResult {
-    pub run: String,
-    pub passed: bool,
-    /// Seconds, dollars or tokens, as the objective has it. Seconds for `pass`.
-    pub spent: f64,
-}
-
-/// Two trials of one task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PairResult {
-    pub task: Option<String>,
-    /// Pairs of one unit are averaged, and count once.
-    pub unit: String,
-    pub incumbent: SideResult,
-    pub challenger: SideResult,
-}
-
-/// What the pairs of a comparison show.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PairedEvidence {
-    pub pairs: usize,
-    /// The tasks or groups among them.
-    pub groups: usize,
-    /// The share of the incumbent's loss that the challenger saves.
-    pub gain: f64,
-    /// Each end is a one-sided bound at `alpha`.
-    pub interval: [f64; 2],
-    /// Against "the challenger is no better".
-    pub p: f64,
-    /// Against "the challenger is no worse".
-    pub p_worse: f64,
-    pub alpha: f64,
-    pub pass_incumbent: f64,
-    pub pass_challenger: f64,
-    /// The pairs, each on a task of its own, that would prove a difference of this size four times in five.
-    pub pairs_needed: Option<usize>,
-}
-
-impl PairedEvidence {
-    /// `None` without pairs.
-    pub fn of(results: &[PairResult], setup: &TrialSetup, alpha: f64) -> Option<Self> {
-        let mut groups = BTreeMap::new();
-        let score = |side: &SideResult| Score { passed: side.passed, spent: side.spent };
-        let pairs = results.iter().map(|result| {
-            let next = groups.len();
-            let group = *groups.entry(&result.unit).or_insert(next);
-            Pair { group, incumbent: score(&result.incumbent), challenger: score(&result.challenger) }
-        });
-        let found = stats::compare(&pairs.collect::<Vec<_>>(), setup.loss(), alpha, setup.seed)?;
-        // A loss is as hard to prove as the gain that undoes it. Failures are counted on the incumbent's scale.
-        let size = match setup.loss() {
-            Objective::Spend { .. } if found.gain < 0.0 => 1.0 - 1.0 / (1.0 - found.gain),
-            _ => found.gain.abs(),
-        };
-        let at_least = if found.p.min(found.p_worse) > alpha { found.pairs + 1 } else { 0 };
-        Some(Self {
-            pairs: found.pairs,
-            groups: found.groups,
-            gain: found.gain,
-            interval: found.interval,
-            p: found.p,
-            p_worse: found.p_worse,
-            alpha,
-            pass_incumbent: found.incumbent_pass_rate,
-            pass_challenger: found.challenger_pass_rate,
-            pairs_needed: found.noise.pairs_needed(size, alpha).map(|needed| needed.max(at_least)),
-        })
-    }
-
-    /// Whether the challenger is ahead by too little to prove, but by enough to be worth a closer look.
-    pub(crate) fn is_promising(&self) -> bool {
-        self.gain > 0.0 && self.p > self.alpha && self.p <= PROMISING
-    }
-
-    /// Whether the challenger's pass rate is lower by more than `allowed`, rounding aside.
-    pub fn drops_passes(&self, allowed: f64) -> bool {
-        self.pass_incumbent - self.pass_challenger > allowed + 1e-9
-    }
-}
-
-impl TrialRunner<'_> {
-    /// A harness with the job's frozen adaptive state.
-    pub fn side(&self, harness: Hash) -> Side {
-        Side { harness, memory: self.setup.memory.clone() }
-    }
-
-    /// Runs a pair of each comparison on each case of `order`, as far as the caps allow, and gives each comparison's pairs.
-    ///
-    /// `order` holds positions in [`Self::cases`]: see [`rounds`](super::cases::rounds). A pair of which a side says
-    /// nothing about its harness is left out. `noun` names the pairs to whoever watches.
-    pub fn compare(
-        &mut self,
-        comparisons: &[PairedComparison],
-        order: &[usize],
-        noun: &str,
-    ) -> Result<Vec<Vec<PairResult>>, Halt> {
-        let all = (0..order.len()).flat_map(|index| (0..comparisons.len()).map(move |comparison| (comparison, index)));
-        let is_paid = |(comparison, index): &(usize, usize)| self.pair(&comparisons[*comparison], *index).is_some();
-        let waiting: VecDeque<_> = all.filter(|place| !is_paid(place)).collect();
-        let total = comparisons.len() * order.len();
-        self.tell(JobEvent::Phase { noun, done: total - waiting.len(), total });
-        let mut pairing = Pairing { comparisons, order, waiting };
-        self.run(&mut pairing)?;
-        if !pairing.waiting.is_empty() {
-            self.capped = self.obstacle(2);
-        }
-        let pairs_of = |comparison| {
-            order.iter().enumerate().filter_map(|(index, &case)| self.scored(comparison, index, case)).collect()
-        };
-        Ok(comparisons.iter().map(pairs_of).collect())
-    }
-
-    fn pair(&self, comparison: &PairedComparison, index: usize) -> Option<(&TrialResult, &TrialResult)> {
-        let [incumbent, challenger] = comparison.names(index).map(|name| self.results.get(&name));
-        incumbent.zip(challenger)
-    }
-
-    fn scored(&self, comparison: &PairedComparison, index: usize, case: usize) -> Option<PairResult> {
-        let ((incumbent, challenger), case) = (self.pair(comparison, index)?, &self.cases[case]);
-        let side = |result: &TrialResult| {
-            self.score(result).map(|Score { passed, spent }| SideResult { run: result.run.clone(), passed, spent })
-        };
-        let task = case.task.id.as_deref().map(|id| self.yardstick.secrets().redact(id).into_owned());
-        Some(PairResult { task, unit: case.unit.clone(), incumbent: side(incumbent)?, challenger: side(challenger)? })
-    }
+/// How a comparison ended.
+#[derive(Debug, Clone)]
+pub struct Compared {
+    pub verdict: ComparisonVerdict,
+    /// `None` where no pair said anything.
+    pub evidence: Option<PairedEvidence>,
+    pub pairs: Vec<PairResult>,
 }
 
 impl PairedComparison {
+    /// Runs pairs of each comparison on the `chosen` cases, until it is decided or a cap is reached.
+    ///
+    /// The test takes them in their planned order, whichever ends first. So a verdict is the same at any number of
+    /// jobs, and after a resume. `noun` names the pairs to whoever watches.
+    pub fn run(
+        trial_runner: &mut TrialRunner<'_>,
+        comparisons: &[Self],
+        chosen: &[usize],
+        design: Design,
+        noun: &str,
+    ) -> Result<Vec<Compared>, Halt> {
+        let order = super::cases::rounds(&trial_runner.cases, chosen, design.pairs, design.seed);
+        let mut pairing = Pairing(comparisons.iter().map(|it| Progress::new(it, &order, design)).collect());
+        pairing.0.iter_mut().for_each(|progress| progress.catch_up(trial_runner));
+        let done = pairing.0.iter().map(|progress| progress.seen).sum();
+        trial_runner.tell(JobEvent::Phase { noun, done, total: comparisons.len() * order.len() });
+        trial_runner.run(&mut pairing)?;
+        if pairing.0.iter().any(|progress| progress.verdict.is_none()) {
+            trial_runner.capped = trial_runner.obstacle(2);
+        }
+        Ok(pairing.0.into_iter().map(|progress| progress.conclude(trial_runner)).collect())
+    }
+
     fn names(&self, index: usize) -> [String; 2] {
         ["incumbent", "challenger"].map(|side| format!("{}.{index}.{side}", self.name))
     }
+
+    fn results<'a>(&self, trial_runner: &'a TrialRunner<'_>, index: usize) -> Option<[&'a TrialResult; 2]> {
+        let [incumbent, challenger] = self.names(index).map(|name| trial_runner.results.get(&name));
+        Some([incumbent?, challenger?])
+    }
 }
 
-struct Pairing<'a> {
-    comparisons: &'a [PairedComparison],
+/// How far one comparison has come.
+struct Progress<'a> {
+    comparison: &'a PairedComparison,
+    /// The case of each pair.
     order: &'a [usize],
-    /// Each a comparison and an index.
-    waiting: VecDeque<(usize, usize)>,
+    design: Design,
+    test: SequentialTest,
+    /// How many pairs have been started, and how many the test has had.
+    started: usize,
+    seen: usize,
+    verdict: Option<ComparisonVerdict>,
+    groups: HashMap<String, usize>,
+    pairs: Vec<Pair>,
+    results: Vec<PairResult>,
+    errors: [usize; 2],
+    /// The most that any trial has taken.
+    dearest: Measures<f64>,
 }
+
+impl<'a> Progress<'a> {
+    fn new(comparison: &'a PairedComparison, order: &'a [usize], design: Design) -> Self {
+        let (groups, pairs, results, errors, dearest) = Default::default();
+        let test = SequentialTest::new(design);
+        Self {
+            comparison,
+            order,
+            design,
+            test,
+            started: 0,
+            seen: 0,
+            verdict: None,
+            groups,
+            pairs,
+            results,
+            errors,
+            dearest,
+        }
+    }
+
+    /// How many pairs, from the first, have ended.
+    fn ended(&self, trial_runner: &TrialRunner<'_>) -> usize {
+        let is_missing = |index: &usize| self.comparison.results(trial_runner, *index).is_none();
+        (self.seen..self.order.len()).find(is_missing).unwrap_or(self.order.len())
+    }
+
+    /// Takes each look whose pairs have all ended.
+    fn catch_up(&mut self, trial_runner: &TrialRunner<'_>) {
+        while self.verdict.is_none() && self.design.look_after(self.seen) <= self.ended(trial_runner) {
+            self.take_in(trial_runner, self.design.look_after(self.seen));
+            self.verdict = self.test.look((self.seen as f64 / self.design.pairs as f64).min(1.0));
+        }
+    }
+
+    fn take_in(&mut self, trial_runner: &TrialRunner<'_>, until: usize) {
+        let new = (self.seen..until)
+            .filter_map(|index| Some((self.order[index], self.comparison.results(trial_runner, index)?)));
+        let new = Vec::from_iter(new);
+        self.dearest = new.iter().flat_map(|(_, results)| results).fold(self.dearest, |most, it| it.or_dearer(most));
+        for (case, results) in new {
+            let is_error = results.map(|result| result.status == Status::Error);
+            self.errors = [0, 1].map(|side| self.errors[side] + usize::from(is_error[side]));
+            let Some([incumbent, challenger]) = self.sides(trial_runner, results) else { continue };
+            let (case, next) = (&trial_runner.cases[case], self.groups.len());
+            let pair = Pair {
+                group: *self.groups.entry(case.unit.clone()).or_insert(next),
+                passed: [incumbent.passed, challenger.passed],
+                spent: [incumbent.spent, challenger.spent],
+            };
+            self.test.add(pair);
+            self.pairs.push(pair);
+            let task = case.task.id.clone().unwrap_or_else(|| pipe_host::text::headline(&case.task.signal, 60));
+            let task = Some(trial_runner.secrets.redact(&task).into_owned());
+            self.results.push(PairResult { task, unit: case.unit.clone(), incumbent, challenger });
+        }
+        self.seen = until;
+    }
+
+    /// `None` where the pair says nothing about the two harnesses.
+    fn sides(&self, trial_runner: &TrialRunner<'_>, results: [&TrialResult; 2]) -> Option<[SideResult; 2]> {
+        let objective = trial_runner.setup.objective;
+        let side = |own: &TrialResult, other: &TrialResult| {
+            let error = own.status == Status::Error;
+            let mut measures = own.measures(self.dearest);
+            let passed = if error {
+                // Breaking early saves nothing.
+                measures = other.measures(self.dearest);
+                other.passed().and(Some(false))?
+            } else {
+                own.passed()?
+            };
+            // A failure that reports nothing is not free.
+            let spent = objective.of(measures).or(objective.of(self.dearest).filter(|_| !passed))?;
+            Some(SideResult { run: own.run.clone(), passed, spent, measures, error })
+        };
+        Some([side(results[0], results[1])?, side(results[1], results[0])?])
+    }
+
+    /// The caps do not know which side was dearer, so the look at a cap can be the last, and favours neither.
+    fn conclude(mut self, trial_runner: &TrialRunner<'_>) -> Compared {
+        if self.verdict.is_none() {
+            self.take_in(trial_runner, self.ended(trial_runner));
+            self.verdict = self.test.look(1.0);
+        }
+        let evidence = PairedEvidence::of(&self.test, &self.design, &self.pairs, &self.results, self.errors);
+        let verdict = self.verdict.filter(|_| evidence.is_some()).unwrap_or(ComparisonVerdict::Unknown);
+        Compared { verdict, evidence, pairs: self.results }
+    }
+}
+
+struct Pairing<'a>(Vec<Progress<'a>>);
 
 impl Phase for Pairing<'_> {
     type Tag = ();
 
     fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<((), Vec<RunRequest>)>> {
-        // The caps do not know which side was dearer, so ending at one favours neither.
-        let Some((comparison, index)) = self.waiting.pop_front_if(|_| trial_runner.obstacle(2).is_none()) else {
+        for progress in &mut self.0 {
+            while progress.comparison.results(trial_runner, progress.started).is_some() {
+                progress.started += 1;
+            }
+        }
+        // Pairs past the next look may turn out to be of no use, so there are only enough to keep the workers busy.
+        let limit = |it: &Progress<'_>| it.order.len().min(it.design.look_after(it.seen) + trial_runner.setup.jobs - 1);
+        let open = self.0.iter_mut().filter(|it| it.verdict.is_none() && it.started < limit(it));
+        let Some(progress) = open.min_by_key(|it| it.started).filter(|_| trial_runner.obstacle(2).is_none()) else {
             return Ok(None);
         };
-        let (comparison, mut trials) = (&self.comparisons[comparison], Vec::new());
-        let draw = format!("{}.{index}", comparison.name);
+        let (comparison, index) = (progress.comparison, progress.started);
+        progress.started += 1;
+        let (draw, mut trials) = (format!("{}.{index}", comparison.name), Vec::new());
         for (name, side) in comparison.names(index).into_iter().zip([&comparison.incumbent, &comparison.challenger]) {
-            trials.push(trial_runner.request(&name, &draw, side, self.order[index])?);
+            trials.push(trial_runner.request(&name, &draw, side, progress.order[index])?);
         }
-        // Whichever runs second may find caches warm. A coin decides, which is just what the sign-flip test assumes.
+        // Whichever runs second may find caches warm. A coin decides, which is just what the sign flips assume.
         if seed_for(trial_runner.setup.seed, &format!("{draw} order")) % 2 == 1 {
             trials.reverse();
         }
@@ -194,6 +211,7 @@ impl Phase for Pairing<'_> {
     }
 
     fn done(&mut self, trial_runner: &mut TrialRunner<'_>, (): (), _: &[TrialResult]) -> Result<()> {
+        self.0.iter_mut().for_each(|progress| progress.catch_up(trial_runner));
         trial_runner.tell(JobEvent::Advanced);
         Ok(())
     }

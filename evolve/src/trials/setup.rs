@@ -2,22 +2,19 @@
 
 use std::path::PathBuf;
 
-use pipe_engine::agent::Usage;
 use pipe_engine::harness::{ConfigError, Harness};
 use pipe_engine::memory::{self, View};
-use pipe_engine::record::{Kind, Marks, Status, StoredRun};
+use pipe_engine::record::Marks;
 use pipe_engine::run::{Runner, workers};
 use pipe_host::files::Hash;
 use pipe_host::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::budget::{Caps, amounts};
+use super::budget::Caps;
 use super::cases::{Case, Cases};
 use crate::search;
 use crate::settings::{self, Objective, Settings};
-
-/// How many recent runs an estimate rests on.
-const SAMPLE: u32 = 100;
+use crate::stats::Design;
 
 /// The part of a job's plan that a [`TrialRunner`](super::TrialRunner) works from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,6 +32,9 @@ pub struct TrialSetup {
     pub caps: Caps,
     pub seed: u64,
     pub jobs: usize,
+    /// Of the scripts that `source` does not hold. Format 1 has none.
+    #[serde(default)]
+    pub loose_scripts: Option<Hash>,
 }
 
 impl TrialSetup {
@@ -63,10 +63,12 @@ impl TrialSetup {
             Objective::Cost => limits.cost,
             Objective::Tokens => limits.tokens as f64,
         };
+        let today = runner.today(harness, &cases.closed)?;
         Ok(Self {
+            loose_scripts: Some(crate::fingerprint::of_loose_scripts(harness, &today)),
             yardstick: runner.store_harness(harness)?,
             cases: runner.seal(harness, &cases.all)?,
-            source: runner.today(harness, &cases.closed)?.store(record)?,
+            source: today.store(record)?,
             closed: cases.closed.iter().map(|path| runner.portable(path)).collect(),
             memory: memory::freeze(record, cases.all.iter().filter(|case| case.held_out).map(|case| &case.task))?,
             objective: settings.objective,
@@ -95,7 +97,13 @@ impl TrialSetup {
         self.closed.iter().map(|path| runner.project().join(path)).collect()
     }
 
-    /// The objective, as the search and the statistics take it.
+    /// For a test of one challenger, one way.
+    pub fn design(&self, pairs: usize, alpha: f64, max_pass_drop: f64) -> Design {
+        let passes_only = self.objective == Objective::Pass;
+        Design { pairs, alpha, max_pass_drop, passes_only, both_ways: false, measures_only: false, seed: self.seed }
+    }
+
+    /// The objective, as the search takes it.
     pub fn loss(&self) -> search::Objective {
         match self.objective {
             Objective::Pass => search::Objective::Pass,
@@ -125,63 +133,4 @@ pub(super) fn unmeasured(objective: Objective) -> Error {
         "evolve.objective is `{noun}`, but the agent has reported no {noun}: have it write $PIPE_USAGE_FILE, \
          or choose `time` or `pass`"
     ))
-}
-
-/// What some trials are expected to take. `None` where the record cannot tell.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct SpendEstimate {
-    /// On the clock.
-    pub time_s: Option<f64>,
-    pub cost_usd: Option<f64>,
-    pub tokens: Option<f64>,
-}
-
-impl SpendEstimate {
-    /// The mean of this project's latest trials or, where it has none, of its latest real runs.
-    pub fn of_one_trial(runner: &Runner) -> Result<Self> {
-        let mut runs = Vec::new();
-        for kind in [Kind::Trial, Kind::Real] {
-            if runs.is_empty() {
-                runs = runner.record().runs().latest(kind, SAMPLE)?;
-                runs.retain(|run| {
-                    matches!(run.report.status, Status::Verified | Status::Rejected | Status::Unverified)
-                });
-            }
-        }
-        let mean = |values: Vec<f64>| (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
-        let usages: Vec<Usage> = runs.iter().map(|run| run.report.usage).collect();
-        let [cost_usd, tokens] = [0, 1].map(|kind| mean(usages.iter().filter_map(|it| amounts(*it)[kind]).collect()));
-        // A real run may have waited days for a person, which no trial does.
-        let waited = |run: &StoredRun| run.report.wait_s.filter(|_| run.kind == Kind::Trial);
-        let time_s = mean(runs.iter().map(|run| run.report.work_s() + waited(run).unwrap_or(0.0)).collect());
-        Ok(Self { time_s, cost_usd, tokens })
-    }
-
-    /// A warning where the latest runs did not report the objective. The agent may have changed since.
-    pub fn doubt(self, objective: Objective) -> Option<String> {
-        let reported = match objective {
-            Objective::Cost => self.cost_usd,
-            Objective::Tokens => self.tokens,
-            Objective::Time | Objective::Pass => return None,
-        };
-        (self.time_s.is_some() && reported.is_none()).then(|| {
-            format!(
-                "the latest runs reported no {}, and unless the trials do, the first few end this",
-                objective.noun()
-            )
-        })
-    }
-
-    /// For this many such trials, `jobs` at a time.
-    pub fn times(self, trials: usize, jobs: usize) -> Self {
-        let all = |each: f64| each * trials as f64;
-        let time_s = self.time_s.map(|each| each * trials.div_ceil(jobs.max(1)) as f64);
-        Self { time_s, cost_usd: self.cost_usd.map(all), tokens: self.tokens.map(all) }
-    }
-
-    /// How many such trials the caps pay for.
-    pub fn affordable(self, caps: Caps) -> usize {
-        let each = [self.cost_usd, self.tokens].into_iter().zip(caps.most);
-        each.filter_map(|(each, most)| Some((most / each?) as usize)).min().unwrap_or(usize::MAX)
-    }
 }

@@ -229,6 +229,14 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
+/// An absolute path with its links resolved, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    let resolve = |part: &Path| {
+        Some(part.canonicalize().ok()?.components().chain(path.strip_prefix(part).ok()?.components()).collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
+}
+
 /// Shuts other users out of a folder. One that is missing, read-only or another user's stays as it is.
 pub fn make_private(folder: &Path) {
     if let Some(mode) = folder.metadata().ok().map(|folder| folder.mode()).filter(|mode| mode & 0o077 != 0) {

@@ -61,7 +61,7 @@ pub struct Promotion {
 #[derive(Debug, Serialize)]
 pub struct Study {
     pub id: String,
-    /// `study` or `ablation`.
+    /// `study`, `comparison` or `ablation`.
     pub kind: String,
     #[serde(serialize_with = "Moment::as_text")]
     pub started: Moment,
@@ -75,6 +75,9 @@ pub struct Study {
     pub changes: Vec<String>,
     pub effects: Vec<Effect>,
     pub holdout: Option<Holdout>,
+    /// For each measure: its name, the incumbent's, the challenger's, the change and its interval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sides: Vec<[String; 5]>,
     pub pairs: Vec<Pair>,
     pub cost_usd: Option<f64>,
 }

@@ -168,7 +168,7 @@ impl Project {
 fn flags(line: &[&str]) -> Overrides {
     let after = |mark| line.iter().filter_map(|flag| flag.strip_prefix(mark)).map(String::from).collect();
     let set = line.iter().filter(|flag| flag.contains('=')).map(|flag| Overrides::parse_set(flag).unwrap()).collect();
-    Overrides { with: after("+"), without: after("-"), allow: after("allow "), set }
+    Overrides { with: after("+"), without: after("-"), allow: after("allow "), set, ..Overrides::default() }
 }
 
 #[track_caller]

@@ -12,7 +12,6 @@ use pipe_engine::harness::{Harness, lock};
 use pipe_engine::record::{Job, JobState, Marks, Status};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
-use pipe_host::text::{count, percent};
 use pipe_host::{Context, Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
@@ -21,15 +20,15 @@ pub(super) use self::regression::{Decay, schedule};
 use crate::fingerprint::fingerprint;
 use crate::promotion;
 use crate::settings::{Objective, Promote, Settings};
-use crate::stats::{ALPHA, MOST_REPEATS, fewest_groups};
+use crate::stats::{ALPHA, ComparisonVerdict, fewest_groups, most_pairs};
 use crate::study::{Composition, StudyRun, StudyVerdict};
 use crate::trials::cases::{self, Cases};
-use crate::trials::{JobEvent, PairedComparison, PairedEvidence, TrialRunner, TrialSetup};
+use crate::trials::{Compared, JobEvent, PairedComparison, PairedEvidence, TrialRunner, TrialSetup};
 
 /// The job's kind.
 pub const KIND: &str = "retest";
-/// With this many signals since the promotion, the tasks that proved it are left out.
-const ENOUGH_SIGNALS: usize = 12;
+/// With this many signals since the promotion, which is enough for a proof, the tasks that proved it are left out.
+const ENOUGH_SIGNALS: usize = 40;
 const FEWEST_PAIRS: usize = 12;
 
 /// What was called into question, and what became of it.
@@ -94,12 +93,13 @@ impl Retest {
         let cases = recent_cases(runner, harness, &settings)?;
         runner.validate(&before, cases.all.iter().map(|case| &case.task))?;
         runner.gather(&before)?;
+        let groups = cases::units(&cases.all, &cases::side(&cases.all, true)).len();
         let plan = RetestPlan {
             setup: TrialSetup::freeze(runner, harness, harness, &cases, rand::random(), jobs)?,
             question: Question { study: study.to_owned(), why: why.to_owned(), rolled_back: false },
             before: runner.store_harness(&before)?,
             fingerprint: fingerprint(harness),
-            pairs: (settings.confirm as usize).max(FEWEST_PAIRS).min(cases.all.len() * MOST_REPEATS),
+            pairs: most_pairs((settings.confirm as usize).max(FEWEST_PAIRS), groups, cases.all.len()),
             max_pass_drop: settings.max_pass_drop,
             rolls_back: settings.promote == Promote::Auto,
         };
@@ -126,9 +126,11 @@ impl Retest {
             incumbent: trial_runner.side(setup.yardstick),
             challenger: trial_runner.side(*before),
         };
-        let order = cases::rounds(&trial_runner.cases, &cases::side(&trial_runner.cases, true), *pairs, setup.seed);
-        let holdout = PairedEvidence::of(&trial_runner.compare(&[comparison], &order, "pairs")?.concat(), setup, ALPHA);
-        let (verdict, reason) = evaluate(holdout.as_ref(), setup.objective, self.plan.max_pass_drop);
+        let (all, design) =
+            (cases::side(&trial_runner.cases, true), setup.design(*pairs, ALPHA, self.plan.max_pass_drop));
+        let found = PairedComparison::run(trial_runner, &[comparison], &all, design, "pairs")?.remove(0);
+        let (verdict, reason) = evaluate(&found, setup.objective, self.plan.max_pass_drop);
+        let holdout = found.evidence;
         let blocks = self.runner.load_harness(*before)?.blocks_on();
         let account = StudyRun {
             task: Some(KIND),
@@ -201,22 +203,20 @@ fn recent_cases(runner: &Runner, harness: &Harness, settings: &Settings) -> Resu
     Ok(cases)
 }
 
-fn evaluate(found: Option<&PairedEvidence>, objective: Objective, max_pass_drop: f64) -> (StudyVerdict, String) {
-    let Some(found) = found else {
+fn evaluate(
+    Compared { verdict, evidence, .. }: &Compared,
+    objective: Objective,
+    max_pass_drop: f64,
+) -> (StudyVerdict, String) {
+    let Some(found) = evidence else {
         return (StudyVerdict::NotProven, "No pair could be run to its end, so the promotion stands.".into());
     };
-    let (pairs, noun) = (count(found.pairs, "pair"), objective.noun());
-    let saved = format!("The generation before saved {} of the {noun} in {pairs}", percent(found.gain));
-    let stands = if found.gain <= 0.0 {
-        format!("The generation before was no better in {pairs}")
-    } else if found.p > found.alpha {
-        format!("{saved}, but that may be chance (p = {:.2})", found.p)
-    } else if found.drops_passes(max_pass_drop) {
-        format!("{saved}, but passed {} against {}", percent(found.pass_challenger), percent(found.pass_incumbent))
-    } else {
-        return (StudyVerdict::Proven, format!("{saved}, which chance would hardly give (p = {:.4}).", found.p));
-    };
-    (StudyVerdict::NotProven, format!("{stands}, so the promotion stands."))
+    let reason =
+        format!("The generation before {}, {}.", found.summary(objective), found.grounds(*verdict, max_pass_drop));
+    match verdict {
+        ComparisonVerdict::Better => (StudyVerdict::Proven, reason),
+        _ => (StudyVerdict::NotProven, reason + " So the promotion stands."),
+    }
 }
 
 /// For `pipe gc`.

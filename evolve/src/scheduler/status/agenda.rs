@@ -41,11 +41,14 @@ pub struct ExecutionSummary {
     pub reason: Option<String>,
     /// Why `notify` did not take the news.
     pub unsent: Option<String>,
+    /// It was skipped because it could prove nothing.
+    #[serde(skip)]
+    pub is_refused: bool,
 }
 
 impl From<Execution> for ExecutionSummary {
-    fn from(Execution { job_kind, started, outcome, id, reason, unsent, .. }: Execution) -> Self {
-        Self { job_kind, time: Time(started), status: outcome, id, reason, unsent }
+    fn from(Execution { job_kind, started, outcome, id, reason, unsent, is_refused, .. }: Execution) -> Self {
+        Self { job_kind, time: Time(started), status: outcome, id, reason, unsent, is_refused }
     }
 }
 

@@ -119,6 +119,9 @@ impl HarnessStatus {
             signature: decay.0,
         });
         let last_executions = schedules.iter().map(|it| &it.last).chain(retest.iter().map(|it| &it.last)).flatten();
+        let mut waiting = waiting::read(record, harness, &runs, retest.as_ref())?;
+        let refusals = last_executions.clone().filter(|last| last.is_refused).filter_map(|last| last.reason.as_deref());
+        waiting.extend(refusals.map(|reason| PendingAction::new("schedule", "evolve", reason, &["evolve --dry-run"])));
         let facts =
             maturity::Facts { record, harness, runs: &runs, reviews: &reviews, understanding: understanding.as_ref() };
         Ok(Self {
@@ -133,7 +136,7 @@ impl HarnessStatus {
             ttq: TimeSummary::of(&runs, |report| report.ttq_s),
             tta: TimeSummary::of(&runs, |report| report.tta_s),
             ttu,
-            waiting: waiting::read(record, harness, &runs, retest.as_ref())?,
+            waiting,
             failed_jobs: last_executions
                 .filter(|execution| execution.status == ExecutionStatus::Failed)
                 .cloned()
