@@ -53,7 +53,7 @@ impl Diff {
     }
 }
 
-fn coloured(line: &str) -> String {
+pub fn coloured(line: &str) -> String {
     let styled = match line.as_bytes().first() {
         Some(b'+') => style(line).green(),
         Some(b'-') => style(line).red(),

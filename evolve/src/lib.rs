@@ -13,6 +13,8 @@ pub mod settings;
 pub mod stats;
 pub mod study;
 mod switches;
+mod text_files;
+pub mod texts;
 pub mod trials;
 pub mod variants;
 

@@ -3,20 +3,22 @@
 //! The lock file decides what is in effect, and the record follows it. A change is noted before either is written, so
 //! that whoever comes after a kill or a full disk can bring the record up to date.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pipe_engine::harness::lock::{Generation, Lock, NAME};
+use pipe_engine::harness::lock::{Generation, Lock, NAME, TextChange};
 use pipe_engine::harness::{Harness, Overrides, Registry};
 use pipe_engine::record::{Record, Topic};
 use pipe_engine::time::Moment;
 use pipe_host::files::Hash;
-use pipe_host::{Context, Error, Result};
+use pipe_host::{Context, Error, OrRefused, Refusable, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::fingerprint::fingerprint;
+use crate::text_files::{edited_since, write_texts};
 
 /// The topic of the record's [`PromotionChange`]s. Their key is the study's id.
 pub const TOPIC: Topic<PromotionChange> = Topic::new("promotion");
@@ -34,6 +36,9 @@ pub struct PromotionChange {
     pub by: String,
     /// What was put in effect, or undone.
     pub overrides: serde_json::Map<String, serde_json::Value>,
+    /// The user's files that were rewritten, or put back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<String>,
 }
 
 /// The harnesses that were compared.
@@ -47,6 +52,9 @@ pub struct Subject {
     /// Of the incumbent's scripts, those of its gates included. Format 1 has none.
     #[serde(default)]
     pub scripts: Option<Hash>,
+    /// The user's files that the challenger rewrites.
+    #[serde(default)]
+    pub texts: BTreeMap<String, TextChange>,
 }
 
 /// A change that is being made.
@@ -80,7 +88,16 @@ pub(crate) fn promote(
     let mut lock = Lock::read(file)?;
     if let Some(place) = lock.generations().iter().position(|generation| generation.study == id) {
         let generation = &lock.generations()[place];
+        // A promotion that was killed may have reached the lock, and not the files.
+        if place + 1 == lock.generations().len() && edited_since(file, &generation.texts)?.is_none() {
+            write_texts(record, file, &generation.texts).refusal()?;
+        }
         return Ok(PromotionOutcome::Already(change(generation, true, place + 1, &generation.approver)));
+    }
+    if let Some(path) = edited_since(file, &subject.texts)? {
+        return Ok(PromotionOutcome::Refused(format!(
+            "{path} has changed since study {id}, and is left as it is: `pipe diff {id}` shows the edits, to make by hand"
+        )));
     }
     let harness = Harness::load(file, &Overrides::default(), registry)?;
     let challenger = harness.with(&subject.overrides).ok();
@@ -97,17 +114,24 @@ pub(crate) fn promote(
         )));
     }
     let generation = Generation::new(&harness, &subject.overrides, id, approver, evidence)?;
+    let generation = Generation { texts: subject.texts.clone(), ..generation };
     let change = change(&generation, true, lock.generations().len() + 1, approver);
     lock.push(generation);
-    commit(record, file, &lock, change).map(PromotionOutcome::Now)
+    let change = commit(record, file, &lock, change)?;
+    write_texts(record, file, &subject.texts).on_refusal(|conflict| Err(Error::machine(conflict)))?;
+    Ok(PromotionOutcome::Now(change))
 }
 
 /// Undoes the latest generation. `None` where there is none. The harness need not be valid.
-pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<PromotionChange>> {
+pub fn rollback(record: &Record, file: &Path, by: &str) -> Result<Option<PromotionChange>, OrRefused<String>> {
     let _lock = lock_promotions(record)?;
     let mut lock = Lock::read(file)?;
     let Some(undone) = lock.pop() else { return Ok(None) };
-    commit(record, file, &lock, change(&undone, false, lock.generations().len(), by)).map(Some)
+    let reverse = |(path, TextChange { before, after }): (&String, &TextChange)| {
+        (path.clone(), TextChange { before: after.clone(), after: before.clone() })
+    };
+    write_texts(record, file, &undone.texts.iter().map(reverse).collect())?;
+    Ok(Some(commit(record, file, &lock, change(&undone, false, lock.generations().len(), by))?))
 }
 
 /// Whether a study was promoted, and has not been rolled back since.
@@ -122,6 +146,7 @@ fn change(of: &Generation, promoted: bool, generation: usize, by: &str) -> Promo
         generation,
         by: by.to_owned(),
         overrides: of.overrides.clone(),
+        texts: of.texts.keys().cloned().collect(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pipe_engine::config::{ConfigError, settings};
 use pipe_engine::criteria::Test;
 use pipe_engine::gate::Gate;
-use pipe_engine::harness::{Harness, Section};
+use pipe_engine::harness::{AgentSpec, Harness, Section};
 use pipe_host::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,12 @@ pub struct Settings {
     /// Leanings from -1 to 1, by block or dotted path: toward on or higher values, or as a map from value to leaning.
     pub priors: Map<String, Value>,
     pub promote: Promote,
+    /// What a study may rewrite: instruction files, folders of skills, and `stages.answer.prompt`.
+    pub texts: Vec<String>,
+    /// The agent that proposes edits to the texts. The default is the harness's.
+    pub proposer: Option<AgentSpec>,
+    /// By how many tokens the texts may grow, in all.
+    pub max_text_growth: usize,
 }
 
 impl Default for Settings {
@@ -94,6 +100,9 @@ impl Default for Settings {
             settings: None,
             priors: Map::new(),
             promote: Promote::Ask,
+            texts: Vec::new(),
+            proposer: None,
+            max_text_growth: 1000,
         }
     }
 }

@@ -26,6 +26,17 @@ pub fn read(harness: &Harness, path: &str) -> Result<String> {
     read_text(&harness.dir.join(path)).map_err(|cause| Error::input(format!("cannot read {path}: {cause}")))
 }
 
+/// A file byte for byte. `None` where there is none.
+pub fn read_exactly(file: &Path) -> Result<Option<String>> {
+    if file.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let refuse = |cause: &str| Error::input(format!("cannot read {}: {cause}", file.display()));
+    // This finds what is no text file, or too large.
+    read_text(file).map_err(|cause| refuse(&cause))?;
+    std::fs::read_to_string(file).map(Some).map_err(|_| refuse("it is not UTF-8, so save it as that"))
+}
+
 /// The SKILL.md of the skill in `folder`, or else those of the skills in it.
 pub fn skills(folder: &Path) -> Vec<PathBuf> {
     if folder.join(SKILL).is_file() {

@@ -32,7 +32,7 @@ use weights::Precision;
 pub const KINDS: &[AgentKind] = &[AgentKind { name: "local", schema: LocalAgent::json_schema, build }];
 
 const DEFAULT_MAX_TOKENS: usize = 512;
-const STAGES: [&str; 6] = ["question", "answer", "understand", "judge", "wiki", "rebuild"];
+const STAGES: [&str; 7] = ["question", "answer", "understand", "judge", "wiki", "rebuild", "propose"];
 const QUEUE_POLL: Duration = Duration::from_millis(5);
 
 type Loaded = Vec<(Source, Precision, Model)>;

@@ -76,10 +76,14 @@ fn composition(
     lines
 }
 
-fn promoted(number: usize, Generation { study, time, approver, overrides, evidence, .. }: &Generation) -> Vec<String> {
+fn promoted(
+    number: usize,
+    Generation { study, time, approver, overrides, evidence, texts, .. }: &Generation,
+) -> Vec<String> {
     let [study, day, approver] = [study, time.get(..10).unwrap_or(time), approver].map(|it| text::headline(it, 40));
     let changes =
         overrides.iter().map(|(path, value)| format!("{}: {}", text::headline(path, 80), display::value(value)));
+    let changes = changes.chain(texts.keys().map(|path| format!("rewrote {}", text::headline(path, 80))));
     let found = PairedEvidence::deserialize(&evidence["holdout"]).ok().map(|found| {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (noun, pairs) = (

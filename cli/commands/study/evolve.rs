@@ -24,7 +24,10 @@ pub struct Evolve {
     /// The most held-out pairs to spend confirming; with 0 it only reports [default: evolve.confirm]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=i64::from(MOST_RUNS)))]
     confirm: Option<u32>,
-    /// Put the challenger in effect if it is proven
+    /// Rewrite this file, folder of skills or prompt [default: evolve.texts]
+    #[arg(long, value_name = "PATH")]
+    text: Vec<String>,
+    /// Put the challenger in effect if it is proven, unless it changes a text
     #[arg(long)]
     promote: bool,
     #[command(flatten)]
@@ -35,9 +38,10 @@ pub struct Evolve {
 
 impl Evolve {
     pub fn run(self, app: &App) -> Ended {
-        let Self { trials, confirm, promote, set, running } = self;
+        let Self { trials, confirm, text, promote, set, running } = self;
         let (harness, runner) = (app.harness(&set.overrides()?)?, app.runner()?);
-        let options = StudyOptions { trials, confirm, promote, seed: running.seed(), jobs: running.jobs.into() };
+        let options =
+            StudyOptions { trials, confirm, promote, texts: text, seed: running.seed(), jobs: running.jobs.into() };
         let prepared =
             PreparedStudy::new(&runner, &harness, &options).on_refusal(|reason| Err(Error::input(reason)))?;
         let preflight = prepared.preflight();
@@ -70,6 +74,9 @@ pub fn print(app: &App, result: &StudyResult) {
 fn describe_plan(plan: &StudyPreflight) -> String {
     let origin = plan.tasks_file.as_deref().unwrap_or("past runs");
     let mut runs = format!("{} to search", count(plan.trials, "trial"));
+    if plan.proposer_calls > 0 {
+        runs += &format!(", {} of the proposer", count(plan.proposer_calls, "call"));
+    }
     if plan.pairs > 0 {
         runs += &format!(", up to {} to confirm at the {} level", count(plan.pairs, "pair"), percent(plan.alpha));
     }
@@ -81,7 +88,7 @@ fn describe_plan(plan: &StudyPreflight) -> String {
     }
     let mut rows = vec![
         ("tasks", format!("{} to search on and {} held out, from {origin}", plan.search_tasks, plan.holdout_tasks)),
-        ("varies", plan.searched.join(", ")),
+        ("varies", [&plan.texts[..], &plan.searched].concat().join(", ")),
         ("runs", runs),
     ];
     if plan.look > 1 && plan.pairs > 0 {
@@ -109,6 +116,7 @@ fn describe(app: &App, result: &StudyResult) -> String {
     let mut rows = vec![("best", changes)];
     let passed = result.passed.map(|passed| format!(" ({passed} passed)")).unwrap_or_default();
     let mut runs = vec![count(result.trials, "trial") + &passed];
+    runs.extend((result.proposer_calls > 0).then(|| count(result.proposer_calls, "proposal")));
     if let Some(found) = &result.holdout {
         let (gain, interval) = (text::gain(found.gain), text::interval(found.interval));
         let (after, before) = (percent(found.pass_challenger), percent(found.pass_incumbent));
@@ -137,11 +145,15 @@ fn describe(app: &App, result: &StudyResult) -> String {
     let next = match (result.verdict, result.promoted) {
         (_, true) => format!("\npromoted; `{}` undoes it", app.command("rollback")),
         (StudyVerdict::Proven, _) => format!("\n{}", app.next([format!("promote {}", result.id)])),
+        _ if result.best.texts != result.incumbent.texts => format!("\n{}", app.next([format!("diff {}", result.id)])),
         _ => String::new(),
     };
     let title = format!("study {}: {verdict}. {}", result.id, text::printable(&result.reason));
     let effects = (!result.effects.is_empty() && result.passed != Some(0)).then(|| effects(result));
-    let tables = effects.into_iter().chain(result.holdout.as_ref().and_then(figures::sides));
+    let tables = super::edits::describe(app, result)
+        .into_iter()
+        .chain(effects)
+        .chain(result.holdout.as_ref().and_then(figures::sides));
     Vec::from_iter(tables.chain([figures::sheet(&title, rows) + &next])).join("\n\n")
 }
 

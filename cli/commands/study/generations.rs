@@ -4,7 +4,7 @@ use pipe_engine::harness::lock::{self, Generation, Lock};
 use pipe_evolve::display;
 use pipe_evolve::promotion::{self, PromotionChange, PromotionOutcome};
 use pipe_evolve::study::{self, StudyResult};
-use pipe_host::{text, user_name};
+use pipe_host::{OrRefused, text, user_name};
 
 use crate::app::App;
 use crate::exit::{self, Ended};
@@ -42,7 +42,13 @@ pub fn rollback(app: &App) -> Ended {
     // Looked at first, so that no record is made in a folder that has nothing to undo.
     let undone = match Lock::read(&app.file)?.generations() {
         [] => None,
-        _ => promotion::rollback(&*app.own_record()?, &app.file, &user_name())?,
+        _ => match promotion::rollback(&*app.own_record()?, &app.file, &user_name()) {
+            Ok(undone) => undone,
+            Err(OrRefused::Refused(conflict)) => {
+                return refuse(&format!("cannot undo the promotion: {conflict}. Nothing was changed"));
+            }
+            Err(OrRefused::Failed(error)) => return Err(error.into()),
+        },
     };
     let Some(change) = undone else { return refuse("nothing has been promoted here, so there is nothing to undo") };
     app.result("rollback", &change, || {
@@ -58,7 +64,8 @@ pub fn rollback(app: &App) -> Ended {
 
 fn overrides(change: &PromotionChange) -> String {
     let line = |(path, value): (&String, _)| format!("\n  {}: {}", text::headline(path, 100), display::value(value));
-    change.overrides.iter().map(line).collect()
+    let file = |path: &String| format!("\n  {}: the file's text", text::headline(path, 100));
+    change.overrides.iter().map(line).chain(change.texts.iter().map(file)).collect()
 }
 
 fn refuse(reason: &str) -> Ended {

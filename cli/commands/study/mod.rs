@@ -2,6 +2,7 @@
 
 pub mod ablate;
 pub mod compare;
+mod edits;
 pub mod evolve;
 pub mod figures;
 mod generations;

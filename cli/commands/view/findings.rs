@@ -11,11 +11,12 @@ use pipe_evolve::ablation::{self, AblationResult};
 use pipe_evolve::comparison::{self, ComparisonResult};
 use pipe_evolve::scheduler::status::{HarnessStatus, ScheduleStatus};
 use pipe_evolve::study::{self, StudyResult};
+use pipe_evolve::texts::TextEdit;
 use pipe_evolve::trials::{PairResult, PairedEvidence, SideResult};
 use pipe_evolve::{display, phoenix};
 use pipe_host::{Context, Result, text};
 use pipe_report::dashboard::{
-    Cause, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, StatusView, Study,
+    Cause, Diff, Effect, Findings, Holdout, Pair, Phoenix, Promotion, Rebuilt, Schedule, Side, StatusView, Study,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -108,7 +109,12 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
         study: promoted.study.clone(),
         time: moment(&promoted.time),
         approver: promoted.approver.clone(),
-        changes: promoted.overrides.iter().map(|(path, value)| format!("{path}={}", display::value(value))).collect(),
+        changes: promoted
+            .overrides
+            .iter()
+            .map(|(path, value)| format!("{path}={}", display::value(value)))
+            .chain(promoted.texts.keys().cloned())
+            .collect(),
     }
 }
 
@@ -127,7 +133,11 @@ fn studies(record: &Record) -> Result<Vec<Study>> {
             let result = ComparisonResult::deserialize(&job.result).doing(&format!("read comparison {}", job.id))?;
             Ok(of_comparison(job, result))
         }
-        _ => Ok(StudyResult::of(record, job)?.map_or_else(|| bare(job), |result| of_study(job, result))),
+        _ => {
+            let Some(result) = StudyResult::of(record, job)? else { return Ok(bare(job)) };
+            let patch = record.runs().find(&job.id)?.map(|run| run.artifact).filter(|patch| !patch.is_empty());
+            Ok(Study { diff: patch.map(|patch| Diff::of([&patch], record)).transpose()?, ..of_study(job, result) })
+        }
     };
     jobs.iter().take(LATEST as usize).map(shown).collect()
 }
@@ -146,6 +156,8 @@ fn bare(job: &Job) -> Study {
         ),
         changes: Vec::new(),
         effects: Vec::new(),
+        diff: None,
+        refused: Vec::new(),
         holdout: None,
         sides: Vec::new(),
         pairs: Vec::new(),
@@ -161,7 +173,11 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
                 format!("{}={}, against {}", effect.name, display::value(value), display::value(against))
             }
         };
-        Effect { name, gain: effect.gain, interval: effect.interval, verdict: None }
+        Effect { name, gain: effect.gain, interval: effect.interval, verdict: None, runs: Vec::new() }
+    };
+    let edit = |edit: TextEdit| {
+        let verdict = Some(if edit.kept { "kept" } else { "dropped" }.into());
+        Effect { name: edit.headline(200), gain: edit.gain, interval: edit.interval, verdict, runs: edit.runs }
     };
     let next = (result.verdict == study::StudyVerdict::Proven && !result.promoted)
         .then(|| format!("`pipe promote {}` puts it in effect.", job.id));
@@ -171,7 +187,8 @@ fn of_study(job: &Job, result: StudyResult) -> Study {
         objective: Some(word(result.objective)),
         notes: [result.reason].into_iter().chain(result.needed).chain(next).collect(),
         changes: result.changes,
-        effects: result.effects.into_iter().map(effect).collect(),
+        effects: result.edits.into_iter().map(edit).chain(result.effects.into_iter().map(effect)).collect(),
+        refused: result.refused_edits.into_iter().map(|edit| [edit.text, edit.reason]).collect(),
         sides: sides(result.holdout.as_ref()),
         holdout: result.holdout.map(|it| Holdout { pairs: it.pairs, gain: it.gain, interval: it.interval, p: it.p }),
         pairs: result.pairs.into_iter().map(pair).collect(),
@@ -206,7 +223,13 @@ fn of_ablation(job: &Job, result: AblationResult) -> Study {
     let effect = |row: ablation::BlockEffect| {
         let [on, off] = [row.pass_on?, row.pass_off?].map(text::percent);
         let name = format!("{} on, in {}: passes {on} against {off}", row.block, text::count(row.pairs, "pair"));
-        Some(Effect { name, gain: row.gain?, interval: row.interval, verdict: Some(word(row.verdict)) })
+        Some(Effect {
+            name,
+            gain: row.gain?,
+            interval: row.interval,
+            verdict: Some(word(row.verdict)),
+            runs: Vec::new(),
+        })
     };
     Study {
         objective: Some(word(result.objective)),

@@ -59,8 +59,12 @@ impl Files {
 
     /// The same files, with these edits in place of any others.
     pub fn edited(&self, edits: &BTreeMap<String, Option<String>>) -> Self {
-        let edits =
-            edits.iter().map(|(key, text)| (real_path(&self.absolute(key)), text.as_deref().map(Arc::from))).collect();
+        let edits = edits
+            .iter()
+            .map(|(key, text)| {
+                (real_path(&self.absolute(key)), text.as_ref().map(|text| text::decode(text.as_bytes()).into()))
+            })
+            .collect();
         Self { root: self.root.clone(), registry: self.registry.clone(), known: self.known.clone(), edits }
     }
 

@@ -43,6 +43,17 @@ pub struct Generation {
     pub replaces: serde_json::Map<String, Value>,
     #[serde(default)]
     pub evidence: Value,
+    /// The user's files that it rewrote, by their path from the harness's folder.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub texts: BTreeMap<String, TextChange>,
+}
+
+/// A file before and after. `None`: there is no such file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TextChange {
+    pub before: Option<String>,
+    pub after: Option<String>,
 }
 
 /// The file, which all harness files of a folder share.
@@ -71,6 +82,7 @@ impl Generation {
             overrides: overrides.set.iter().cloned().collect(),
             replaces: serde_json::Map::new(),
             evidence,
+            texts: BTreeMap::new(),
         };
         for (names, on) in [(&overrides.with, true), (&overrides.without, false)] {
             for name in names {
@@ -191,7 +203,9 @@ pub fn load_generation_before(file: &Path, registry: &Arc<Registry>) -> Result<H
     let (root, name) = files::split(file)?;
     let (files, mut seen) = (Arc::new(Files::new(root, registry.clone(), Seen::default())), Seen::default());
     let (mut source, mut lock) = (Source::read(&name, &files, &mut seen)?, Lock::read(file)?);
-    lock.pop();
+    source.edits =
+        lock.pop().into_iter().flat_map(|undone| undone.texts).map(|(path, text)| (path, text.before)).collect();
+    let files = Arc::new(files.edited(&source.edits));
     put_in_effect(&lock, &mut source, &files)?;
     build::top(source, &files, seen)
 }

@@ -49,6 +49,8 @@ pub enum Kind {
     /// From the Seed. Its answer stage is called `rebuild`, and its workspace shares no cache.
     Rebuild,
     Replay,
+    /// A call of the agent that proposes edits to a study's texts.
+    Proposal,
     /// A study, as a run of the outer loop's own harness.
     Study,
 }
@@ -175,6 +177,7 @@ impl StoredRun {
     pub fn objection_to_applying(&self) -> Option<String> {
         let Report { id, status, .. } = &self.report;
         match (self.kind, &self.parent) {
+            (Kind::Study, _) => Some(format!("{id} is a study, which `pipe promote` puts in effect")),
             _ if *status != Status::Verified => Some(format!("run {id} is {status}, not verified")),
             (Kind::Replay, _) => Some(format!("run {id} is a replay, and no person was asked in it")),
             (Kind::Child, Some(parent)) => {

@@ -204,7 +204,11 @@ impl<'a> RunContext<'a> {
 
     /// What `PIPE_STAGE` calls the answer stage.
     pub fn answer_stage(&self) -> &'static str {
-        if self.kind() == Kind::Rebuild { "rebuild" } else { "answer" }
+        match self.kind() {
+            Kind::Rebuild => "rebuild",
+            Kind::Proposal => "propose",
+            _ => "answer",
+        }
     }
 
     /// Checks out the workspace, which counts as waiting, lets `prepare` add to it, and gives the shell.

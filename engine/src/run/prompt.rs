@@ -12,6 +12,7 @@ use crate::criteria::Criterion;
 use crate::gate::{Check, Gate};
 use crate::harness::spec::Retry;
 use crate::harness::{Harness, Stage};
+use crate::record::Kind;
 use crate::tasks::Task;
 
 #[derive(Debug, Default)]
@@ -89,7 +90,7 @@ pub(super) fn assemble(context: &RunContext<'_>, stage: &Stage, briefing: &Brief
         sections.extend(brief.into_iter().map(|section| (Some(slot.name.clone()), section)));
     }
     sections.extend(context.sections.iter().map(|(block, section)| (Some(block.clone()), section.clone())));
-    if answering && briefing.agent.has_tools() {
+    if answering && briefing.agent.has_tools() && context.kind() != Kind::Proposal {
         sections.extend([checks_section(context), protected_paths(context)].into_iter().flatten().map(|it| (None, it)));
     }
     let task = stage.template.render(&context.template_context(briefing.question, briefing.attempt))?;

@@ -157,6 +157,11 @@ pub fn add_note(record: &Record, run: &StoredRun, by: &str, note: &Note) -> Resu
     Ok(version)
 }
 
+/// The texts of the notes on a run.
+pub fn notes(record: &Record, run: &str) -> Result<Vec<String>> {
+    Ok(record.entries(NOTES).values(run)?.into_iter().map(|note| note.text).collect())
+}
+
 /// The gap's text must have had its secrets redacted.
 pub fn report_gap(record: &Record, run: &StoredRun, gap: &Gap) -> Result<()> {
     record.entries(GAPS).add(&run.report.id, gap)

@@ -56,6 +56,29 @@ pub(super) fn contenders(forecast: &mut Forecast, pool: &[Candidate]) -> Vec<Can
     chosen.into_iter().map(|index| pool[index].clone()).collect()
 }
 
+/// `candidate` with each unit at the level that one draw from the posterior finds best. So every trial tells
+/// something of every unit. Where that is too long, the changes that promise least are left out.
+pub(super) fn draw_units(forecast: &mut Forecast, mut candidate: Candidate) -> Candidate {
+    let (space, slopes) = (&forecast.problem.space, forecast.slopes(&candidate));
+    let mut changes = Vec::new();
+    for (index, factor) in space.factors().iter().enumerate().filter(|(_, factor)| factor.is_unit()) {
+        let losses = Vec::from_iter(forecast.drawn_losses(index, slopes));
+        let level = least(0..factor.levels, |level| losses[level]).unwrap_or(factor.incumbent);
+        changes.push((
+            factor.sizes[level] > factor.sizes[factor.incumbent],
+            losses[level] - losses[factor.incumbent],
+            index,
+            level,
+        ));
+    }
+    changes.sort_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1)));
+    for (_, _, index, level) in changes {
+        candidate =
+            Some(space.with_level(&candidate, index, level)).filter(|next| space.fits(next)).unwrap_or(candidate);
+    }
+    candidate
+}
+
 /// The first item with the least value.
 pub(super) fn least<T: Clone>(items: impl IntoIterator<Item = T>, mut value: impl FnMut(T) -> f64) -> Option<T> {
     let valued = items.into_iter().map(|item| (value(item.clone()), item));

@@ -8,6 +8,9 @@ use super::space::Candidate;
 /// Differences in fitness below this, half a percent, are ties.
 const TIE: f64 = 0.005;
 
+/// How likely a change to a unit must be to help: where it is new, and where it is the user's own.
+const SURE: [f64; 2] = [0.62, 0.68];
+
 /// The candidate with the best posterior mean.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -44,9 +47,34 @@ pub(super) fn recommend(forecast: &mut Forecast, open: &[usize], starts: Vec<Can
     let incumbent = forecast.problem.space.incumbent();
     let peaks: Vec<Candidate> = starts.into_iter().map(|start| climb(forecast, open, start)).collect();
     let best = least(&peaks, |peak| forecast.mean_fitness(peak)).unwrap_or(&incumbent).clone();
-    let candidate = undo_ties(forecast, best);
+    let best = undo_ties(forecast, best);
+    let candidate = choose_units(forecast, best);
     let (before, after) = (forecast.mean_fitness(&incumbent), forecast.mean_fitness(&candidate));
     Recommendation { candidate, expected_gain: gain(forecast.problem.objective, before, after) }
+}
+
+/// Makes the changes to units that have shown their worth, the best first, while the texts stay under the cap.
+fn choose_units(forecast: &mut Forecast, mut best: Candidate) -> Candidate {
+    let (space, before) = (&forecast.problem.space, forecast.fitness(&best));
+    let mut changes = Vec::new();
+    for (index, factor) in space.factors().iter().enumerate().filter(|(_, factor)| factor.is_unit()) {
+        for level in (0..factor.levels).filter(|level| *level != factor.incumbent) {
+            let after = forecast.fitness(&space.with_level(&best, index, level));
+            let helps =
+                after.iter().zip(&before).filter(|(after, before)| after < before).count() as f64 / after.len() as f64;
+            if helps >= SURE[usize::from(factor.incumbent != 0)] {
+                changes.push((mean(&after), index, level));
+            }
+        }
+    }
+    changes.sort_by(|left, right| left.0.total_cmp(&right.0));
+    for (_, index, level) in changes {
+        let next = space.with_level(&best, index, level);
+        if best.levels()[index] == space.factors()[index].incumbent && space.fits(&next) {
+            best = next;
+        }
+    }
+    best
 }
 
 /// Takes the best change of one factor until none helps.
@@ -82,7 +110,7 @@ pub(super) fn effects(forecast: &mut Forecast, open: &[usize], around: &Candidat
     let mut effects = Vec::new();
     for &index in open {
         let (factor, base) = (&space.factors()[index], space.activating(around, index));
-        let against = if factor.levels == 2 { 0 } else { factor.incumbent };
+        let against = if factor.levels == 2 && !factor.is_unit() { 0 } else { factor.incumbent };
         let before = forecast.fitness(&space.with_level(&base, index, against));
         for level in (0..factor.levels).filter(|&level| level != against) {
             let after = forecast.fitness(&space.with_level(&base, index, level));

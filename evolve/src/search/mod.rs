@@ -37,6 +37,8 @@ const FEWEST_TASKS: usize = 12;
 const TASKS_ON_OFFER: usize = 6;
 /// Narrower than the posterior: with few trials it pays to stay near the leader, where the model then fits best.
 const CHOICE_DRAWS: Draws = Draws { pairs: 10, spread: 0.6 };
+/// A little wider than the posterior, so that a unit which had bad luck at first is tried again.
+const UNIT_DRAW: Draws = Draws { pairs: 1, spread: 1.2 };
 const MEAN_DRAWS: Draws = Draws { pairs: 32, spread: 1.0 };
 const INTERVAL_DRAWS: Draws = Draws { pairs: 500, spread: 1.0 };
 
@@ -54,7 +56,7 @@ pub struct Search {
     problem: Problem,
     budget: usize,
     seed: u64,
-    /// The factors that may change.
+    /// The factors that may change, less the units of text.
     open: Vec<usize>,
     observations: Vec<Observation>,
     /// Trials that count against the budget and have ended.
@@ -72,7 +74,7 @@ impl Search {
     pub fn new(problem: Problem, budget: usize, seed: u64) -> Self {
         let factors = problem.space.factors();
         Self {
-            open: (0..factors.len()).filter(|&index| factors[index].levels > 1).collect(),
+            open: (0..factors.len()).filter(|&index| factors[index].levels > 1 && !factors[index].is_unit()).collect(),
             model: Model::new(&problem),
             problem,
             budget,
@@ -88,6 +90,19 @@ impl Search {
 
     pub fn space(&self) -> &Space {
         &self.problem.space
+    }
+
+    /// Goes on with a problem whose space has more units, or more levels of them. All that was learned stays.
+    pub fn grow(&mut self, problem: Problem) -> Result<(), SearchError> {
+        let candidates = self.observations.iter_mut().map(|it| &mut it.candidate);
+        for candidate in
+            candidates.chain(self.pending.iter_mut().map(|it| &mut it.candidate)).chain(&mut self.contenders)
+        {
+            *candidate = problem.space.candidate(candidate.levels().to_vec())?;
+        }
+        self.problem = problem;
+        self.model = self.full_fit();
+        Ok(())
     }
 
     /// Trials that [`Self::ask`] will still hand out.
@@ -136,9 +151,17 @@ impl Search {
         self.model.fit(&self.problem, &self.pending, self.unfitted.clamp(1, QUICK_FIT));
         self.unfitted = 0;
         let mut forecast = self.model.forecast(&self.problem, CHOICE_DRAWS, &mut rng);
+        // Trials that explore a risk of failure which none has shown would tell nothing about spend.
+        if self.observations.len() >= FEWEST_TASKS && self.always_passes() && !self.space().has_texts() {
+            forecast.assume_passes();
+        }
         let pool = choose::breed(&self.problem.space, &self.open, &self.contenders, &mut rng);
         self.contenders = choose::contenders(&mut forecast, &pool);
-        let trial = choose::most_informative(&mut forecast, &self.contenders, &self.next_tasks(index))?;
+        let mut trial = choose::most_informative(&mut forecast, &self.contenders, &self.next_tasks(index))?;
+        if self.space().has_texts() {
+            let mut draw = self.model.forecast(&self.problem, UNIT_DRAW, &mut rng);
+            trial.candidate = choose::draw_units(&mut draw, trial.candidate);
+        }
         self.pending.push(trial.clone());
         Some(trial)
     }
@@ -166,9 +189,10 @@ impl Search {
             return Recommendation { candidate: incumbent, expected_gain: 0.0 };
         }
         let (model, mut rng) = (self.full_fit(), self.rng(RngPurpose::Conclusion, 0));
-        let mut forecast = model.forecast(&self.problem, MEAN_DRAWS, &mut rng);
+        let mut forecast =
+            model.forecast(&self.problem, if self.space().has_texts() { INTERVAL_DRAWS } else { MEAN_DRAWS }, &mut rng);
         // With no failed attempt, the fit would merely favour whichever candidates were tried most.
-        if self.observations.iter().all(|observation| observation.passed && observation.attempts <= 1) {
+        if self.always_passes() {
             forecast.assume_passes();
         }
         let mut starts = choose::breed(self.space(), &self.open, &[], &mut rng);
@@ -183,7 +207,16 @@ impl Search {
         let model = self.full_fit();
         let mut forecast = model.forecast(&self.problem, INTERVAL_DRAWS, &mut self.rng(RngPurpose::Conclusion, 0));
         forecast.is_penalised = false;
-        conclude::effects(&mut forecast, &self.open, &self.recommend().candidate)
+        let units = (0..self.space().factors().len()).filter(|index| self.space().factors()[*index].is_unit());
+        conclude::effects(
+            &mut forecast,
+            &Vec::from_iter(self.open.iter().copied().chain(units)),
+            &self.recommend().candidate,
+        )
+    }
+
+    fn always_passes(&self) -> bool {
+        self.observations.iter().all(|observation| observation.passed && observation.attempts <= 1)
     }
 
     fn release(&mut self, trial: &Trial) -> bool {

@@ -6,12 +6,15 @@ use rand::rngs::ChaCha8Rng;
 
 use super::regression::{Draws, Outcome, Regression, Row, add_scaled, logistic};
 use super::space::Candidate;
-use super::terms::{Sparse, Terms, dot};
+use super::terms::{Kind, Sparse, Terms, dot};
 use super::widths::{Start, Widths};
 use super::{Objective, Observation, Problem, Trial};
 
 /// Later attempts than this change no forecast noticeably.
 const MOST_ATTEMPTS: u32 = 32;
+
+/// A text that makes an agent waste effort tends to make it fail too, and spend shows that in far fewer trials.
+const LOGIT_PER_LOG_COST: f64 = 2.0;
 
 #[derive(Debug, Clone)]
 pub(super) struct Model {
@@ -71,6 +74,11 @@ impl Model {
             }
         }
         self.cost.fit(&rows[1], steps);
+        for column in
+            self.terms.groups.iter().filter(|group| group.kind == Kind::Unit).flat_map(|group| group.columns.clone())
+        {
+            self.success.expect(column, -self.terms.prior[column] - LOGIT_PER_LOG_COST * self.cost.weights[column]);
+        }
         self.success.fit(&rows[0], steps);
     }
 
@@ -194,6 +202,16 @@ impl Forecast<'_> {
         let curve = self.curve(candidate);
         let fitness = |(&logit, cost)| curve.fitness(objective, logit, cost, penalty.clamp(-50.0, 50.0));
         logits.iter().zip(costs).map(fitness).collect()
+    }
+
+    /// What each level of a unit adds to the fitness under the first draw, given the `slopes`.
+    pub fn drawn_losses(&self, factor: usize, slopes: [f64; 2]) -> impl Iterator<Item = f64> {
+        (0..self.problem.space.factors()[factor].levels).map(move |level| {
+            let loss = |&(column, value): &(usize, f64)| {
+                value * (0..2).map(|part| slopes[part] * self.draws[part][column][0]).sum::<f64>()
+            };
+            self.model.terms.of_level(factor, level).iter().map(loss).sum()
+        })
     }
 
     pub fn mean_fitness(&mut self, candidate: &Candidate) -> f64 {

@@ -76,6 +76,11 @@ impl Regression {
         Self { rows: Vec::new(), weights, widths, tasks, root, noise: [NOISE * NOISE; 2], floor: 0.0 }
     }
 
+    /// Moves what is expected of a column before any trial.
+    pub fn expect(&mut self, column: usize, mean: f64) {
+        self.widths.means[column] = mean;
+    }
+
     pub fn intercept(&self, task: usize) -> f64 {
         self.tasks[task].intercept
     }

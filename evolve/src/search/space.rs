@@ -11,6 +11,8 @@ pub struct Factor {
     pub(super) incumbent: usize,
     pub(super) parent: Option<(usize, Vec<usize>)>,
     pub(super) prior: Vec<f64>,
+    /// For a unit of text, the size of each level. Empty for any other factor.
+    pub(super) sizes: Vec<usize>,
 }
 
 impl Factor {
@@ -21,12 +23,30 @@ impl Factor {
 
     /// Levels with no order, such as prompt styles. With two levels this is a switch.
     pub fn unordered(name: impl Into<String>, levels: usize, incumbent: usize) -> Self {
-        Self { name: name.into(), levels, ordered: false, incumbent, parent: None, prior: vec![0.0; levels] }
+        Self {
+            name: name.into(),
+            levels,
+            ordered: false,
+            incumbent,
+            parent: None,
+            prior: vec![0.0; levels],
+            sizes: Vec::new(),
+        }
     }
 
     /// Levels whose neighbours are likely to act alike, such as sorted numbers.
     pub fn ordered(name: impl Into<String>, levels: usize, incumbent: usize) -> Self {
         Self { ordered: true, ..Self::unordered(name, levels, incumbent) }
+    }
+
+    /// A unit of text: absent (level 0), or in one of its wordings. `sizes` has one for each level.
+    pub fn unit(name: impl Into<String>, sizes: Vec<usize>, incumbent: usize) -> Self {
+        let levels = sizes.len();
+        Self { sizes, ..Self::unordered(name, levels, incumbent) }
+    }
+
+    pub(super) fn is_unit(&self) -> bool {
+        !self.sizes.is_empty()
     }
 
     /// Counts only while the factor at index `parent` is active and at one of `levels`.
@@ -84,20 +104,39 @@ impl Candidate {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Space {
     factors: Vec<Factor>,
+    /// By how much a candidate's units may be larger than the incumbent's. `None`: it has no texts.
+    most_growth: Option<usize>,
 }
 
 impl Space {
     /// Fails if a factor is malformed, or if the incumbent is the only candidate.
     pub fn new(factors: Vec<Factor>) -> Result<Self, SearchError> {
+        let space = Self { most_growth: None, ..Self::with_texts(factors, 0)? };
+        let incumbent = space.incumbent();
+        let can_change = |index: usize| space.factors[index].levels > 1 && space.is_active(&incumbent, index);
+        if (0..space.factors.len()).any(can_change) { Ok(space) } else { Err(SearchError::NothingToSearch) }
+    }
+
+    /// A space that units may join, so it can begin with nothing to change.
+    pub fn with_texts(factors: Vec<Factor>, most_growth: usize) -> Result<Self, SearchError> {
         for factor in &factors {
             if let Some(error) = factor.error(&factors) {
                 return Err(SearchError::Factor { name: factor.name.clone(), error });
             }
         }
-        let space = Self { factors };
-        let incumbent = space.incumbent();
-        let can_change = |index: usize| space.factors[index].levels > 1 && space.is_active(&incumbent, index);
-        if (0..space.factors.len()).any(can_change) { Ok(space) } else { Err(SearchError::NothingToSearch) }
+        Ok(Self { factors, most_growth: Some(most_growth) })
+    }
+
+    pub(super) fn has_texts(&self) -> bool {
+        self.most_growth.is_some()
+    }
+
+    /// Whether the candidate's texts stay under the cap.
+    pub(super) fn fits(&self, candidate: &Candidate) -> bool {
+        let size = |levels: &[usize]| {
+            self.factors.iter().zip(levels).filter_map(|(it, level)| it.sizes.get(*level)).sum::<usize>()
+        };
+        self.most_growth.is_none_or(|most| size(&candidate.0) <= size(&self.incumbent().0) + most)
     }
 
     pub fn factors(&self) -> &[Factor] {
@@ -109,8 +148,11 @@ impl Space {
         Candidate(self.factors.iter().map(|factor| factor.incumbent).collect())
     }
 
-    /// The candidate with these levels, as when reading a stored trial back.
-    pub fn candidate(&self, levels: Vec<usize>) -> Result<Candidate, SearchError> {
+    /// The candidate with these levels, as when reading a stored trial back. Units that joined since are as in the
+    /// incumbent.
+    pub fn candidate(&self, mut levels: Vec<usize>) -> Result<Candidate, SearchError> {
+        let joined = self.factors.iter().skip(levels.len()).take_while(|factor| factor.is_unit());
+        levels.extend(joined.map(|factor| factor.incumbent));
         let fits = levels.len() == self.factors.len()
             && levels.iter().zip(&self.factors).all(|(&level, factor)| level < factor.levels);
         if fits { Ok(self.settle(levels)) } else { Err(SearchError::Observation("its levels are not in the space")) }

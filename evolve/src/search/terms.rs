@@ -21,6 +21,7 @@ pub(super) enum Kind {
     Switch,
     Setting,
     Pair,
+    Unit,
 }
 
 /// Columns that matter or do not matter together: one factor's, or one pair's.
@@ -73,8 +74,19 @@ impl Terms {
             self.prior.push(along / contrast.iter().map(|value| value * value).sum::<f64>());
         }
         self.levels.push(levels);
-        let kind = if is_switch(factor) { Kind::Switch } else { Kind::Setting };
+        let kind = if factor.is_unit() {
+            Kind::Unit
+        } else if is_switch(factor) {
+            Kind::Switch
+        } else {
+            Kind::Setting
+        };
         self.groups.push(Group { kind, columns: start..self.prior.len() });
+    }
+
+    /// The terms of one level of one factor.
+    pub fn of_level(&self, factor: usize, level: usize) -> &Sparse {
+        &self.levels[factor][level]
     }
 
     pub fn of(&self, space: &Space, candidate: &Candidate) -> Sparse {
@@ -114,7 +126,9 @@ fn contrasts(factor: &Factor) -> Vec<Vec<f64>> {
 /// Products of factors that are always active, those of two switches first.
 fn pairs(space: &Space) -> Vec<(Side, Side)> {
     let mut sides = Vec::new();
-    for (index, factor) in space.factors().iter().enumerate().filter(|(_, f)| f.parent.is_none() && f.levels > 1) {
+    for (index, factor) in
+        space.factors().iter().enumerate().filter(|(_, f)| f.parent.is_none() && f.levels > 1 && !f.is_unit())
+    {
         let side =
             |value: &dyn Fn(usize) -> f64| Side { factor: index, values: (0..factor.levels).map(value).collect() };
         if factor.levels == 2 {

@@ -23,7 +23,7 @@ pub(super) struct Widths {
     pub means: Vec<f64>,
     start: Start,
     /// A variance for each [`Kind`].
-    kinds: [f64; 3],
+    kinds: [f64; 4],
     /// Each group's variance as a multiple of its kind's. This gives heavy tails: a few terms may matter a lot.
     groups: Vec<(Group, f64)>,
     task: f64,
@@ -35,13 +35,14 @@ impl Start {
             Kind::Switch => 1.0,
             Kind::Setting => 0.5,
             Kind::Pair => 0.3,
+            Kind::Unit => 0.45,
         };
         (share * self.switch).powi(2)
     }
 }
 
 impl Widths {
-    const KINDS: [Kind; 3] = [Kind::Switch, Kind::Setting, Kind::Pair];
+    const KINDS: [Kind; 4] = [Kind::Switch, Kind::Setting, Kind::Pair, Kind::Unit];
 
     pub fn new(terms: &Terms, start: Start) -> Self {
         let mut means: Vec<f64> = terms.prior.iter().map(|prior| prior * start.per_log_loss).collect();
@@ -67,7 +68,7 @@ impl Widths {
 
     /// `determined` is the share of each weight's prior variance that the trials have removed.
     pub fn learn(&mut self, weights: &[f64], determined: &[f64]) {
-        let (mut kind_squares, mut kind_counts) = ([0.0; 3], [0.0; 3]);
+        let (mut kind_squares, mut kind_counts) = ([0.0; 4], [0.0; 4]);
         for (group, multiple) in &mut self.groups {
             let kind = group.kind as usize;
             let squares: f64 = group.columns.clone().map(|column| (weights[column] - self.means[column]).powi(2)).sum();

@@ -26,11 +26,13 @@ pub(crate) struct StudyRun<'a> {
     /// Those that the challenger has on.
     pub blocks: &'a [String],
     pub confirmation: Option<&'a PairedEvidence>,
+    /// The change to the texts, which `pipe diff` prints.
+    pub patch: Patch,
     pub status: Status,
     pub reason: &'a str,
 }
 
-pub(super) fn file_study(trial_runner: &TrialRunner<'_>, result: &StudyResult) -> Result<()> {
+pub(super) fn file_study(trial_runner: &TrialRunner<'_>, result: &StudyResult, patch: Patch) -> Result<()> {
     let (plan, blocks) = (&result.plan, &result.incumbent.blocks);
     let record = format!(
         "The record, with {} to search on and {} held out, from {}.",
@@ -52,6 +54,7 @@ pub(super) fn file_study(trial_runner: &TrialRunner<'_>, result: &StudyResult) -
         challenger: format!("The best of {}: {found}", count(result.trials, "trial")),
         blocks: &result.best.blocks,
         confirmation: result.holdout.as_ref(),
+        patch,
         status,
         reason: &result.reason,
     };
@@ -135,7 +138,7 @@ impl StudyRun<'_> {
             usage: trial_runner.usage(),
             login: trial.as_ref().and_then(|trial| trial.report.login.clone()),
             cost_estimated: trial.as_ref().is_some_and(|trial| trial.report.cost_estimated),
-            changed: Vec::new(),
+            changed: self.patch.paths(),
             discarded: Vec::new(),
             output: Some(user.secrets().redact(&self.challenger).into_owned()),
             title: text::headline(&self.question, 200),
@@ -146,6 +149,7 @@ impl StudyRun<'_> {
             base: None,
         };
         let mut run = StoredRun::new(Kind::Study, started, inputs, report);
+        run.artifact = self.patch.clone();
         run.ended = Some(Moment::now());
         Ok(run)
     }

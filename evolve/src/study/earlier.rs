@@ -7,12 +7,11 @@ use pipe_engine::record::{Record, Topic};
 use pipe_host::Result;
 use serde::{Deserialize, Serialize};
 
-use super::KIND;
 use super::explore::choices;
 use super::plan::StudyPlan;
-use super::space::Dimensions;
+use super::{KIND, StudyResult};
 use crate::fingerprint::fingerprint;
-use crate::settings::Objective;
+use crate::texts::{EditKind, TextEdit};
 use crate::trials::cases::{self, Case};
 use crate::trials::{results, score};
 
@@ -31,16 +30,11 @@ pub(super) struct EarlierTrial {
 }
 
 /// The latest search trials whose harness is one of today's candidates, and whose task is one of today's search tasks.
-pub(super) fn trials(
-    record: &Record,
-    harness: &Harness,
-    dimensions: &Dimensions,
-    all: &[Case],
-    objective: Objective,
-) -> Result<Vec<EarlierTrial>> {
+pub(super) fn trials(record: &Record, harness: &Harness, own: &StudyPlan, all: &[Case]) -> Result<Vec<EarlierTrial>> {
+    let (dimensions, objective) = (&own.dimensions, own.setup.objective);
     let searched = cases::side(all, false).into_iter().enumerate();
     let tasks: HashMap<&str, usize> = searched.map(|(task, case)| (all[case].key.as_str(), task)).collect();
-    let (space, mut prints, mut found) = (dimensions.space()?, HashMap::new(), Vec::new());
+    let (space, mut prints, mut found) = (dimensions.space(&own.texts)?, HashMap::new(), Vec::new());
     for job in record.jobs().latest(KIND, STUDIES)? {
         let (plan, results) = (job.plan::<StudyPlan>()?, results(record, &job.id)?);
         let mut recast = |choice: super::explore::Choice| {
@@ -56,6 +50,14 @@ pub(super) fn trials(
         found.extend(choices(record, &job.id)?.into_iter().rev().filter_map(&mut recast).take(room));
     }
     Ok(found)
+}
+
+/// The edits to texts that did harm in the latest studies.
+pub(super) fn failed_edits(record: &Record) -> Result<Vec<String>> {
+    let edits = StudyResult::latest(record, STUDIES)?.into_iter().flat_map(|study| study.edits);
+    // Three quarters of the interval lie below zero.
+    let did_harm = |edit: &TextEdit| edit.kind != EditKind::Remove && edit.interval[0] + 3.0 * edit.interval[1] < 0.0;
+    Ok(edits.filter(did_harm).map(|edit| edit.text).collect())
 }
 
 /// Which look at these held-out units this one is, counted from 1. Looks by `study` itself are not counted.

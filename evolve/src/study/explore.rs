@@ -9,9 +9,11 @@ use pipe_host::{Error, Halt, Result};
 use serde::{Deserialize, Serialize};
 
 use super::plan::StudyPlan;
+use super::proposals::Proposals;
 use super::space::refusal;
 use crate::fingerprint::fingerprint;
-use crate::search::{self, Candidate, Observation, Search};
+use crate::search::{self, Candidate, Effect, Observation, Search};
+use crate::texts::{EditKind, TextEdit, proposer};
 use crate::trials::budget::amounts;
 use crate::trials::{JobEvent, Phase, TrialResult, TrialRunner, cases};
 
@@ -43,6 +45,7 @@ pub(super) fn choices(record: &Record, study: &str) -> Result<Vec<Choice>> {
 pub(super) struct Exploration<'a> {
     plan: &'a StudyPlan,
     pub search: Search,
+    pub proposals: Proposals<'a>,
     /// The positions of the search's tasks among the cases.
     tasks: Vec<usize>,
     /// Each candidate's stored harness and its fingerprint.
@@ -65,9 +68,11 @@ impl<'a> Exploration<'a> {
     pub fn restore(trial_runner: &TrialRunner<'_>, plan: &'a StudyPlan) -> Result<Self> {
         let (tasks, record) = (cases::side(&trial_runner.cases, false), trial_runner.runner.record());
         let choices = choices(record, trial_runner.job)?;
+        let proposals = Proposals::restore(trial_runner, plan)?;
         let mut exploration = Self {
             plan,
-            search: plan.search(record, plan.trials)?,
+            search: plan.search(record, &proposals.texts, plan.trials)?,
+            proposals,
             tasks,
             built: HashMap::new(),
             unfinished: VecDeque::new(),
@@ -97,7 +102,31 @@ impl<'a> Exploration<'a> {
     }
 
     fn is_hopeless(&self) -> bool {
-        self.passed == 0 && self.finished >= TRIALS_WITHOUT_A_PASS
+        self.passed == 0
+            && self.finished >= TRIALS_WITHOUT_A_PASS
+            && self.proposals.have_had_their_chance(self.finished)
+    }
+
+    /// What the search makes of each edit, where `best` are the levels that it recommends.
+    pub fn edits(&self, effects: &[Effect], best: &[usize]) -> Vec<TextEdit> {
+        let edit = |effect: &Effect| {
+            let unit = effect.factor.checked_sub(self.plan.dimensions.0.len())?;
+            proposer::describe(&self.proposals.texts, unit, effect, self.plan.unit_levels(best))
+        };
+        let mut edits = Vec::from_iter(effects.iter().filter_map(edit));
+        edits.sort_by(|left, right| right.kept.cmp(&left.kept).then(right.gain.total_cmp(&left.gain)));
+        edits
+    }
+
+    fn propose(&mut self, trial_runner: &TrialRunner<'_>) -> Result<Option<RunRequest>> {
+        let leader = self.search.recommend().candidate;
+        let edits = self.edits(&self.search.effects(), leader.levels());
+        let failed = edits.into_iter().rev().filter(|edit| edit.kind != EditKind::Remove && edit.gain < 0.0);
+        self.proposals.request(
+            trial_runner,
+            self.plan.unit_levels(leader.levels()).to_vec(),
+            failed.map(|edit| edit.text).collect(),
+        )
     }
 
     fn obstacle(&self, trial_runner: &TrialRunner<'_>) -> Option<&'static str> {
@@ -114,6 +143,7 @@ impl<'a> Exploration<'a> {
             (self.counted, self.dropped) = (self.counted - 1, self.dropped + 1);
         } else {
             self.finished += 1;
+            self.proposals.note_trial(&result.run, self.tasks[choice.task]);
             self.passed += usize::from(result.status == Status::Verified);
         }
         let (task, attempts) = (choice.task, result.attempts.max(1));
@@ -133,7 +163,7 @@ impl<'a> Exploration<'a> {
         if let Some(built) = self.built.get(levels) {
             return Ok(*built);
         }
-        let harness = trial_runner.yardstick.with(&self.plan.dimensions.overrides(levels))?;
+        let harness = trial_runner.yardstick.with(&self.plan.overrides(&self.proposals.texts, levels))?;
         let built = (trial_runner.runner.store_harness(&harness)?, fingerprint(&harness));
         Ok(*self.built.entry(levels.to_vec()).or_insert(built))
     }
@@ -143,6 +173,7 @@ impl<'a> Exploration<'a> {
         while self.counted < self.plan.trials
             && self.dropped < spare
             && !self.is_hopeless()
+            && !self.proposals.holds_up(self.counted)
             && self.obstacle(trial_runner).is_none()
         {
             let Some(trial) = self.search.ask() else { break };
@@ -186,9 +217,17 @@ impl<'a> Exploration<'a> {
 }
 
 impl Phase for Exploration<'_> {
-    type Tag = Choice;
+    /// `None` for a call of the proposer.
+    type Tag = Option<Choice>;
 
-    fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<(Choice, Vec<RunRequest>)>> {
+    fn next(&mut self, trial_runner: &mut TrialRunner<'_>) -> Result<Option<(Self::Tag, Vec<RunRequest>)>> {
+        if self.proposals.is_due()
+            && self.counted < self.plan.trials
+            && !self.is_hopeless()
+            && self.obstacle(trial_runner).is_none()
+        {
+            return Ok(self.propose(trial_runner)?.map(|request| (None, vec![request])));
+        }
         let Some(choice) = self.unfinished.pop_front().map_or_else(|| self.choose(trial_runner), |it| Ok(Some(it)))?
         else {
             return Ok(None);
@@ -196,10 +235,14 @@ impl Phase for Exploration<'_> {
         let (harness, _) = self.build(trial_runner, &choice.levels)?;
         let trial =
             trial_runner.request(&choice.name, &choice.name, &trial_runner.side(harness), self.tasks[choice.task])?;
-        Ok(Some((choice, vec![trial])))
+        Ok(Some((Some(choice), vec![trial])))
     }
 
-    fn done(&mut self, trial_runner: &mut TrialRunner<'_>, choice: Choice, results: &[TrialResult]) -> Result<()> {
+    fn done(&mut self, trial_runner: &mut TrialRunner<'_>, choice: Self::Tag, results: &[TrialResult]) -> Result<()> {
+        let Some(choice) = choice else {
+            results.iter().try_for_each(|result| self.proposals.take_in(trial_runner, result))?;
+            return self.search.grow(self.plan.problem(&self.proposals.texts)?).map_err(refusal);
+        };
         let before = self.finished;
         results.iter().try_for_each(|result| self.learn(trial_runner, &choice, result))?;
         if self.finished > before {

@@ -8,6 +8,7 @@ mod explore;
 mod as_run;
 mod plan;
 mod priors;
+mod proposals;
 mod result;
 mod space;
 mod space_builder;
@@ -15,9 +16,11 @@ mod understanding;
 mod verdict;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pipe_engine::harness::Harness;
+use pipe_engine::harness::lock::TextChange;
 use pipe_engine::memory::View;
 use pipe_engine::record::{Job, Marks, Topic};
 use pipe_engine::run::Runner;
@@ -34,6 +37,7 @@ use crate::phoenix::{RebuildComparison, RebuildTally};
 use crate::promotion::{PromotionOutcome, Subject};
 use crate::settings::Objective;
 use crate::stats::{ALPHA, Design, alpha_for_look};
+use crate::texts::{Form, TextEdit};
 use crate::trials::budget::amounts;
 use crate::trials::{Compared, JobEvent, PairResult, PairedComparison, PairedEvidence, Side, TrialRunner, cases};
 pub(crate) use as_run::StudyRun;
@@ -51,13 +55,15 @@ pub struct StudyOptions {
     pub confirm: Option<u32>,
     /// Promotes a proven challenger, as `evolve.promote: auto` does.
     pub promote: bool,
+    /// In place of `evolve.texts`, unless it is empty.
+    pub texts: Vec<String>,
     pub seed: u64,
     pub jobs: usize,
 }
 
 impl Default for StudyOptions {
     fn default() -> Self {
-        Self { trials: None, confirm: None, promote: false, seed: rand::random(), jobs: 1 }
+        Self { trials: None, confirm: None, promote: false, texts: Vec::new(), seed: rand::random(), jobs: 1 }
     }
 }
 
@@ -102,6 +108,10 @@ struct Finding {
     passed: Option<usize>,
     dropped: usize,
     effects: Vec<DimensionEffect>,
+    #[serde(default)]
+    proposer_calls: usize,
+    #[serde(default)]
+    edits: Vec<TextEdit>,
     capped: Option<String>,
 }
 
@@ -124,14 +134,27 @@ impl Study {
     pub fn run(&self, watch: &mut dyn FnMut(JobEvent<'_>)) -> Result<StudyResult, Halt> {
         TrialRunner::conduct(&self.runner, &self.id, &self.plan.setup, watch, |trial_runner| {
             let result = self.conduct(trial_runner)?;
-            as_run::file_study(trial_runner, &result)?;
+            as_run::file_study(
+                trial_runner,
+                &result,
+                crate::text_files::patch_of(&result.text_changes(), self.runner.record())?,
+            )?;
             Ok(result)
         })
     }
 
     fn conduct(&self, trial_runner: &mut TrialRunner<'_>) -> Result<StudyResult, Halt> {
         let (finding, dimensions) = (self.search(trial_runner)?, &self.plan.dimensions);
-        let (overrides, changes) = (dimensions.overrides(&finding.levels), dimensions.changes(&finding.levels));
+        let texts = proposals::texts(self.runner.record(), &self.plan, &self.id)?;
+        let units = self.plan.unit_levels(&finding.levels);
+        let overrides = self.plan.overrides(&texts, &finding.levels);
+        let (mut changes, mut files) = (dimensions.changes(&finding.levels), BTreeMap::new());
+        for (text, after) in texts.changed(units) {
+            let edits = finding.edits.iter().filter(|edit| edit.kept && edit.path == text.path).count();
+            changes.push(format!("{} to {}", text::count(edits, "edit"), text.path));
+            let change = TextChange { before: text.original.clone(), after };
+            files.extend((text.form != Form::Prompt).then(|| (text.path.clone(), change)));
+        }
         let (stored, challenger) = (finding.harness, self.runner.load_harness(finding.harness)?);
         let Confirmation { mut decision, holdout, pairs } = self.confirm(trial_runner, &finding, &changes)?;
         let rebuild =
@@ -150,7 +173,11 @@ impl Study {
             promoted: false,
             trials: finding.trials,
             passed: finding.passed,
-            best: Composition { blocks: challenger.blocks_on(), settings: dimensions.settings(&finding.levels) },
+            best: Composition {
+                blocks: challenger.blocks_on(),
+                settings: dimensions.settings(&finding.levels),
+                texts: texts.render_all(units),
+            },
             holdout,
             reason: decision.reason,
             needed: decision.needed,
@@ -158,9 +185,13 @@ impl Study {
             incumbent: Composition {
                 blocks: trial_runner.yardstick.blocks_on(),
                 settings: dimensions.settings(&incumbent),
+                texts: texts.render_all(&[]),
             },
             changes,
             effects: finding.effects,
+            proposer_calls: finding.proposer_calls,
+            edits: finding.edits,
+            refused_edits: texts.refused,
             memory,
             rebuild,
             dropped: finding.dropped,
@@ -173,6 +204,7 @@ impl Study {
                 incumbent: self.plan.fingerprint,
                 challenger: finding.fingerprint,
                 scripts: self.plan.scripts,
+                texts: files,
             },
         };
         result.promoted = self.promote(trial_runner, &result);
@@ -186,23 +218,26 @@ impl Study {
         }
         let mut exploration = Exploration::restore(trial_runner, &self.plan)?;
         exploration.run(trial_runner)?;
-        let named = |effect: crate::search::Effect| {
-            let dimension = &self.plan.dimensions.0[effect.factor];
+        let named = |effect: &crate::search::Effect| {
+            let dimension = self.plan.dimensions.0.get(effect.factor)?;
             let [value, against] = [effect.level, effect.against].map(|level| dimension.values[level].clone());
             let (gain, interval) = (effect.gain.max(GAIN_FLOOR), effect.interval.map(|end| end.max(GAIN_FLOOR)));
-            DimensionEffect { name: dimension.name.clone(), value, against, gain, interval }
+            Some(DimensionEffect { name: dimension.name.clone(), value, against, gain, interval })
         };
-        let is_finite = |effect: &crate::search::Effect| effect.interval.iter().all(|end| end.is_finite());
+        let mut effects = exploration.search.effects();
+        effects.retain(|effect| effect.interval.iter().all(|end| end.is_finite()));
         let levels = exploration.search.recommend().candidate.levels().to_vec();
-        let challenger = trial_runner.yardstick.with(&self.plan.dimensions.overrides(&levels))?;
+        let challenger = trial_runner.yardstick.with(&self.plan.overrides(&exploration.proposals.texts, &levels))?;
         let finding = Finding {
+            edits: exploration.edits(&effects, &levels),
             levels,
             harness: self.runner.store_harness(&challenger)?,
             fingerprint: fingerprint(&challenger),
             trials: exploration.finished,
             passed: Some(exploration.passed),
             dropped: exploration.dropped,
-            effects: exploration.search.effects().into_iter().filter(is_finite).map(named).collect(),
+            effects: effects.iter().filter_map(named).collect(),
+            proposer_calls: exploration.proposals.taken,
             capped: trial_runner.capped.map(String::from),
         };
         record.entries(FINDINGS).add(&self.id, &finding)?;
@@ -337,6 +372,11 @@ impl Study {
         let Some(approver) = self.plan.approver.as_ref().filter(|_| result.verdict == StudyVerdict::Proven) else {
             return false;
         };
+        if result.best.texts != result.incumbent.texts {
+            self.runner
+                .warn(&format!("not promoted, as only a person adopts a text: read `pipe diff {}` first", self.id));
+            return false;
+        }
         let (file, registry) = (&trial_runner.yardstick.file, trial_runner.yardstick.registry());
         let refusal = match result.promote(self.runner.record(), file, registry, approver) {
             Ok(PromotionOutcome::Now(_) | PromotionOutcome::Already(_)) => return true,

@@ -1,11 +1,11 @@
 //! Planning a study: all that can be known, and refused, before anything is spent.
 
-use pipe_engine::harness::Harness;
+use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Kind, Record, StoredRun};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
-use pipe_host::text::{self};
-use pipe_host::{OrRefused, Result};
+use pipe_host::text;
+use pipe_host::{Error, OrRefused, Result};
 use serde::{Deserialize, Serialize};
 
 use super::StudyOptions;
@@ -20,6 +20,7 @@ use crate::search::{Observation, Problem, Search};
 use crate::settings::{Objective, Promote, Settings};
 use crate::stats::{alpha_for_look, most_pairs};
 use crate::switches;
+use crate::texts::{self, Texts};
 use crate::trials::budget::MOST_RESERVED;
 use crate::trials::cases::{self, Cases};
 use crate::trials::pricing::Pricing;
@@ -39,6 +40,11 @@ pub struct StudyPreflight {
     pub holdout_tasks: usize,
     /// The blocks and settings that it varies.
     pub searched: Vec<String>,
+    /// The texts that it may rewrite, and the most calls of their proposer.
+    #[serde(default)]
+    pub texts: Vec<String>,
+    #[serde(default)]
+    pub proposer_calls: usize,
     /// Those that the budget is too small for.
     pub left_out: Vec<String>,
     pub trials: usize,
@@ -91,18 +97,34 @@ pub(super) struct StudyPlan {
     pub max_pass_drop: f64,
     /// Who has asked for a proven challenger to be promoted at once.
     pub approver: Option<String>,
+    /// As the user has them.
+    #[serde(default)]
+    pub texts: Texts,
+    /// For the proposer: what people have said, and the edits that did harm before.
+    #[serde(default)]
+    pub feedback: Vec<String>,
+    #[serde(default)]
+    pub failed_edits: Vec<String>,
 }
 
 impl StudyPlan {
     pub fn make(runner: &Runner, harness: &Harness, options: &StudyOptions) -> Result<Self, OrRefused<String>> {
-        let (settings, record) = (Settings::of(harness)?, runner.record());
+        let (mut settings, record) = (Settings::of(harness)?, runner.record());
+        let names = if options.texts.is_empty() { &settings.texts } else { &options.texts };
+        let texts = Texts::read(harness, names, settings.max_text_growth)?;
+        if !names.is_empty() {
+            settings.blocks.get_or_insert_default();
+            settings.settings.get_or_insert_default();
+            let proposer = texts::proposer::harness(harness, settings.proposer.as_ref());
+            proposer.map_err(|error| Error::input(format!("evolve.proposer: {error}")))?;
+        }
         let space_builder = SpaceBuilder::new(harness, &settings)?;
         let mut dimensions = space_builder.dimensions()?;
         let cases = Cases::load(runner, harness, &settings)?;
         let confirm = options.confirm.unwrap_or(settings.confirm) as usize;
         check_enough(&cases)?;
         space_builder.validate(runner, &dimensions, &cases.all[0].task)?;
-        dimensions.space()?;
+        dimensions.space(&texts)?;
         let setup = TrialSetup::freeze(runner, harness, &space_builder.widest, &cases, options.seed, options.jobs)?;
 
         let runs = record.runs().latest(Kind::Real, REAL_RUNS)?;
@@ -125,10 +147,14 @@ impl StudyPlan {
             wipe_pairs: preflight.wipe_pairs,
             max_pass_drop: settings.max_pass_drop,
             approver: options.promote.then(pipe_host::user_name).or(automatic),
+            feedback: if texts.is_empty() { Vec::new() } else { texts::feedback_of_people(record, &runs, &cases.all)? },
+            failed_edits: if texts.is_empty() { Vec::new() } else { earlier::failed_edits(record)? },
+            texts,
             setup,
             preflight,
             dimensions,
         };
+        plan.price_proposer(&pricing);
         let mut said = plan.recall(runner, harness, &cases, &runs)?;
         if plan.narrow(record)? {
             said = plan.recall(runner, harness, &cases, &runs)?;
@@ -136,6 +162,21 @@ impl StudyPlan {
         plan.preflight.read.extend(said);
         plan.warn(record, &pricing, &cases)?;
         Ok(plan)
+    }
+
+    /// A call of the proposer is taken to cost as much as a trial.
+    fn price_proposer(&mut self, pricing: &Pricing) {
+        if self.texts.is_empty() {
+            return;
+        }
+        let preflight = &mut self.preflight;
+        preflight.texts = self.texts.texts.iter().map(|text| text.path.clone()).collect();
+        preflight.proposer_calls = super::proposals::schedule(preflight.trials).count();
+        let runs = preflight.trials
+            + preflight.proposer_calls
+            + 2 * (preflight.pairs + preflight.wipe_pairs)
+            + preflight.rebuilds;
+        preflight.estimate = pricing.each.times(runs.min(pricing.affordable().max(1)), preflight.jobs);
     }
 
     fn warn(&mut self, record: &Record, pricing: &Pricing, cases: &Cases) -> Result<()> {
@@ -154,7 +195,7 @@ impl StudyPlan {
 
     /// Takes in what the record has on the candidates, and says what that was.
     fn recall(&mut self, runner: &Runner, harness: &Harness, cases: &Cases, runs: &[StoredRun]) -> Result<Vec<String>> {
-        let earlier = earlier::trials(runner.record(), harness, &self.dimensions, &cases.all, self.setup.objective)?;
+        let earlier = earlier::trials(runner.record(), harness, self, &cases.all)?;
         let (penalties, mut said) = Penalties::read(runner, &self.dimensions, runs)?;
         if !earlier.is_empty() {
             said.push(format!("It starts from {} of this harness.", text::count(earlier.len(), "earlier trial")));
@@ -166,7 +207,7 @@ impl StudyPlan {
 
     /// Holds still what the expected trials are too few for, and tells whether there was any.
     fn narrow(&mut self, record: &Record) -> Result<bool> {
-        for index in self.search(record, self.preflight.trials + self.preflight.earlier_trials)?.narrow() {
+        for index in self.search(record, &self.texts, self.preflight.trials + self.preflight.earlier_trials)?.narrow() {
             self.dimensions.0[index].hold();
             self.preflight.left_out.push(self.dimensions.0[index].name.clone());
         }
@@ -180,18 +221,34 @@ impl StudyPlan {
         Ok(!left_out.is_empty())
     }
 
-    /// A search that knows all that was known before the study's first trial.
-    pub fn search(&self, record: &Record, trials: usize) -> Result<Search> {
-        let problem = Problem::new(self.dimensions.space()?, self.setup.loss(), self.search_tasks).map_err(refusal)?;
+    pub fn problem(&self, texts: &Texts) -> Result<Problem> {
+        let problem =
+            Problem::new(self.dimensions.space(texts)?, self.setup.loss(), self.search_tasks).map_err(refusal)?;
         let (fixed, penalties) = (self.attempts, self.penalties.clone());
         let searched = self.dimensions.0.iter().enumerate().find(|(_, dimension)| dimension.path == ATTEMPTS);
         let attempts: Option<(usize, Vec<u32>)> = searched.map(|(index, dimension)| {
             (index, dimension.values.iter().map(|value| value.as_f64().map_or(fixed, |count| count as u32)).collect())
         });
-        let problem = problem
+        Ok(problem
             .with_attempts(move |it| attempts.as_ref().map_or(fixed, |(index, counts)| counts[it.levels()[*index]]))
-            .with_penalty(move |candidate| penalties.of(candidate.levels()));
-        let mut search = Search::new(problem, trials, self.setup.seed);
+            .with_penalty(move |candidate| penalties.of(candidate.levels())))
+    }
+
+    /// The levels of the units, which follow those of the dimensions.
+    pub fn unit_levels<'a>(&self, levels: &'a [usize]) -> &'a [usize] {
+        &levels[self.dimensions.0.len()..]
+    }
+
+    /// What leads from the incumbent to a candidate.
+    pub fn overrides(&self, texts: &Texts, levels: &[usize]) -> Overrides {
+        let mut overrides = self.dimensions.overrides(levels);
+        texts.extend_overrides(self.unit_levels(levels), &mut overrides);
+        overrides
+    }
+
+    /// A search that knows all that was known before the study's first trial.
+    pub fn search(&self, record: &Record, texts: &Texts, trials: usize) -> Result<Search> {
+        let mut search = Search::new(self.problem(texts)?, trials, self.setup.seed);
         for EarlierTrial { levels, task, passed, attempts, spent } in
             record.get_json::<Vec<EarlierTrial>>(self.earlier)?
         {
@@ -260,6 +317,8 @@ fn preflight(
         search_tasks: cases.all.len() - held_out.len(),
         holdout_tasks: held_out.len(),
         searched: Vec::new(),
+        texts: Vec::new(),
+        proposer_calls: 0,
         left_out: Vec::new(),
         trials,
         pairs,

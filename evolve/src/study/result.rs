@@ -1,10 +1,12 @@
 //! What a study found. Its job stores this, so a field can be added, with a default, and none removed.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use pipe_engine::agent::Usage;
 use pipe_engine::harness::Registry;
+use pipe_engine::harness::lock::TextChange;
 use pipe_engine::record::{Job, JobState, Record};
 use pipe_host::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,7 @@ use super::StudyPreflight;
 use crate::phoenix::RebuildTally;
 use crate::promotion::{self, PromotionOutcome, Subject};
 use crate::settings::Objective;
+use crate::texts::{RefusedEdit, TextEdit};
 use crate::trials::{PairResult, PairedEvidence};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +32,9 @@ pub struct Composition {
     pub blocks: Vec<String>,
     /// Every searched setting.
     pub settings: Map<String, Value>,
+    /// Each searched text, whole.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub texts: BTreeMap<String, String>,
 }
 
 /// What a block or a setting does at `value` rather than at `against`, by the search's model. It is no proof.
@@ -75,6 +81,13 @@ pub struct StudyResult {
     /// From the incumbent to the challenger, in words.
     pub changes: Vec<String>,
     pub effects: Vec<DimensionEffect>,
+    #[serde(default)]
+    pub proposer_calls: usize,
+    /// Those that the challenger has come first.
+    #[serde(default)]
+    pub edits: Vec<TextEdit>,
+    #[serde(default)]
+    pub refused_edits: Vec<RefusedEdit>,
     /// `None` where it was not measured.
     pub memory: Option<MemoryShare>,
     /// The rebuilds from the Seed that come before a promotion. `None` where there were none.
@@ -113,11 +126,31 @@ impl StudyResult {
         if self.verdict != StudyVerdict::Proven {
             return Ok(PromotionOutcome::Refused(format!("study {} is not proven. {}", self.id, self.reason)));
         }
-        let evidence = json!({
+        let kept = Vec::from_iter(self.edits.iter().filter(|edit| edit.kept));
+        let mut evidence = json!({
             "objective": self.objective, "trials": self.trials, "holdout": self.holdout, "memory": self.memory,
             "rebuild": self.rebuild,
         });
+        if !kept.is_empty() {
+            evidence["edits"] = json!(kept);
+        }
         promotion::promote(record, file, registry, &self.id, &self.subject, evidence, by)
+    }
+
+    /// Each text that the challenger changes, prompts in the harness file included.
+    pub(super) fn text_changes(&self) -> BTreeMap<String, TextChange> {
+        let (before, after) = (&self.incumbent.texts, &self.best.texts);
+        let change = |path: &String| {
+            let own = self.subject.texts.get(path).cloned();
+            (
+                path.clone(),
+                own.unwrap_or_else(|| TextChange {
+                    before: before.get(path).cloned(),
+                    after: after.get(path).cloned(),
+                }),
+            )
+        };
+        before.keys().chain(after.keys()).map(change).filter(|(_, change)| change.before != change.after).collect()
     }
 
     /// The fields of its JSON line. Its single pairs are left to the report.

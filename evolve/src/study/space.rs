@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::display;
 use crate::search::{Candidate, Factor, SearchError, Space};
+use crate::texts::Texts;
 
 /// The one setting whose meaning the search's model knows.
 pub(super) const ATTEMPTS: &str = "stages.answer.attempts";
@@ -63,8 +64,11 @@ pub(super) fn is_same(left: &Value, right: &Value) -> bool {
 pub(super) struct Dimensions(pub Vec<Dimension>);
 
 impl Dimensions {
-    pub fn space(&self) -> Result<Space> {
-        Space::new(self.0.iter().map(|dimension| dimension.factor(&self.0)).collect()).map_err(refusal)
+    /// Its factors are these, and then the units of `texts`.
+    pub fn space(&self, texts: &Texts) -> Result<Space> {
+        let factors = self.0.iter().map(|dimension| dimension.factor(&self.0)).chain(texts.factors()).collect();
+        if texts.is_empty() { Space::new(factors) } else { Space::with_texts(factors, texts.most_growth) }
+            .map_err(refusal)
     }
 
     fn chosen<'a>(&'a self, levels: &'a [usize]) -> impl Iterator<Item = (&'a Dimension, &'a Value)> {
@@ -129,8 +133,8 @@ impl Dimensions {
 
 pub(super) fn refusal(error: SearchError) -> Error {
     Error::input(match error {
-        SearchError::NothingToSearch => "there is nothing to search: configure a block that may be switched, name one \
-                                         in evolve.blocks, or give evolve.settings a path with two or more values"
+        SearchError::NothingToSearch => "there is nothing to search: list a file in evolve.texts, configure a block \
+            that may be switched, or give evolve.settings a path with two or more values"
             .to_owned(),
         other => other.to_string(),
     })

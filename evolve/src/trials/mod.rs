@@ -281,8 +281,10 @@ impl<'a> TrialRunner<'a> {
             if outcomes.iter().any(|outcome| outcome.report.status == Status::Error && !outcome.fatal) {
                 outcomes = workers::run_together(runner, requests.clone())?;
             }
+            let is_proposal = requests.iter().any(|request| request.kind == Kind::Proposal);
             let result = |outcome| {
                 let result = TrialResult::new(outcome, runner.record(), cancel.check().is_err())?;
+                let result = TrialResult { is_proposal, fatal: result.fatal && !is_proposal, ..result };
                 Ok(if is_format_1 {
                     TrialResult { stopped_by_user: result.stopped_by_user.filter(|it| *it), ..result }.upgrade()
                 } else {
@@ -307,7 +309,8 @@ impl<'a> TrialRunner<'a> {
     /// Keeps a result, unless the trial has to be taken up again when the job is resumed. Tells whether it did.
     fn settle(&mut self, name: &str, result: &TrialResult) -> Result<bool> {
         let reason = || result.reason.clone().unwrap_or_default();
-        self.errors_in_a_row = if result.status == Status::Error { self.errors_in_a_row + 1 } else { 0 };
+        self.errors_in_a_row =
+            if result.status == Status::Error && !result.is_proposal { self.errors_in_a_row + 1 } else { 0 };
         if self.errors_in_a_row >= ERRORS_IN_A_ROW {
             self.pause.get_or_insert_with(|| Error::machine(reason()));
         }
@@ -320,7 +323,8 @@ impl<'a> TrialRunner<'a> {
             self.runner.record().entries(RESULTS).add(self.job, &kept)?;
             self.count(kept.name, kept.result);
         }
-        let is_judged = |result: &&TrialResult| matches!(result.status, Status::Verified | Status::Rejected);
+        let is_judged =
+            |result: &&TrialResult| !result.is_proposal && matches!(result.status, Status::Verified | Status::Rejected);
         if self.setup.objective.of(self.dearest).is_none()
             && (result.status == Status::Verified || self.results.values().filter(is_judged).count() >= SILENT_TRIALS)
         {
@@ -330,9 +334,11 @@ impl<'a> TrialRunner<'a> {
     }
 
     fn count(&mut self, name: String, result: TrialResult) {
-        self.dearest = result.or_dearer(self.dearest);
+        if !result.is_proposal {
+            self.dearest = result.or_dearer(self.dearest);
+        }
         // One that never reached its agent says nothing of what the next will take.
-        if result.attempts == 0 {
+        if result.attempts == 0 || result.is_proposal {
             self.budget.charge(result.usage)
         } else {
             self.budget.charge_trial(result.usage)

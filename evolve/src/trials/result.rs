@@ -25,6 +25,9 @@ pub struct TrialResult {
     /// How many of its calls were ended before they reported their dollars, and their tokens.
     #[serde(default)]
     pub unreported: [u32; 2],
+    /// It is a call of the proposer, which counts toward the caps and says nothing of a harness.
+    #[serde(default)]
+    pub is_proposal: bool,
 }
 
 impl TrialResult {
@@ -38,6 +41,7 @@ impl TrialResult {
             } else {
                 unreported(record, &report.id)?
             },
+            is_proposal: false,
             work_s: report.work_s(),
             wait_s: report.wait_s.unwrap_or(0.0),
             run: report.id,

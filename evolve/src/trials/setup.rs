@@ -93,7 +93,7 @@ impl TrialSetup {
     }
 
     /// What no command of a trial may read.
-    pub(super) fn closed_paths(&self, runner: &Runner) -> Vec<PathBuf> {
+    pub(crate) fn closed_paths(&self, runner: &Runner) -> Vec<PathBuf> {
         self.closed.iter().map(|path| runner.project().join(path)).collect()
     }
 

@@ -74,6 +74,11 @@ pub struct Study {
     /// From the incumbent to the challenger.
     pub changes: Vec<String>,
     pub effects: Vec<Effect>,
+    /// The change to the texts, and the edits that were refused, each with the reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<super::Diff>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<[String; 2]>,
     pub holdout: Option<Holdout>,
     /// For each measure: its name, the incumbent's, the challenger's, the change and its interval.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -90,6 +95,9 @@ pub struct Effect {
     pub interval: [f64; 2],
     /// Only where it was tested.
     pub verdict: Option<String>,
+    /// The runs that prompted an edit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -72,7 +72,7 @@ fn blocks(plan: &HarnessPlan) -> Vec<String> {
             "seed" => vec![line(&format!("  seed: {{file: {SEED}}}"), "the purpose that every run serves")],
             "history" => vec![line("  history: true", "recalls how similar runs failed")],
             _ if *on => vec![line(&format!("  {block}: true"), "keeps what verified runs taught")],
-            _ => vec![line(&format!("  {block}: {{enabled: false}}"), "off, but studies try it")],
+            _ => vec![line(&format!("  {block}: {{enabled: false}}"), &format!("does it help? `pipe ablate {block}`"))],
         });
     }
     lines
@@ -106,12 +106,13 @@ fn context(plan: &HarnessPlan) -> Vec<String> {
 
 fn evolve(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = vec![
-        line("evolve:", "for `pipe evolve` and `pipe ablate`"),
+        line("evolve:", "for `pipe evolve`, `compare` and `ablate`"),
+        line(&format!("  texts: [{}]", plan.texts.join(", ")), "what a study may rewrite"),
         line(&format!("  objective: {}", plan.objective), "time, cost, tokens or pass"),
         line("  # tasks: tasks.jsonl", "from `pipe tasks mine`; without it, your past runs"),
     ];
     if !plan.priors.is_empty() {
-        lines.push(line("  priors:", "-1: likely to hurt; 1: to help. Trials overrule these"));
+        lines.push(line("  priors:", "for the blocks that you list under `evolve.blocks`"));
         lines.extend(plan.priors.iter().map(|(block, leaning)| format!("    {block}: {leaning}")));
     }
     lines

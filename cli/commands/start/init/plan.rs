@@ -32,6 +32,8 @@ pub struct HarnessPlan {
     pub has_history: bool,
     pub instructions: Vec<&'static str>,
     pub skills: Vec<&'static str>,
+    /// What a study may rewrite.
+    pub texts: Vec<&'static str>,
     /// The blocks that a study may switch, and whether each starts on.
     pub switches: BTreeMap<&'static str, bool>,
     pub priors: BTreeMap<&'static str, f64>,
@@ -129,6 +131,15 @@ impl HarnessPlan {
             self.switches.insert("context", true);
             self.because("context on", format!("found {found}"));
         }
+        self.texts = [&self.instructions[..], &self.skills].concat();
+        if self.instructions.is_empty() {
+            let own = AGENTS.iter().find(|(kind, _)| *kind == self.agent).and_then(|(_, file)| *file);
+            self.texts.insert(0, own.unwrap_or(INSTRUCTION_FILES[0]));
+        }
+        self.because(
+            format!("texts: {}", self.texts.join(", ")),
+            "`pipe evolve` proposes edits to these, and tests each",
+        );
         if !folder.text(SEED).trim().is_empty() {
             self.switches.insert("seed", true);
             self.because("seed on", format!("found {SEED}"));

@@ -121,7 +121,13 @@ fn registry() -> Arc<Registry> {
         validate: |keys| settings::read::<String>(keys).map(drop),
     };
     let blocks = ["wiki", "gates", "seed", "custom"].map(block).into();
-    Arc::new(Registry { blocks, agents: vec![command, claude], sections: vec![notify], builtin: BUILTIN })
+    Arc::new(Registry {
+        refresh_instructions: None,
+        blocks,
+        agents: vec![command, claude],
+        sections: vec![notify],
+        builtin: BUILTIN,
+    })
 }
 
 struct Project(tempfile::TempDir);

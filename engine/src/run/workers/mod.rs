@@ -127,7 +127,7 @@ fn connection_of(runner: &Runner, harness: &Harness) -> Result<Option<Arc<Connec
 pub(super) fn is_for_workers(runner: &Runner, request: &RunRequest) -> Result<bool> {
     let travels = runner.0.role.connect.get().is_some()
         && has_workers(&request.harness)
-        && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild);
+        && matches!(request.kind, Kind::Real | Kind::Trial | Kind::Rebuild | Kind::Proposal);
     let Some(parent) = request.parent.as_ref().filter(|_| travels) else { return Ok(false) };
     Ok(runner.record().jobs().find(&parent.id)?.is_some())
 }

@@ -12,7 +12,7 @@ use pipe_engine::harness::{Harness, lock};
 use pipe_engine::record::{Job, JobState, Marks, Status};
 use pipe_engine::run::Runner;
 use pipe_host::files::Hash;
-use pipe_host::{Context, Error, Halt, Result};
+use pipe_host::{Context, Error, Halt, Refusable, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
@@ -101,7 +101,8 @@ impl Retest {
             fingerprint: fingerprint(harness),
             pairs: most_pairs((settings.confirm as usize).max(FEWEST_PAIRS), groups, cases.all.len()),
             max_pass_drop: settings.max_pass_drop,
-            rolls_back: settings.promote == Promote::Auto,
+            // Only a person changes the user's own files.
+            rolls_back: settings.promote == Promote::Auto && before.edits().is_empty(),
         };
         plan.setup.reach_workers(runner)?;
         Ok(Self { id: runner.record().jobs().start(KIND, &plan)?.id, runner: runner.clone(), plan })
@@ -139,6 +140,7 @@ impl Retest {
             challenger: format!("The generation before, with these blocks on: {}", blocks.join(", ")),
             blocks: &blocks,
             confirmation: holdout.as_ref(),
+            patch: Default::default(),
             status: if verdict == StudyVerdict::Proven { Status::Verified } else { Status::Rejected },
             reason: &reason,
         };
@@ -150,7 +152,7 @@ impl Retest {
             verdict,
             promoted: false,
             trials: 0,
-            best: Composition { blocks, settings: Map::new() },
+            best: Composition { blocks, settings: Map::new(), texts: Default::default() },
             holdout,
             reason,
             objective: setup.objective,
@@ -171,7 +173,9 @@ impl Retest {
             self.runner.warn("not rolled back: the harness has changed since the re-test began");
             return Ok(false);
         }
-        promotion::rollback(self.runner.record(), &tested.file, &format!("{KIND} {}", self.id)).map(|it| it.is_some())
+        promotion::rollback(self.runner.record(), &tested.file, &format!("{KIND} {}", self.id))
+            .unless_refused()
+            .map(|it| it.flatten().is_some())
     }
 }
 
