@@ -1,4 +1,6 @@
-"""Writes SmolLM2-135M-Instruct, from the Hugging Face hub, as the GGUF file that llama.cpp serves: convert.py FILE
+"""Writes a SmolLM2 model from the Hugging Face hub as the GGUF file that llama.cpp serves: convert.py FILE [MODEL]
+
+The default is SmolLM2-135M-Instruct in full precision. A model that is named is quantised to 8 bits.
 
 conda-forge's llama.cpp comes without its own converter, which also needs PyTorch.
 """
@@ -36,7 +38,7 @@ def add_tokenizer(writer: Any, folder: Path, config: Any) -> None:
     writer.add_chat_template(read(folder / "tokenizer_config.json")["chat_template"])
 
 
-def add_weights(writer: Any, folder: Path, config: Any) -> None:
+def add_weights(writer: Any, folder: Path, config: Any, quantises: bool) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in deserialize((folder / "model.safetensors").read_bytes()):
@@ -46,11 +48,13 @@ def add_weights(writer: Any, folder: Path, config: Any) -> None:
         if heads := rotated.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring rows, where the hub's layout pairs the two halves of a head.
             weights = weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weights)
+        kind = gguf.GGMLQuantizationType["Q8_0" if quantises and weights.ndim == 2 else "F32"]
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)
 
 
 def main() -> None:
-    folder = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
+    model = sys.argv[2] if sys.argv[2:] else MODEL
+    folder = Path(snapshot_download(model, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
     config = read(folder / "config.json")
     writer = gguf.GGUFWriter(sys.argv[1], "llama")
     writer.add_block_count(config["num_hidden_layers"])
@@ -62,7 +66,7 @@ def main() -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     add_tokenizer(writer, folder, config)
-    add_weights(writer, folder, config)
+    add_weights(writer, folder, config, model != MODEL)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
