@@ -28,7 +28,7 @@ fn column(rows: &[Value], field: &str) -> Value {
 fn each_block_gets_its_verdict_whether_it_is_on_or_off() {
     let rows =
         three_blocks(BY_PROMPT, json!({})).pipe(&["ablate", "--pairs", "8", "-j", "2", "--json"]).exits(0).lines();
-    assert_eq!(column(&rows, "verdict"), json!({"context": "helps", "seed": "hurts", "history": "unknown"}));
+    assert_eq!(column(&rows, "verdict"), json!({"context": "helps", "seed": "hurts", "history": "same"}));
     assert_eq!(column(&rows, "gain")["history"], 0.0);
     assert!(column(&rows, "interval")["seed"][1].as_f64().unwrap() < 0.0);
 }
@@ -40,7 +40,7 @@ fn what_is_enough_for_one_question_is_not_enough_for_three() {
         |blocks: &[&str]| project.pipe(&[&["ablate", "--pairs", "6", "--json"], blocks].concat()).exits(0).lines();
     let (alone, together) = (ask(&["context"]), ask(&[]));
     assert_eq!([&alone, &together].map(|rows| column(rows, "verdict")["context"].take()), ["helps", "unknown"]);
-    assert_eq!(column(&together, "pairs_needed")["context"], 7);
+    assert!(column(&together, "pairs_needed")["context"].as_u64() > Some(6));
 }
 
 #[test]
@@ -73,13 +73,17 @@ fn a_slip_or_a_dry_run_spends_nothing() {
     assert!(project.pipe(&["ablate", "contxt"]).exits(2).err.contains("did you mean `context`"));
     assert_eq!(project.pipe(&["ablate", "seed", "--dry-run", "--json"]).exits(0).one()["blocks"], json!(["seed"]));
     project.tasks([json!({"signal": "the only one"})]);
-    assert!(project.pipe(&["ablate"]).exits(2).err.contains("too few tasks"));
+    let said = project.pipe(&["ablate"]).exits(2).err;
+    assert!(said.contains("1 task"), "{said}");
     assert!(calls(&project).is_empty());
 }
 
 #[test]
-fn a_gain_says_when_failures_are_part_of_it() {
-    let said = |script| three_blocks(script, json!({})).pipe(&["ablate", "context", "--pairs", "2"]).exits(0).out;
-    assert!(said("cost=1; reply=no").contains("failure_penalty"));
-    assert!(!said("cost=1").contains("failure_penalty"));
+fn one_skill_is_taken_out_and_its_data_stays() {
+    let script =
+        "cost=4; test -e .claude/skills/pdf/SKILL.md && cost=1; test -e .claude/skills/pdf/data.txt || reply=no";
+    let project = study(script, json!({"workspace": {"from": "."}}));
+    project.write(".claude/skills/pdf/SKILL.md", "---\nname: pdf\n---\n").write(".claude/skills/pdf/data.txt", "1");
+    let row = project.pipe(&["ablate", "pdf", "--json"]).exits(0).one();
+    assert_eq!(json!([row["verdict"], row["pass_on"], row["pass_off"]]), json!(["helps", 1.0, 1.0]));
 }

@@ -60,20 +60,20 @@ fn a_study_of_a_harness_that_has_since_changed_is_not_promoted() {
 #[test]
 fn a_cheaper_challenger_that_passes_less_is_not_proven() {
     let script = format!("{CHEAP_WHEN_FAST}; test $PIPE_VAR_FAST$PIPE_TASK_ID = 1held0 && reply=no");
-    let project = study(&script, json!({"evolve": {"failure_penalty": 4, "promote": "auto"}}));
+    let project = study(&script, json!({"evolve": {"max_pass_drop": 0.1, "promote": "auto"}}));
     let found = evolve(&project, &[]);
-    assert!(found["holdout"]["p"].as_f64().unwrap() < 0.05);
+    assert!((found["holdout"]["gain"].as_f64().unwrap() - 0.75).abs() < 1e-9, "no failure is part of a gain");
     assert_eq!((&found["verdict"], &found["promoted"]), (&json!("not_proven"), &json!(false)));
-    assert!(found["reason"].as_str().unwrap().contains("a failure counts as evolve.failure_penalty"));
+
     assert!(project.pipe(&["promote", "last"]).exits(1).err.contains("max_pass_drop"));
 }
 
 #[test]
 fn held_out_tasks_wear_out_and_earlier_trials_warm_the_next_study() {
     let project = study(CHEAP_WHEN_FAST, json!({"evolve": {"confirm": 6}}));
-    let [first, second] = [(); 2].map(|()| evolve(&project, &[]));
-    assert_eq!((&first["verdict"], &second["verdict"]), (&json!("proven"), &json!("not_proven")));
-    assert_eq!((&second["holdout"]["alpha"], &second["plan"]["earlier_trials"]), (&json!(0.0125), &json!(12)));
+    let studies = [(); 3].map(|()| evolve(&project, &[]));
+    assert_eq!(studies.each_ref().map(|study| study["holdout"]["alpha"].as_f64().unwrap()), [0.05, 0.05, 0.025]);
+    assert_eq!(studies[1]["plan"]["earlier_trials"], 12);
     project.tasks(numbered("seen", "holdout", 8).chain(numbered("held", "search", 8)));
     let swapped = plan(&project, &[]);
     assert_eq!((&swapped["alpha"], &swapped["earlier_trials"]), (&json!(0.05), &json!(0)));
@@ -99,7 +99,10 @@ fn a_dry_run_spends_nothing_and_a_small_budget_searches_the_likeliest() {
     let project = study(CHEAP_WHEN_FAST, keys);
     let small = plan(&project, &["--trials", "10"]);
     assert_eq!((&small["searched"], &small["pairs"]), (&json!(["vars.c", "vars.d"]), &json!(8)));
-    assert!(small["smallest_gain"].as_f64() > plan(&project, &["--confirm", "24"])["smallest_gain"].as_f64());
+    project.tasks(numbered("seen", "search", 8).chain(numbered("held", "holdout", 80)));
+    let [fewer, more] =
+        ["20", "80"].map(|pairs| plan(&project, &["--confirm", pairs])["smallest_gain"].as_f64().unwrap());
+    assert!(fewer > more);
     assert!(calls(&project).is_empty());
     assert_eq!(evolve(&project, &["--trials", "10"])["best"]["settings"].as_object().unwrap().len(), 4);
 }
@@ -268,14 +271,14 @@ fn a_fast_composition_that_people_cannot_explain_loses_to_a_slower_one_that_they
     let project = study("cost=$((3 - PIPE_VAR_FAST))", keys);
     assert_eq!(evolve(&project, &[])["best"]["settings"]["vars.fast"], 1);
     for (fast, explanation, code) in [("vars.fast=0", "It works because it adds.", 0), ("vars.fast=1", "No idea.", 1)] {
-        for _ in 0..3 {
+        for _ in 0..5 {
             let run = project.run(&["--set", fast], 0);
             project.pipe(&["understand", id(&run), "--explain", explanation]).exits(code);
         }
     }
     let found = evolve(&project, &[]);
     assert_eq!(found["best"]["settings"]["vars.fast"], 0);
-    assert!(found["plan"]["read"].to_string().contains("3 of 3 verified artifacts unexplained"));
+    assert!(found["plan"]["read"].to_string().contains("5 of 5 verified artifacts unexplained"));
 }
 
 #[test]
@@ -284,4 +287,14 @@ fn the_blocks_offer_the_settings_and_those_that_guard_stay_on() {
     let project = study(CHEAP_WHEN_FAST, json!({"blocks": blocks, "evolve": {"settings": null, "trials": 100}}));
     let searched = ["wiki", "composition", "blocks.wiki.recall", "blocks.composition.parallel"];
     assert_eq!(plan(&project, &[])["searched"], json!(searched));
+}
+
+#[test]
+fn a_study_in_which_nothing_passes_stops_early() {
+    let project = study("cost=1; reply=no", json!({"evolve": {"trials": 100}, "stages": {"answer": {"attempts": 1}}}));
+    let found = evolve(&project, &[]);
+    assert_eq!(
+        (&found["verdict"], &found["best"], calls(&project).len()),
+        (&json!("not_proven"), &found["incumbent"], 20)
+    );
 }

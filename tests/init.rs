@@ -69,7 +69,10 @@ fn the_description_becomes_a_prior_and_each_choice_quotes_it() {
             .any(|reason| reason["why"].as_str().unwrap().starts_with("\"legacy\""))
     );
     let evolve = &project.pipe(&["check", "--json"]).exits(0).one()["harness"]["evolve"];
-    assert_eq!(evolve, &json!({"objective": "tokens", "priors": {"context": 0.4, "history": 0.6, "wiki": 0.6}}));
+    assert_eq!(
+        evolve,
+        &json!({"texts": ["AGENTS.md"], "objective": "tokens", "priors": {"context": 0.4, "history": 0.6, "wiki": 0.6}})
+    );
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn context_off_takes_out_instructions_that_the_harness_never_named() {
     project.write(".claude/skills/pdf/SKILL.md", "x");
     holds(project.run(&[], 0)["output"].as_str().unwrap(), &["CLAUDE.md", "notes.md", "SKILL.md"], &[]);
     let off = project.run(&["--without", "context"], 0);
-    holds(off["output"].as_str().unwrap(), &["data.json"], &["CLAUDE.md", "notes.md", "SKILL.md"]);
+    holds(off["output"].as_str().unwrap(), &["data.json", "notes.md"], &["CLAUDE.md", "SKILL.md"]);
     assert_eq!(off["changed"], json!(["add.sh"]));
 }
 

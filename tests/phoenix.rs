@@ -280,7 +280,7 @@ fn study(rebuilds: &str) -> Value {
         ("blocks.phoenix.survives", json!(["AGENTS.md"])),
         (
             "evolve",
-            json!({"tasks": "tasks.jsonl", "objective": "cost", "trials": 10, "confirm": 8, "blocks": ["context"], "settings": {}}),
+            json!({"tasks": "tasks.jsonl", "objective": "cost", "trials": 10, "confirm": 8, "max_pass_drop": 0.7, "blocks": ["context"], "settings": {}}),
         ),
     ];
     let project = project(&agent, json!({"part": {"paths": ["part.txt"], "check": "test -s part.txt"}}), &keys);

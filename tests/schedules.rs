@@ -44,7 +44,7 @@ fn studied(promote: &str) -> Project {
     let split = |number: usize| if number < 6 { "holdout" } else { "search" };
     project.tasks((0..9).map(|number| json!({"signal": format!("task {number}"), "split": split(number)})));
     let evolve = json!({
-        "tasks": "tasks.jsonl", "objective": "cost", "trials": 8, "confirm": 6, "max_cost": 9000, "promote": promote,
+        "tasks": "tasks.jsonl", "objective": "cost", "trials": 8, "confirm": 6, "max_pass_drop": 0.7, "max_cost": 9000, "promote": promote,
         "settings": {"vars.style": ["a", "b"]},
     });
     let keys = json!({
@@ -138,7 +138,8 @@ fn failed_turns_are_shown_told_and_not_repeated_and_stop_no_other() {
         (&told[0]["type"], &told[1]["do"], &told[2], told.len()),
         (&json!("turn"), &json!("phoenix"), &lines[0], 3)
     );
-    assert_eq!(status["failed_turns"].as_array().map(Vec::len), Some(3));
+    assert_eq!(status["failed_turns"].as_array().map(Vec::len), Some(2));
+    assert_eq!((&told[0]["status"], &status["waiting"][0]["kind"]), (&json!("skipped"), &json!("schedule")));
     assert!(project.pipe(&["status"]).out.contains("Seed"));
 
     scheduled(&project, FIX, json!([run_of("x")]));
@@ -174,7 +175,7 @@ fn a_notify_that_hangs_is_ended_and_shown() {
     let project = Project::empty();
     let keys = json!({"limits": {"gate": 0.2}, "schedules": [{"do": "evolve", "every": "1d"}], "notify": "sleep 600"});
     project.harness("true", keys);
-    assert!(project.pipe(&["tick"]).exits(2).err.contains("notify ran out of time"));
+    assert!(project.pipe(&["tick"]).exits(0).err.contains("notify ran out of time"));
     assert!(project.pipe(&["status"]).out.contains("nobody was told"));
 }
 
@@ -268,7 +269,9 @@ fn harder_work_alone_rolls_nothing_back() {
 #[test]
 fn artifacts_that_nobody_explains_any_more_order_a_retest() {
     let project = studied("auto");
-    project.pipe(&["understand", id(&project.run(&[], 0)), "--explain", "It says ok."]).exits(0);
+    for _ in 0..5 {
+        project.pipe(&["understand", id(&project.run(&[], 0)), "--explain", "It says ok."]).exits(0);
+    }
     tick(&project, 0);
     real_runs(&project, "after", 0);
     let [retest] = &tick(&project, 0)[..] else { panic!("one line") };

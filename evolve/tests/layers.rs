@@ -7,8 +7,8 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may use only those before it.
-const LAYERS: &str = "display fingerprint settings switches search stats promotion mining phoenix trials ablation study \
-    scheduler";
+const LAYERS: &str = "display fingerprint settings switches variants search stats text_files promotion mining phoenix \
+    trials texts ablation comparison study scheduler";
 
 fn source(path: &Path) -> String {
     match fs::read_dir(path) {

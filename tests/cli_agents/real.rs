@@ -74,6 +74,26 @@ fn is_ended_at_the_token_limit(agent: &str) {
     assert!(run["status"] == "stopped" && run["input_tokens"].as_u64() >= Some(900), "{run:#}");
 }
 
+/// The mock has every call reword the rule, which only the proposer's may keep.
+fn proposes_an_edit_that_later_trials_are_told(agent: &str) {
+    let user = User::new(agent);
+    let evolve = "evolve: {tasks: tasks.jsonl, objective: pass, texts: [AGENTS.md], trials: 9, confirm: 0}\n";
+    user.0.write("harness.yaml", user.0.read("harness.yaml") + evolve);
+    user.0
+        .write("AGENTS.md", "- Always indent this project's code with TABS-OF-OLD.\n")
+        .write("CLAUDE.md", "@AGENTS.md\n");
+    user.0.tasks((0..3).map(|number| json!({"signal": format!("Year {number} is wrong"), "split": "search"})));
+    let reword = "test $PIPE_STAGE = propose && sed -i 's/TABS.OF.OLD/SPACES-'OF-NEW/ AGENTS.md";
+    let script = json!([["shell", format!("{reword} || {FIX}")], ["text", "All done."]]);
+    let study = user.pipe(&script, &[], &["evolve", "--rng-seed", "1"]);
+    assert_eq!(json!([study["proposer_calls"], study["edits"][0]["kind"]]), json!([1, "replace"]), "{study:#}");
+    let requests = user.requests();
+    let counts = requests.lines().map(|line| ["TABS-OF-OLD", "SPACES-OF-NEW"].map(|rule| line.matches(rule).count()));
+    let edited = Vec::from_iter(counts.filter(|[_, new]| *new > 0));
+    assert!(!edited.is_empty() && edited.iter().all(|counts| *counts == [0, 1]), "{edited:?}");
+    assert!(user.0.read("AGENTS.md").contains("TABS-OF-OLD"));
+}
+
 macro_rules! cases {
     ($($module:ident, $agent:literal: $($case:ident)*;)*) => {$(
         mod $module {$(
@@ -89,10 +109,10 @@ macro_rules! cases {
 cases! {
     claude, "claude": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
         stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
-        reaches_a_gateway_that_is_not_on_loopback;
+        reaches_a_gateway_that_is_not_on_loopback proposes_an_edit_that_later_trials_are_told;
     codex, "codex": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
         stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
-        reaches_a_gateway_that_is_not_on_loopback;
+        reaches_a_gateway_that_is_not_on_loopback proposes_an_edit_that_later_trials_are_told;
     gemini, "gemini": fixes_the_example stops_at_a_wrong_key waits_out_a_rate_limit is_ended_at_the_token_limit
         stops_at_a_refusal_in_unknown_words has_its_web_tools_where_the_network_is_open
         reaches_a_gateway_that_is_not_on_loopback;

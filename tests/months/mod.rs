@@ -39,7 +39,7 @@ impl World {
     fn new() -> Self {
         let project = Project::empty();
         let evolve = json!({
-            "tasks": "tasks.jsonl", "objective": "cost", "trials": 12, "confirm": 6, "max_cost": 9000, "promote": "auto",
+            "tasks": "tasks.jsonl", "objective": "cost", "trials": 12, "confirm": 6, "max_pass_drop": 0.7, "max_cost": 9000, "promote": "auto",
             "settings": {"vars.style": ["a", "b"]},
         });
         let schedules = json!([{"do": "evolve", "every": "14d", "between": ["3d", "40d"], "trials_between": [6, 24]}]);

@@ -19,14 +19,15 @@ pub fn numbered(name: &str, split: &str, count: usize) -> impl Iterator<Item = V
     (0..count).map(move |n| json!({"id": format!("{name}{n}"), "signal": format!("{name} {n}"), "split": split}))
 }
 
-/// Eight tasks to search on, eight held out, and one variable to search, with `keys` merged in.
+/// Eight tasks to search on, eight held out, and one variable to search, with `keys` merged in. So few tasks can
+/// rule out only a large drop in passes.
 pub fn study(script: &str, keys: Value) -> Project {
     let mut harness = json!({
         "vars": {"fast": 0},
         "workspace": {"from": "none"},
         "blocks": {"gates": {"g2": [{"matches": "ok"}]}},
         "evolve": {
-            "tasks": "tasks.jsonl", "objective": "cost", "trials": 12, "confirm": 8, "max_cost": 10_000,
+            "tasks": "tasks.jsonl", "objective": "cost", "trials": 12, "confirm": 8, "max_pass_drop": 0.7, "max_cost": 10_000,
             "settings": {"vars.fast": [0, 1]},
         },
     });

@@ -192,7 +192,7 @@ mod tests {
         let found = instructions(&tree, &blobs, &[]).unwrap();
         let left: Vec<&str> =
             tree.iter().map(|(path, _)| path.as_str()).filter(|path| !found.contains(*path)).collect();
-        assert_eq!(left, ["README.md", "docs/other.md", "loop", "package.json"]);
+        assert_eq!(left, ["README.md", "api/agents.md", "docs/other.md", "loop", "package.json"]);
     }
 
     #[test]

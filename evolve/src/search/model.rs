@@ -12,6 +12,7 @@ use super::{Objective, Observation, Problem, Trial};
 
 /// Later attempts than this change no forecast noticeably.
 const MOST_ATTEMPTS: u32 = 32;
+const LEAST_LOG_COST: f64 = -30.0;
 
 /// A text that makes an agent waste effort tends to make it fail too, and spend shows that in far fewer trials.
 const LOGIT_PER_LOG_COST: f64 = 2.0;
@@ -59,7 +60,10 @@ impl Model {
             && (passed || spent > 0.0)
         {
             let log_used = f64::from(used).ln();
-            let outcome = Outcome::LogCost { value: spent.ln() - log_used - failure_penalty.ln(), failed: !passed };
+            let value = spent.ln() - log_used - failure_penalty.ln();
+            // What the intercept's prior cannot reach would be put down to the switches.
+            let value = if value.is_finite() { value.max(LEAST_LOG_COST) } else { value };
+            let outcome = Outcome::LogCost { value, failed: !passed };
             self.cost.rows.push(row(&[(covariate, log_used), (covariate + 1, f64::from(!passed))], outcome));
         }
     }

@@ -62,7 +62,7 @@ fn noiseless_effects_are_measured_and_idle_switches_stay_as_they_were() {
 #[test]
 fn the_incumbent_stays_where_every_trial_ends_alike() {
     for objective in [SPEND, Objective::Pass] {
-        for (passed, spent) in [(true, 2.0), (true, 0.0), (true, 1e-300), (false, 2.0), (false, 0.0)] {
+        for (passed, spent) in [(true, 2.0), (true, 0.0), (true, 1e-6), (true, 1e-300), (false, 2.0), (false, 0.0)] {
             let found = best(problem(switches(&[true, false, true]), objective), 24, |_| (passed, 1, spent));
             assert_eq!(found, [1, 0, 1], "{objective:?} {passed} {spent:e}");
         }

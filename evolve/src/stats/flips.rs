@@ -6,8 +6,9 @@
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-/// The first so many groups are flipped in every way, and later ones at random.
-const EXACT_GROUPS: usize = 13;
+/// The first so many groups are flipped in every way, and later ones at random. The unit tests simulate thousands of
+/// studies, and so have fewer flips.
+const EXACT_GROUPS: usize = if cfg!(test) { 9 } else { 13 };
 pub(super) const FLIPS: usize = 1 << EXACT_GROUPS;
 /// Statistics this near are equal but for rounding.
 const TIE: f32 = 1e-5;

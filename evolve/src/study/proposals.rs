@@ -1,5 +1,7 @@
 //! The proposer's part in a search. Each call is stored before it runs, and the texts after it, so a resume repeats none.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pipe_engine::harness::Harness;
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::StudyPlan;
 use crate::settings::Settings;
 use crate::texts::proposer::{self, Proposal};
-use crate::texts::{Brief, Screen, Texts};
+use crate::texts::{Brief, Screen, Texts, cause_of};
 use crate::trials::{JobEvent, TrialResult, TrialRunner};
 
 const CALLS: Topic<ProposerCall> = Topic::new("study proposal");
@@ -23,6 +25,10 @@ const TEXTS: Topic<Texts> = Topic::new("study texts");
 const FEWEST_TRIALS_BETWEEN: usize = 6;
 const MOST_CALLS: usize = 12;
 const SHOWN_TRIALS: usize = 6;
+const MOST_CALLS_FOR_A_CAUSE: usize = 2;
+
+/// Its run and its case.
+type Trial = (String, usize);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct ProposerCall {
@@ -31,6 +37,8 @@ struct ProposerCall {
     /// The runs that it is shown.
     runs: Vec<String>,
     brief: String,
+    /// What a check said of all those runs, where it is asked about that alone.
+    cause: Option<String>,
 }
 
 /// The proposer is called in the first two thirds of a search, so that trials can still test its last edits.
@@ -54,8 +62,8 @@ pub(super) struct Proposals<'a> {
     /// One that an earlier process began.
     unfinished: Option<ProposerCall>,
     running: Option<ProposerCall>,
-    /// The run and the case of each finished trial, the latest last.
-    trials: Vec<(String, usize)>,
+    /// Those that have finished, the latest last.
+    trials: Vec<Trial>,
 }
 
 impl<'a> Proposals<'a> {
@@ -137,8 +145,13 @@ impl<'a> Proposals<'a> {
         let record = trial_runner.runner.record();
         let since =
             self.taken.checked_sub(1).and_then(|last| schedule(self.plan.preflight.trials).nth(last)).unwrap_or(0);
-        let shown = |(run, case): &(String, usize)| Ok((record.runs().get(run)?, &trial_runner.cases[*case].task));
-        let mut trials = self.trials.iter().skip(since).map(shown).collect::<Result<Vec<_>>>()?;
+        let shown = |(run, case): &Trial| Ok((record.runs().get(run)?, &trial_runner.cases[*case].task));
+        let shared = if harness.agent.has_tools() { None } else { self.shared_cause(trial_runner)? };
+        let (cause, trials) = shared.map_or_else(
+            || (None, self.trials[since.min(self.trials.len())..].to_vec()),
+            |(cause, trials)| (Some(cause), trials),
+        );
+        let mut trials = trials.iter().map(shown).collect::<Result<Vec<_>>>()?;
         trials.sort_by_key(|(run, _)| (run.report.status == Status::Verified, run.report.attempts == 1));
         trials.truncate(SHOWN_TRIALS);
         failed.extend(self.plan.failed_edits.iter().cloned());
@@ -150,10 +163,35 @@ impl<'a> Proposals<'a> {
             feedback: &self.plan.feedback,
             failed: &failed,
             has_tools: harness.agent.has_tools(),
+            cause: cause.as_deref(),
         };
         let brief = trial_runner.secrets.redact(&brief.write(record)?).into_owned();
-        let call = ProposerCall { leader, runs: trials.into_iter().map(|(run, _)| run.report.id).collect(), brief };
+        let call =
+            ProposerCall { leader, runs: trials.into_iter().map(|(run, _)| run.report.id).collect(), brief, cause };
         record.entries(CALLS).add(trial_runner.job, &call).map(|()| call)
+    }
+
+    /// A model without tools may be a small one, which finds a rule only in failures that are alike. So where a check
+    /// says different things of different tasks, this gives the thing that it has said of most, and those trials. What
+    /// it has said of one task alone could be that task's answer.
+    fn shared_cause(&self, trial_runner: &TrialRunner<'_>) -> Result<Option<(String, Vec<Trial>)>> {
+        let record = trial_runner.runner.record();
+        let (calls, mut by_cause) = (record.entries(CALLS).values(trial_runner.job)?, BTreeMap::<_, Vec<Trial>>::new());
+        for (run, case) in &self.trials {
+            let Some(cause) = cause_of(record, run)? else { continue };
+            let alike = by_cause.entry(cause).or_default();
+            if calls.iter().all(|call| call.cause.is_none() || !call.runs.contains(run))
+                && alike.iter().all(|(_, known)| known != case)
+            {
+                alike.push((run.clone(), *case));
+            }
+        }
+        let is_varied = by_cause.len() > 1;
+        let asked = |cause: &String| calls.iter().filter(|call| call.cause.as_ref() == Some(cause)).count();
+        let open = by_cause
+            .into_iter()
+            .filter(|(cause, trials)| is_varied && trials.len() > 1 && asked(cause) < MOST_CALLS_FOR_A_CAUSE);
+        Ok(open.max_by_key(|(cause, trials)| (Reverse(asked(cause)), trials.len())))
     }
 
     /// A proposer that fails, or edits nothing, leaves the texts as they are.

@@ -129,7 +129,9 @@ impl Proposal<'_> {
             .position(holds_signal)
             .filter(|_| texts.texts[text].form.is_template())
             .unwrap_or(pieces.len());
-        let lines = Vec::from_iter(reply.lines().map(str::trim).filter(|line| !line.starts_with("```"))).join("\n");
+        let lines = reply.lines().map(str::trim).filter(|line| !line.starts_with("```"));
+        let unquoted = lines.map(|line| line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line));
+        let lines = Vec::from_iter(unquoted).join("\n");
         let mut blocks = markdown::split(&lines, Form::File);
         // What stands around a list only introduces it.
         let has_list = blocks.iter().any(|block| block.shape == Shape::Item);

@@ -15,7 +15,7 @@ use pipe_engine::harness::Overrides;
 use pipe_host::text;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::brief::{Brief, feedback_of_people};
+pub(crate) use self::brief::{Brief, cause_of, feedback_of_people};
 pub use self::edits::{EditKind, RefusedEdit, TextEdit};
 use self::markdown::{Block, Shape};
 pub(crate) use self::screen::Screen;

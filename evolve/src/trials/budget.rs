@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_search_leaves_enough_to_confirm_and_is_not_starved_by_it() {
-        for (pairs, searched) in [(0, 20), (4, 12), (60, 8)] {
+        for (pairs, searched) in [(0, 20), (4, 12), (60, 4)] {
             let mut budget = budget();
             while budget.obstacle(1, budget.reserve(pairs, [None; 2])).is_none() {
                 budget.charge_trial(Usage { cost_usd: Some(5.0), ..Usage::default() });

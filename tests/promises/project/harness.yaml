@@ -24,6 +24,7 @@ evolve:
   objective: cost
   trials: 6
   confirm: 6
+  max_pass_drop: 0.7
   max_cost: 10000
   blocks: []
   settings:
