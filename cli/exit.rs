@@ -16,7 +16,7 @@ pub const INTERRUPTED: u8 = 130;
 
 pub fn of_run(report: &Report) -> u8 {
     match report.status {
-        Status::Verified if report.applied == Some(false) => REFUSED,
+        Status::Verified if report.applied == Some(false) || report.undelivered.is_some() => REFUSED,
         Status::Verified | Status::Skipped => OK,
         Status::Rejected | Status::Stopped => REFUSED,
         Status::Error => ERROR,

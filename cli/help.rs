@@ -5,7 +5,7 @@ use clap::Command;
 /// Every command, the everyday ones first.
 const GROUPS: [(&str, &str); 6] = [
     ("Commands to start with", "init example check run"),
-    ("Commands to review runs", "status runs show diff apply approve reject understand serve"),
+    ("Commands to review runs", "status runs show diff apply reply approve reject understand serve"),
     ("Commands to control work", "resume stop tick worker"),
     ("Commands to find a better harness", "tasks compare ablate evolve promote rollback phoenix report"),
     ("Commands to look deeper", "trace failures proposals memory"),

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 
 use console::style;
-use pipe_engine::record::Status;
+use pipe_engine::delivery::{self, Delivery};
+use pipe_engine::record::{Report, Status};
 use pipe_engine::run::Pending;
-use pipe_host::files::Applied;
-use pipe_host::text;
+use pipe_host::{OrRefused, text};
 use serde_json::json;
 
 use crate::app::App;
@@ -15,15 +15,21 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// Its id, a prefix of that, or `last`
+    /// Its id, a prefix of that, its task's id, or `last`
     run: String,
 }
 
 #[derive(clap::Args)]
 pub struct Apply {
-    /// Its id, a prefix of that, or `last`
+    /// Its id, a prefix of that, its task's id, or `last`
     run: String,
-    /// Apply it though it is not verified
+    /// Commit it to a new branch, and leave your files as they are
+    #[arg(long, value_name = "NAME")]
+    branch: Option<Option<String>>,
+    /// Also push that branch, and open a pull request through `gh`
+    #[arg(long)]
+    pr: bool,
+    /// Though it is not verified, and without running the gates again
     #[arg(long)]
     force: bool,
 }
@@ -31,7 +37,7 @@ pub struct Apply {
 impl Diff {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
-        let run = record.runs().get(&self.run)?;
+        let run = record.runs().named(&self.run)?;
         let (diff, patch) = match Pending::of(&record, &run)? {
             Some(pending) => (pending.hold.diff(&*record)?, pending.hold.patch),
             None => (pipe_host::files::diff(&run.artifact, &*record)?, run.artifact),
@@ -66,30 +72,47 @@ pub fn coloured(line: &str) -> String {
 
 impl Apply {
     pub fn run(self, app: &App) -> Ended {
-        let run = app.record()?.runs().get(&self.run)?;
-        let id = &run.report.id;
+        let mut run = app.record()?.runs().named(&self.run)?;
+        let id = run.report.id.clone();
         let refuse = |reason: String| {
-            terminal::complain(&format!("{reason}. Nothing was changed."));
+            terminal::complain(&format!("{reason}\nNothing was changed."));
             Ok(exit::REFUSED)
         };
         if let Some(objection) = run.objection_to_applying().filter(|_| !self.force) {
             let advice = match run.report.status {
-                Status::Waiting => format!("`{}` lets it go on", app.command(&format!("approve {id}"))),
+                Status::Waiting if run.report.question.is_none() => {
+                    format!("`{}` lets it go on", app.command(&format!("approve {id}")))
+                }
                 _ => "--force applies it all the same".to_owned(),
             };
-            return refuse(format!("{objection}; {advice}"));
+            return refuse(format!("{objection}; {advice}."));
         }
-        let (changed, said) = match app.runner()?.apply(&run)? {
-            Applied::Conflict(paths) => {
-                return refuse(format!("run {id} conflicts with your own changes to {}", paths.join(", ")));
-            }
-            _ if run.artifact.is_empty() => (Vec::new(), format!("run {id} changed no file")),
-            Applied::Already => (Vec::new(), format!("your files already have the changes of run {id}")),
-            Applied::Done(paths) => {
-                (paths.clone(), format!("applied run {id}:\n{}", terminal::indented(&paths.join("\n"), 2)))
-            }
+        let (runner, is_branch) = (app.runner()?, self.branch.is_some() || self.pr);
+        let changed = if is_branch {
+            let how = Delivery { branch: self.branch.flatten(), pull_request: self.pr, force: self.force };
+            delivery::deliver(&runner, &mut run, &how).map(|()| run.artifact.paths())
+        } else {
+            pipe_engine::run::apply(&runner, &run, self.force)
         };
-        app.result("applied", &json!({"run": id, "changed": changed}), || said);
+        let changed = match changed {
+            Ok(changed) => changed,
+            Err(OrRefused::Refused(reason)) if is_branch => return refuse(reason),
+            Err(OrRefused::Refused(reason)) => {
+                let reply = app.command(&format!("reply {id} \"Bring it up to date\""));
+                return refuse(format!("{reason}\n`{reply}` hands it back to the agent."));
+            }
+            Err(OrRefused::Failed(halt)) => return Err(halt),
+        };
+        let Report { branch, pull_request, .. } = &run.report;
+        let said = match (branch.as_ref().filter(|_| is_branch), pull_request) {
+            (Some(branch), Some(address)) => format!("run {id} is on the branch {branch}: {address}"),
+            (Some(branch), None) => format!("run {id} is on the branch {branch}"),
+            _ if run.artifact.is_empty() => format!("run {id} changed no file"),
+            _ if changed.is_empty() => format!("your files already have the changes of run {id}"),
+            _ => format!("applied run {id}:\n{}", terminal::indented(&changed.join("\n"), 2)),
+        };
+        let line = json!({"run": id, "changed": changed, "branch": branch, "pull_request": pull_request});
+        app.result("applied", &line, || text::printable(&said).into_owned());
         Ok(exit::OK)
     }
 }

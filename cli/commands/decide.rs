@@ -13,7 +13,7 @@ use crate::terminal::{self, indented, verdict};
 /// The run that a decision is about.
 #[derive(clap::Args)]
 struct Subject {
-    /// Its id, a prefix of that, or `last`
+    /// Its id, a prefix of that, its task's id, or `last`
     run: String,
     /// Refuse unless the run still waits on this: the fingerprint that `show` gives
     #[arg(long, value_name = "FINGERPRINT")]
@@ -52,7 +52,7 @@ impl Reject {
 
 fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
     let (record, expected) = (app.record()?, subject.expect.as_deref());
-    let run = record.runs().get(&subject.run)?;
+    let run = record.runs().named(&subject.run)?;
     let Report { id, status, .. } = &run.report;
     if expected.is_none() && understanding::waiting_explanation(&record, id)?.is_some() {
         let secrets = app.runner()?.load_harness(run.inputs.harness)?.secrets();
@@ -73,20 +73,31 @@ fn decide(app: &App, subject: &Subject, objection: Option<String>) -> Ended {
 }
 
 /// Reports a run. While it waits for a person and one is at the terminal, asks them first.
-pub fn conclude(app: &App, runner: &Runner, mut report: Report) -> Ended {
+pub fn conclude(app: &App, runner: &Runner, report: Report) -> Ended {
+    let report = ask_while_it_waits(app, runner, report)?;
+    verdict::print(app, &report);
+    Ok(exit::of_run(&report))
+}
+
+pub fn ask_while_it_waits(app: &App, runner: &Runner, mut report: Report) -> Result<Report, Halt> {
     while !app.json && terminal::is_attended() {
         let run = runner.record().runs().get(&report.id)?;
         let Some(pending) = Pending::of(runner.record(), &run)? else { break };
         let Ok(Some(decision)) = ask(app, runner.record(), &pending) else { break };
         report = pending.decide(&runner, &run, &decision)?.report;
     }
-    verdict::print(app, &report);
-    Ok(exit::of_run(&report))
+    Ok(report)
 }
 
 /// `None`, as on silence, leaves the run waiting.
 fn ask(app: &App, record: &Record, pending: &Pending) -> Result<Option<Decision>, Halt> {
     let hold = &pending.hold;
+    if hold.is_question {
+        app.screen.note(&format!("\n{}", text::printable(&hold.reason)));
+        let answer =
+            terminal::ask("Your answer, or nothing to give it later:", &app.cancel)?.filter(|it| !it.is_empty());
+        return Ok(answer.map(|answer| Decision::by_this_user(Some(answer))));
+    }
     let diff = hold.diff(record)?;
     let doubts = hold
         .checks
@@ -98,6 +109,9 @@ fn ask(app: &App, record: &Record, pending: &Pending) -> Result<Option<Decision>
     let shown = [hold.text.clone(), diff].into_iter().chain(doubts);
     shown.filter(|part| !part.trim().is_empty()).for_each(|part| app.screen.note(&format!("\n{}", indented(&part, 2))));
     app.screen.note(&format!("\n{}", text::printable(&hold.reason)));
+    if hold.is_last {
+        app.screen.note("No attempt is left, so a no ends the run.");
+    }
     loop {
         match terminal::ask("Approve? [y]es, [n]o, [l]ater:", &app.cancel)?.unwrap_or_default().to_lowercase().as_str()
         {

@@ -7,6 +7,7 @@ mod decide;
 mod gc;
 mod learn;
 mod phoenix;
+mod reply;
 mod resume;
 mod run;
 mod runs;
@@ -41,8 +42,10 @@ pub enum Command {
     Show(show::Show),
     /// Print a run's artifact as a patch
     Diff(artifact::Diff),
-    /// Put a run's artifact in your files, whole or not at all
+    /// Put a run's artifact in your files, or on a branch
     Apply(artifact::Apply),
+    /// Answer a run's question, or ask for changes to its artifact
+    Reply(reply::Reply),
     /// Let a waiting run go on
     Approve(decide::Approve),
     /// Send a waiting run back, with a reason
@@ -82,6 +85,7 @@ impl Command {
             Self::Show(command) => command.run(app),
             Self::Diff(command) => command.run(app),
             Self::Apply(command) => command.run(app),
+            Self::Reply(command) => command.run(app),
             Self::Approve(command) => command.run(app),
             Self::Reject(command) => command.run(app),
             Self::Start(command) => command.run(app),

@@ -1,7 +1,7 @@
 //! `pipe resume` and `pipe stop`.
 
+use pipe_engine::batch::{self, Batch};
 use pipe_engine::record::{Job, JobState, Kind, Record, Status, StoredRun};
-use pipe_engine::run::batch::{self, Batch};
 use pipe_engine::run::workers;
 use pipe_engine::run::workers::Shipments;
 use pipe_host::{Error, Result};

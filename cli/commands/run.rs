@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use console::style;
+use pipe_engine::batch::{Batch, Options};
+use pipe_engine::delivery::{self, Delivery, Queue, Skipping};
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{JobState, Report, Status};
-use pipe_engine::run::batch::{Batch, Options};
+use pipe_engine::record::{Job, JobState, Record, Report, Status};
 use pipe_engine::run::{RunRequest, seed_for};
 use pipe_engine::tasks::{self, Task};
 use pipe_host::{Halt, Result, process, text};
@@ -26,9 +27,12 @@ pub struct Run {
     /// Read the signal from a file, or with - from standard input
     #[arg(long, value_name = "FILE")]
     signal_file: Option<PathBuf>,
-    /// Run each task of a JSON Lines, JSON, YAML or CSV file
+    /// Run each task of a JSON Lines, JSON, YAML or CSV file, or with - of standard input
     #[arg(long, value_name = "FILE")]
     tasks: Option<PathBuf>,
+    /// Leave out the tasks that have a verified run, or one that waits for you
+    #[arg(long, requires = "tasks")]
+    skip_done: bool,
     /// How many tasks run at once
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     jobs: u16,
@@ -40,6 +44,12 @@ pub struct Run {
     /// Apply each verified artifact, before the next run starts
     #[arg(long)]
     apply: bool,
+    /// Commit each verified artifact to a new branch
+    #[arg(long, conflicts_with = "apply")]
+    branch: bool,
+    /// Also push each branch, and open a pull request through `gh`
+    #[arg(long, conflicts_with = "apply")]
+    pr: bool,
     /// Make the runs' seeds repeatable
     #[arg(long, value_name = "N")]
     rng_seed: Option<u64>,
@@ -53,10 +63,31 @@ impl Run {
         let mut overrides = self.changes.overrides()?;
         overrides.set.extend(self.allow_green.then(|| ("stages.answer.allow_green".into(), true.into())));
         let harness = app.harness(&overrides)?;
-        let tasks = match &self.tasks {
+        let delivery = (self.branch || self.pr).then(|| Delivery { pull_request: self.pr, ..Delivery::default() });
+        let mut tasks = match &self.tasks {
+            Some(file) if self.skip_done => tasks::read_queue(file)?,
             Some(file) => tasks::read(file)?,
             None => vec![Task::from_signal(self.signal()?)],
         };
+        delivery.iter().try_for_each(|delivery| delivery::check_delivery(&harness, delivery))?;
+        let mut late = exit::OK;
+        if self.skip_done {
+            let queue = Queue::of(&*app.record()?, tasks, Skipping::Done)?;
+            app.screen.note(&format!(
+                "{} left out as done, {} to run",
+                text::count(queue.skipped, "task"),
+                queue.open.len()
+            ));
+            if let Some(delivery) = delivery.as_ref().filter(|_| !self.dry_run) {
+                let reports = queue.deliver_the_done(&app.runner()?, delivery)?;
+                reports.iter().for_each(|report| app.result("run", report, || verdict::line(report)));
+                late = exit::worst(reports.iter().map(exit::of_run));
+            }
+            tasks = queue.open;
+        }
+        if tasks.is_empty() {
+            return Ok(late);
+        }
         let mut closed = harness.answer_files();
         // What is no file, such as a pipe from the shell, cannot be read a second time anyway.
         closed.extend(self.tasks.iter().filter_map(|file| file.canonicalize().ok()).filter(|file| file.is_file()));
@@ -64,6 +95,7 @@ impl Run {
             jobs: self.jobs.into(),
             seed: self.rng_seed.unwrap_or_else(rand::random),
             apply: self.apply,
+            delivery,
             closed,
         };
         if self.dry_run {
@@ -75,12 +107,18 @@ impl Run {
             if self.apply && self.jobs > 1 {
                 app.screen.warn("with --apply each task starts from the last one's files, so they run one at a time");
             }
-            return run_batch(app, &Batch::start(&runner, harness, tasks, options)?);
+            return run_batch(app, &Batch::start(&runner, harness, tasks, options)?)
+                .map(|code| exit::worst([code, late]));
         }
         runner.validate(&harness, &tasks)?;
         let request = RunRequest::new(harness, tasks.into_iter().next().unwrap_or_default());
         let outcome = runner.run(RunRequest { seed: seed_for(options.seed, "0"), apply: self.apply, ..request })?;
-        decide::conclude(app, &runner, outcome.report)
+        let mut report = decide::ask_while_it_waits(app, &runner, outcome.report)?;
+        if let Some(delivery) = &options.delivery {
+            report = delivery::deliver_if_verified(&runner, report, delivery)?;
+        }
+        verdict::print(app, &report);
+        Ok(exit::of_run(&report))
     }
 
     fn signal(&self) -> Result<String> {
@@ -123,10 +161,12 @@ pub fn run_batch(app: &App, batch: &Batch) -> Ended {
         reports.push(report);
     });
     app.screen.end_count();
-    let (state, mut summary) = (state?, verdict::summary(&reports, &batch.tasks));
+    let (state, mut summary) = (state?, verdict::summary(&reports, batch.tasks.len()));
     let next = match state {
         JobState::Interrupted => format!("resume {}", batch.id),
-        _ if reports.iter().any(|report| report.status == Status::Waiting) => "status".to_owned(),
+        _ if reports.iter().any(|report| report.status == Status::Waiting || !report.changed.is_empty()) => {
+            "status".to_owned()
+        }
         _ => "show RUN".to_owned(),
     };
     if let Some(reason) =
@@ -146,4 +186,14 @@ pub fn run_batch(app: &App, batch: &Batch) -> Ended {
         _ => exit::OK,
     };
     Ok(exit::worst(reports.iter().map(exit::of_run).chain([cut_short])))
+}
+
+/// For `pipe show`: a line for each of its runs.
+pub fn show_batch(app: &App, record: &Record, job: &Job) -> Ended {
+    let reports = Vec::from_iter(record.runs().children(&job.id)?.into_iter().map(|run| run.report));
+    reports.iter().for_each(|report| app.result("run", report, || verdict::line(report)));
+    if !app.json {
+        app.print(&format!("\n{}", verdict::summary(&reports, Batch::size(record, job)?)));
+    }
+    Ok(exit::OK)
 }

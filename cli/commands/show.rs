@@ -2,6 +2,7 @@
 
 use console::style;
 use pipe_engine::agent::Event;
+use pipe_engine::batch;
 use pipe_engine::gate::{Check, Decision, Gate};
 use pipe_engine::record::{Kind, Record, Report, StepKind, StoredRun};
 use pipe_engine::run::Pending;
@@ -20,7 +21,7 @@ const SHOWN_BYTES: usize = 1200;
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// Its id, a prefix of that, or `last`
+    /// A run or a batch: its id, a prefix of that, a task's id, or `last`
     run: String,
     /// Also show prompts and tool results, and cut nothing short
     #[arg(long)]
@@ -122,13 +123,21 @@ fn find(record: &Record, name: &str) -> Result<StoredRun> {
     } else {
         None
     };
-    study.map_or_else(|| record.runs().get(name), Ok)
+    study.map_or_else(|| record.runs().named(name), Ok)
 }
 
 impl Show {
     pub fn run(self, app: &App) -> Ended {
         let record = app.record()?;
-        let detail = Detail::read(&record, find(&record, &self.run)?)?;
+        let run = match find(&record, &self.run) {
+            Ok(run) => run,
+            Err(error) => {
+                let batch =
+                    record.jobs().find(&self.run)?.filter(|job| job.kind == batch::KIND && !self.run.is_empty());
+                return super::run::show_batch(app, &record, &batch.ok_or(error)?);
+            }
+        };
+        let detail = Detail::read(&record, run)?;
         if app.json {
             app.emit("run", &detail.json());
         } else {
@@ -166,8 +175,14 @@ impl Show {
             lines.extend(self.checks(record, &result.checks)?);
         }
         lines.extend((!detail.decisions.is_empty()).then(|| heading("decisions")));
-        for (Hold { gate, attempt, .. }, Decision { approved, reason, by }) in &detail.decisions {
-            let word = if *approved { style("approved").green() } else { style("rejected").red() };
+        for (Hold { gate, attempt, is_question, .. }, Decision { approved, reason, by }) in &detail.decisions {
+            let word = if *is_question {
+                style("answered")
+            } else if *approved {
+                style("approved").green()
+            } else {
+                style("rejected").red()
+            };
             lines.push(format!("  {word} attempt {attempt} at {gate}, by {}", text::headline(by, 40)));
             lines.extend(reason.iter().map(|reason| self.quote(reason, 4)));
         }

@@ -10,8 +10,8 @@ use pipe_engine::progress::{Activity, Progress};
 use pipe_engine::record::{Record, Report, Status};
 use pipe_engine::run::{Outcome, Pending, RunRequest, Runner};
 use pipe_engine::tasks::{self, Task};
+use pipe_host::OrRefused;
 use pipe_host::cancel::Cancel;
-use pipe_host::files::Applied;
 use pipe_host::lock;
 
 use super::block::{self, Block};
@@ -144,18 +144,18 @@ impl Harness {
 
     /// Puts the artifact of the run `id` in the project's files, whole or not at all.
     ///
-    /// It is [refused](Error::Refused) unless the run is verified, and where it conflicts with changes made since.
+    /// It is [refused](Error::Refused) unless the run is verified, and where it conflicts with changes made since, or
+    /// fails its gates with them.
     pub fn apply(&self, id: &str) -> Result<(), Error> {
         let runner = self.runner().map_err(outward)?;
         let run = runner.record().runs().get(id).map_err(outward)?;
         if let Some(objection) = run.objection_to_applying() {
             return Err(Error::Refused(objection));
         }
-        match runner.apply(&run).map_err(outward)? {
-            Applied::Conflict(paths) => {
-                Err(Error::Refused(format!("run {id} conflicts with your own changes to {}", paths.join(", "))))
-            }
-            _ => Ok(()),
+        match pipe_engine::run::apply(&runner, &run, false) {
+            Ok(_) => Ok(()),
+            Err(OrRefused::Refused(reason)) => Err(Error::Refused(reason)),
+            Err(OrRefused::Failed(halt)) => Err(Error::Machine(halt.to_string())),
         }
     }
 

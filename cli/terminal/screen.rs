@@ -26,6 +26,8 @@ pub struct Screen {
 struct Lane {
     bar: Option<ProgressBar>,
     doing: String,
+    /// What the run has used so far, in words.
+    used: Option<String>,
     tenths_downloaded: Option<u64>,
 }
 
@@ -112,12 +114,16 @@ impl Screen {
         match &self.live {
             Some(live) => {
                 let spinner = || {
-                    let bar =
-                        live.add(styled(ProgressBar::new_spinner(), "{spinner:.cyan} {elapsed:>3.dim} {wide_msg}"));
+                    let bar = live.add(styled(
+                        ProgressBar::new_spinner(),
+                        "{spinner:.cyan} {elapsed:>3.dim} {prefix:.dim}{wide_msg}",
+                    ));
                     bar.enable_steady_tick(TICK);
                     bar
                 };
-                lane.bar.get_or_insert_with(spinner).set_message(line);
+                let bar = lane.bar.get_or_insert_with(spinner);
+                bar.set_prefix(lane.used.as_ref().map(|used| format!("{used} ")).unwrap_or_default());
+                bar.set_message(line);
             }
             None if lasting => super::tell(&line),
             None => {}
@@ -171,7 +177,12 @@ impl Progress for Screen {
         match activity {
             Activity::Doing(doing) => {
                 lane.doing = text::headline(doing, WIDTH);
-                self.status(lane, format!("{prefix}{}", lane.doing), lasting);
+                let used = lane.used.as_ref().filter(|_| self.live.is_none()).map(|used| format!(" ({used} so far)"));
+                self.status(lane, format!("{prefix}{}{}", lane.doing, used.unwrap_or_default()), lasting);
+            }
+            Activity::Used { cost_usd, tokens } => {
+                lane.used = cost_usd.map(text::dollars).or(tokens.map(|tokens| format!("{tokens} tokens")));
+                lane.bar.iter().zip(&lane.used).for_each(|(bar, used)| bar.set_prefix(format!("{used} ")));
             }
             Activity::Agent(event) => {
                 describe(event).into_iter().for_each(|what| self.status(lane, detail(lane, &what), lasting))

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use console::style;
 use pipe_engine::agent::Usage;
+use pipe_engine::delivery;
 use pipe_engine::record::{Report, Status};
 use pipe_engine::summary::Summary;
-use pipe_engine::tasks::Task;
+
 use pipe_host::text::{self, dollars};
 
 use super::{indented, quoted};
@@ -60,6 +61,8 @@ pub fn describe(report: &Report) -> String {
             paths(&report.changed)
         ));
     }
+    lines.extend(delivered(report).map(|fact| format!("  {fact}")));
+    lines.extend(report.replaces.iter().map(|earlier| format!("  it replaces run {earlier}")));
     lines.extend(report.warnings.iter().map(|warning| indented(warning, 2)));
     if !report.discarded.is_empty() {
         let allow = report.discarded.iter().take(LISTED_PATHS).map(|path| format!("--allow {}", quoted(path)));
@@ -119,17 +122,21 @@ fn paths(paths: &[String]) -> String {
 
 /// The commands that take a run further, if any does.
 pub fn next(app: &App, report: &Report) -> Option<String> {
-    let applicable = !report.changed.is_empty() && report.applied != Some(true);
-    let commands: &[&str] = match report.status {
-        Status::Verified if applicable => &["diff ID", "apply ID"],
-        Status::Unverified if applicable => &["diff ID", "apply ID --force"],
-        Status::Stopped if applicable => &["diff ID"],
-        Status::Waiting => &["diff ID", "approve ID", "reject ID --reason TEXT"],
-        Status::Interrupted | Status::Error => &["resume ID"],
-        Status::Running => &["stop ID"],
-        _ => return None,
-    };
-    Some(app.next(commands.iter().map(|command| command.replace("ID", &report.id))))
+    let mut steps = delivery::next_steps(report);
+    if report.status == Status::Rejected {
+        steps.insert(0, format!("show {}", report.id));
+    }
+    (!steps.is_empty()).then(|| app.next(steps))
+}
+
+/// Where the artifact has gone, or why it has not.
+fn delivered(report: &Report) -> impl Iterator<Item = String> {
+    let facts = [
+        ("on the branch", &report.branch),
+        ("pull request", &report.pull_request),
+        ("not delivered:", &report.undelivered),
+    ];
+    facts.into_iter().filter_map(|(what, fact)| Some(format!("{what} {}", text::headline(fact.as_ref()?, 400))))
 }
 
 /// A run of a batch, on one line.
@@ -138,14 +145,15 @@ pub fn line(report: &Report) -> String {
     notes.extend(cost(report.usage, report.cost_estimated));
     notes.extend((!report.discarded.is_empty()).then(|| format!("discarded {}", paths(&report.discarded))));
     notes.extend(report.reason.as_deref().or(report.evidence.as_deref()).map(|reason| text::headline(reason, 200)));
+    notes.extend(delivered(report));
     let padding = " ".repeat(Status::Interrupted.to_string().len() - report.status.to_string().len());
     let task = text::headline(report.task.as_deref().unwrap_or(&report.title), 40);
     format!("{}{padding} {}  {task}  {}", status(report.status), report.id, notes.join(", "))
 }
 
-/// What a batch adds up to.
-pub fn summary(reports: &[Report], tasks: &[Task]) -> String {
-    let (summary, total) = (Summary::of(reports), tasks.len());
+/// What a batch of `total` tasks adds up to.
+pub fn summary(reports: &[Report], total: usize) -> String {
+    let summary = Summary::of(reports);
     let mut counts = BTreeMap::new();
     reports.iter().for_each(|report| *counts.entry(report.status).or_insert(0) += 1);
     let mut counts: Vec<String> = counts.into_iter().map(|(status, count)| format!("{count} {status}")).collect();

@@ -59,10 +59,11 @@ pub fn collect(record: &Record, options: &GcOptions<'_>) -> Result<Option<Trimme
             freed.bytes += calls.iter_mut().map(trim_call).sum::<u64>();
             batch.push((run.report.id, calls));
         }
-        let RunInputs { harness, yardstick, task, source, overlay, .. } = run.inputs;
+        let RunInputs { harness, yardstick, task, source, overlay, draft, .. } = run.inputs;
         marks.blobs([harness, task].into_iter().chain(yardstick));
         marks.tree(source)?;
         marks.patch(&overlay);
+        draft.iter().for_each(|draft| marks.patch(&draft.patch));
         marks.patch(&run.artifact);
         steps.iter().try_for_each(|step| mark_step(step, &mut marks))?;
         if batch.len() == BATCH {

@@ -35,6 +35,8 @@ pub mod run;
 pub mod summary;
 
 // Layer: what comes after a run.
+pub mod batch;
+pub mod delivery;
 pub mod gc;
 pub mod understanding;
 

@@ -20,6 +20,11 @@ pub enum Activity<'a> {
         passed: bool,
         output: &'a str,
     },
+    /// What the run has used so far.
+    Used {
+        cost_usd: Option<f64>,
+        tokens: Option<u64>,
+    },
     Warning(&'a str),
     /// Something that a person should know before anything is spent.
     Note(&'a str),

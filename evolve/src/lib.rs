@@ -18,9 +18,9 @@ pub mod texts;
 pub mod trials;
 pub mod variants;
 
+use pipe_engine::batch;
 use pipe_engine::harness::Section;
 use pipe_engine::record::{Job, Marks};
-use pipe_engine::run::batch;
 use pipe_host::{Error, Result};
 
 /// The top-level keys of a harness that this crate reads.

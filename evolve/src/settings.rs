@@ -12,8 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 const KEY: &str = "evolve";
-pub const SECTION: Section =
-    Section { key: KEY, schema: Settings::json_schema, validate: |keys| Settings::read(keys).map(drop) };
+pub const SECTION: Section = Section {
+    key: KEY,
+    commands: |_| Vec::new(),
+    schema: Settings::json_schema,
+    validate: |keys| Settings::read(keys).map(drop),
+};
 
 /// The most trials or pairs that one study takes on.
 pub const MOST_RUNS: u32 = 100_000;

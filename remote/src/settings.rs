@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub const SECTION: Section = Section {
+    commands: |_| Vec::new(),
     key: KEY,
     schema: Option::<WorkerSettings>::json_schema,
     validate: |keys| WorkerSettings::read(keys).map(drop),

@@ -67,7 +67,7 @@ pub const YAML: Target = Target {
         let text = text::decode(input);
         let is_a_line =
             |line: usize| (1..=text.split(['\n', '\u{85}', '\u{2028}', '\u{2029}']).count()).contains(&line);
-        match yaml::parse(&text, |path| path.len() == 3) {
+        match yaml::parse(&text, &|path| path.len() == 3) {
             Err(syntax) => assert!(syntax.line.is_none_or(is_a_line), "{syntax:?}"),
             Ok(value) => {
                 assert_eq!(yaml::parse_json(&value.to_string()).as_ref(), Ok(&value));

@@ -58,7 +58,7 @@ impl Skill {
     /// The best that can be made of it, and how it breaks its specification.
     pub fn parse(folder: &str, path: &str, text: &str) -> (Self, Vec<String>) {
         let (head, body) = front_matter(text);
-        let keys = head.and_then(|head| yaml::parse(head, |_| false).ok()).unwrap_or_default();
+        let keys = head.and_then(|head| yaml::parse(head, &|_| false).ok()).unwrap_or_default();
         // A colon in a description is the commonest slip, and leaves the line readable.
         let line = |key: &str| head?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
         let field = |key: &str| keys[key].as_str().or_else(|| line(key)).map(str::trim).filter(|text| !text.is_empty());

@@ -104,7 +104,7 @@ impl<'a> Folder<'a> {
         if let Some((_, same)) = known.find(|(age, page)| is_current(*age, page) && page.body().trim() == body.trim()) {
             return Ok(same.seq);
         }
-        let keys = head.and_then(|head| yaml::parse(head, |_| false).ok()).unwrap_or_default();
+        let keys = head.and_then(|head| yaml::parse(head, &|_| false).ok()).unwrap_or_default();
         let (asked, lineage) = (keys["asked"].as_str().unwrap_or_default(), &keys["lineage"]);
         let draft = Draft {
             cue: format!("{}\n{key}", page::cue(body.trim(), asked)),

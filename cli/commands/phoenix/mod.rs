@@ -1,6 +1,6 @@
 //! `pipe phoenix`: the test, its report, and accepting what it proposes.
 
-mod render;
+pub mod render;
 
 use std::path::{Path, PathBuf};
 

@@ -51,15 +51,27 @@ pub fn report(app: &App, findings: &PhoenixResult) -> String {
         format!("phoenix test {}: {}", findings.id, Vec::from_iter(facts).join(", ")),
         terminal::table(&["ARTIFACT", "VERDICT", "CAME BACK", "REGENERATED", "PATHS"], &rows),
     ];
-    parts.extend(findings.with_verdict(Durability::Lost).map(|artifact| loss(app, findings, artifact)));
+    parts.extend(details(app, findings));
+    parts.extend((findings.trend.len() > 1).then(|| trend(&findings.trend)));
+    parts.join("\n\n")
+}
+
+/// What is lost, what went wrong, and what no check covers.
+pub fn details(app: &App, findings: &PhoenixResult) -> Vec<String> {
+    let mut parts =
+        Vec::from_iter(findings.with_verdict(Durability::Lost).map(|artifact| loss(app, findings, artifact)));
     parts.push(text::printable(&shortfalls(findings).join("\n")).into_owned());
     parts.extend(uncovered(findings));
-    parts.extend((findings.trend.len() > 1).then(|| trend(&findings.trend)));
-    if !findings.is_complete() {
-        parts.push(app.next([format!("resume {}", findings.id)]));
-    }
+    parts.extend((!findings.is_complete()).then(|| app.next([format!("resume {}", findings.id)])));
     parts.retain(|part| !part.is_empty());
-    parts.join("\n\n")
+    parts
+}
+
+/// How often it came back, and was regenerated, in the rebuilds that count.
+pub fn shares(artifact: &ArtifactResult) -> [Option<String>; 2] {
+    let judged = artifact.outcomes.iter().filter(|outcome| **outcome != ArtifactOutcome::Error).count();
+    [(artifact.came_back, judged > 0), (artifact.regenerated, artifact.regenerated > 0)]
+        .map(|(times, is_shown)| is_shown.then(|| format!("{times} of {judged}")))
 }
 
 fn row(artifact: &ArtifactResult) -> Vec<String> {
@@ -69,13 +81,12 @@ fn row(artifact: &ArtifactResult) -> Vec<String> {
         Some(Durability::Lost) => style("lost").red().bold(),
         None => style("untested").yellow(),
     };
-    let judged = artifact.outcomes.iter().filter(|outcome| **outcome != ArtifactOutcome::Error).count();
-    let share = |times: u32| format!("{times} of {judged}");
+    let [came_back, regenerated] = shares(artifact).map(|share| share.unwrap_or_else(|| "-".into()));
     vec![
         text::headline(&artifact.name, 40),
         verdict.to_string(),
-        if judged > 0 { share(artifact.came_back) } else { "-".into() },
-        if artifact.regenerated > 0 { share(artifact.regenerated) } else { "-".into() },
+        came_back,
+        regenerated,
         text::headline(&artifact.paths.join(", "), 50),
     ]
 }

@@ -2,6 +2,7 @@
 
 use console::style;
 use pipe_blocks::history::{self, ProposalState};
+use pipe_engine::delivery::InboxItem;
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Generation;
 use pipe_engine::time::Moment;
@@ -18,9 +19,9 @@ use serde::Deserialize;
 
 use crate::app::App;
 
-/// The most that the text lists of generations, and of what waits.
+/// The most that the text lists of generations, and of each part of the inbox.
 const GENERATIONS: usize = 3;
-const WAITING: usize = 8;
+const LISTED: usize = 12;
 
 /// With what the blocks have for a person, which the outer loop does not know of.
 pub fn status(app: &App, harness: &Harness) -> Result<HarnessStatus> {
@@ -37,9 +38,12 @@ pub fn status(app: &App, harness: &Harness) -> Result<HarnessStatus> {
 pub(super) fn describe(app: &App, status: &HarnessStatus) -> String {
     let findings = status.audit.iter().map(|finding| finding.summary.clone());
     let sections = [
+        ("Ready for review", inbox(app, &status.inbox.ready)),
+        ("On a branch", inbox(app, &status.inbox.branches)),
+        ("Waiting for you", waiting(app, status)),
+        ("Failed", inbox(app, &status.inbox.failed)),
         ("Composition", composition(app, &status.composition)),
         ("Runs", runs(app, status)),
-        ("Waiting for you", waiting(app, &status.waiting)),
         ("Schedules", schedules(&status.schedules)),
         ("Failed turns", status.failed_jobs.iter().map(failed).collect()),
         ("The yardstick", findings.collect()),
@@ -132,18 +136,36 @@ fn time(measure: &TimeSummary) -> Option<String> {
     Some(format!("median {median}, {trend}"))
 }
 
-fn waiting(app: &App, all: &[PendingAction]) -> Vec<String> {
-    let one = |PendingAction { kind, id, summary, next }: &PendingAction| {
-        let next = Vec::from_iter(next.iter().map(|command| app.command(command)));
-        [format!("{kind} {id}: {summary}"), format!("  {}", next.join("  |  "))]
-    };
-    let mut lines = Vec::from_iter(all.iter().take(WAITING).flat_map(one));
-    match all.len() {
-        0 => lines.push("nothing".into()),
-        count if count > WAITING => lines.push(format!("and {} more, which --json lists", count - WAITING)),
-        _ => {}
+/// Items of a few lines each, and how many more there are.
+fn listed(items: impl ExactSizeIterator<Item = Vec<String>>) -> Vec<String> {
+    let more = items.len().checked_sub(LISTED).filter(|more| *more > 0);
+    items.take(LISTED).flatten().chain(more.map(|more| format!("and {more} more, which --json lists"))).collect()
+}
+
+fn steps(app: &App, next: &[String]) -> String {
+    format!("  {}", Vec::from_iter(next.iter().map(|command| app.command(command))).join("  |  "))
+}
+
+fn inbox(app: &App, items: &[InboxItem]) -> Vec<String> {
+    listed(items.iter().map(|InboxItem { id, task, title, summary, next, .. }| {
+        let task = task.as_ref().map(|task| format!(", task {}", text::headline(task, 40))).unwrap_or_default();
+        vec![
+            format!("run {id}{task}: {}", text::headline(title, 70)),
+            format!("  {}", text::headline(summary, 200)),
+            steps(app, next),
+        ]
+    }))
+}
+
+fn waiting(app: &App, HarnessStatus { waiting, inbox, .. }: &HarnessStatus) -> Vec<String> {
+    if waiting.is_empty() && [&inbox.ready, &inbox.branches, &inbox.failed].iter().all(|items| items.is_empty()) {
+        return vec!["nothing".into()];
     }
-    lines
+    listed(
+        waiting
+            .iter()
+            .map(|PendingAction { kind, id, summary, next }| vec![format!("{kind} {id}: {summary}"), steps(app, next)]),
+    )
 }
 
 fn schedules(all: &[ScheduleStatus]) -> Vec<String> {

@@ -87,6 +87,7 @@ impl TickContext for Terminal<'_> {
         self.app.screen.end_count();
         match made {
             JobResult::Run(report) => verdict::print(self.app, report),
+            JobResult::Runs(_) => {}
             JobResult::Study(result) => commands::study::evolve::print(self.app, result),
             JobResult::Retest(result) => print_retest(self.app, result),
             JobResult::Phoenix(findings) => phoenix::print(self.app, findings),
@@ -94,7 +95,7 @@ impl TickContext for Terminal<'_> {
         self.codes.borrow_mut().push(match made {
             JobResult::Run(report) => exit::of_run(report),
             JobResult::Phoenix(findings) => phoenix::exit_code(findings),
-            JobResult::Study(_) | JobResult::Retest(_) => exit::OK,
+            JobResult::Runs(_) | JobResult::Study(_) | JobResult::Retest(_) => exit::OK,
         });
     }
 

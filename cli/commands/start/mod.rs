@@ -22,6 +22,8 @@ pub enum Command {
 pub enum Tasks {
     /// Print tasks made from the repository's own commits, as JSON Lines
     Mine(mine::Mine),
+    /// Print tasks made by breaking today's source so that its tests fail, as JSON Lines
+    Mutate(mine::Making),
 }
 
 impl Command {
@@ -30,6 +32,7 @@ impl Command {
             Self::Init(command) => command.run(app),
             Self::Example(command) => command.run(app),
             Self::Tasks(Tasks::Mine(command)) => command.run(app),
+            Self::Tasks(Tasks::Mutate(command)) => command.mutate(app),
         }
     }
 }

@@ -82,10 +82,32 @@ fn print(app: &App, result: &AblationResult) {
         result.rows.iter().for_each(|row| app.emit(ablation::KIND, row));
         return app.screen.note(&spent);
     }
+    let rows = table(result);
+    let table = terminal::table(&Vec::from_iter(rows[0].iter().map(String::as_str)), &rows[1..]);
+    app.print(&format!("{table}\n\n{}", [advice(app, result), vec![spent]].concat().join("\n")));
+}
+
+/// Its first row is the header.
+pub fn table(result: &AblationResult) -> Vec<Vec<String>> {
     let saved = format!("{} SAVED", result.objective.noun().to_uppercase());
     let header = ["BLOCK", "VERDICT", &saved, "INTERVAL", "PASSES ON", "PASSES OFF", "PAIRS", "TO TELL"];
-    let table = terminal::table(&header, &Vec::from_iter(result.rows.iter().map(cells)));
-    app.print(&format!("{table}\n\n{spent}"));
+    [header.map(String::from).into()].into_iter().chain(result.rows.iter().map(cells)).collect()
+}
+
+/// What to do about each verdict.
+pub fn advice(app: &App, result: &AblationResult) -> Vec<String> {
+    let advise = |row: &BlockEffect| {
+        let name = text::headline(&row.block, 80);
+        let again = app.command(&format!("ablate {}", terminal::quoted(&name)));
+        match row.verdict {
+            AblationVerdict::Helps => format!("Keep {name} on, or switch it on."),
+            AblationVerdict::Hurts => format!("Leave {name} out."),
+            AblationVerdict::Same => format!("You can do without {name}."),
+            AblationVerdict::Unknown if row.pairs == 0 => format!("{name} was not tried: `{again}` tries it alone."),
+            AblationVerdict::Unknown => format!("For {name}, more tasks or a higher cap may tell: `{again}`."),
+        }
+    };
+    result.rows.iter().map(advise).collect()
 }
 
 fn cells(row: &BlockEffect) -> Vec<String> {

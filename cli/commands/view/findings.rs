@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use pipe_blocks::history;
+use pipe_engine::delivery::Inbox;
 use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::harness::{Harness, Overrides};
 use pipe_engine::record::{Job, JobState, Kind, Record};
@@ -22,15 +23,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::app::App;
+use crate::commands::phoenix::render;
 use crate::commands::scheduler;
+use crate::commands::study::ablate;
 
 /// How many of the latest studies, ablations and phoenix tests are shown.
 const LATEST: u32 = 20;
 
 /// A harness or a lock with an error costs only what rests on it.
 pub fn read(app: &App, record: &Record) -> Result<Findings> {
-    let (causes, studies, phoenix) = (causes(record)?, studies(record)?, phoenix(record)?);
-    let mut findings = Findings { causes, studies, phoenix, ..Findings::default() };
+    let (causes, studies, phoenix) = (causes(record)?, studies(app, record)?, phoenix(app, record)?);
+    let inbox = Inbox::read(record, app.project(), Moment::now())?;
+    let mut findings = Findings { inbox, causes, studies, phoenix, ..Findings::default() };
     match Lock::read(&app.file) {
         Ok(lock) => {
             let promoted =
@@ -71,14 +75,24 @@ fn standing(status: HarnessStatus) -> StatusView {
     StatusView { level: level.into(), notes, schedules: status.schedules.into_iter().map(schedule).collect() }
 }
 
-fn phoenix(record: &Record) -> Result<Vec<Phoenix>> {
-    let artifact =
-        |it: phoenix::ArtifactResult| Rebuilt { name: it.name, verdict: word(it.verdict), came_back: it.came_back };
+fn phoenix(app: &App, record: &Record) -> Result<Vec<Phoenix>> {
+    let artifact = |it: &phoenix::ArtifactResult| {
+        let shares = ["came back", "regenerated"].into_iter().zip(render::shares(it));
+        let tally = Vec::from_iter(shares.filter_map(|(what, share)| Some(format!("{what} {}", share?)))).join(", ");
+        let verdict = it.verdict.map_or("untested".into(), word);
+        Rebuilt { name: it.name.clone(), verdict, came_back: it.came_back, tally }
+    };
     let test = |test: phoenix::PhoenixResult| Phoenix {
+        details: test
+            .warnings
+            .iter()
+            .map(|warning| format!("warning: {warning}"))
+            .chain(render::details(app, &test))
+            .collect(),
         id: test.id,
         started: moment(&test.started),
         rebuilds: test.rebuilds,
-        artifacts: test.artifacts.into_iter().map(artifact).collect(),
+        artifacts: test.artifacts.iter().map(artifact).collect(),
     };
     Ok(phoenix::finished(record, LATEST as usize)?.into_iter().map(test).collect())
 }
@@ -118,7 +132,7 @@ fn promotion((promoted, generation): (&Generation, usize)) -> Promotion {
     }
 }
 
-fn studies(record: &Record) -> Result<Vec<Study>> {
+fn studies(app: &App, record: &Record) -> Result<Vec<Study>> {
     let mut jobs = Vec::new();
     for kind in [study::KIND, comparison::KIND, ablation::KIND] {
         jobs.extend(record.jobs().latest(kind, LATEST)?);
@@ -127,7 +141,7 @@ fn studies(record: &Record) -> Result<Vec<Study>> {
     let shown = |job: &Job| match job.state {
         JobState::Finished if job.kind == ablation::KIND => {
             let result = AblationResult::deserialize(&job.result).doing(&format!("read ablation {}", job.id))?;
-            Ok(of_ablation(job, result))
+            Ok(of_ablation(app, job, result))
         }
         JobState::Finished if job.kind == comparison::KIND => {
             let result = ComparisonResult::deserialize(&job.result).doing(&format!("read comparison {}", job.id))?;
@@ -160,6 +174,7 @@ fn bare(job: &Job) -> Study {
         refused: Vec::new(),
         holdout: None,
         sides: Vec::new(),
+        table: Vec::new(),
         pairs: Vec::new(),
         cost_usd: None,
     }
@@ -219,10 +234,9 @@ fn of_comparison(job: &Job, result: ComparisonResult) -> Study {
     }
 }
 
-fn of_ablation(job: &Job, result: AblationResult) -> Study {
+fn of_ablation(app: &App, job: &Job, result: AblationResult) -> Study {
     let effect = |row: ablation::BlockEffect| {
-        let [on, off] = [row.pass_on?, row.pass_off?].map(text::percent);
-        let name = format!("{} on, in {}: passes {on} against {off}", row.block, text::count(row.pairs, "pair"));
+        let name = format!("{} on, in {}", row.block, text::count(row.pairs, "pair"));
         Some(Effect {
             name,
             gain: row.gain?,
@@ -233,7 +247,16 @@ fn of_ablation(job: &Job, result: AblationResult) -> Study {
     };
     Study {
         objective: Some(word(result.objective)),
-        notes: Vec::from_iter(result.capped.map(|cap| format!("It was cut short by {cap}."))),
+        table: ablate::table(&result)
+            .iter()
+            .map(|row| row.iter().map(|cell| text::plain(cell).into_owned()).collect())
+            .collect(),
+        notes: result
+            .capped
+            .iter()
+            .map(|cap| format!("It was cut short by {cap}."))
+            .chain(ablate::advice(app, &result))
+            .collect(),
         effects: result.rows.into_iter().filter_map(effect).collect(),
         cost_usd: result.usage.cost_usd,
         ..bare(job)

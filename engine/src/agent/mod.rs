@@ -263,12 +263,15 @@ impl<'a> Call<'a> {
 
     /// Adds to what this call has used.
     pub fn used(&self, usage: Usage) {
-        lock(&self.transcript).usage += usage;
+        let mut total = lock(&self.transcript).usage;
+        total += usage;
+        self.used_in_all(total);
     }
 
     /// Replaces what this call has used, for agents that give a total at the end.
     pub fn used_in_all(&self, usage: Usage) {
         lock(&self.transcript).usage = usage;
+        self.show(Activity::Used { cost_usd: usage.cost_usd, tokens: usage.tokens() });
     }
 
     /// Fails once the call has used all that the run may spend. An agent that loops asks before each request.

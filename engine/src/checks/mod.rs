@@ -25,6 +25,7 @@ use pipe_host::{Error, Result};
 use regex::Regex;
 
 use crate::criteria::scripts::{Script, scripts};
+pub use code::language_of;
 pub use layers::{Alteration, Layers};
 use manifests::Manifest;
 pub use reach::{Reach, is_named_like_a_check};

@@ -171,7 +171,7 @@ fn read(path: &Path) -> Result<Stored> {
     let text = read_text(path).map_err(|cause| error_at(path, "", None, &cause))?;
     let damaged = |line, cause: &str| error_at(path, &text, line, &format!("{cause} (restore the file, or delete it)"));
     let line = |error: &ConfigError| yaml::line_of(&text, &error.path).map(|(_, line)| line);
-    let keys = yaml::parse(&text, |_| false).map_err(|syntax| damaged(syntax.line, &syntax.message))?;
+    let keys = yaml::parse(&text, &|_| false).map_err(|syntax| damaged(syntax.line, &syntax.message))?;
     match keys["version"].as_u64() {
         _ if keys.is_null() => Ok(Stored::default()),
         Some(newer) if newer > VERSION => {

@@ -161,7 +161,7 @@ impl Harness {
     }
 
     /// Those of the blocks that are on, at every gate.
-    fn criteria(&self) -> impl Iterator<Item = &Criterion> {
+    pub(crate) fn criteria(&self) -> impl Iterator<Item = &Criterion> {
         let gates = [Gate::Admit, Gate::G1, Gate::G2, Gate::G3];
         self.on().flat_map(move |slot| gates.into_iter().flat_map(|gate| slot.block.criteria(gate)))
     }
@@ -314,9 +314,14 @@ impl Harness {
             .collect()
     }
 
-    /// The scripts of each section that is a shell line. They run outside the sandbox, so no agent may change them.
+    /// The scripts of the sections' commands. They run outside the sandbox, so no agent may change them.
     pub(crate) fn hook_scripts(&self) -> impl Iterator<Item = PathBuf> {
-        let lines = self.registry().sections.iter().filter_map(|section| self.section(section.key)?.as_str());
+        let lines = self
+            .registry()
+            .sections
+            .iter()
+            .filter_map(|section| self.section(section.key).map(section.commands))
+            .flatten();
         lines.flat_map(scripts).map(|script| match script {
             Script::InWorkspace(path) => self.dir.join(path.as_str()),
             Script::BesideHarness(path) => self.dir.join(path),

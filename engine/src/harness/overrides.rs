@@ -82,7 +82,7 @@ fn blame(by: &str, cause: &str) -> Error {
 fn typed_value(typed: &str, is_text: bool) -> Option<Value> {
     let is_shell_test = typed.starts_with("[[ ") || (typed.starts_with("[ ") && !typed.contains(','));
     let is_word = !typed.is_empty() && !typed.contains(|letter: char| letter.is_whitespace() || "#&".contains(letter));
-    let value = yaml::parse(typed, |_| false).ok()?;
+    let value = yaml::parse(typed, &|_| false).ok()?;
     let meant = match value {
         Value::Array(_) => typed.starts_with('[') && !is_shell_test,
         Value::Object(_) => typed.starts_with('{') && (typed.contains(':') || typed == "{}"),

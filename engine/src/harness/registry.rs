@@ -25,4 +25,6 @@ pub struct Section {
     pub key: &'static str,
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     pub validate: fn(&Value) -> Result<(), ConfigError>,
+    /// Its shell lines that run outside the sandbox.
+    pub commands: fn(&Value) -> Vec<&str>,
 }

@@ -150,7 +150,7 @@ fn parse(key: &str, files: &Files, seen: &mut Seen) -> Result<Value> {
     if text.len() > HARNESS_BYTES {
         return Err(refuse(None, "it is larger than the limit of 1 MiB; a long prompt can go in a `prompt_file`"));
     }
-    match yaml::parse(&text, document::is_text).map_err(|syntax| refuse(syntax.line, &syntax.message))? {
+    match yaml::parse(&text, &document::is_text).map_err(|syntax| refuse(syntax.line, &syntax.message))? {
         Value::Null => Ok(json!({})),
         keys @ Value::Object(_) => Ok(keys),
         _ => Err(refuse(Some(1), "a harness is a map of keys, such as `agent: claude`")),

@@ -34,6 +34,8 @@ pub trait World {
     fn review(&self, review: &Review<'_>) -> Result<Vec<Check>, Halt>;
     /// A person's decision, where one is wanted. Halts until it has been given.
     fn consult(&self, review: &Review<'_>, checks: &[Check]) -> Result<Option<Decision>, Halt>;
+    /// Halts until a person has answered the agent's `question`. Later attempts are told the answer.
+    fn hear(&mut self, attempt: u32, question: &str) -> Result<(), Halt>;
 }
 
 /// The harness, as far as it steers the pipe.
@@ -58,6 +60,9 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     pub failure: Option<String>,
+    /// What the agent needs to know from a person, in place of an artifact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
 }
 
 /// What the sub-pipes leave for the answer stage.
@@ -148,7 +153,7 @@ fn find_question<W: World>(world: &W, rules: Rules, signal: &str) -> Result<Stri
 }
 
 fn find_answer<W: World>(
-    world: &W,
+    world: &mut W,
     rules: Rules,
     question: &str,
     sub_pipes: &SubPipeWork,
@@ -158,7 +163,10 @@ fn find_answer<W: World>(
     let mut follow_ups = Vec::new();
     // The attempt that is being followed up.
     let mut followed_up: Option<(u32, Attempt)> = None;
-    for number in 1..=rules.answer_attempts {
+    // A call that ends in a question does not count against the limit.
+    let (mut number, mut last_number) = (0, rules.answer_attempts);
+    while number < last_number {
+        number += 1;
         let earlier = progress.answer.as_ref().filter(|_| rules.retry == Retry::Continue);
         let patch = earlier.map_or(&sub_pipes.patch, |earlier| &earlier.patch);
         let feedback = last.as_ref().filter(|_| rules.feedback);
@@ -170,10 +178,16 @@ fn find_answer<W: World>(
                 _ => world.answer(question, number, patch, feedback)?,
             };
             let review = answer.before(Gate::G2, number, question);
-            let checks = if answer.failure.is_none() { world.review(&review)? } else { Vec::new() };
+            let checks = if answer.is_artifact() { world.review(&review)? } else { Vec::new() };
             Ok(Attempt { answer, checks })
         })?;
         progress.discarded.extend(latest.answer.discarded.iter().cloned());
+        if let Some(question) = latest.answer.question.clone() {
+            progress.answer = Some(Answer { patch: patch.clone(), ..latest.answer });
+            world.hear(number, &question)?;
+            last_number += 1;
+            continue;
+        }
         // A follow-up that leaves nothing to judge takes nothing from the answer before it.
         let (attempt, latest) =
             followed_up.take().filter(|_| latest.answer.failure.is_some()).unwrap_or((number, latest));
@@ -184,7 +198,7 @@ fn find_answer<W: World>(
             last = Some(answer.with_discards(objection_to(failure)));
             continue;
         }
-        let can_ask = |follow_up| rules.feedback && number < rules.answer_attempts && !follow_ups.contains(&follow_up);
+        let can_ask = |follow_up| rules.feedback && number < last_number && !follow_ups.contains(&follow_up);
         let follow_up = if can_ask(FollowUp::KeepOldTests) && FollowUp::breaks_old_tests(checks) {
             FollowUp::KeepOldTests
         } else {
@@ -242,6 +256,10 @@ fn objection_to(failure: &str) -> Objection {
 }
 
 impl Answer {
+    fn is_artifact(&self) -> bool {
+        self.failure.is_none() && self.question.is_none()
+    }
+
     fn before<'a>(&'a self, gate: Gate, attempt: u32, question: &'a str) -> Review<'a> {
         Review { gate, attempt, question, text: &self.reply, patch: &self.patch }
     }
@@ -261,6 +279,6 @@ impl Answer {
 
 impl Attempt {
     pub fn passed(&self) -> bool {
-        self.answer.failure.is_none() && self.checks.iter().all(|check| check.passed)
+        self.answer.is_artifact() && self.checks.iter().all(|check| check.passed)
     }
 }

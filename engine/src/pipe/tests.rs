@@ -93,6 +93,10 @@ impl World for Script {
         Ok(self.round(review).map_or(once, |round| &round.checks).clone())
     }
 
+    fn hear(&mut self, _: u32, _: &str) -> Result<(), Halt> {
+        Ok(())
+    }
+
     fn consult(&self, review: &Review<'_>, _: &[Check]) -> Result<Option<Decision>, Halt> {
         Ok(self.round(review).and_then(|round| round.person).map(|approved| Decision {
             approved,

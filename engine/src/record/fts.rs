@@ -2,12 +2,15 @@
 
 use pipe_host::Result;
 use rusqlite::params;
+use std::cmp::Reverse;
 
-use super::{Kind, Record, Status, StoredRun, variant_name};
+use super::{Kind, Record, Status, StoredRun, to_json, variant_name};
 
 /// How many runs may wait to be indexed, which is the most that a search has to wait for.
 pub(super) const BACKLOG: u32 = 256;
 const MOST_WORDS: usize = 12;
+/// How many of the latest runs are searched for parts of words.
+const READ_RUNS: i64 = 1000;
 
 const CATCH_UP: &str = "
     DELETE FROM run_words WHERE rowid IN (SELECT seq FROM unindexed_runs);
@@ -21,7 +24,7 @@ pub(super) fn update_index(record: &Record, backlog: u32) -> Result<()> {
     if is_due { record.write(|db| db.execute_batch(CATCH_UP)) } else { Ok(()) }
 }
 
-/// One page of runs, always found by an index.
+/// One page of runs.
 pub struct RunSearch<'a> {
     pub kind: Kind,
     /// It only narrows the search: the caller has to check the status of what is found.
@@ -65,16 +68,43 @@ impl RunSearch<'_> {
                     query.extend(statuses.map(|statuses| format!(" AND status: ({})", statuses.join(" OR "))));
                 }
                 let found = format!("seq IN ({hits}) AND +kind = ?4 ORDER BY seq DESC");
-                record.runs().select(&found, (query, before, self.limit, kind))
+                let mut runs = record.runs().select(&found, (query, before, self.limit, &kind))?;
+                let mut in_parts = self.with_parts_of_words(record, &kind, before)?;
+                in_parts.retain(|run| runs.iter().all(|known| known.report.id != run.report.id));
+                runs.extend(in_parts);
+                let mut placed = runs
+                    .into_iter()
+                    .map(|run| Ok((record.runs().seq(&run.report.id)?, run)))
+                    .collect::<Result<Vec<_>>>()?;
+                placed.sort_by_key(|(seq, _)| Reverse(*seq));
+                Ok(placed.into_iter().map(|(_, run)| run).take(self.limit as usize).collect())
             }
         }
     }
 
+    /// The index has whole words, so these are found by reading. A script without spaces has no other way, and so for
+    /// that every run is read.
+    fn with_parts_of_words(&self, record: &Record, kind: &str, before: i64) -> Result<Vec<StoredRun>> {
+        let words = Vec::from_iter(self.words().map(str::to_ascii_lowercase));
+        let depth = if self.text.is_ascii() { READ_RUNS } else { i64::MAX };
+        let found = "seq IN (SELECT seq FROM run_texts
+                         WHERE seq IN (SELECT seq FROM runs WHERE kind = ?1 AND seq < ?2 ORDER BY seq DESC LIMIT ?3)
+                         AND (?4 IS NULL OR status = ?4)
+                         AND NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(lower(words), value) = 0)
+                         ORDER BY seq DESC LIMIT ?6)";
+        record
+            .runs()
+            .select(found, params![kind, before, depth, self.status.map(variant_name), to_json(&words)?, self.limit])
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let words = self.text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+        words.filter(|word| word.contains(char::is_alphanumeric)).take(MOST_WORDS)
+    }
+
     /// Each word in quotes, so that none is an operator of the full-text query.
     fn phrases(&self) -> Option<String> {
-        let words = self.text.split(|letter: char| letter.is_whitespace() || letter.is_control());
-        let words = words.filter(|word| word.contains(char::is_alphanumeric)).take(MOST_WORDS);
-        let phrases: Vec<String> = words.map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect();
+        let phrases: Vec<String> = self.words().map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect();
         (!phrases.is_empty()).then(|| phrases.join(" AND "))
     }
 }

@@ -41,7 +41,7 @@ pub use marks::Marks;
 pub(crate) use owners::GcLock;
 pub use steps::{Step, StepKind};
 pub(crate) use stops::STOPPED;
-pub use stored_run::{Kind, Parent, Report, RunInputs, Status, StoredRun};
+pub use stored_run::{Draft, Kind, Parent, Report, RunInputs, Status, StoredRun};
 pub(crate) use sweeper::Sweeper;
 pub use versions::{Author, Provenance, Version, View};
 

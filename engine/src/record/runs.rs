@@ -106,6 +106,25 @@ impl Runs<'_> {
         })
     }
 
+    /// The same for a name that a person has typed, which may also be a task's id: then its latest real run.
+    pub fn named(self, name: &str) -> Result<StoredRun> {
+        let is_an_id = name == "last" || self.seq(name)?.is_some();
+        let of_task = if is_an_id { None } else { self.of_tasks(&[name])?.into_iter().next() };
+        of_task.map_or_else(|| self.get(name), Ok)
+    }
+
+    /// The real runs of the tasks with these ids, newest first.
+    pub fn of_tasks(self, ids: &[&str]) -> Result<Vec<StoredRun>> {
+        let condition = "kind = 'real' AND report ->> 'task' IN (SELECT value FROM json_each(?)) ORDER BY seq DESC";
+        self.select(condition, [to_json(&ids)?])
+    }
+
+    /// The run that has gone on from this one.
+    pub fn replacement_of(self, id: &str) -> Result<Option<StoredRun>> {
+        let condition = "kind = 'real' AND seq > (SELECT seq FROM runs WHERE id = ?1) AND report ->> 'replaces' = ?1";
+        Ok(self.select(condition, [id])?.pop())
+    }
+
     pub fn find(self, name: &str) -> Result<Option<StoredRun>> {
         match name {
             "" => Ok(None),

@@ -1,7 +1,7 @@
 //! A run as it is stored: what it started from, and how it ended.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pipe_host::files::{Hash, Patch};
 use pipe_host::git::Base;
@@ -90,6 +90,21 @@ pub struct RunInputs {
     pub attended: bool,
     /// Whether a verified artifact is applied at once.
     pub apply: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<Draft>,
+}
+
+/// An earlier run's work, which a person has sent back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    /// That run's id.
+    pub of: String,
+    /// Its artifact, from the files that this run starts with.
+    pub patch: Patch,
+    /// The part of it that conflicts with those files, as a unified diff.
+    pub conflicts: String,
+    /// What people have asked for, the latest last.
+    pub requests: Vec<String>,
 }
 
 /// A run as it is reported. What was not measured is `None`.
@@ -134,11 +149,25 @@ pub struct Report {
     /// What the sandbox refused its commands, each with the key that allows it.
     #[serde(default)]
     pub refused: Vec<String>,
-    /// Whether `--apply` put the artifact in the user's tree; `None` where it was not tried.
+    /// Whether the artifact was put in the user's files; `None` where it was not tried.
     pub applied: Option<bool>,
     /// The commit that it started from; `None` outside git.
     #[serde(default)]
     pub base: Option<String>,
+    #[serde(default)]
+    pub branch: Option<String>,
+    /// Its address.
+    #[serde(default)]
+    pub pull_request: Option<String>,
+    /// Why it did not get the branch or the pull request that was asked for.
+    #[serde(default)]
+    pub undelivered: Option<String>,
+    /// The run that it went on from, after a reply.
+    #[serde(default)]
+    pub replaces: Option<String>,
+    /// What the agent asks, while the run waits for the answer.
+    #[serde(default)]
+    pub question: Option<String>,
 }
 
 impl Report {
@@ -171,6 +200,11 @@ impl StoredRun {
     pub fn new(kind: Kind, started: Moment, inputs: RunInputs, report: Report) -> Self {
         let (artifact, owner) = Default::default();
         Self { kind, parent: None, started, ended: None, inputs, artifact, report, owner }
+    }
+
+    /// The folder that its artifact applies to. `project` is the harness's.
+    pub fn target(&self, project: &Path) -> PathBuf {
+        project.join(self.inputs.from.as_deref().unwrap_or(Path::new(".")))
     }
 
     /// Why its artifact should not reach the user's files, if there is a reason.

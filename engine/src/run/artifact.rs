@@ -18,6 +18,12 @@ pub(super) fn is_artifact(context: &RunContext<'_>, patch: &Patch, reply: &str) 
     !patch.is_empty() || context.baseline.as_deref().is_none() && !reply.trim().is_empty()
 }
 
+/// From a last line `QUESTION: TEXT`, which may be in bold.
+fn question_in(reply: &str) -> Option<&str> {
+    let last = reply.trim_end().lines().last()?.trim_start_matches(['*', ' ']);
+    Some(last.strip_prefix("QUESTION:")?.trim_matches(['*', ' '])).filter(|question| !question.is_empty())
+}
+
 /// Adds the workspace's changes to an answer's call, and fails the call where they make no artifact.
 pub(super) fn collect_artifact(context: &RunContext<'_>, call: &mut AgentCall, earlier: &Patch) -> Result<(), Halt> {
     let spec = &context.harness().spec.stages.answer;
@@ -32,6 +38,14 @@ pub(super) fn collect_artifact(context: &RunContext<'_>, call: &mut AgentCall, e
         }
     }
     call.warnings = context.scan_notes();
+    let can_ask = context.session.request.attended && call.patch == *earlier && call.discarded.is_empty();
+    if let Some(question) = question_in(&call.output).filter(|_| can_ask && call.failure.is_none()) {
+        call.question = Some(context.redact(question));
+        return Ok(());
+    }
+    let draft =
+        context.session.request.draft.as_ref().filter(|draft| !draft.patch.is_empty() && draft.patch == call.patch);
+    call.warnings.extend(draft.map(|_| "The earlier work is as it was: the review has changed nothing.".to_owned()));
     let replied = !call.output.trim().is_empty();
     if let Some(path) = spec.output.as_deref().filter(|_| replied && call.failure.is_none()) {
         let (path, hash) = (RelPath::new(path).map_err(Error::input)?, context.record().put(call.output.as_bytes())?);

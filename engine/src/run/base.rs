@@ -16,7 +16,7 @@ use crate::record::Kind;
 pub type Bases = Mutex<HashMap<(PathBuf, Option<String>), Option<Base>>>;
 
 /// Of `commit`, or else of the files in `workspace.from`.
-pub(super) fn find_base(runner: &Runner, harness: &Harness, commit: Option<&str>) -> Result<Option<Base>> {
+pub(crate) fn find_base(runner: &Runner, harness: &Harness, commit: Option<&str>) -> Result<Option<Base>> {
     let Some(from) = harness.from_dir() else { return Ok(None) };
     let (mut bases, key) = (lock(&runner.0.bases), (from, commit.map(String::from)));
     if let Some(base) = bases.get(&key) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use pipe_host::files::{Blobs, Hash, Patch};
-use pipe_host::{Halt, Result, lock};
+use pipe_host::{Error, Halt, Refusable, Result, lock};
 
 use super::commands::{self, Against, Measured, cannot_run};
 use super::review::{self, TASK_CHECK};
@@ -17,6 +17,7 @@ use crate::criteria::{Criterion, Test};
 use crate::gate::{Check, Gate, Review};
 use crate::progress::Activity;
 use crate::record::{Kind, StepKind};
+use crate::tasks::Task;
 
 /// The name of the baseline's step.
 pub const BASELINE: &str = "baseline";
@@ -68,6 +69,13 @@ pub(super) fn require_programs(context: &RunContext<'_>) -> Result<(), Halt> {
     let lines = criteria.filter_map(|criterion| Some((criterion.name.as_str(), criterion.command()?)));
     let mut lines = lines.chain(context.task().check.as_deref().map(|line| (TASK_CHECK, line)));
     lines.try_for_each(|(name, line)| commands::require_program(context, name, line))
+}
+
+/// Halts where the task's hidden tests could not be laid over its starting files.
+pub(super) fn require_hidden_tests(context: &RunContext<'_>) -> Result<(), Halt> {
+    let patch = Task { test_patch: context.task().test_patch.clone(), ..Task::default() };
+    let laid = patch.with_hidden(context.start(), context.start(), context.record());
+    laid.map(drop).on_refusal(|cause| Err(Error::input(cause).into()))
 }
 
 /// `None` where G2 runs no command on files.

@@ -14,7 +14,7 @@ use super::prompt::Prompt;
 use super::steps::AgentCall;
 use super::{RunContext, artifact, memo, redact, replay, shell};
 use crate::agent::local_files::{self, Lent};
-use crate::agent::{Agent, Call, Event, Failure, LocalPath};
+use crate::agent::{Agent, Call, Event, Failure, LocalPath, Usage};
 use crate::progress::Activity;
 use crate::record::{FOLDER, Step, StepKind, new_id};
 use crate::time::{Span, Spent};
@@ -154,7 +154,8 @@ fn try_call(
     access.grant(&mut shell);
     let local_files = lend_local_files(context, agent, &prompt.text, &shell.dir)?;
     let (root, began) = (shell.dir.clone(), context.clock.read());
-    let watch = |activity: Activity<'_>| relay(context, activity);
+    let before = context.record().steps().totals(context.id())?.usage;
+    let watch = |activity: Activity<'_>| relay(context, before, activity);
     let mut call = Call::new(&prompt.text, shell, &scratch, context.time_for(request.limit)?).watched_by(&watch);
     (call.stage, call.attempt, call.seed, call.allowance) = (stage, attempt, context.seed(), allowance);
     (call.access, call.project, call.replay) = (access, user.project, replay::replayed_events(context, request));
@@ -205,9 +206,13 @@ fn describe(context: &RunContext<'_>, failure: &Failure) -> String {
     context.redact(&reason)
 }
 
-/// Passes on what an agent shows, less any secret in it.
-fn relay(context: &RunContext<'_>, activity: Activity<'_>) {
+/// Passes on what an agent shows, less any secret in it. `before` is what the run's earlier calls have used.
+fn relay(context: &RunContext<'_>, mut before: Usage, activity: Activity<'_>) {
     match activity {
+        Activity::Used { cost_usd, tokens } => {
+            before += Usage { cost_usd, input_tokens: tokens, ..Usage::default() };
+            context.say(Activity::Used { cost_usd: before.cost_usd, tokens: before.tokens() });
+        }
         Activity::Agent(event) => {
             if let Event::ToolResult { output, failed: true, .. } | Event::Notice { text: output } = event {
                 shell::hint_at_sandbox(context, output);

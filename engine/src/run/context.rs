@@ -34,7 +34,9 @@ pub struct RunContext<'a> {
     pub(super) notes: Mutex<BTreeMap<String, String>>,
     /// What G2's commands did on the starting files, once that is known.
     pub(super) baseline: Option<Arc<Baseline>>,
-    /// What sub-pipes add to the prompt, with the name of their block.
+    /// How many questions a person has answered.
+    pub(super) questions: u32,
+    /// What sub-pipes and people add to the prompt, with the name of its source.
     pub(super) sections: Vec<(String, Section)>,
     workspace_handle: Mutex<WorkspaceHandle>,
 }
@@ -72,6 +74,7 @@ impl<'a> RunContext<'a> {
             clock,
             notes: Mutex::default(),
             baseline: None,
+            questions: 0,
             sections: Vec::new(),
             workspace_handle,
         }

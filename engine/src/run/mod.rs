@@ -1,9 +1,10 @@
 //! Running the pipe for real: with processes, workspaces, a clock and the record.
 
+mod apply;
 mod artifact;
-mod base;
+pub(crate) mod base;
 mod baseline;
-pub mod batch;
+
 mod calls;
 mod commands;
 mod containment;
@@ -21,6 +22,7 @@ mod provenance;
 mod race;
 mod redact;
 pub mod replay;
+mod reply;
 mod review;
 mod runner;
 mod session;
@@ -41,13 +43,15 @@ use pipe_host::git::Base;
 
 use crate::harness::Harness;
 use crate::memory::View;
-use crate::record::{Kind, Parent, Report};
+use crate::record::{Draft, Kind, Parent, Report};
 use crate::tasks::Task;
+pub use apply::{apply, recheck};
 pub use containment::{environment, is_sandboxed};
 pub use context::RunContext;
 pub use control::{Pending, Watch};
 pub use examine::Examination;
 pub use provenance::memory_writer;
+pub use reply::{check_reply, reply};
 pub(crate) use review::run_gate;
 pub use runner::Runner;
 pub use sub_pipe::SubPipe;
@@ -77,6 +81,8 @@ pub struct RunRequest {
     pub attended: bool,
     /// Whether to apply a verified artifact at once.
     pub apply: bool,
+    /// Earlier work to go on from.
+    pub draft: Option<Draft>,
     /// Ends it early, in place of the runner's own token. It should be a child of that one.
     pub cancel: Option<Cancel>,
 }
@@ -98,6 +104,7 @@ impl RunRequest {
             yardstick: None,
             attended: true,
             apply: false,
+            draft: None,
             cancel: None,
         }
     }

@@ -126,6 +126,10 @@ fn checks_section(context: &RunContext<'_>) -> Option<Section> {
              tests{place}."
         );
     }
+    if context.session.request.attended {
+        text += "\n\nIf you cannot go on without a person's answer, change nothing, and end your reply with one line: \
+                 `QUESTION:` and the question.";
+    }
     Some(Section::new("Checks", text))
 }
 

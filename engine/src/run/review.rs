@@ -6,7 +6,7 @@ use pipe_host::{Halt, OrRefused, Result, text};
 use super::commands::{self, Against, Obstacle, cannot_run};
 use super::evidence::Found;
 use super::steps::{Baseline, GateResult};
-use super::{RunContext, judging, memo, trees};
+use super::{RunContext, baseline, judging, memo, trees};
 use crate::criteria::{self, Criterion, Test};
 use crate::gate::{self, Check, Gate, Review};
 use crate::harness::Slot;
@@ -45,30 +45,45 @@ pub fn run_gate(context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Che
 
 fn last_checks(context: &RunContext<'_>, review: &Review<'_>) -> Result<Vec<Check>, Halt> {
     let mut checks = checks_of(context, yardstick(context).collect(), review, Gate::G2)?;
-    if let Some(command) = context.task().check.as_ref().filter(|_| checks.iter().all(|check| check.passed)) {
-        checks.push(conclude(context, task_check(context, command, review)?)?);
+    for criterion in hidden_criteria(context) {
+        if checks.iter().all(|check| check.passed) {
+            checks.push(conclude(context, task_check(context, &criterion, review)?)?);
+        }
     }
     Ok(checks)
 }
 
+/// The task's `check`, or for a `test_patch` alone the tests of G2.
+pub(super) fn hidden_criteria(context: &RunContext<'_>) -> Vec<Criterion> {
+    match &context.task().check {
+        Some(command) => vec![Criterion::run(TASK_CHECK, command)],
+        None if context.task().has_check() => {
+            let tests = baseline::all_criteria(context).into_iter().filter(|it| matches!(it.test, Test::Run { .. }));
+            tests.map(|criterion| Criterion { name: TASK_CHECK.into(), ..criterion.clone() }).collect()
+        }
+        None => Vec::new(),
+    }
+}
+
 /// It runs on the agent's source, with the checks as they stood and the task's hidden files over them. The files
 /// that it runs are found only now, since to protect them openly would name the check.
-fn task_check(context: &RunContext<'_>, command: &str, review: &Review<'_>) -> Result<Check, Halt> {
+pub(super) fn task_check(context: &RunContext<'_>, criterion: &Criterion, review: &Review<'_>) -> Result<Check, Halt> {
+    let (command, hidden) = (criterion.command().unwrap_or_default(), context.task().hidden_paths());
     let checks = context.session.environment.checks.with_command(command, context.record())?;
     let layers = checks.split(review.patch, context.record())?;
     let is_green = context.baseline.as_deref().is_some_and(Baseline::is_green);
     let is_approved = is_green && context.session.request.attended && !layers.altered.is_empty();
     let is_whole = is_approved
         && context.session.environment.checks.split(review.patch, context.record())?.altered == layers.altered
-        || context.start().is_empty() && context.task().hidden.is_empty();
+        || context.start().is_empty() && hidden.is_empty();
     let source = if is_whole { review.patch } else { &layers.source };
-    let files = match context.task().with_hidden(&context.start().patched(source), context.record()) {
+    let files = match context.task().with_hidden(context.start(), &context.start().patched(source), context.record()) {
         Ok(files) => context.start().diff(&files),
         Err(OrRefused::Refused(cause)) => return Ok(Check::new(TASK_CHECK, Err(cause))),
         Err(OrRefused::Failed(error)) => return Err(error.into()),
     };
-    let criterion = Criterion::run(TASK_CHECK, command);
-    let measured = commands::run_on(context, &files, &[&criterion], review, Against::Nothing, "")?.remove(0);
+
+    let measured = commands::run_on(context, &files, &[criterion], review, Against::Nothing, "")?.remove(0);
     if let Some(obstacle @ Obstacle::Missing(program)) = &measured.obstacle
         && !program.contains(['/', '.'])
     {

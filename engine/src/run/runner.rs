@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use pipe_host::cancel::Cancel;
-use pipe_host::files::{Applied, Hash, Tree};
+use pipe_host::files::{Hash, Tree};
 use pipe_host::git::Base;
 use pipe_host::workspace::{self, Pool};
 use pipe_host::{Error, Halt, Result, lock};
@@ -128,6 +128,12 @@ impl Runner {
                     .map_err(located)
                     .map_err(of_task)?;
             }
+            let runs_tests = || harness.criteria().any(|criterion| criterion.command().is_some());
+            if task.test_patch.is_some() && task.check.is_none() && !runs_tests() {
+                return Err(of_task(Error::input(
+                    "nothing would run its `test_patch`: give it a `check`, or G2 a `run`",
+                )));
+            }
             if let Some(base) = task.base.as_ref().filter(|base| bases.insert(*base)) {
                 let from =
                     harness.from_dir().ok_or_else(|| Error::input("it has a `base`, but workspace.from is `none`"));
@@ -222,14 +228,17 @@ impl Runner {
         Ok(tree)
     }
 
-    /// Puts a run's artifact in the user's tree, whole or not at all.
-    pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
-        self.record().check_in_place()?;
-        let target = self.project().join(run.inputs.from.as_deref().unwrap_or(Path::new(".")));
-        let applied = pipe_host::files::apply(&run.artifact, &target, &self.record().apply_journal(), self.record());
+    /// From now on it sees the project's files as they are now.
+    pub(super) fn forget_files(&self) {
         lock(&self.0.snapshots).clear();
         lock(&self.0.bases).clear();
-        applied
+    }
+
+    /// A request for a recorded run's task under its frozen harness, on today's files.
+    pub(super) fn request_like(&self, run: &StoredRun) -> Result<RunRequest> {
+        let request =
+            RunRequest::new(self.load_harness(run.inputs.harness)?, self.record().sealed().unseal(run.inputs.task)?);
+        Ok(RunRequest { closed: run.inputs.closed.iter().map(|path| self.project().join(path)).collect(), ..request })
     }
 
     /// The request that a recorded run was made from, with its frozen harness and its source files.
@@ -250,6 +259,7 @@ impl Runner {
             yardstick: yardstick.map(|yardstick| self.load_harness(yardstick)).transpose()?,
             attended: *attended,
             apply: *apply,
+            draft: run.inputs.draft.clone(),
             cancel: None,
         })
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pipe_host::cancel::Cancel;
-use pipe_host::files::{Applied, Tree};
-use pipe_host::{Error, Halt, Result, text};
+use pipe_host::files::Tree;
+use pipe_host::{Error, Halt, Refusable, Result, text};
 
 use super::environment::{self, RunEnvironment};
 use super::meter::Meter;
 use super::replay::{self, Replaying};
-use super::{Outcome, RunContext, RunRequest, Runner, Watch, memo, shell, steps};
+use super::{Outcome, RunContext, RunRequest, Runner, Watch, apply, memo, shell, steps};
 use crate::agent::Usage;
 use crate::block::FinishedRun;
 use crate::gate;
@@ -76,6 +76,7 @@ impl Session {
             memory_then: (request.memory == View::Live).then(|| memory::freeze(runner.record(), [])).transpose()?,
             attended: request.attended,
             apply: request.apply,
+            draft: request.draft.clone(),
         };
         let environment = RunEnvironment::new(runner, &request, start)?;
         let report = blank_report(&request, &environment, started);
@@ -173,7 +174,7 @@ impl Session {
             feedback: stages.answer.feedback,
             // A sub-pipe's work may be a step toward a fix, and a task's check is evidence of its own.
             asks_for_test: self.request.kind != Kind::Child
-                && self.request.task.check.is_none()
+                && !self.request.task.has_check()
                 && self.request.harness.answer.agent.has_tools(),
         }
     }
@@ -211,6 +212,11 @@ impl Session {
             warnings: progress.answer.iter().flat_map(|answer| answer.warnings.clone()).collect(),
             output: progress.answer.as_ref().map(|answer| self.environment.secrets.redact(&answer.reply).into_owned()),
             sandboxed: self.run.report.sandboxed && self.environment.policy.is_some(),
+            question: progress
+                .answer
+                .as_ref()
+                .filter(|_| status == Status::Waiting)
+                .and_then(|answer| answer.question.clone()),
             refused: shell::refusals(context, &self.run.report.refused),
             ..self.run.report.clone()
         };
@@ -252,12 +258,10 @@ impl Session {
             }
         }
         if self.request.apply && run.report.status == Status::Verified {
-            let applied = self.runner.apply(run)?;
-            run.report.applied = Some(!matches!(applied, Applied::Conflict(_)));
-            if let Applied::Conflict(paths) = applied {
-                run.report.reason =
-                    Some(format!("not applied, as it conflicts with your changes to {}", paths.join(", ")));
-            }
+            context.leave();
+            let refusal = apply::write_artifact(&self.runner, run, false).refusal()?;
+            run.report.applied = Some(refusal.is_none());
+            run.report.reason = refusal.map(|reason| format!("not applied: {reason}"));
         }
         Ok(())
     }
@@ -296,5 +300,10 @@ fn blank_report(request: &RunRequest, environment: &RunEnvironment, started: Mom
         refused: Vec::new(),
         applied: None,
         base: request.base.as_ref().map(|base| base.commit.clone()),
+        branch: None,
+        pull_request: None,
+        undelivered: None,
+        replaces: request.draft.as_ref().map(|draft| draft.of.clone()),
+        question: None,
     }
 }

@@ -30,6 +30,9 @@ pub struct AgentCall {
     pub output: String,
     /// Why it left nothing for a gate to judge.
     pub failure: Option<String>,
+    /// What it asks a person, in place of an artifact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
     /// It was ended from outside, and is made again if the run is resumed.
     pub cut_off: bool,
     #[serde(flatten)]
@@ -113,6 +116,12 @@ pub struct Hold {
     pub text: String,
     pub patch: Patch,
     pub checks: Vec<Check>,
+    /// `text` is the agent's question, and the decision's reason is the answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_question: bool,
+    /// No attempt is left, so a rejection ends the run.
+    #[serde(default)]
+    pub is_last: bool,
 }
 
 impl Hold {

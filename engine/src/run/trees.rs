@@ -15,7 +15,6 @@ use crate::checks::Layers;
 use crate::criteria::assess::{FailureKind, list};
 use crate::criteria::{Criterion, Test};
 use crate::gate::{ChangedChecks, Check, Review};
-use crate::tasks::INLINE_TESTS;
 
 /// How many lines of changed checks a person is shown before the patch.
 const SHOWN_LINES: usize = 40;
@@ -41,10 +40,8 @@ pub(super) fn judge_trees(
 ) -> Result<Vec<Check>, Halt> {
     let mut layers = context.session.environment.checks.split(review.patch, context.record())?;
     let baseline = context.baseline.as_deref();
-    let is_replaced = |path: &str| {
-        let mut hidden = context.task().hidden.keys();
-        !context.session.request.attended && hidden.any(|hidden| hidden.as_str().trim_end_matches(INLINE_TESTS) == path)
-    };
+    let hidden = if context.session.request.attended { Vec::new() } else { context.task().hidden_paths() };
+    let is_replaced = |path: &str| hidden.iter().any(|hidden| hidden == path);
     let replaced = review.patch.0.iter().filter(|(path, change)| change.before.is_some() && is_replaced(path.as_str()));
     let replaced = Vec::from_iter(replaced.map(|(path, change)| (path.clone(), *change)));
     let source_may_lose_tests = layers.edits_allowed_tests || !replaced.is_empty();
@@ -53,7 +50,7 @@ pub(super) fn judge_trees(
     if baseline.is_none() && context.session.environment.checks.test_places().is_empty() {
         layers.source = review.patch.clone();
     }
-    Trees { context: context, criteria, review, baseline, layers, source_may_lose_tests }.judge()
+    Trees { context, criteria, review, baseline, layers, source_may_lose_tests }.judge()
 }
 
 fn all_passed(tree: &[Measured]) -> bool {
@@ -175,7 +172,7 @@ impl Trees<'_> {
         let mut found = self.gone_since_baseline(whole)?;
         let has_any = |found: &[evidence::Found]| found.iter().any(evidence::Found::is_evidence);
         // A task's own check is evidence enough.
-        if !has_any(&found) && self.baseline.is_some() && self.context.task().check.is_none() {
+        if !has_any(&found) && self.baseline.is_some() && !self.context.task().has_check() {
             for (known, new) in found.iter_mut().zip(self.shown_by_new_checks(whole)?) {
                 if new.is_evidence() || *known == evidence::Found::Green {
                     *known = new;

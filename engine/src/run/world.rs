@@ -6,14 +6,17 @@ use pipe_host::{Halt, OrRefused, lock};
 use super::baseline::{self, BASELINE};
 use super::calls::{self, AgentRequest, Purpose};
 use super::steps::{AgentCall, Hold};
-use super::{RunContext, artifact, memo, prompt, race, review};
-use crate::block::Briefing;
-use crate::gate::{Check, Decision, Objection, Review};
+use super::{RunContext, artifact, memo, prompt, race, reply, review};
+use crate::block::{Briefing, Section};
+use crate::gate::{Check, Decision, Gate, Objection, Review};
 use crate::harness::Stage;
 use crate::pipe::{Answer, Attempt, SubPipeWork, World};
 use crate::progress::Activity;
 use crate::record::StepKind;
 use crate::time::Spent;
+
+/// Stands in a prompt's record where a block's name does, for what a person has said.
+const PERSON: &str = "person";
 
 impl World for RunContext<'_> {
     fn now(&self) -> Spent {
@@ -22,6 +25,7 @@ impl World for RunContext<'_> {
 
     fn try_gates(&self) -> Result<(), Halt> {
         baseline::require_programs(self)?;
+        baseline::require_hidden_tests(self)?;
         // The baseline's step comes after the question, and then finds it ready.
         if self.harness().question.is_some() && !memo::has_finished(self, BASELINE) {
             baseline::run_ahead(self)?;
@@ -48,6 +52,10 @@ impl World for RunContext<'_> {
 
     fn run_sub_pipes(&mut self, question: &str) -> Result<SubPipeWork, Halt> {
         let mut work = SubPipeWork::default();
+        if let Some(draft) = &self.session.request.draft {
+            self.sections.push((PERSON.into(), reply::section(draft)));
+            return Ok(SubPipeWork { patch: draft.patch.clone(), ..work });
+        }
         for slot in self.harness().on().filter(|slot| slot.block.plans()) {
             self.leave();
             let before = self.clock.read();
@@ -75,12 +83,12 @@ impl World for RunContext<'_> {
     ) -> Result<Answer, Halt> {
         let stage = &self.harness().answer;
         let briefing = Briefing { stage: self.answer_stage(), attempt, question, feedback, agent: &*stage.agent };
-        let AgentCall { output, patch, discarded, warnings, failure, .. } =
+        let AgentCall { output, patch, discarded, warnings, failure, question, .. } =
             call_stage(self, stage, &briefing, Purpose::Answer, patch)?;
         if let Some(failure) = &failure {
             self.say(Activity::Checked { name: "the attempt", passed: false, output: failure });
         }
-        Ok(Answer { reply: output, patch, discarded, warnings, failure })
+        Ok(Answer { reply: output, patch, discarded, warnings, failure, question })
     }
 
     fn race(&self, attempt: u32, candidate: &(dyn Fn(&Self) -> Result<Attempt, Halt> + Sync)) -> Result<Attempt, Halt> {
@@ -113,7 +121,12 @@ impl World for RunContext<'_> {
                 .transpose()?
                 .flatten());
         }
-        let (gate, attempt) = (review.gate, review.attempt);
+        let (gate, attempt, rules) = (review.gate, review.attempt, self.session.rules());
+        let allowed = match gate {
+            Gate::G1 => rules.question_attempts.unwrap_or(1),
+            Gate::G2 => rules.answer_attempts + self.questions,
+            _ => 1,
+        };
         let hold = memo::step(self, StepKind::Hold, &name, || {
             Ok(Hold {
                 gate,
@@ -122,9 +135,33 @@ impl World for RunContext<'_> {
                 text: self.redact(review.text),
                 patch: review.patch.clone(),
                 checks: checks.to_vec(),
+                is_question: false,
+                is_last: attempt >= allowed,
             })
         })?;
         memo::recall(self, &hold.decision_key())?.map(Some).ok_or(Halt::Waiting(hold.reason))
+    }
+
+    fn hear(&mut self, attempt: u32, question: &str) -> Result<(), Halt> {
+        let hold = memo::step(self, StepKind::Hold, &format!("hold.question.{attempt}"), || {
+            let (reason, text) = (format!("the agent asks: {question}"), question.to_owned());
+            Ok(Hold {
+                gate: Gate::G2,
+                attempt,
+                reason,
+                text,
+                patch: Patch::default(),
+                checks: Vec::new(),
+                is_question: true,
+                is_last: false,
+            })
+        })?;
+        let decision: Decision = memo::recall(self, &hold.decision_key())?.ok_or(Halt::Waiting(hold.reason))?;
+        let answer = decision.reason.as_deref().unwrap_or("Decide for yourself.");
+        let section = Section::new("Your question", format!("You asked: {question}\n\nA person answers: {answer}"));
+        self.sections.push((PERSON.into(), section));
+        self.questions += 1;
+        Ok(())
     }
 }
 

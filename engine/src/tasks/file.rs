@@ -1,17 +1,18 @@
 //! Reading a tasks file: JSON Lines, a JSON array, YAML or CSV.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 
-use pipe_host::{Result, text};
-use serde::de::IgnoredAny;
+use pipe_host::{Error, Result, text};
 use serde_json::Value;
 
 use super::size::Tally;
-use super::{Split, Task, row, table};
+use super::{Split, Task, as_typed, row, stand_ins, table};
 use crate::config::yaml::{self, Syntax};
 use crate::config::{ConfigError, error_at, read_limited};
 
+const NO_TASKS: &str = "there are no tasks in it";
 const FILE_BYTES: u64 = 256 << 20;
 /// The key under which a document may hold its list.
 const LIST_KEY: &str = "tasks";
@@ -22,21 +23,43 @@ enum Place {
     Path(Vec<String>),
 }
 
-/// Every task of a file, each with an id of its own. The format is told by the name's ending, else by the content.
+/// Every task of a file, or for `-` of standard input, each with an id of its own. The format is told by the name's
+/// ending, else by the content.
 pub fn read(path: &Path) -> Result<Vec<Task>> {
-    let bytes = std::fs::File::open(path).and_then(|file| read_limited(file, FILE_BYTES));
-    let bytes = bytes.map_err(|cause| error_at(path, "", None, &format!("cannot read the tasks: {cause}")))?;
-    let text = text::decode_strict(&bytes).map_err(|cause| error_at(path, "", None, &cause.to_string()))?;
+    Some(read_queue(path)?).filter(|tasks| !tasks.is_empty()).ok_or_else(|| error_at(name_of(path), "", None, NO_TASKS))
+}
+
+/// The same, where there may be none.
+pub fn read_queue(path: &Path) -> Result<Vec<Task>> {
+    if path == Path::new("-") {
+        return read_queue_from(std::io::stdin().lock(), name_of(path));
+    }
+    read_queue_from(std::fs::File::open(path).map_err(|cause| unreadable(path, &cause))?, path)
+}
+
+/// `name` is for errors, and its ending tells the format.
+pub fn read_queue_from(source: impl Read, name: &Path) -> Result<Vec<Task>> {
+    let bytes = read_limited(source, FILE_BYTES).map_err(|cause| unreadable(name, &cause))?;
+    let text = text::decode_strict(&bytes).map_err(|cause| error_at(name, "", None, &cause.to_string()))?;
     drop(bytes);
-    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    parse(&text, &ending).map_err(|syntax| error_at(path, &text, syntax.line, &syntax.message))
+    let ending = name.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    parse_queue(&text, &ending).map_err(|syntax| error_at(name, &text, syntax.line, &syntax.message))
+}
+
+fn name_of(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("standard input") } else { path }
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    error_at(path, "", None, &format!("cannot read the tasks: {cause}"))
 }
 
 pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
+    Some(parse_queue(text, ending)?).filter(|it| !it.is_empty()).ok_or(Syntax { line: None, message: NO_TASKS.into() })
+}
+
+fn parse_queue(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
     let rows = rows(text, ending)?;
-    if rows.is_empty() {
-        return Err(Syntax { line: None, message: "there are no tasks in it".into() });
-    }
     let (places, rows): (Vec<Place>, Vec<Value>) = rows.into_iter().unzip();
     let refuse = |index: usize, error: ConfigError| Syntax {
         line: places[index].line(text, &error.path),
@@ -44,6 +67,7 @@ pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
     };
     let tasks = rows.into_iter().enumerate().map(|(index, row)| row::task(row).map_err(|error| refuse(index, error)));
     let mut tasks = tasks.collect::<Result<Vec<Task>, Syntax>>()?;
+    stand_ins::name_tasks(&mut tasks);
     name_the_unnamed(&mut tasks);
     if let Some((first, second, cause)) = clash(&tasks) {
         let line = places[first].line(text, &[]).unwrap_or(1);
@@ -58,20 +82,28 @@ pub fn parse(text: &str, ending: &str) -> Result<Vec<Task>, Syntax> {
 fn rows(text: &str, ending: &str) -> Result<Vec<(Place, Value)>, Syntax> {
     let by_line = |rows: Vec<(usize, Value)>| rows.into_iter().map(|(line, row)| (Place::Line(line), row)).collect();
     let first = text.lines().map(str::trim).find(|line| !is_filler(line)).unwrap_or_default();
-    let is_one_value = || serde_json::from_str::<IgnoredAny>(text).is_ok();
-    let is_whole_row = || serde_json::from_str::<IgnoredAny>(first).is_ok();
+    let may_be_json = first.starts_with(['[', '{']) || first.starts_with("/*");
+    let json = if may_be_json { as_typed::plain_json(text) } else { "".into() };
     match ending {
         _ if first.is_empty() => Ok(Vec::new()),
         "csv" | "tsv" => table::rows(text).map(by_line),
-        "yaml" | "yml" => listed(yaml::parse(text, row::is_text)?),
-        _ if first.starts_with(['[', '{']) && is_one_value() => listed(yaml::parse_json(text)?),
+        _ if as_typed::is_json(&json) => listed(yaml::parse_json(&json)?),
+        "yaml" | "yml" => listed(as_typed::yaml(text)?),
         "jsonl" | "ndjson" => json_lines(text).map(by_line),
-        _ if first.starts_with('{') && is_whole_row() => json_lines(text).map(by_line),
+        _ if first.starts_with('{') && as_typed::is_json(&as_typed::plain_json(first)) => json_lines(text).map(by_line),
+        _ if is_table_of_gh(first) => Err(Syntax {
+            line: Some(1),
+            message: "this list has no issue's text: use `gh issue list --json number,title,body,url`".into(),
+        }),
         _ if ending == "json" || first.starts_with(['[', '{', '-']) || !table::has_header(text) => {
-            listed(yaml::parse(text, row::is_text)?)
+            listed(as_typed::yaml(text)?)
         }
         _ => table::rows(text).map(by_line),
     }
+}
+
+fn is_table_of_gh(line: &str) -> bool {
+    matches!(Vec::from_iter(line.split('\t').take(2))[..], [number, "OPEN" | "CLOSED"] if number.parse::<u64>().is_ok())
 }
 
 fn is_filler(line: &str) -> bool {
@@ -87,7 +119,7 @@ fn json_lines(text: &str) -> Result<Vec<(usize, Value)>, Syntax> {
             line: Some(line),
             message: format!("the line is no valid JSON: {}", syntax.message),
         };
-        let row = yaml::parse_json(row).map_err(refuse)?;
+        let row = yaml::parse_json(&as_typed::plain_json(row)).map_err(refuse)?;
         tally.add(Some(&row)).map(|()| (line, row))
     });
     rows.collect()

@@ -1,10 +1,13 @@
 //! Tasks: signals with what is needed to start and to check them.
 
+mod as_typed;
 mod file;
 pub mod inline;
 mod row;
 mod size;
+mod stand_ins;
 mod table;
+mod test_patch;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +22,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::{error_at, read_limited};
-pub use file::{parse, read};
+pub use file::{parse, read, read_queue, read_queue_from};
+pub use stand_ins::issue;
 
 /// Ends a path in `hidden` whose text is only the inline tests of that file.
 pub const INLINE_TESTS: &str = "#tests";
@@ -39,6 +43,9 @@ pub struct Task {
     pub check: Option<String>,
     /// Written for `check` alone.
     pub hidden: BTreeMap<RelPath, String>,
+    /// More of that, as a patch to the starting files. With no `check`, G2's commands run on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_patch: Option<String>,
     pub split: Option<Split>,
     /// Near copies share one.
     pub group: Option<String>,
@@ -74,9 +81,22 @@ impl Task {
         Value::Object(fields)
     }
 
-    /// `files` with `hidden` written in. A refusal says why that cannot be done.
-    pub fn with_hidden(&self, files: &Tree, blobs: &dyn Blobs) -> Result<Tree, OrRefused<String>> {
-        let mut edits = Vec::new();
+    /// Whether something hidden has the last word on its artifact.
+    pub fn has_check(&self) -> bool {
+        self.check.is_some() || self.test_patch.is_some()
+    }
+
+    /// The files that are written, in whole or in part, for the check alone.
+    pub fn hidden_paths(&self) -> Vec<String> {
+        let patched = self.test_patch.iter().flat_map(|patch| test_patch::parse(patch)).flatten();
+        let paths = self.hidden.keys().cloned().chain(patched.flat_map(test_patch::FileEdit::paths));
+        paths.map(|path| path.as_str().trim_end_matches(INLINE_TESTS).to_owned()).collect()
+    }
+
+    /// `files`, which came from `start`, with all that is hidden written in. A refusal says why that cannot be done.
+    pub fn with_hidden(&self, start: &Tree, files: &Tree, blobs: &dyn Blobs) -> Result<Tree, OrRefused<String>> {
+        let patched = self.test_patch.as_ref().map(|patch| test_patch::edits(patch, start, blobs));
+        let mut edits = patched.transpose()?.unwrap_or_default();
         for (path, text) in &self.hidden {
             let Some(source) = path.as_str().strip_suffix(INLINE_TESTS).and_then(|path| RelPath::new(path).ok()) else {
                 let mode = if text.starts_with("#!") { Mode::Executable } else { Mode::File };
@@ -90,14 +110,14 @@ impl Task {
             let spliced = inline::with_tests(&String::from_utf8_lossy(&blobs.get(own.hash)?), text);
             edits.push((source, Some(Entry { hash: blobs.put(spliced.as_bytes())?, ..own })));
         }
-        Ok(files.edit(edits))
+        Ok(files.edit(BTreeMap::from_iter(edits)))
     }
 
     /// The whole task in the flat form that [`read`] reads back, without the fields that it lacks.
     pub fn to_row(&self) -> Value {
         let known = serde_json::json!({
             "id": self.id, "signal": self.signal, "base": self.base, "files": self.files, "check": self.check,
-            "hidden": self.hidden, "split": self.split, "group": self.group,
+            "hidden": self.hidden, "test_patch": self.test_patch, "split": self.split, "group": self.group,
             "allow_green": self.allow_green.then_some(true), "allow": (!self.allow.is_empty()).then_some(&self.allow),
         });
         let mut fields = known.as_object().cloned().unwrap_or_default();

@@ -7,14 +7,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::size::{self, TASK_VALUES};
-use super::{Split, Task, check_signal};
+use super::{Split, Task, check_signal, stand_ins, test_patch};
 use crate::config::{ConfigError, settings, yaml};
 
 /// The names of the signal; the first that a row fills is it.
 pub const SIGNAL: [&str; 4] = ["signal", "prompt", "input", "question"];
 pub const ID: [&str; 2] = ["id", "task_id"];
 pub const FILES: [&str; 2] = ["files", "hidden"];
-const OTHERS: [&str; 6] = ["base", "check", "split", "group", "allow", "allow_green"];
+const OTHERS: [&str; 8] = ["base", "base_commit", "test_patch", "check", "split", "group", "allow", "allow_green"];
 const ID_BYTES: usize = 256;
 const PATTERNS_BYTES: usize = 64 << 10;
 
@@ -29,7 +29,7 @@ pub fn known(key: &str) -> Option<&'static str> {
 pub fn is_text(path: &[String]) -> bool {
     let Some(row) = path.iter().take(2).position(|key| key.parse::<usize>().is_ok()) else { return false };
     match &path[row + 1..] {
-        [key] => known(key).is_some_and(|name| ["id", "task_id", "base", "group"].contains(&name)),
+        [key] => known(key).is_some_and(|name| ["id", "task_id", "base", "base_commit", "group"].contains(&name)),
         [key, _] => known(key).is_some_and(|name| FILES.contains(&name)),
         _ => false,
     }
@@ -49,16 +49,18 @@ pub fn task(row: Value) -> Result<Task, ConfigError> {
         return Err(ConfigError::at("", r#"a task is a map with a `signal`, such as {"signal": "fix the parser"}"#));
     };
     let mut fields = Fields::of(row)?;
-    let signal: String = fields.first(&SIGNAL)?.ok_or_else(|| fields.no_signal())?;
+    let signal =
+        fields.first(&SIGNAL)?.or_else(|| stand_ins::signal(&fields.values)).ok_or_else(|| fields.no_signal())?;
     check_signal(&signal).map_err(|error| ConfigError::at("", error.to_string()))?;
     let mut task = Task {
         id: fields.name(&ID)?,
         signal,
-        base: fields.name(&["base"])?,
+        base: fields.base()?,
         files: fields.files("files")?,
         check: fields.first(&["check"])?,
         hidden: fields.files("hidden")?,
-        split: fields.first::<Split>(&["split"])?,
+        test_patch: fields.test_patch()?,
+        split: fields.split()?,
         group: fields.name(&["group"])?,
         allow_green: fields.flag("allow_green")?,
         allow: fields.patterns("allow")?,
@@ -74,7 +76,11 @@ pub fn task(row: Value) -> Result<Task, ConfigError> {
     Ok(task)
 }
 
-fn is_blank(value: &Value) -> bool {
+pub fn is_name(name: &str) -> bool {
+    name.len() <= ID_BYTES && !name.contains(char::is_control)
+}
+
+pub fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
@@ -127,12 +133,41 @@ impl Fields {
             }
         }
         let name = self.first::<String>(names)?.map(|name| name.trim().to_owned());
-        if name.as_ref().is_some_and(|name| name.len() > ID_BYTES || name.contains(char::is_control)) {
+        if name.as_ref().is_some_and(|name| !is_name(name)) {
             return Err(
                 self.blame(names[0], ConfigError::at("", format!("expected one line of up to {ID_BYTES} bytes")))
             );
         }
         Ok(name)
+    }
+
+    fn base(&mut self) -> Result<Option<String>, ConfigError> {
+        let stand_in = self.values.get("base_commit").filter(|value| !is_blank(value));
+        if stand_in.zip(self.values.get("base")).is_some_and(|(one, other)| one != other && !is_blank(other)) {
+            return Err(
+                self.blame("base_commit", ConfigError::at("", "this and `base` name different commits; keep one"))
+            );
+        }
+        self.name(&["base", "base_commit"])
+    }
+
+    fn test_patch(&mut self) -> Result<Option<String>, ConfigError> {
+        let Some(patch) = self.first::<String>(&["test_patch"])? else { return Ok(None) };
+        test_patch::parse(&patch).map_err(|cause| self.blame("test_patch", ConfigError::at("", cause)))?;
+        stand_ins::drop_answers(&mut self.values);
+        Ok(Some(patch))
+    }
+
+    /// A data set's own names count too.
+    fn split(&mut self) -> Result<Option<Split>, ConfigError> {
+        if let Some(value) = self.values.get_mut("split") {
+            match value.as_str().unwrap_or_default().trim().to_lowercase().as_str() {
+                "train" | "dev" | "val" | "valid" | "validation" => *value = "search".into(),
+                "test" => *value = "holdout".into(),
+                _ => {}
+            }
+        }
+        self.first(&["split"])
     }
 
     /// A yes or no, which a spreadsheet may have written as 1 or 0.
@@ -157,7 +192,7 @@ impl Fields {
         if let Some(value) = self.values.get_mut(name)
             && let Some(text) = value.as_str()
         {
-            *value = yaml::parse(text, |_| true).ok().filter(Value::is_array).unwrap_or_else(|| listed(text).into());
+            *value = yaml::parse(text, &|_| true).ok().filter(Value::is_array).unwrap_or_else(|| listed(text).into());
         }
         let patterns: Vec<String> = self.first(&[name])?.unwrap_or_default();
         Globs::new(&patterns).map_err(|cause| self.blame(name, ConfigError::at("", cause)))?;
@@ -194,7 +229,7 @@ impl Fields {
         }
         let fields = pipe_host::text::headline(&Vec::from_iter(self.values.keys().cloned()).join(", "), 100);
         let has = if fields.is_empty() { String::new() } else { format!("; it has {fields}") };
-        ConfigError::at("", format!("the task has no `signal` (or `prompt`, `input` or `question`){has}"))
+        ConfigError::at("", format!("the task has no `signal` (or `prompt`, `input`, `question` or `title`){has}"))
     }
 
     /// Other fields are shown to agents and judge nothing, so a slip in these two names must not pass as one.

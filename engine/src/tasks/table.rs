@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::row::{self, FILES, SIGNAL};
 use super::size::Tally;
+use super::stand_ins;
 use crate::config::yaml::{self, Syntax};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -97,6 +98,10 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 
 /// The first row with a signal column, split by the separator that gives it the most columns.
 fn header(text: &str) -> Option<Header> {
+    header_with(text, &SIGNAL).or_else(|| header_with(text, &stand_ins::SIGNAL))
+}
+
+fn header_with(text: &str, signal_names: &[&str]) -> Option<Header> {
     let mut start = 0;
     for (index, line) in text.split_inclusive('\n').enumerate().take(TITLE_ROWS) {
         if line.len() > HEADER_BYTES {
@@ -104,7 +109,7 @@ fn header(text: &str) -> Option<Header> {
         }
         let splits = SEPARATORS.iter().rev().filter_map(|&separator| {
             let names: Vec<String> = reader(line, separator).records().next()?.ok()?.iter().map(name).collect();
-            names.iter().any(|name| SIGNAL.contains(&name.as_str())).then_some((separator, names))
+            names.iter().any(|name| signal_names.contains(&name.as_str())).then_some((separator, names))
         });
         if let Some((separator, names)) = splits.max_by_key(|(_, names)| names.len()) {
             // Below a row as full as this one, the word is a task's cell and no column's name.
@@ -163,7 +168,7 @@ fn fields(record: &csv::StringRecord, header: &Header) -> Result<Value, String> 
     // Spreadsheets leave off the empty cells at a row's end.
     for (name, cell) in header.names.iter().zip(record.iter().chain(std::iter::repeat(""))) {
         if FILES.contains(&name.as_str()) && !cell.trim().is_empty() {
-            let files = yaml::parse(cell, |path| path.len() == 1).ok().filter(Value::is_object);
+            let files = yaml::parse(cell, &|path| path.len() == 1).ok().filter(Value::is_object);
             let files = files.ok_or_else(|| format!(r#"{name}: expected a JSON map, such as {{"a.py": "..."}}"#))?;
             fields.insert(name.clone(), files);
         } else if !name.is_empty() {

@@ -43,8 +43,7 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Kept, OrRefused<Dropped
         return Err(refused(DropReason::Vague));
     };
     let mut task = Task {
-        // Agents are given the id, and could look up the commit's own.
-        id: Some(format!("m-{}", Hash::of(commit.id.as_bytes()).short())),
+        id: Some(task_id(commit)),
         base: Some(parent.clone()),
         check: Some(miner.test.clone()),
         hidden: changes.hidden.clone(),
@@ -52,7 +51,24 @@ pub fn examine(miner: &Miner, commit: &Commit) -> Result<Kept, OrRefused<Dropped
     };
     bring_scripts(miner, &mut task, [&before, &after])?;
     let fingerprint = Fingerprint::of(&signal_text, &changes);
-    prove(miner, &commit.short(), &task, changes.fix).map(|()| Kept { task, fingerprint })
+    if prove(miner, &commit.short(), &task, changes.fix)? == OldTests::Fail {
+        let changed = changes.tests.iter().filter(|edit| edit.before.is_some());
+        task.allow = changed.map(|edit| globset::escape(&edit.path)).collect();
+        task.signal += "\n\nThis changes behaviour: update the existing tests that expect the old one.";
+    }
+    Ok(Kept { task, fingerprint })
+}
+
+/// Agents are given the id, and could look up the commit's own.
+pub fn task_id(commit: &Commit) -> String {
+    format!("m-{}", Hash::of(commit.id.as_bytes()).short())
+}
+
+/// How the tests as they stood do after the fix.
+#[derive(PartialEq)]
+enum OldTests {
+    Pass,
+    Fail,
 }
 
 /// A script that the test command runs may be newer than the commit.
@@ -71,7 +87,7 @@ fn bring_scripts(miner: &Miner, task: &mut Task, then: [&Tree; 2]) -> Result<()>
 }
 
 /// Runs the tests as a run of the task would: on its starting files, with no more of the fix than an agent could keep.
-fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRefused<Dropped, Halt>> {
+fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<OldTests, OrRefused<Dropped, Halt>> {
     let (request, blobs) = (miner.request(task.clone()), miner.runner.record());
     let (start, rules) = (miner.runner.starting_files(&request)?, &miner.harness.spec.workspace);
     let declared = Declared {
@@ -81,8 +97,8 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRe
         ..Declared::default()
     };
     let fixed = start.patched(&Checks::new(declared, &start, blobs)?.split(&fix, blobs)?.source);
-    let [after, before] =
-        [&fixed, &start].map(|files| task.with_hidden(files, blobs).on_refusal(|cause| Err(Error::machine(cause))));
+    let [after, before] = [&fixed, &start]
+        .map(|files| task.with_hidden(&start, files, blobs).on_refusal(|cause| Err(Error::machine(cause))));
     let (after, before) = (after?, before?);
     let mut workspace = miner.runner.workspace_handle(&request, start.clone())?;
     // An old commit's dependencies may no longer install.
@@ -95,7 +111,6 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRe
         ("new tests, after the fix, again", &after, true, DropReason::Flaky),
         ("new tests, before the fix", &before, false, DropReason::PassesBefore),
         ("new tests, before the fix, again", &before, false, DropReason::Flaky),
-        ("old tests, after the fix", &fixed, true, DropReason::BreaksOldTests),
     ];
     for (doing, files, must_pass, reason) in runs {
         miner.say(label, Activity::Doing(doing));
@@ -107,9 +122,11 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<(), OrRe
             return Err(OrRefused::Refused(Dropped { reason, output }));
         }
     }
-    Ok(())
+    miner.say(label, Activity::Doing("old tests, after the fix"));
+    let passes = workspace.run(&miner.test, &start.diff(&fixed), miner.timeout)?.exit.succeeded();
+    Ok(if passes { OldTests::Pass } else { OldTests::Fail })
 }
 
-fn refused(reason: DropReason) -> OrRefused<Dropped, Halt> {
+pub fn refused(reason: DropReason) -> OrRefused<Dropped, Halt> {
     OrRefused::Refused(reason.into())
 }

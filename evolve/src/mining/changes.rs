@@ -78,25 +78,32 @@ pub struct Changes {
     pub hidden: BTreeMap<RelPath, String>,
     pub sources: Vec<Edit>,
     pub tests: Vec<Edit>,
+    has_binary_tests: bool,
 }
 
 impl Changes {
-    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Self, OrRefused<DropReason>> {
-        let (mut changes, mut all_text) = (Self::default(), true);
+    pub fn parted(commit: Patch, blobs: &dyn Blobs) -> Result<Self> {
+        let mut changes = Self::default();
         for (path, change) in commit.0 {
             match kind(path.as_str()) {
-                Kind::Test | Kind::Runner => all_text &= changes.add_test(path, change, blobs)?,
+                Kind::Test | Kind::Runner => changes.has_binary_tests |= !changes.add_test(path, change, blobs)?,
                 Kind::Source => changes.add_source(path, change, blobs)?,
                 Kind::Other => drop(changes.fix.0.insert(path, change)),
             }
         }
         changes.sources.retain(Edit::changes_more_than_layout);
         changes.tests.retain(Edit::changes_more_than_layout);
+        Ok(changes)
+    }
+
+    /// The same, where they can be a task.
+    pub fn of(commit: Patch, blobs: &dyn Blobs) -> Result<Self, OrRefused<DropReason>> {
+        let changes = Self::parted(commit, blobs)?;
         let mut source = changes.fix.clone();
         source.0.retain(|path, _| kind(path.as_str()) == Kind::Source);
         let reason = if changes.sources.is_empty() {
             DropReason::NoSource
-        } else if !all_text {
+        } else if changes.has_binary_tests {
             DropReason::TestsNotText
         } else if changes.tests.is_empty() {
             DropReason::NoTests

@@ -17,13 +17,19 @@ pub struct Fingerprint {
     tests: BTreeSet<Hash>,
 }
 
+fn telling<'a>(lines: impl Iterator<Item = &'a str>) -> BTreeSet<Hash> {
+    lines.map(str::trim).filter(|line| line.len() >= TELLING_LENGTH).map(|line| Hash::of(line.as_bytes())).collect()
+}
+
 impl Fingerprint {
     pub fn of(signal_text: &str, changes: &Changes) -> Self {
-        let lines = |edits: &[Edit]| {
-            let telling = edits.iter().flat_map(Edit::added).filter(|line| line.len() >= TELLING_LENGTH);
-            telling.map(|line| Hash::of(line.as_bytes())).collect()
-        };
-        Self { signal_text: signal_text.to_lowercase(), fix: lines(&changes.sources), tests: lines(&changes.tests) }
+        let tests = telling(changes.tests.iter().flat_map(Edit::added));
+        Self { tests, ..Self::of_lines(signal_text, changes.sources.iter().flat_map(Edit::added)) }
+    }
+
+    /// `fix` is the lines that a solution adds.
+    pub fn of_lines<'a>(signal_text: &str, fix: impl Iterator<Item = &'a str>) -> Self {
+        Self { signal_text: signal_text.to_lowercase(), fix: telling(fix), tests: BTreeSet::new() }
     }
 
     fn is_near(&self, other: &Self) -> bool {
@@ -32,19 +38,18 @@ impl Fingerprint {
     }
 }
 
-/// `tasks` are newest first. A group takes the id of its oldest, so that it keeps its name as the history grows.
-pub fn assign(tasks: &mut [Task], fingerprints: &[Fingerprint]) {
-    let mut oldest: Vec<usize> = (0..fingerprints.len()).collect();
-    for (older, fingerprint) in fingerprints.iter().enumerate() {
-        for newer in (0..older).filter(|newer| fingerprints[*newer].is_near(fingerprint)) {
-            let joined = oldest[newer];
-            oldest.iter_mut().filter(|group| **group == joined).for_each(|group| *group = older);
-        }
-    }
-    for (index, group) in oldest.iter().enumerate() {
-        if oldest.iter().filter(|other| *other == group).count() > 1 {
-            tasks[index].group = tasks[*group].id.clone();
-        }
+/// The tasks so far, each with the name of its group.
+#[derive(Default)]
+pub struct Groups(Vec<(Fingerprint, Option<String>)>);
+
+impl Groups {
+    /// Gives `task` the group of its first near copy, or else one of its own. Tells whether that is a new group.
+    pub fn place(&mut self, task: &mut Task, fingerprint: Fingerprint) -> bool {
+        let near = self.0.iter().find(|(known, _)| known.is_near(&fingerprint)).and_then(|(_, group)| group.clone());
+        let is_new = near.is_none();
+        task.group = near.or(task.group.take()).or(task.id.clone());
+        self.0.push((fingerprint, task.group.clone()));
+        is_new
     }
 }
 
@@ -53,22 +58,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn near_copies_share_the_name_of_their_oldest_even_through_a_third() {
-        let fingerprint = |signal_text: &str, fix: &str| Fingerprint {
-            signal_text: signal_text.into(),
-            fix: fix.bytes().map(|line| Hash::of(&[line])).collect(),
-            tests: BTreeSet::new(),
-        };
-        let fingerprints = [
-            fingerprint("one", "abc"),
-            fingerprint("two", "ax"),
-            fingerprint("three", "abcd"),
-            fingerprint("one", ""),
-            fingerprint("four", ""),
-        ];
-        let mut tasks: Vec<Task> = (0..5).map(|id| Task { id: Some(id.to_string()), ..Task::default() }).collect();
-        assign(&mut tasks, &fingerprints);
-        let groups: Vec<_> = tasks.iter().map(|task| task.group.as_deref()).collect();
-        assert_eq!(groups, [Some("3"), None, Some("3"), Some("3"), None]);
+    fn near_copies_share_the_name_of_the_first_even_through_a_third() {
+        let mut groups = Groups::default();
+        let tasks =
+            [("one", "abc"), ("two", "ax"), ("three", "abcd"), ("three", ""), ("four", "")].into_iter().zip(0..);
+        let placed = tasks.map(|((signal_text, fix), id)| {
+            let fix = fix.bytes().map(|line| Hash::of(&[line])).collect();
+            let mut task = Task { id: Some(format!("{id}")), ..Task::default() };
+            groups.place(&mut task, Fingerprint { signal_text: signal_text.into(), fix, tests: BTreeSet::new() });
+            task.group.unwrap()
+        });
+        assert_eq!(Vec::from_iter(placed), ["0", "1", "0", "0", "4"]);
     }
 }

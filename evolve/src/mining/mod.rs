@@ -1,9 +1,11 @@
-//! Tasks from a repository's own commits: the commit's parent is the start, and its tests are the check.
+//! Tasks from a repository itself: from its commits, or by breaking its source. Its tests are the check.
 
 mod candidate;
 mod changes;
+mod functions;
 mod groups;
 pub mod log;
+mod mutants;
 mod names;
 mod reason;
 mod signal;
@@ -23,7 +25,10 @@ use pipe_host::process::Exit;
 use pipe_host::{Error, Halt, OrRefused, Result, text};
 
 use candidate::Kept;
+use groups::Groups;
 pub use log::Commit;
+pub use mutants::Mutation;
+use mutants::Original;
 pub use reason::{DropReason, Dropped};
 
 /// Runs one test command on a repository's past, in the workspaces of a harness.
@@ -36,23 +41,50 @@ pub struct Miner {
     cancel: Cancel,
 }
 
-/// The commits of a stretch of history, sorted by what their messages and file names show.
-pub struct CommitScan {
-    /// Those worth a closer look, newest first.
-    pub candidates: Vec<Commit>,
-    dropped: Vec<(Commit, Dropped)>,
+/// Something that may give a task.
+#[derive(Debug, Clone)]
+pub enum Candidate {
+    Commit(Commit),
+    Mutation(Mutation),
 }
 
-pub struct MinedTasks {
-    /// Newest first.
-    pub tasks: Vec<Task>,
-    pub dropped: BTreeMap<DropReason, Vec<(Commit, Dropped)>>,
+/// What is worth a run of the tests, in the order in which it is tried.
+pub struct Candidates {
+    pub open: Vec<Candidate>,
+    /// The commits that their messages and file names rule out.
+    ruled_out: Vec<(Commit, Dropped)>,
+    original: Option<Original>,
+}
+
+#[derive(Default)]
+pub struct MiningTally {
+    pub kept: usize,
+    pub groups: usize,
+    pub dropped: BTreeMap<DropReason, Vec<(Candidate, Dropped)>>,
     /// Why it ended early. What was found until then stands.
     pub halt: Option<Halt>,
 }
 
 /// Hears of each candidate, in order: the task that it gave, or why it gave none.
-pub type Listener<'a> = &'a mut dyn FnMut(&Commit, Result<&Task, &Dropped>);
+pub type Listener<'a> = &'a mut dyn FnMut(&Candidate, Result<&Task, &Dropped>);
+
+impl Candidate {
+    /// Safe to print.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Commit(commit) => format!("{} {}", commit.short(), commit.subject()),
+            Self::Mutation(mutation) => mutation.describe(),
+        }
+    }
+
+    /// In a word.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Commit(commit) | Self::Mutation(Mutation::Undo(commit)) => commit.short(),
+            Self::Mutation(Mutation::Removal(_, function)) => text::headline(&function.name, 40),
+        }
+    }
+}
 
 impl Miner {
     pub fn new(runner: Runner, harness: Arc<Harness>, test: &str, timeout: Option<Duration>) -> Result<Self> {
@@ -67,54 +99,61 @@ impl Miner {
         Ok(Self { runner, harness, from, test: test.to_owned(), timeout, cancel })
     }
 
-    /// Reads the newest `most` commits. No test runs.
-    pub fn scan(&self, most: usize) -> Result<CommitScan> {
-        let mut scan = CommitScan { candidates: Vec::new(), dropped: Vec::new() };
+    /// Those among the newest `most` commits.
+    pub fn commits(&self, most: usize) -> Result<Candidates, Halt> {
+        let mut found = Candidates { open: Vec::new(), ruled_out: Vec::new(), original: None };
         for commit in log::read(&self.from, most)? {
             match candidate::ruled_out(&commit) {
-                Some(reason) => scan.dropped.push((commit, reason.into())),
-                None => scan.candidates.push(commit),
+                Some(reason) => found.ruled_out.push((commit, reason.into())),
+                None => found.open.push(Candidate::Commit(commit)),
             }
         }
         if log::is_shallow(&self.from)? {
             self.runner.warn("this clone is shallow; `git fetch --unshallow` brings the older commits");
         }
-        Ok(scan)
+        if !found.open.is_empty() {
+            self.try_command()?;
+        }
+        Ok(found)
+    }
+
+    /// The ways to break today's source.
+    pub fn mutations(&self) -> Result<Candidates, Halt> {
+        let original = Original::find(self)?;
+        let open = original.mutations(self)?.into_iter().map(Candidate::Mutation).collect();
+        Ok(Candidates { open, ruled_out: Vec::new(), original: Some(original) })
     }
 
     /// Tries the candidates, `width` at a time, until `limit` of them have given tasks.
     pub fn mine(
         &self,
-        scan: CommitScan,
+        candidates: Candidates,
         limit: usize,
         width: usize,
         listener: Listener<'_>,
-    ) -> Result<MinedTasks, Halt> {
-        if !scan.candidates.is_empty() {
-            self.try_command()?;
-        }
-        let mut results = OrderedResults {
-            ahead: BTreeMap::new(),
-            settled: 0,
-            kept: Vec::new(),
-            dropped: scan.dropped,
-            limit,
-            halt: None,
-            cancel: self.cancel.clone(),
-            listener,
-        };
-        let mut waiting = scan.candidates.into_iter().enumerate();
+    ) -> Result<MiningTally, Halt> {
+        let Candidates { open, ruled_out, original } = candidates;
+        let (ahead, groups, tally, cancel) =
+            (BTreeMap::new(), Groups::default(), MiningTally::default(), self.cancel.clone());
+        let mut results = OrderedResults { ahead, settled: 0, last: None, groups, tally, limit, cancel, listener };
+        let mut waiting = open.into_iter().enumerate();
         let next = |results: &mut OrderedResults<'_>| Ok::<_, Halt>(waiting.next().filter(|_| !results.is_over()));
-        let work = |(index, commit): (usize, Commit)| {
-            let outcome = candidate::examine(self, &commit);
-            self.say(&commit.short(), Activity::Done);
-            Ok((index, commit, outcome))
+        let work = |(index, candidate): (usize, Candidate)| {
+            let (label, outcome) = match (&candidate, &original) {
+                (Candidate::Mutation(mutation), Some(original)) => {
+                    (mutation.describe(), mutation.examine(self, original))
+                }
+                (Candidate::Commit(commit), _) => (commit.short(), candidate::examine(self, commit)),
+                (Candidate::Mutation(_), None) => return Err(Error::machine("a mutation has nothing to break").into()),
+            };
+            self.say(&label, Activity::Done);
+            Ok((index, candidate, outcome))
         };
-        pool::run(width, &mut results, next, work, |results, (index, commit, outcome)| {
-            results.add(index, commit, outcome);
+        pool::run(width, &mut results, next, work, |results, (index, candidate, outcome)| {
+            results.add(index, candidate, outcome);
             Ok(())
         })?;
-        Ok(results.into_tasks())
+        Ok(results.into_tally(ruled_out))
     }
 
     /// A mistyped command would otherwise fail on every commit, slowly, and look like their fault.
@@ -149,69 +188,71 @@ impl Miner {
 
 type Outcome = Result<Kept, OrRefused<Dropped, Halt>>;
 
-/// Takes results in the order of the history, so that the number of workers changes nothing but the time.
+/// Takes results in the candidates' order, so that the number of workers changes nothing but the time.
 struct OrderedResults<'a> {
     /// Results that have overtaken an earlier candidate's.
-    ahead: BTreeMap<usize, (Commit, Result<Kept, Dropped>)>,
+    ahead: BTreeMap<usize, (Candidate, Result<Kept, Dropped>)>,
     settled: usize,
-    kept: Vec<(Commit, Kept)>,
-    dropped: Vec<(Commit, Dropped)>,
+    /// The age of the last commit that was settled.
+    last: Option<usize>,
+    groups: Groups,
+    tally: MiningTally,
     limit: usize,
-    halt: Option<Halt>,
     cancel: Cancel,
     listener: Listener<'a>,
 }
 
 impl OrderedResults<'_> {
     fn is_full(&self) -> bool {
-        self.kept.len() >= self.limit
-    }
-
-    fn settle(&mut self, commit: Commit, outcome: Result<Kept, Dropped>) {
-        (self.listener)(&commit, outcome.as_ref().map(|kept| &kept.task));
-        self.settled += 1;
-        match outcome {
-            Ok(kept) => self.kept.push((commit, kept)),
-            Err(dropped) => self.dropped.push((commit, dropped)),
-        }
-    }
-
-    fn into_tasks(mut self) -> MinedTasks {
-        while let Some((_, (commit, outcome))) = self.ahead.pop_first().filter(|_| !self.is_full()) {
-            self.settle(commit, outcome);
-        }
-        // Where it ended early, the counts speak of the commits down to the last one tried.
-        let is_whole = self.halt.is_none() && !self.is_full();
-        let tried = self.dropped.iter().filter(|(commit, _)| candidate::ruled_out(commit).is_none());
-        let oldest = tried.map(|(commit, _)| commit.age).chain(self.kept.iter().map(|(commit, _)| commit.age)).max();
-        self.dropped.retain(|(commit, _)| is_whole || Some(commit.age) <= oldest);
-        self.dropped.sort_by_key(|(commit, _)| commit.age);
-        let mut dropped: BTreeMap<DropReason, Vec<_>> = BTreeMap::new();
-        for (commit, why) in self.dropped {
-            dropped.entry(why.reason).or_default().push((commit, why));
-        }
-        let (mut tasks, fingerprints): (Vec<Task>, Vec<_>) =
-            self.kept.into_iter().map(|(_, kept)| (kept.task, kept.fingerprint)).unzip();
-        groups::assign(&mut tasks, &fingerprints);
-        MinedTasks { tasks, dropped, halt: self.halt }
+        self.tally.kept >= self.limit
     }
 
     fn is_over(&self) -> bool {
-        self.is_full() || self.halt.is_some()
+        self.is_full() || self.tally.halt.is_some()
     }
 
-    fn add(&mut self, index: usize, commit: Commit, outcome: Outcome) {
-        match outcome {
-            Ok(kept) => drop(self.ahead.insert(index, (commit, Ok(kept)))),
-            Err(OrRefused::Refused(dropped)) => drop(self.ahead.insert(index, (commit, Err(dropped)))),
-            Err(_) if self.is_full() => {}
-            Err(OrRefused::Failed(halt)) => drop(self.halt.get_or_insert(halt)),
+    fn settle(&mut self, candidate: Candidate, outcome: Result<Kept, Dropped>) {
+        self.settled += 1;
+        if let Candidate::Commit(commit) = &candidate {
+            self.last = Some(commit.age);
         }
-        while let Some((commit, outcome)) = self.ahead.remove(&self.settled).filter(|_| !self.is_full()) {
-            self.settle(commit, outcome);
+        match outcome {
+            Ok(Kept { mut task, fingerprint }) => {
+                self.tally.groups += usize::from(self.groups.place(&mut task, fingerprint));
+                self.tally.kept += 1;
+                (self.listener)(&candidate, Ok(&task));
+            }
+            Err(dropped) => {
+                (self.listener)(&candidate, Err(&dropped));
+                self.tally.dropped.entry(dropped.reason).or_default().push((candidate, dropped));
+            }
+        }
+    }
+
+    fn add(&mut self, index: usize, candidate: Candidate, outcome: Outcome) {
+        match outcome {
+            Ok(kept) => drop(self.ahead.insert(index, (candidate, Ok(kept)))),
+            Err(OrRefused::Refused(dropped)) => drop(self.ahead.insert(index, (candidate, Err(dropped)))),
+            Err(_) if self.is_full() => {}
+            Err(OrRefused::Failed(halt)) => drop(self.tally.halt.get_or_insert(halt)),
+        }
+        while let Some((candidate, outcome)) = self.ahead.remove(&self.settled).filter(|_| !self.is_full()) {
+            self.settle(candidate, outcome);
         }
         if self.is_over() {
             self.cancel.end(Halt::Interrupted);
         }
+    }
+
+    fn into_tally(mut self, ruled_out: Vec<(Commit, Dropped)>) -> MiningTally {
+        while let Some((_, (candidate, outcome))) = self.ahead.pop_first().filter(|_| !self.is_full()) {
+            self.settle(candidate, outcome);
+        }
+        // Where it ended early, the counts speak of the commits down to the last one tried.
+        let is_whole = !self.is_over();
+        for (commit, why) in ruled_out.into_iter().filter(|(commit, _)| is_whole || Some(commit.age) <= self.last) {
+            self.tally.dropped.entry(why.reason).or_default().push((Candidate::Commit(commit), why));
+        }
+        self.tally
     }
 }

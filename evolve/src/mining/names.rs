@@ -12,7 +12,7 @@ use super::signal::pattern;
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?mx) ^[\ \t]* (?: (?:pub(?:\(\w+\))?|export|default|async|const|unsafe|abstract) \ + )*
-                (?:def|class|fn|struct|enum|trait|type|mod|function|interface|func) [\ *]+ (\w+)
+                (?:def|class|fn|struct|enum|trait|type|mod|function|interface|func(?:\ \([^)]*\))?) [\ *]+ (\w+)
           | ^ (?:(?:pub|export)\ +)? (?:const|static|let|var) \ + (\w+)
           | ^ (?:(?:module\.)?exports\.)? (\w+) \ * = [^=]",
     )
@@ -74,10 +74,11 @@ mod tests {
                 Some(""),
                 "pub const fn told() {}\nimpl A {\n    pub(crate) fn half() {}\n    fn helper() {}\n}",
             ),
+            edit("money.go", Some(""), "func (m *Money) Split() {}"),
             edit("lib/money/index.js", None, "export const round = 1;\nexports.floor = 2;"),
         ];
-        let tests = [edit("t", None, "def helper(): pass\nadd mul LIMIT total told half money round floor")];
+        let tests = [edit("t", None, "def helper(): pass\nadd mul LIMIT total told half money round floor Split")];
         let names: Vec<&str> = invented("Add told()", &sources, &tests).collect();
-        assert_eq!(names, ["LIMIT", "floor", "half", "lib/money/index.js", "mul", "round"]);
+        assert_eq!(names, ["LIMIT", "Split", "floor", "half", "lib/money/index.js", "mul", "round"]);
     }
 }

@@ -1,8 +1,8 @@
-//! Why a commit gives no task.
+//! Why a commit or a mutation gives no task.
 
 use std::fmt;
 
-/// In the order in which they are looked for. Each reads on from "the commit".
+/// In the order in which they are looked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DropReason {
     NoParent,
@@ -17,7 +17,9 @@ pub enum DropReason {
     FailsAfter,
     PassesBefore,
     Flaky,
-    BreaksOldTests,
+    MovedOn,
+    Protected,
+    Unnoticed,
 }
 
 impl fmt::Display for DropReason {
@@ -35,7 +37,9 @@ impl fmt::Display for DropReason {
             Self::FailsAfter => "its tests fail after the fix",
             Self::PassesBefore => "its tests already pass before the fix",
             Self::Flaky => "its tests are flaky: two runs disagree",
-            Self::BreaksOldTests => "its fix fails the old tests, as they stood",
+            Self::MovedOn => "it cannot be undone in today's source",
+            Self::Protected => "an agent may not change that code",
+            Self::Unnoticed => "the tests pass all the same",
         })
     }
 }

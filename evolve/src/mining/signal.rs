@@ -55,9 +55,12 @@ pub fn from_message(message: &str, added: &[&str]) -> Option<String> {
     says_something.then(|| signal[..signal.floor_char_boundary(LONGEST_BYTES)].trim().to_owned())
 }
 
-/// Comments and documentation often share a sentence with the message, which must keep it.
+/// A sentence of a comment, or a plain value such as `return true` or `limit = 30`, is a requirement and must stay.
 fn is_code(line: &str) -> bool {
-    line.len() >= TELLING_LENGTH && (line.starts_with("return ") || line.contains(['=', '+', '*', '[', '<', '&', '|']))
+    let words = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty());
+    let computes = line.contains(['=', '+', '*', '[', '<', '&', '|'])
+        || line.starts_with("return ") && line.contains(['(', '-', '/', '%']);
+    line.len() >= TELLING_LENGTH && computes && words.count() > 2
 }
 
 #[cfg(test)]
@@ -66,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_message_loses_what_leads_to_the_fix() {
-        let added = ["return a + b;", "}", "Round half up, as banks do"];
+        let added = ["return true;", "limit = 300", "return a + b;", "}", "Round half up, as banks do"];
         for (message, expected) in [
             ("Fix add(), which subtracted\n", "Fix add(), which subtracted"),
             (
@@ -77,6 +80,7 @@ mod tests {
             ("Keep zeros, fixes owner/repo#7", "Keep zeros"),
             ("Keep zeros\n\nSee https://example.com/o/r/pull/3\n(cherry picked from commit 1a2b3c4d)", "Keep zeros"),
             ("Undo 9fceb02, which defaced 1234567", "Undo [a commit], which defaced 1234567"),
+            ("It must return true, with limit = 300", "It must return true, with limit = 300"),
             ("Sum with `return a + b`", "Sum with `[...]`"),
             ("Round half up, as banks do\n\ndiff --git a/x b/x\n+x", "Round half up, as banks do"),
             (

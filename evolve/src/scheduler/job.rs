@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use pipe_engine::block::rebuild::Durability;
 use pipe_engine::harness::Harness;
-use pipe_engine::record::{Job, JobState, Kind, Parent, Report, Status, new_id};
-use pipe_engine::run::{RunRequest, Runner};
-use pipe_engine::tasks::Task;
+use pipe_engine::record::{Job, JobState, Kind, Report, Status};
+use pipe_engine::run::Runner;
+
 use pipe_host::files::Hash;
-use pipe_host::{Halt, OrRefused, Result, text};
+use pipe_host::{Halt, OrRefused, Result};
 use serde_json::{Map, Value};
 
 use super::calendar::Timing;
 use super::execution::{Execution, ExecutionStatus, ScheduleState};
 use super::retest::{self, Retest, RetestResult};
 use super::retune::{self, Stated, StudyOutcome, StudySignal};
+use super::runs;
 use super::schedule::{Bounds, JobKind};
 use super::tick::Tick;
 use crate::phoenix::{self, PhoenixResult, PhoenixTest, PreparedPhoenixTest};
@@ -27,15 +28,20 @@ use crate::trials::cases::Cases;
 #[derive(Debug, Clone)]
 pub enum JobResult {
     Run(Box<Report>),
+    /// Of a queue's tasks. Each was shown as it ended.
+    Runs(Vec<Report>),
     Study(Box<StudyResult>),
     Retest(Box<RetestResult>),
     Phoenix(Box<PhoenixResult>),
 }
 
 impl JobResult {
-    /// As `--json` prints it.
-    pub fn line(&self) -> Value {
+    /// What `notify` is told: each event, with the line that `--json` prints.
+    pub(super) fn news(&self) -> Vec<(&'static str, Value)> {
         let (kind, fields) = match self {
+            Self::Runs(reports) => {
+                return reports.iter().flat_map(|it| Self::Run(Box::new(it.clone())).news()).collect();
+            }
             Self::Run(report) => ("run", serde_json::to_value(report).unwrap_or_default()),
             Self::Study(result) => (study::KIND, result.line()),
             Self::Retest(result) => (study::KIND, serde_json::to_value(result).unwrap_or_default()),
@@ -43,7 +49,13 @@ impl JobResult {
         };
         let mut line = Map::from_iter([("type".to_owned(), kind.into())]);
         line.extend(fields.as_object().cloned().unwrap_or_default());
-        Value::Object(line)
+        let is_ready =
+            |run: &Report| run.status == Status::Verified && !run.changed.is_empty() && run.applied.is_none();
+        match (self.outcome().0, self) {
+            (outcome, _) if outcome.is_news() => vec![(outcome.word(), Value::Object(line))],
+            (_, Self::Run(report)) if is_ready(report) => vec![("ready", Value::Object(line))],
+            _ => Vec::new(),
+        }
     }
 
     pub(super) fn outcome(&self) -> (ExecutionStatus, Option<String>) {
@@ -55,14 +67,21 @@ impl JobResult {
         match self {
             Self::Run(report) => {
                 let outcome = match report.status {
-                    Status::Verified if report.applied == Some(false) => ExecutionStatus::Failed,
+                    Status::Verified if report.applied == Some(false) || report.undelivered.is_some() => {
+                        ExecutionStatus::Failed
+                    }
                     Status::Verified | Status::Unverified => ExecutionStatus::Done,
                     Status::Skipped => ExecutionStatus::Skipped,
                     Status::Waiting => ExecutionStatus::Waiting,
                     _ => ExecutionStatus::Failed,
                 };
-                (outcome, report.reason.clone())
+                (outcome, report.undelivered.clone().or(report.reason.clone()))
             }
+            // A task that fails is in the inbox, and is no fault of the schedule.
+            Self::Runs(reports) => match reports.iter().find(|report| report.status == Status::Error) {
+                Some(report) => (ExecutionStatus::Failed, report.reason.clone()),
+                None => (ExecutionStatus::Done, None),
+            },
             Self::Study(study) => evaluate(study.verdict, study.promoted, ExecutionStatus::Promoted, &study.reason),
             Self::Retest(test) => {
                 evaluate(test.verdict, test.retest.rolled_back, ExecutionStatus::RolledBack, &test.reason)
@@ -85,6 +104,7 @@ impl JobResult {
     pub(super) fn is_error(&self) -> bool {
         match self {
             Self::Run(report) => report.status == Status::Error,
+            Self::Runs(reports) => reports.iter().any(|report| report.status == Status::Error),
             Self::Phoenix(findings) => !findings.is_complete(),
             Self::Study(_) | Self::Retest(_) => false,
         }
@@ -112,8 +132,8 @@ pub(super) struct ScheduledJob<'a> {
 impl ScheduledJob<'_> {
     pub fn carry_out(&mut self) -> Result<Step, Halt> {
         let job_kind = &self.state.schedule.job_kind;
-        if let JobKind::Run { signal, apply } = job_kind {
-            return self.run(signal, *apply);
+        if let JobKind::Run { signal, then } = job_kind {
+            return runs::one_signal(self, signal, then);
         }
         let job = self.job(self.execution.handle.as_deref())?;
         match job.as_ref().map(|job| job.state) {
@@ -128,6 +148,7 @@ impl ScheduledJob<'_> {
         match job_kind {
             JobKind::Evolve(bounds) => self.study(job, *bounds),
             JobKind::Retest { study, why } => self.retest(job, study, why),
+            JobKind::Queue { command, then } => runs::queue(self, job, command, then),
             _ => self.phoenix(job),
         }
     }
@@ -144,7 +165,7 @@ impl ScheduledJob<'_> {
     }
 
     /// Comes before anything is spent, so that whatever is paid for can be found again.
-    fn begin(&mut self, noun: &str, handle: &str, id: Option<&str>) -> Result<()> {
+    pub fn begin(&mut self, noun: &str, handle: &str, id: Option<&str>) -> Result<()> {
         let verb = if self.execution.handle.as_deref() == Some(handle) { "going on with" } else { "due:" };
         let id_words = id.map(|id| format!(" {id}")).unwrap_or_default();
         self.say(&format!("{verb} {noun}{id_words} ({})", self.state.timing()));
@@ -156,51 +177,9 @@ impl ScheduledJob<'_> {
         self.tick.context.on_event(JobEvent::Note(note));
     }
 
-    fn on_result(&self, made: JobResult) -> Step {
+    pub fn on_result(&self, made: JobResult) -> Step {
         self.tick.context.on_result(&made);
         Step::Ended(made)
-    }
-
-    fn run(&mut self, signal: &str, apply: bool) -> Result<Step, Halt> {
-        let record = self.runner.record();
-        let parent = Parent { id: self.execution.handle.clone().unwrap_or_else(new_id), name: "turn".into() };
-        let noun = format!("run \"{}\"", text::headline(&self.harness.secrets().redact(signal), 60));
-        let outcome = match record.runs().child(&parent)? {
-            Some(run) if run.report.status == Status::Running => return Ok(Step::Elsewhere),
-            Some(run) if matches!(run.report.status, Status::Interrupted | Status::Error) => {
-                self.begin(&noun, &parent.id, Some(&run.report.id))?;
-                self.runner.resume(run)?
-            }
-            Some(run) => {
-                self.execution.id = Some(run.report.id.clone());
-                return Ok(Step::Ended(JobResult::Run(Box::new(run.report))));
-            }
-            None => {
-                if let Some(id) = self.still_waiting()? {
-                    let reason = format!("run {id}, of an earlier turn, still waits for a person");
-                    self.execution.id = Some(id);
-                    return Ok(Step::Skipped(reason));
-                }
-                let task = Task::from_signal(signal);
-                self.runner.validate(self.harness, [&task])?;
-                self.begin(&noun, &parent.id, None)?;
-                self.runner.run(RunRequest {
-                    parent: Some(parent),
-                    apply,
-                    ..RunRequest::new(self.harness.clone(), task)
-                })?
-            }
-        };
-        self.execution.id = Some(outcome.report.id.clone());
-        let is_cut_off = outcome.report.status == Status::Interrupted;
-        let step = self.on_result(JobResult::Run(Box::new(outcome.report)));
-        if is_cut_off { Err(Halt::Interrupted) } else { Ok(step) }
-    }
-
-    /// The last execution's run, if it waits. Another like it would only pay for the same artifact again.
-    fn still_waiting(&self) -> Result<Option<String>> {
-        let Some(id) = self.state.last.as_ref().and_then(|last| last.id.clone()) else { return Ok(None) };
-        Ok(self.runner.record().runs().find(&id)?.is_some_and(|run| run.report.status == Status::Waiting).then_some(id))
     }
 
     fn study(&mut self, job: Option<Job>, bounds: Bounds) -> Result<Step, Halt> {

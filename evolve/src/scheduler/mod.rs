@@ -11,6 +11,7 @@ mod execution;
 pub mod retest;
 mod retune;
 mod reviews;
+mod runs;
 mod schedule;
 pub mod status;
 mod tick;

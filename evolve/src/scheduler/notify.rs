@@ -9,21 +9,15 @@ use pipe_host::process::{Command, Shell};
 use pipe_host::{Halt, text};
 use serde_json::Value;
 
-use super::execution::Execution;
 use super::schedule::NOTIFY;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Hands `line` to the command, if there is one. Gives what went wrong, which takes nothing from the execution.
-pub(super) fn send(
-    harness: &Harness,
-    execution: &Execution,
-    line: &Value,
-    cancel: &Cancel,
-) -> Result<Option<String>, Halt> {
+pub(super) fn send(harness: &Harness, event: &str, line: &Value, cancel: &Cancel) -> Result<Option<String>, Halt> {
     let Some(command) = harness.section(NOTIFY.key).and_then(Value::as_str) else { return Ok(None) };
     let mut shell = Shell { env: run::environment(harness), cancel: cancel.clone(), ..Shell::trusted(&harness.dir) };
-    shell.set("PIPE_TURN", execution.outcome.word());
+    shell.set("PIPE_TURN", event);
     let command = Command::shell(command).stdin(format!("{line}\n")).merged();
     match shell.run(command, DEADLINE.min(harness.spec.limits.gate.0)) {
         Ok(done) if done.exit.succeeded() => Ok(None),

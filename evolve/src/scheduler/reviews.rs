@@ -14,6 +14,8 @@ use serde::Deserialize;
 struct Judged {
     gate: Gate,
     checks: Vec<Mark>,
+    #[serde(default)]
+    is_question: bool,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +58,7 @@ impl Reviews {
             for step in record.steps().without_calls(id)? {
                 match step.kind {
                     StepKind::Gate => reviews.count(step.body()?),
-                    StepKind::Hold => held = Some(step.body()?),
+                    StepKind::Hold => held = Some(step.body::<Judged>()?).filter(|held| !held.is_question),
                     StepKind::Decision => reviews
                         .rulings
                         .extend(held.take().zip(Some(step.body()?)).map(|(held, decision)| held.ruled(id, decision))),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use pipe_engine::delivery::Delivery;
 use pipe_engine::harness::{ConfigError, Harness, Section, settings};
 use pipe_engine::tasks;
 use pipe_engine::time::Span;
@@ -14,14 +15,19 @@ use serde_json::Value;
 use super::calendar::Timing;
 use crate::settings::MOST_RUNS;
 
-pub const SCHEDULES: Section =
-    Section { key: "schedules", schema: Vec::<Written>::json_schema, validate: |list| read(list).map(drop) };
+pub const SCHEDULES: Section = Section {
+    key: "schedules",
+    schema: Vec::<Written>::json_schema,
+    validate: |list| read(list).map(drop),
+    commands: |list| list.as_array().into_iter().flatten().filter_map(|it| it["tasks_from"].as_str()).collect(),
+};
 pub const NOTIFY: Section = Section {
     key: "notify",
+    commands: |line| Vec::from_iter(line.as_str()),
     schema: |_| {
         schemars::json_schema!({
             "type": ["string", "null"],
-            "description": "A command that gets the JSON line of a scheduled turn that fails, waits or promotes.",
+            "description": "A command that gets the JSON line of a scheduled job that is ready, fails, waits or promotes.",
         })
     },
     validate: |line| match line {
@@ -48,8 +54,12 @@ struct Written {
     trials_between: Option<Vec<u32>>,
     /// For `run`.
     signal: Option<String>,
+    /// For `run`, in place of `signal`: a command that prints tasks. It runs as you, outside the sandbox.
+    tasks_from: Option<String>,
     /// For `run`: applies a verified artifact.
     apply: Option<bool>,
+    /// For `run`: puts each verified artifact on a branch.
+    branch: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -74,13 +84,24 @@ pub(super) enum JobKind {
     Phoenix,
     Run {
         signal: String,
-        apply: bool,
+        then: Afterwards,
+    },
+    Queue {
+        command: String,
+        then: Afterwards,
     },
     /// Ordered by the loop, never written in a harness.
     Retest {
         study: String,
         why: String,
     },
+}
+
+/// What becomes of a verified artifact.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Afterwards {
+    pub apply: bool,
+    pub delivery: Option<Delivery>,
 }
 
 #[derive(Debug, Clone)]
@@ -94,7 +115,7 @@ impl JobKind {
         match self {
             Self::Evolve(_) => "evolve",
             Self::Phoenix => "phoenix",
-            Self::Run { .. } => "run",
+            Self::Run { .. } | Self::Queue { .. } => "run",
             Self::Retest { .. } => "retest",
         }
     }
@@ -102,7 +123,9 @@ impl JobKind {
     /// What tells it from other chores of its kind.
     pub fn subject(&self) -> Option<&str> {
         match self {
-            Self::Run { signal: subject, .. } | Self::Retest { study: subject, .. } => Some(subject.trim()),
+            Self::Run { signal: subject, .. }
+            | Self::Queue { command: subject, .. }
+            | Self::Retest { study: subject, .. } => Some(subject.trim()),
             Self::Evolve(_) | Self::Phoenix => None,
         }
     }
@@ -163,19 +186,38 @@ impl Written {
             ("between", self.between.is_some(), JobSpec::Evolve, "evolve"),
             ("trials_between", self.trials_between.is_some(), JobSpec::Evolve, "evolve"),
             ("signal", self.signal.is_some(), JobSpec::Run, "run"),
+            ("tasks_from", self.tasks_from.is_some(), JobSpec::Run, "run"),
             ("apply", self.apply.is_some(), JobSpec::Run, "run"),
+            ("branch", self.branch.is_some(), JobSpec::Run, "run"),
         ];
         if let Some((key, .., word)) = particular.iter().find(|(_, given, what, _)| *given && *what != self.what) {
             return Err(ConfigError::at(key, format!("`{key}` goes only with `do: {word}`")));
         }
-        match (self.what, &self.signal) {
-            (JobSpec::Evolve, _) => self.bounds().map(JobKind::Evolve),
-            (JobSpec::Phoenix, _) => Ok(JobKind::Phoenix),
-            (JobSpec::Run, None) => Err(ConfigError::at("", "`do: run` needs a `signal` that says what is to be done")),
-            (JobSpec::Run, Some(signal)) => {
+        match self.what {
+            JobSpec::Evolve => self.bounds().map(JobKind::Evolve),
+            JobSpec::Phoenix => Ok(JobKind::Phoenix),
+            JobSpec::Run => self.run(),
+        }
+    }
+
+    fn run(&self) -> Result<JobKind, ConfigError> {
+        let then = Afterwards {
+            apply: self.apply == Some(true),
+            delivery: (self.branch == Some(true)).then(Delivery::default),
+        };
+        match (&self.signal, &self.tasks_from) {
+            _ if then.apply && then.delivery.is_some() => Err(ConfigError::at("branch", "choose `apply` or `branch`")),
+            (Some(signal), None) => {
                 tasks::check_signal(signal).map_err(|error| ConfigError::at("signal", error.to_string()))?;
-                Ok(JobKind::Run { signal: signal.clone(), apply: self.apply.unwrap_or(false) })
+                Ok(JobKind::Run { signal: signal.clone(), then })
             }
+            (None, Some(command)) if !command.trim().is_empty() => {
+                Ok(JobKind::Queue { command: command.clone(), then })
+            }
+            _ => Err(ConfigError::at(
+                "",
+                "`do: run` needs a `signal` that says what is to be done, or else `tasks_from`",
+            )),
         }
     }
 

@@ -95,12 +95,12 @@ impl Tick<'_> {
         let mut job = ScheduledJob { tick: self, runner: &runner, harness: &harness, state, execution };
         let step = job.carry_out();
         job.execution.is_refused = matches!(step, Ok(Step::Refused(_)));
-        let (outcome, reason, is_error, line) = match step {
+        let (outcome, reason, is_error, news) = match step {
             Ok(Step::Elsewhere) => return Ok(None),
             Ok(Step::Skipped(reason) | Step::Refused(reason)) => (ExecutionStatus::Skipped, Some(reason), false, None),
             Ok(Step::Ended(made)) => {
                 let (outcome, reason) = made.outcome();
-                (outcome, reason, made.is_error(), Some(made.line()))
+                (outcome, reason, made.is_error(), Some(made.news()))
             }
             Err(Halt::Interrupted) => return Err(Halt::Interrupted),
             Err(halt) => {
@@ -114,11 +114,15 @@ impl Tick<'_> {
         job.retune()?;
         let mut execution = job.execution;
         // Before the end is recorded: a crash in between tells a person twice, rather than never.
-        if (outcome.is_news() || execution.is_refused) && errors <= 1 {
-            execution.unsent =
-                notify::send(&harness, &execution, &line.unwrap_or_else(|| line_of(&execution)), runner.cancel())?;
-            execution.unsent.iter().for_each(|warning| runner.warn(warning));
+        let own = || {
+            Vec::from_iter((outcome.is_news() || execution.is_refused).then(|| (outcome.word(), line_of(&execution))))
+        };
+        // A failure that repeats is told once.
+        let news = news.unwrap_or_else(own).into_iter().filter(|(event, _)| errors <= 1 || *event != outcome.word());
+        for (event, line) in news {
+            execution.unsent = notify::send(&harness, event, &line, runner.cancel())?.or(execution.unsent);
         }
+        execution.unsent.iter().for_each(|warning| runner.warn(warning));
         state.save(self.record, &execution)?;
         Ok(Some(execution))
     }

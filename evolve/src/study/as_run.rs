@@ -105,6 +105,7 @@ impl StudyRun<'_> {
         let (runner, record, user) = (trial_runner.runner, trial_runner.runner.record(), &trial_runner.yardstick);
         let started = record.jobs().find(trial_runner.job)?.map_or_else(Moment::now, |job| job.started);
         let inputs = RunInputs {
+            draft: None,
             harness: runner.store_harness(&Harness::from_text(&user.file, HARNESS, user.registry())?)?,
             yardstick: Some(trial_runner.setup.yardstick),
             task: runner.seal(user, &Task::from_signal(&*self.signal))?,
@@ -121,6 +122,11 @@ impl StudyRun<'_> {
         };
         let trial = record.runs().first_children(trial_runner.job, 1)?.pop();
         let report = Report {
+            branch: None,
+            pull_request: None,
+            undelivered: None,
+            replaces: None,
+            question: None,
             id: trial_runner.job.to_owned(),
             task: self.task.map(String::from),
             status: self.status,

@@ -32,7 +32,8 @@ impl<'a> Screen<'a> {
         let mut sources = Vec::from_iter(fixes.iter().map(|fix| ("a task's fix", spaced(fix))));
         for task in tasks {
             sources.push(("a signal", spaced(&task.signal)));
-            sources.extend(task.hidden.values().map(|hidden| ("a hidden file", spaced(hidden))));
+            sources
+                .extend(task.hidden.values().chain(&task.test_patch).map(|hidden| ("a hidden file", spaced(hidden))));
             let mut fields = Value::Object(task.extra.clone());
             pipe_host::secrets::each_string(&mut fields, &mut |field| {
                 sources.push(("a task's own field", spaced(field)))

@@ -47,8 +47,8 @@ impl Cases {
             None => past_signals(runner, harness, &mut closed)?,
         };
         if harness.on().all(|slot| slot.block.criteria(Gate::G2).is_empty()) {
-            let unjudged = found.iter().find(|(task, _)| task.check.is_none()).map(|(task, _)| label(task));
-            found.retain(|(task, _)| task.check.is_some());
+            let unjudged = found.iter().find(|(task, _)| !task.has_check()).map(|(task, _)| label(task));
+            found.retain(|(task, _)| task.has_check());
             if let Some(task) = unjudged.filter(|_| settings.tasks.is_some() || found.is_empty()) {
                 return Err(Error::input(format!(
                     "nothing could judge a trial of {task}: give G2 a criterion, or give each task a `check`"
@@ -127,7 +127,10 @@ fn brief(task: &Task) -> Hash {
 
 /// What tells tasks apart that ask the same.
 fn details(task: &Task) -> Hash {
-    Hash::of_json(&(&task.extra, &task.check, &task.hidden))
+    match &task.test_patch {
+        None => Hash::of_json(&(&task.extra, &task.check, &task.hidden)),
+        Some(patch) => Hash::of_json(&(&task.extra, &task.check, &task.hidden, patch)),
+    }
 }
 
 fn split(found: Vec<(Task, Option<Hash>)>, holdout: f64) -> Vec<Case> {

@@ -77,7 +77,7 @@ fn plan(patch: &Patch, to: &Path, path: &RelPath, change: &Change, blobs: &mut O
     let stamp = stamp.filter(|stamp| !stamp.is_folder());
     let before = stamp.and_then(|stamp| stamp.mode()).map(|mode| read_entry(&file, mode)).transpose()?;
     blobs.files.extend(before.filter(|entry| entry.mode != Mode::Link).map(|entry| (entry.hash, file)));
-    Ok(merge_file(change, before, blobs)?.map(|after| Step {
+    Ok(merge_file(path, change, before, blobs)?.map(|after| Step {
         path: path.clone(),
         change: Change { before, after },
         stamp,

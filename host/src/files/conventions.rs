@@ -171,3 +171,11 @@ pub fn is_installation(name: &str) -> bool {
 pub fn is_manifest(path: &str) -> bool {
     listed!(MANIFESTS, file_name(path)) || (path.ends_with(".txt") && path.contains("requirements/"))
 }
+
+/// A list to which every change adds its own entry.
+pub fn is_changelog(path: &str) -> bool {
+    let name = super::tree::file_name(path).to_lowercase();
+    let (stem, ending) = name.split_once('.').unwrap_or((&name, ""));
+    ["changelog", "changes", "history", "news", "releasenotes", "release-notes", "release_notes"].contains(&stem)
+        && ["", "md", "rst", "txt", "adoc"].contains(&ending)
+}

@@ -35,17 +35,37 @@ pub fn edits<T: AsRef<[u8]> + Eq + Hash + Copy + Default>(old: &[T], new: &[T]) 
 
 /// Both sides' edits to `base`, or `None` where two that differ overlap or touch.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    merge_unless(base, [theirs, ours], |first, next| next.start <= first.end)
+}
+
+/// The same for a list, such as a changelog: edits may touch, and what both add in one place stands in turn.
+pub fn merge_entries(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let is_whole = [base, ours, theirs].iter().all(|text| text.is_empty() || text.ends_with(b"\n"));
+    merge_unless(base, [theirs, ours], |first, next| next.start < first.end + usize::from(!is_whole))
+}
+
+fn merge_unless(
+    base: &[u8],
+    [theirs, ours]: [&[u8]; 2],
+    clash: impl Fn(&Range<usize>, &Range<usize>) -> bool,
+) -> Option<Vec<u8>> {
     if [base, ours, theirs].into_iter().any(is_binary) {
         return None;
     }
-    let (base, sides) = (split(base), [split(ours), split(theirs)]);
+    let (base, sides) = (split(base), [split(theirs), split(ours)]);
     let mut replacements: Vec<(Range<usize>, &[&[u8]])> = Vec::new();
     for side in &sides {
         replacements.extend(edits(&base, side).into_iter().map(|edit| (edit.old, &side[edit.new])));
     }
     replacements.sort_by_key(|(old, _)| (old.start, old.end));
-    replacements.dedup();
-    if replacements.windows(2).any(|pair| pair[1].0.start <= pair[0].0.end) {
+    // An edit that the other side holds whole, as when a patch is applied a second time, is made once.
+    replacements.dedup_by(|next, first| {
+        let is_held = || {
+            next.0.is_empty() && !clash(&first.0, &next.0) && first.1.windows(next.1.len()).any(|lines| lines == next.1)
+        };
+        next.0 == first.0 && (next.1 == first.1 || is_held())
+    });
+    if replacements.windows(2).any(|pair| clash(&pair[0].0, &pair[1].0)) {
         return None;
     }
     let (mut merged, mut next) = (Vec::new(), 0);

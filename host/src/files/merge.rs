@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::conventions::is_changelog;
 use super::tree::ancestors;
-use super::{Change, Entry, Mode, Patch, lines};
+use super::{Change, Entry, Mode, Patch, RelPath, Tree, lines};
 use crate::files::{Blobs, LARGEST_TEXT};
 use crate::{OrRefused, Result};
 
@@ -12,7 +13,7 @@ pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Patch, OrRefused<V
     let (mut merged, mut conflicts) = (Patch::default(), BTreeSet::new());
     for (path, change) in patches.iter().flat_map(|patch| &patch.0) {
         let joined = merged.0.entry(path.clone()).or_insert(*change);
-        match merge_file(change, joined.after, blobs)? {
+        match merge_file(path, change, joined.after, blobs)? {
             Some(after) => joined.after = after,
             None => _ = conflicts.insert(path.to_string()),
         }
@@ -26,8 +27,28 @@ pub fn merge(patches: &[&Patch], blobs: &dyn Blobs) -> Result<Patch, OrRefused<V
     if conflicts.is_empty() { Ok(merged) } else { Err(OrRefused::Refused(conflicts.into_iter().collect())) }
 }
 
+/// `patch` as a change of `files`, and the part of it that conflicts with them.
+pub fn rebase(patch: &Patch, files: &Tree, blobs: &dyn Blobs) -> Result<(Patch, Patch)> {
+    let (mut rebased, mut conflicts) = (Patch::default(), Patch::default());
+    let stays = |path: &str| files.get(path).is_some() && patch.0.get(path).is_none_or(|change| change.after.is_some());
+    for (path, change) in &patch.0 {
+        let before = files.get(path.as_str());
+        let mut in_the_way = ancestors(path.as_str()).chain(files.inside(path.as_str()).map(RelPath::as_str));
+        match merge_file(path, change, before, blobs)?.filter(|after| after.is_none() || !in_the_way.any(stays)) {
+            Some(after) => rebased.0.extend((after != before).then(|| (path.clone(), Change { before, after }))),
+            None => drop(conflicts.0.insert(path.clone(), *change)),
+        }
+    }
+    Ok((rebased, conflicts))
+}
+
 /// What a path holds after `change` where it has meanwhile become `other`. `None` is a conflict.
-pub(crate) fn merge_file(change: &Change, other: Option<Entry>, blobs: &dyn Blobs) -> Result<Option<Option<Entry>>> {
+pub(crate) fn merge_file(
+    path: &RelPath,
+    change: &Change,
+    other: Option<Entry>,
+    blobs: &dyn Blobs,
+) -> Result<Option<Option<Entry>>> {
     if let Some(entry) = three_way(change.before, change.after, other) {
         return Ok(Some(entry));
     }
@@ -40,7 +61,8 @@ pub(crate) fn merge_file(change: &Change, other: Option<Entry>, blobs: &dyn Blob
         Some(hash) => Some(hash),
         None if blobs.size(base.hash)?.max(blobs.size(theirs.hash)?) > LARGEST_TEXT => None,
         None => {
-            let text = lines::merge(&blobs.get(base.hash)?, &blobs.get(ours.hash)?, &blobs.get(theirs.hash)?);
+            let merge = if is_changelog(path.as_str()) { lines::merge_entries } else { lines::merge };
+            let text = merge(&blobs.get(base.hash)?, &blobs.get(ours.hash)?, &blobs.get(theirs.hash)?);
             text.map(|text| blobs.put(&text)).transpose()?
         }
     };

@@ -22,6 +22,6 @@ pub use conventions::{configures_runner, is_test};
 pub use diff::{changed_lines, diff, visit_hunks};
 pub use disk::{copy_file, make_private, real_path, remove};
 pub use globs::Globs;
-pub use merge::merge;
+pub use merge::{merge, rebase};
 pub use snapshot::snapshot;
 pub use tree::{Change, Entry, Mode, Patch, RelPath, Tree};

@@ -67,6 +67,13 @@ impl Git {
         Ok(self.output(args).unless_refused()?.map(|printed| String::from_utf8_lossy(&printed).trim_end().to_owned()))
     }
 
+    /// What the command prints for `input`, less the last line end.
+    pub(crate) fn reply(&self, args: &[&str], input: Vec<u8>) -> Result<String, GitError> {
+        let mut output = Vec::new();
+        self.stream(args, input, &mut |bytes| output.extend_from_slice(bytes))?;
+        Ok(String::from_utf8_lossy(&output).trim_end_matches('\n').to_owned())
+    }
+
     pub fn stream(&self, args: &[&str], input: Vec<u8>, output: &mut dyn FnMut(&[u8])) -> Result<(), GitError> {
         let mut said = Capture::default();
         let command = Command::new("git").args(args).stdin(input);

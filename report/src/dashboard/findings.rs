@@ -1,10 +1,12 @@
 //! What the blocks and the outer loop have found, as plain values. The command line fills them in.
 
+use pipe_engine::delivery::Inbox;
 use pipe_engine::time::Moment;
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
+    pub inbox: Inbox,
     pub standing: Option<StatusView>,
     /// The commonest first.
     pub causes: Vec<Cause>,
@@ -83,6 +85,9 @@ pub struct Study {
     /// For each measure: its name, the incumbent's, the challenger's, the change and its interval.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sides: Vec<[String; 5]>,
+    /// An ablation's, as the terminal has it. The first row is the header.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub table: Vec<Vec<String>>,
     pub pairs: Vec<Pair>,
     pub cost_usd: Option<f64>,
 }
@@ -130,6 +135,8 @@ pub struct Phoenix {
     pub started: Moment,
     pub rebuilds: u32,
     pub artifacts: Vec<Rebuilt>,
+    /// Its warnings, losses and proposals, as the terminal has them.
+    pub details: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -137,4 +144,6 @@ pub struct Rebuilt {
     pub name: String,
     pub verdict: String,
     pub came_back: u32,
+    /// Such as "came back 3 of 3".
+    pub tally: String,
 }

@@ -1,4 +1,4 @@
-//! The list of runs: filtered, searched and paged, always by an index.
+//! The list of runs: filtered, searched and paged.
 
 use pipe_engine::record::{Kind, Record, Report, RunSearch, Status, StoredRun};
 use pipe_engine::time::Moment;

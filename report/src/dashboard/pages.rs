@@ -1,6 +1,6 @@
 //! The pages: what each reads from the record, and the template that draws it.
 
-use pipe_engine::record::{Record, Status};
+use pipe_engine::record::Record;
 use pipe_engine::time::Moment;
 use pipe_engine::understanding;
 use pipe_host::Result;
@@ -12,9 +12,6 @@ use super::list::{Filter, Row};
 use super::overview::Overview;
 use super::run::{self, Detail};
 use super::{chart, render};
-
-/// How many of the runs that wait for a person the overview names.
-const WAITING: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Pages<'a> {
@@ -38,10 +35,8 @@ impl Pages<'_> {
 
     pub(super) fn overview(&self, findings: Findings, queued: usize) -> Result<String> {
         let overview = Overview::read(self.record, findings)?;
-        let mut waiting = Filter { status: Status::Waiting.to_string(), ..Filter::default() }.list(self.record)?.runs;
-        waiting.truncate(WAITING);
         let trends = chart::trends(&overview);
-        self.draw("overview.html", json!({"all": overview, "trends": trends, "waiting": waiting, "queued": queued}))
+        self.draw("overview.html", json!({"all": overview, "trends": trends,  "queued": queued}))
     }
 
     pub(super) fn studies(&self, findings: &Findings) -> Result<String> {

@@ -20,7 +20,7 @@ macro_rules! built_in {
 
 const SOURCES: &[(&str, &str)] = built_in!(
     "overview" "runs" "run" "compare" "studies" "explain" "report" "problem" "signed-out"
-    "base" "parts" "figures" "steps" "evidence"
+    "base" "parts" "figures" "steps" "evidence" "inbox"
 );
 
 static TEMPLATES: LazyLock<Result<Environment<'static>, minijinja::Error>> = LazyLock::new(|| {

@@ -1,11 +1,12 @@
 //! All that a page shows of one run.
 
+use pipe_engine::delivery;
 use pipe_engine::gate::{Check, Gate};
 use pipe_engine::record::{Kind, Record, Status, StoredRun};
 use pipe_engine::run::Pending;
 use pipe_engine::run::replay::REPLAYS;
 use pipe_engine::tasks::Task;
-use pipe_engine::understanding::{self, Explanation};
+use pipe_engine::understanding::{self, Explanation, Note};
 use pipe_host::Result;
 use serde::Serialize;
 
@@ -32,7 +33,11 @@ pub struct Detail {
     inspection: Option<Inspection>,
     diff: Diff,
     children: Vec<Child>,
-    question: Option<Question>,
+    decision: Option<Question>,
+    /// Commands, less `pipe`.
+    next: Vec<String>,
+    takes_reply: bool,
+    replaced_by: Option<String>,
     trimmed: bool,
     explainable: bool,
     explanations: Vec<Explanation>,
@@ -63,7 +68,10 @@ pub struct Question {
     subject: &'static str,
     text: String,
     checks: Vec<Check>,
+    notes: Vec<Note>,
     diff: Diff,
+    /// Whether a rejection ends the run.
+    is_last: bool,
 }
 
 impl Detail {
@@ -82,6 +90,7 @@ impl Detail {
             Kind::Child => run.parent.as_ref().map(|parent| parent.id.clone()),
             _ => None,
         };
+        let replaced_by = record.runs().replacement_of(id)?.map(|later| later.report.id);
         let trimmed = record.runs().trimmed(id)?.is_some();
         Ok(Self {
             row: Row::of(run),
@@ -94,7 +103,10 @@ impl Detail {
             inspection: None,
             diff: Diff::of([&run.artifact], record)?,
             children: below.iter().map(child).collect(),
-            question: Question::of(record, run)?,
+            decision: Question::of(record, run)?,
+            next: delivery::next_steps(&run.report),
+            takes_reply: run.kind == Kind::Real && run.report.status.is_final() && replaced_by.is_none(),
+            replaced_by,
             trimmed,
             explainable: !trimmed && understanding::check_explainable(run).is_ok(),
             explanations: understanding::explanations(record, id)?,
@@ -114,7 +126,7 @@ impl Detail {
 
     /// Less the steps and the patch, which a report that is passed around has no room for.
     pub fn brief(self) -> Self {
-        Self { timeline: Vec::new(), diff: Diff::default(), question: None, ..self }
+        Self { timeline: Vec::new(), diff: Diff::default(), decision: None, ..self }
     }
 }
 
@@ -146,14 +158,23 @@ impl Question {
             // The rest of the reason is in the checks.
             let reason = hold.reason.lines().next().unwrap_or_default().to_owned();
             let (text, checks) = (hold.text, hold.checks);
-            return Ok(Some(Self { fingerprint, reason, subject, text, checks, diff }));
+            return Ok(Some(Self {
+                fingerprint,
+                reason,
+                subject,
+                text,
+                checks,
+                notes: Vec::new(),
+                diff,
+                is_last: hold.is_last,
+            }));
         }
         Ok(understanding::waiting_explanation(record, &run.report.id)?.map(Self::on_explanation))
     }
 
     pub fn on_explanation(explanation: Explanation) -> Self {
-        let Explanation { attempt, reason, text, checks, .. } = explanation;
+        let Explanation { attempt, reason, text, checks, notes, .. } = explanation;
         let (fingerprint, reason) = (format!("g3-{attempt}"), reason.unwrap_or_default());
-        Self { fingerprint, reason, subject: "Explanation", text, checks, diff: Diff::default() }
+        Self { fingerprint, reason, subject: "Explanation", text, checks, notes, diff: Diff::default(), is_last: false }
     }
 }

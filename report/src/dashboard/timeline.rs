@@ -66,9 +66,16 @@ struct Action {
 }
 
 pub fn of(record: &Record, steps: &[Step], artifact: &Patch) -> Result<Vec<Item>> {
-    let mut items = Vec::new();
+    let (mut items, mut is_asking) = (Vec::new(), false);
     for (step, span) in steps.iter().zip(spans(steps)) {
         let (key, seconds, usage) = (step.key.clone(), step.spent.total_s(), step.usage);
+        if step.kind == StepKind::Hold {
+            is_asking = step.body::<Hold>()?.is_question;
+        } else if step.kind == StepKind::Decision && is_asking {
+            let summary = step.body::<Decision>()?.reason.unwrap_or_default();
+            items.push(Item { key, seconds, span, title: "Answered".into(), summary, ..Item::default() });
+            continue;
+        }
         items.extend(item(record, step, artifact)?.map(|item| Item { key, seconds, span, usage, ..item }));
     }
     Ok(items)
@@ -116,7 +123,11 @@ fn item(record: &Record, step: &Step, artifact: &Patch) -> Result<Option<Item>> 
         StepKind::Race => plain("Race".into(), &format!("candidate {} went on", step.body::<Race>()?.candidate), ""),
         StepKind::Hold => {
             let hold: Hold = step.body()?;
-            plain(format!("Held at {}", hold.gate), &hold.reason, "waiting")
+            plain(
+                if hold.is_question { "Asked a person".into() } else { format!("Held at {}", hold.gate) },
+                &hold.reason,
+                "waiting",
+            )
         }
         StepKind::Decision => match step.body()? {
             Decision { approved: true, by, .. } => plain("Approved".into(), &format!("by {by}"), "passed"),

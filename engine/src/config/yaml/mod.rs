@@ -30,10 +30,10 @@ pub struct Syntax {
 }
 
 /// Whether the scalar at a path is text whatever it looks like, so that `1.10` and `12e3` stay as typed.
-pub type IsText = fn(&[String]) -> bool;
+pub type IsText<'a> = &'a dyn Fn(&[String]) -> bool;
 
 /// Reads YAML. JSON is tried first, as YAML readers refuse its tabs and surrogate escapes.
-pub fn parse(text: &str, is_text: IsText) -> Result<Value, Syntax> {
+pub fn parse(text: &str, is_text: IsText<'_>) -> Result<Value, Syntax> {
     let as_json = match looks_like_json(text).then(|| parse_json(text)) {
         Some(Ok(value)) => return Ok(value),
         Some(Err(syntax)) => Some(syntax),
@@ -47,7 +47,7 @@ pub fn parse(text: &str, is_text: IsText) -> Result<Value, Syntax> {
 
 pub fn parse_json(text: &str) -> Result<Value, Syntax> {
     let mut reader = serde_json::Deserializer::from_str(text);
-    let value = Reading::of(text, |_| false).deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
+    let value = Reading::of(text, &|_| false).deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
     value.map_err(|error| Syntax { line: Some(error.line().max(1)), message: without_place(&error.to_string()) })
 }
 
@@ -55,7 +55,7 @@ fn looks_like_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '['])
 }
 
-fn parse_yaml(text: &str, is_text: IsText) -> Result<Value, Syntax> {
+fn parse_yaml(text: &str, is_text: IsText<'_>) -> Result<Value, Syntax> {
     refuse_deep_brackets(text)?;
     refuse_crowds(text)?;
     if let Some(place) = text.find(|letter: char| letter.is_control() && !"\t\n\r\u{85}".contains(letter)) {
@@ -120,7 +120,7 @@ fn too_wide() -> String {
     format!("aliases expand past the limit of {} MiB or {EXPANSION} times the file", EXPANDED_BYTES >> 20)
 }
 
-fn explain(error: &serde_yaml::Error, text: &str, reading: &Reading) -> Syntax {
+fn explain(error: &serde_yaml::Error, text: &str, reading: &Reading<'_>) -> Syntax {
     let said = without_place(&error.to_string());
     let mut line = error.location().map(|place| place.line().min(text.lines().count()).max(1));
     let shown = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
@@ -157,8 +157,8 @@ fn without_place(message: &str) -> String {
     }
 }
 
-struct Reading {
-    is_text: IsText,
+struct Reading<'a> {
+    is_text: IsText<'a>,
     path: RefCell<Vec<String>>,
     room: Cell<usize>,
     values: Cell<usize>,
@@ -166,8 +166,8 @@ struct Reading {
     refusal: Cell<Option<String>>,
 }
 
-impl Reading {
-    fn of(text: &str, is_text: IsText) -> Self {
+impl<'a> Reading<'a> {
+    fn of(text: &str, is_text: IsText<'a>) -> Self {
         let room = Cell::new(EXPANDED_BYTES.max(text.len() * EXPANSION + VALUE_BYTES));
         Self { is_text, path: RefCell::default(), room, values: Cell::default(), refusal: Cell::default() }
     }
@@ -194,7 +194,7 @@ impl Reading {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &Reading {
+impl<'de> DeserializeSeed<'de> for &Reading<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
@@ -218,7 +218,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for &Reading {
+impl<'de> Visitor<'de> for &Reading<'_> {
     type Value = Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -285,7 +285,7 @@ impl<'de> Visitor<'de> for &Reading {
 
 /// A key that its map does not have yet. It fails while the reader is on it, so that the line is the key's own.
 struct NewKey<'a> {
-    reading: &'a Reading,
+    reading: &'a Reading<'a>,
     keys: &'a Map<String, Value>,
 }
 

@@ -171,7 +171,7 @@ fn rendering_fails_on_a_missing_field_and_past_its_limits() {
 #[test]
 fn the_schema_accepts_what_loads_and_rejects_slips() {
     let validator = jsonschema::validator_for(&schema(&registry())).unwrap();
-    let read = |text: &str| -> Value { yaml::parse(text, |_| false).unwrap() };
+    let read = |text: &str| -> Value { yaml::parse(text, &|_| false).unwrap() };
     let small = [
         "agent: claude",
         "extends: minimal",

@@ -116,6 +116,7 @@ fn registry() -> Arc<Registry> {
         build: |keys, _| Ok(Arc::new(Named(settings::read::<Model>(keys)?.model))),
     };
     let notify = Section {
+        commands: |line| Vec::from_iter(line.as_str()),
         key: "notify",
         schema: String::json_schema,
         validate: |keys| settings::read::<String>(keys).map(drop),

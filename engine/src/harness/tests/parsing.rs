@@ -38,7 +38,7 @@ proptest! {
     #[test]
     fn a_value_reads_back_from_yaml_and_json_with_the_line_of_each_key(value in values()) {
         for text in [serde_yaml::to_string(&value).unwrap(), serde_json::to_string_pretty(&value).unwrap()] {
-            prop_assert_eq!(&yaml::parse(&text, |_| false).unwrap(), &value);
+            prop_assert_eq!(&yaml::parse(&text, &|_| false).unwrap(), &value);
             for (key, _) in value.as_object().into_iter().flatten() {
                 let (_, line) = yaml::line_of(&text, std::slice::from_ref(key)).unwrap();
                 prop_assert!(text.lines().nth(line - 1).unwrap().contains(key));
@@ -48,7 +48,7 @@ proptest! {
 
     #[test]
     fn any_text_is_read_or_refused_with_a_line_that_it_has(text in "([ \t\n:,\\-\\[\\]{}&*!|>'\"#?é]|a|<<|: |\n- ){0,30}") {
-        if let Err(yaml::Syntax { line: Some(line), .. }) = yaml::parse(&text, |_| false) {
+        if let Err(yaml::Syntax { line: Some(line), .. }) = yaml::parse(&text, &|_| false) {
             prop_assert!((1..=text.matches('\n').count() + 1).contains(&line));
         }
         prop_assert!(Overrides::parse_set(&["a=", &text].concat()).is_ok());

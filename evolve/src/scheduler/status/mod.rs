@@ -4,6 +4,7 @@ mod agenda;
 mod maturity;
 mod waiting;
 
+use pipe_engine::delivery::Inbox;
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::{Generation, Lock};
 use pipe_engine::record::{Kind, Record, Report, Status, StoredRun};
@@ -39,6 +40,9 @@ pub struct HarnessStatus {
     pub ttu: TimeSummary,
     /// `None` where nobody uses G3.
     pub understanding: Option<Understanding>,
+    /// The ids of the inbox's runs that are ready for review.
+    pub ready: Vec<String>,
+    pub inbox: Inbox,
     /// For a person.
     pub waiting: Vec<PendingAction>,
     /// The soonest first.
@@ -119,7 +123,8 @@ impl HarnessStatus {
             signature: decay.0,
         });
         let last_executions = schedules.iter().map(|it| &it.last).chain(retest.iter().map(|it| &it.last)).flatten();
-        let mut waiting = waiting::read(record, harness, &runs, retest.as_ref())?;
+        let inbox = Inbox::read(record, &harness.dir, now)?;
+        let mut waiting = waiting::read(record, harness, &inbox, &runs, retest.as_ref())?;
         let refusals = last_executions.clone().filter(|last| last.is_refused).filter_map(|last| last.reason.as_deref());
         waiting.extend(refusals.map(|reason| PendingAction::new("schedule", "evolve", reason, &["evolve --dry-run"])));
         let facts =
@@ -136,6 +141,8 @@ impl HarnessStatus {
             ttq: TimeSummary::of(&runs, |report| report.ttq_s),
             tta: TimeSummary::of(&runs, |report| report.tta_s),
             ttu,
+            ready: inbox.ready.iter().map(|item| item.id.clone()).collect(),
+            inbox,
             waiting,
             failed_jobs: last_executions
                 .filter(|execution| execution.status == ExecutionStatus::Failed)

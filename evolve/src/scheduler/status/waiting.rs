@@ -1,5 +1,6 @@
 //! What waits for a person.
 
+use pipe_engine::delivery::Inbox;
 use pipe_engine::harness::Harness;
 use pipe_engine::harness::lock::Lock;
 use pipe_engine::record::{JobState, Record, Status, StoredRun};
@@ -38,6 +39,7 @@ impl PendingAction {
 pub(super) fn read(
     record: &Record,
     harness: &Harness,
+    inbox: &Inbox,
     recent: &[StoredRun],
     regression: Option<&SuspectedRegression>,
 ) -> Result<Vec<PendingAction>> {
@@ -45,9 +47,9 @@ pub(super) fn read(
 
     let (runs, jobs, mut all) = (record.runs().unfinished(RUNS)?, record.jobs().unfinished()?, Vec::new());
     let about = |run: &StoredRun, what: &str| format!("\"{}\": {what}", text::headline(&run.report.title, 60));
-    for run in runs.iter().rev().filter(|run| run.report.status == Status::Waiting) {
-        let why = run.report.reason.as_deref().unwrap_or("it needs a decision");
-        all.push(PendingAction::new("run", &run.report.id, &about(run, why), &DECIDE));
+    for item in inbox.waiting.iter().rev() {
+        let summary = format!("\"{}\": {}", text::headline(&item.title, 60), item.summary);
+        all.push(PendingAction { next: item.next.clone(), ..PendingAction::new("run", &item.id, &summary, &[]) });
     }
     for run in recent.iter().rev().filter(|run| run.report.ttu_s.is_none()) {
         if let Some(explanation) = understanding::waiting_explanation(record, &run.report.id)? {

@@ -128,9 +128,35 @@ document.addEventListener("submit", async (event) => {
   form.ariaBusy = null;
 });
 
+// Ticks outlast a search, so that runs from two searches can be compared.
+const ticked = new Set(JSON.parse(sessionStorage.ticked ?? "[]"));
+const compare = document.getElementById("compare");
+function showTicks() {
+  sessionStorage.ticked = JSON.stringify([...ticked]);
+  for (const box of main.querySelectorAll("[name=run][type=checkbox]")) box.checked = ticked.has(box.value);
+  if (!compare) return;
+  compare.querySelector("output").textContent = ticked.size ? `${ticked.size} ticked` : "";
+  compare.elements.clear.disabled = !ticked.size;
+}
+compare?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (event.submitter.name === "clear") ticked.clear();
+  else if (ticked.size < 2 || ticked.size > 4) return (compare.querySelector("output").textContent = "Tick from 2 to 4 runs.");
+  else location.assign(`/compare?${new URLSearchParams([...ticked].map((id) => ["run", id]))}`);
+  showTicks();
+});
+
 document.addEventListener("change", ({ target }) => {
   if (target.matches("#filter select")) target.form.requestSubmit();
+  if (!target.matches("[name=run][type=checkbox]")) return;
+  ticked[target.checked ? "add" : "delete"](target.value);
+  showTicks();
 });
+
+// After Back the browser restores what was last chosen, which is not what the list shows.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+showTicks();
+if (location.hash === "#search") main.querySelector("[type=search]")?.focus();
 
 function step(by) {
   const stops = [...main.querySelectorAll("[data-stop]")];
@@ -142,7 +168,7 @@ function step(by) {
 function search() {
   const field = main.querySelector("[type=search]");
   if (field) field.focus();
-  else location.assign("/runs");
+  else location.assign("/runs#search");
 }
 
 const keys = {

@@ -1,4 +1,4 @@
-//! What a person does from a page: approve, reject and explain.
+//! What a person does from a page: approve, reject, answer, ask for changes and explain.
 
 use axum::http::StatusCode;
 use pipe_engine::gate::Decision;
@@ -27,6 +27,12 @@ pub struct DecisionRequest {
 enum DecisionKind {
     Approve,
     Reject,
+    Answer,
+}
+
+#[derive(Deserialize)]
+pub struct Replying {
+    text: String,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +65,12 @@ pub fn check(backend: &Backend<'_>, name: &str, ruling: DecisionRequest) -> Resu
         DecisionKind::Reject if ruling.reason.trim().is_empty() => {
             return Err(Error::input("say what is wrong: the next attempt needs to know").into());
         }
-        DecisionKind::Reject => Some(secrets(backend).redact(&typed(&ruling.reason)).into_owned()),
+        DecisionKind::Answer if ruling.reason.trim().is_empty() => {
+            return Err(Error::input("the answer is empty").into());
+        }
+        DecisionKind::Reject | DecisionKind::Answer => {
+            Some(secrets(backend).redact(&typed(&ruling.reason)).into_owned())
+        }
     };
     let pending = Pending::of(backend.record, &run)?;
     let waits_on = match &pending {
@@ -86,6 +97,23 @@ impl Decided {
         backend.host.ran(&outcome.report);
         Ok(())
     }
+}
+
+/// The run that is sent back, which must have ended.
+pub fn check_reply(backend: &Backend<'_>, name: &str, said: &Replying) -> Result<StoredRun, Problem> {
+    let run = find(backend, name)?;
+    if !run.report.status.is_final() {
+        return Err(Problem(StatusCode::CONFLICT, format!("run {} has not ended: look again", run.report.id)));
+    }
+    pipe_engine::run::check_reply(backend.record, &run, &said.text)?;
+    Ok(run)
+}
+
+/// Lasts as long as the new run.
+pub fn reply(backend: &Backend<'_>, run: &StoredRun, said: &Replying) -> Result<()> {
+    let outcome = backend.host.runner().and_then(|runner| pipe_engine::run::reply(&runner, run, &typed(&said.text)));
+    backend.host.ran(&outcome.inspect_err(|error| backend.host.warn(&error.to_string()))?.report);
+    Ok(())
 }
 
 /// Gives the page to go to: after a rejection, the one that still hides the artifact.

@@ -14,7 +14,7 @@ use pipe_engine::record::{Kind, RunSearch, Status};
 use pipe_engine::time::Moment;
 use pipe_host::{Error, Halt, Result};
 
-use super::actions::{self, DecisionRequest, Explaining};
+use super::actions::{self, DecisionRequest, Explaining, Replying};
 use super::guard::{self, Tokens};
 use super::{Backend, BackendHandle, webhook};
 use crate::dashboard::{Filter, Pages};
@@ -49,6 +49,7 @@ pub fn all(handle: BackendHandle, tokens: Tokens) -> Router {
         .route("/runs", get(runs))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/decision", post(decide))
+        .route("/runs/{id}/reply", post(reply))
         .route("/runs/{id}/explanation", get(explanation).post(explain))
         .route("/compare", get(compare))
         .route("/studies", get(studies))
@@ -107,6 +108,19 @@ async fn decide(
     };
     let back = Redirect::to(&format!("/runs/{}", decided.run.report.id));
     match tokio::time::timeout(DECISION_WAIT, handle.send(move |backend| decided.carry_out(backend))).await {
+        Ok(Ok(Err(error))) => refuse(handle, error.into()).await,
+        _ => back.into_response(),
+    }
+}
+
+async fn reply(State(handle): State<BackendHandle>, Path(id): Path<String>, Form(said): Form<Replying>) -> Response {
+    let checked = handle.send(move |backend| actions::check_reply(backend, &id, &said).map(|run| (run, said))).await;
+    let (run, said) = match checked.unwrap_or_else(|_| Err(Halt::Interrupted.into())) {
+        Ok(checked) => checked,
+        Err(problem) => return refuse(handle, problem).await,
+    };
+    let back = Redirect::to(&format!("/runs/{}", run.report.id));
+    match tokio::time::timeout(DECISION_WAIT, handle.send(move |backend| actions::reply(backend, &run, &said))).await {
         Ok(Ok(Err(error))) => refuse(handle, error.into()).await,
         _ => back.into_response(),
     }

@@ -8,10 +8,10 @@ use pipe_host::git::Base;
 use pipe_host::{Halt, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{RunRequest, Runner, Watch, pool, seed_for};
+use crate::delivery::{Delivery, deliver_if_verified};
 use crate::harness::Harness;
-use crate::record::{Job, JobState, Marks, Parent, Report, Status};
-use crate::run::{base, workers};
+use crate::record::{Job, JobState, Marks, Parent, Record, Report, Status};
+use crate::run::{Outcome, RunRequest, Runner, Watch, base, pool, seed_for, workers};
 use crate::tasks::Task;
 
 /// The job's kind.
@@ -22,6 +22,8 @@ pub struct Options {
     pub jobs: usize,
     pub seed: u64,
     pub apply: bool,
+    #[serde(default)]
+    pub delivery: Option<Delivery>,
     pub closed: Vec<PathBuf>,
 }
 
@@ -81,8 +83,35 @@ impl Batch {
         record.jobs().claim(job)?;
         let left_alone = |status: Status| !matches!(status, Status::Interrupted | Status::Error);
         let finished = record.runs().children(&job.id)?.into_iter().filter(|run| left_alone(run.report.status));
-        let earlier = finished.filter_map(|run| Some((run.parent?.name.parse().ok()?, run.report))).collect();
-        Ok(Self { runner: runner.clone(), id: job.id.clone(), harness, tasks, source, base, options, earlier })
+        let mut batch = Self {
+            runner: runner.clone(),
+            id: job.id.clone(),
+            harness,
+            tasks,
+            source,
+            base,
+            options,
+            earlier: Default::default(),
+        };
+        for (position, report) in finished.filter_map(|run| Some((run.parent?.name.parse().ok()?, run.report))) {
+            batch.earlier.insert(position, batch.deliver(report)?);
+        }
+        Ok(batch)
+    }
+
+    /// How many tasks a recorded batch has.
+    pub fn size(record: &Record, job: &Job) -> Result<usize> {
+        Ok(record.sealed().redacted::<Vec<Task>>(job.plan::<BatchPlan>()?.tasks)?.len())
+    }
+
+    /// A delivery that is interrupted is made when the batch is resumed.
+    fn deliver(&self, report: Report) -> Result<Report> {
+        match self.options.delivery.as_ref().map(|delivery| deliver_if_verified(&self.runner, report.clone(), delivery))
+        {
+            Some(Ok(delivered)) => Ok(delivered),
+            Some(Err(Halt::Error(error))) => Err(error),
+            _ => Ok(report),
+        }
     }
 
     /// Runs what is left, and hands over each report as it comes. A hard failure leaves the rest to be resumed.
@@ -107,7 +136,10 @@ impl Batch {
             self.options.jobs,
             &mut broken,
             next,
-            |request| self.runner.run(request),
+            |request| {
+                let outcome = self.runner.run(request)?;
+                Ok(Outcome { report: self.deliver(outcome.report)?, ..outcome })
+            },
             |broken, outcome| {
                 *broken |= outcome.fatal;
                 report(outcome.report);
