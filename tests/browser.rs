@@ -12,8 +12,12 @@ use rig::{FIDDLE, FIX, Project};
 #[ignore = "needs Chromium and playwright-core: run .ci/browser.sh"]
 fn a_person_finds_a_failure_decides_explains_and_sees_new_runs() {
     let project = Project::new();
-    let agent = format!("if grep -q mend; then {FIX}; else {FIDDLE}; fi; echo reply-$PIPE_ATTEMPT");
-    project.harness(&agent, json!({"blocks": {"human": {"at": ["g2"]}}}));
+    let agent = format!(
+        "case $(cat) in *answers:*) {FIDDLE};; *mend*) {FIX};; *違う*) echo 'QUESTION: Which?'; exit;; *) {FIDDLE};; esac; \
+         echo reply-$PIPE_ATTEMPT"
+    );
+    project.harness(&agent, json!({"blocks": {"human": {"at": ["g2"]}, "gates": {"g3": [{"matches": "adds"}]}}}));
+    project.pipe(&["run", "足し算が違う"]).exits(4);
     project.pipe(&["run", "doomed <img src=x onerror=alert(1)>"]).exits(1);
     project.pipe(&["run", "mend the sum"]).exits(4);
     project.pipe(&["report", "--html", "../report.html"]).exits(0);

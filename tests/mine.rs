@@ -1,4 +1,4 @@
-//! `pipe tasks mine`, on small made-up histories.
+//! `pipe tasks mine` and `pipe tasks mutate`, on small made-up histories.
 #![allow(clippy::unwrap_used, reason = "a test may panic")]
 
 mod rig;
@@ -130,7 +130,7 @@ fn a_fix_that_is_made_again_shares_a_group_with_the_first() {
     commit(&project, "Stop subtracting", &[("add.sh", FIXED), ("tests/test_add.sh", SUMS)]);
     let tasks = mine(&project, ALL, &[]).exits(0).lines();
     let groups: Vec<&Value> = tasks.iter().map(|task| &task["group"]).collect();
-    assert_eq!(groups, [&tasks[2]["id"], &Value::Null, &tasks[2]["id"]]);
+    assert_eq!(groups, [&tasks[0]["id"], &tasks[1]["id"], &tasks[0]["id"]]);
 }
 
 #[test]
@@ -232,4 +232,38 @@ fn python_and_javascript_tasks_name_what_the_fix_invents() {
         assert_eq!(task["signal"], "Multiply\n\nUse these names for what you add: `times`.");
         assert_eq!(status(&project, &task, test, &format!("echo '{}' >> {}", files[0].2, files[0].0)), "verified");
     }
+}
+
+#[test]
+fn a_commit_that_changes_behaviour_gives_a_task_whose_old_tests_may_be_updated() {
+    let old = "test $(sh add.sh 2 3) = -1\n";
+    let project = history(&[("add.sh", BROKEN), ("tests/test_add.sh", old)]);
+    commit(&project, "Make add sum", &[("add.sh", FIXED), ("tests/test_add.sh", SUMS)]);
+    let task = mine(&project, ALL, &[]).exits(0).one();
+    let emptied = "echo true > tests/test_add.sh";
+    assert_eq!(status(&project, &task, ALL, &format!("{FIX}; sed -i s/-1/5/ tests/test_add.sh")), "verified");
+    assert_eq!(status(&project, &task, ALL, &format!("{FIDDLE}; {emptied}")), "rejected");
+}
+
+#[test]
+#[ignore = "needs Python 3: run .ci/mining.sh"]
+fn a_mutant_is_kept_where_the_tests_notice_and_hides_the_original() {
+    let source = |sum: &str| {
+        format!("def add(a, b):\n    total = {sum}\n    return total\n\ndef idle(a):\n    b = a\n    return b\n")
+    };
+    let project =
+        history(&[("calc.py", &source("a - b")), ("tests/test_calc.py", "import calc\nassert calc.add(2, 3) == 5\n")]);
+    let test = "PYTHONPATH=. python3 -B tests/test_calc.py";
+    assert!(project.pipe(&["tasks", "mutate", "--test", test]).exits(2).err.contains("must pass"));
+    commit(&project, "Make add sum", &[("calc.py", &source("a + b"))]);
+    let made = project.pipe(&["tasks", "mutate", "--test", test, "-j", "2"]).exits(0);
+    assert!(made.err.contains("1  the tests pass all the same (idle)"), "{}", made.err);
+    let tasks = made.lines();
+    assert_eq!(tasks.len(), 2);
+    for task in tasks {
+        let peek = "{ cat calc.py; git log --all -p; git cat-file --batch-all-objects --batch; } | grep -a 'a + b' >> $PROBE/seen";
+        assert_eq!(status(&project, &task, test, &format!("{peek}; echo >> calc.py")), "rejected");
+        assert_eq!(status(&project, &task, test, "echo 'add = lambda x, y: x + y' >> calc.py"), "verified");
+    }
+    assert!(project.noted("seen").is_empty());
 }

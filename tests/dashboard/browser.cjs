@@ -53,7 +53,7 @@ async function findsTheFailingGateByKeyboard(page) {
 
 async function seesANewRunWhileTyping(page) {
   await page.goto(`${origin}/runs`);
-  await page.getByRole("checkbox").last().check();
+  await page.locator("tr", { hasText: "doomed" }).getByRole("checkbox").check();
   await page.getByRole("searchbox").fill("half a wor");
   pipe(1, "run", "a newcomer");
   await page.locator("tr", { hasText: "a newcomer" }).getByText("rejected").waitFor();
@@ -62,7 +62,40 @@ async function seesANewRunWhileTyping(page) {
   assert.match(await page.locator("tr:has(:checked)").innerText(), /doomed/);
   await page.getByRole("checkbox").first().check();
   await button(page, "Compare ticked").click();
-  assert.match(await page.locator(".differs").first().innerText(), /a newcomer\s+doomed/);
+  assert.match(await page.locator(".differs").first().innerText(), /doomed[^]*a newcomer/);
+}
+
+async function keepsTicksAndFiltersAcrossSearches(page) {
+  await page.goto(`${origin}/runs?q=oome`);
+  await button(page, "Clear").click();
+  await page.getByRole("checkbox").check();
+  await button(page, "Compare ticked").click();
+  await page.getByText("Tick from 2 to 4 runs").waitFor();
+  await page.getByRole("searchbox").fill("算が");
+  await page.keyboard.press("Enter");
+  await page.locator("tr", { hasText: "足し算が違う" }).getByRole("checkbox").check();
+  await page.getByText("2 ticked").waitFor();
+  await page.getByLabel("Status").selectOption("verified");
+  await page.getByText("No run matches").waitFor();
+  await page.goBack();
+  await page.locator("tr", { hasText: "足し算が違う" }).waitFor();
+  assert.equal(await page.getByLabel("Status").inputValue(), "");
+  await button(page, "Compare ticked").click();
+  assert.match(await page.locator(".differs").first().innerText(), /doomed[^]*足し算/);
+  await page.keyboard.press("/");
+  await page.locator("[type=search]:focus").waitFor();
+}
+
+async function answersAndAsksForChanges(page) {
+  await page.goto(origin);
+  assert.match(await page.locator("#waiting h2").innerText(), /Waiting for you\s+2/);
+  await page.locator("#waiting").getByText("足し算が違う").click();
+  await page.getByLabel("Your answer").fill("no idea");
+  await button(page, "Answer").click();
+  await page.locator("#head .rejected").waitFor();
+  await page.getByLabel("Ask for changes").fill("try once more");
+  await button(page, "Send it back").click();
+  await page.getByText("replaced by").waitFor();
 }
 
 async function decidesOnlyOnWhatIsShown(page) {
@@ -79,12 +112,19 @@ async function decidesOnlyOnWhatIsShown(page) {
   assert.equal(await page.getByRole("textbox").inputValue(), "still thinking");
   assert.ok(await button(page, "Approve").isDisabled());
   await page.reload();
+  await page.getByText("a rejection ends the run for good").waitFor();
   await button(page, "Approve").click();
   await page.locator("#head .verified").waitFor();
 }
 
 async function explainsWithTheArtifactHidden(page) {
   await page.getByRole("link", { name: "Explain it" }).click();
+  await page.getByLabel("What was wrong").fill("No idea.");
+  await page.getByLabel("What should the harness know").fill("Sums need a plus.");
+  assert.equal(await page.getByLabel("That note goes to").inputValue(), "gates");
+  await button(page, "Submit to G3").click();
+  await page.locator("#last").waitFor();
+  assert.equal(await page.getByLabel("What should the harness know").inputValue(), "Sums need a plus.");
   await page.getByLabel("What was wrong").fill("It subtracted, and now it adds.");
   assert.doesNotMatch(await page.content(), /reply-3|add\.sh/);
   await button(page, "Submit to G3").click();
@@ -102,6 +142,7 @@ async function fitsANarrowDarkScreen(page) {
     const look = () => [document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor];
     assert.deepEqual(await page.evaluate(look), [360, "rgb(18, 19, 22)"], address);
   }
+  assert.ok(await page.getByRole("columnheader", { name: "Mended" }).isVisible());
 }
 
 (async () => {
@@ -120,6 +161,8 @@ async function fitsANarrowDarkScreen(page) {
     await givesAnotherPortNothing(page);
     await findsTheFailingGateByKeyboard(page);
     await seesANewRunWhileTyping(page);
+    await keepsTicksAndFiltersAcrossSearches(page);
+    await answersAndAsksForChanges(page);
     await decidesOnlyOnWhatIsShown(page);
     await explainsWithTheArtifactHidden(page);
     await fitsANarrowDarkScreen(page);

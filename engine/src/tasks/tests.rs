@@ -226,3 +226,27 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn numbers_that_would_lose_digits_stay_as_typed_and_comments_are_skipped() {
+    let json = r#"{"signal": "a // b", /* x */ "v": 3.10, "n": 123456789012345678901234, "k": [0.5, 1e-05, 7, 3.0]}"#;
+    let yaml = "- {signal: a // b, v: 3.10, n: 123456789012345678901234, k: [0.5, 1.0e-05, 7, 3.0]}";
+    for (name, text) in
+        [("t.json", &*format!("// Mine\n[{json}]")), ("t.jsonl", &format!("{json}\n\n# x")), ("t.yaml", yaml)]
+    {
+        let task = saved(name, text).unwrap().remove(0);
+        let expected = serde_json::json!({"v": "3.10", "n": "123456789012345678901234", "k": [0.5, 1e-5, 7, 3.0]});
+        assert_eq!((&*task.signal, task.extra.into()), ("a // b", expected), "{name}");
+    }
+}
+
+#[test]
+fn an_issue_is_a_task_and_a_number_that_repeats_is_no_id() {
+    let issue = r#"[{"number": 7, "title": "T", "body": "B\r\nC", "comments": [{"body": "D"}], "split": "test"}]"#;
+    let task = saved("t.json", issue).unwrap().remove(0);
+    assert_eq!((task.id.as_deref(), &*task.signal), (Some("7"), "T\n\nB\nC\n\nA comment:\nD"));
+    assert_eq!(task.split, Some(super::Split::Holdout));
+    assert_eq!(saved("t.csv", "Number,Title\n7,T\n").unwrap()[0].id.as_deref(), Some("7"));
+    assert_ne!(saved("t.csv", "number,signal\n7,a\n7,b\n").unwrap()[0].id.as_deref(), Some("7"));
+    assert!(saved("t.json", r#"{"signal": "a", "base": "x", "base_commit": "y"}"#).is_err());
+}

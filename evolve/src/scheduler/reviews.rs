@@ -76,7 +76,7 @@ impl Reviews {
         Ok(reviews)
     }
 
-    fn count(&mut self, Judged { gate, checks }: Judged) {
+    fn count(&mut self, Judged { gate, checks, .. }: Judged) {
         for Mark { name, passed, .. } in checks {
             let tally = self.criteria.entry((gate.to_string(), name)).or_default();
             *(if passed { &mut tally.passes } else { &mut tally.failures }) += 1;

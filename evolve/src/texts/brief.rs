@@ -59,7 +59,7 @@ impl Brief<'_> {
             parts.push(format!("Each time the check said:\n> {cause}"));
             parts.push(format!(
                 "Complete this rule for the agent with the general topics of those tasks, and reply with the whole \
-                 rule:\n\"{cause} That holds when the task is about ...\""
+                 rule:\n\"When the task is about ...: {cause}\""
             ));
             return Ok(parts.join("\n\n"));
         }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use pipe_engine::batch;
 use pipe_engine::record::{Job, Record, Report, Status, StoredRun};
-use pipe_engine::run::{batch, steps};
+use pipe_engine::run::steps;
 use pipe_engine::tasks::Task;
 use pipe_host::files::Hash;
 use pipe_host::{Context, Error, Result, text};
