@@ -107,4 +107,4 @@ def compare(names: list[str], tasks: int) -> dict[str, float]:
 if __name__ == "__main__":
     names = ["bash", "pipe", *(peer for peer in ("langgraph", "inspect_ai") if importlib.util.find_spec(peer))]
     one, many = (compare(names, tasks) for tasks in (1, 200))
-    sys.exit(many["pipe"] > 3 * many["bash"] or ("langgraph" in one and one["langgraph"] < 20 * one["pipe"]))
+    sys.exit(many["pipe"] > 2.2 * many["bash"] or ("langgraph" in one and one["langgraph"] < 20 * one["pipe"]))

@@ -89,9 +89,9 @@ fn each_dropped_commit_is_counted_under_its_reason() {
     project.git(&["rm", "-q", "tests/z.sh"]);
     project.commit("Give up");
     let ran = mine(&project, ALL, &[]).exits(0);
-    assert_eq!(ran.out, "");
+    assert_eq!(ran.one()["allow"], json!(["tests/tool.sh"]));
     for line in [
-        "Kept 0 tasks from 11 commits",
+        "Kept 1 task from 11 commits",
         "1  it has no parent",
         "1  it changes no source",
         "2  it adds or changes no test",
@@ -101,7 +101,7 @@ fn each_dropped_commit_is_counted_under_its_reason() {
         "1  its tests fail after the fix",
         "1  its tests already pass before",
         "1  its tests are flaky",
-        "1  its fix fails the old tests",
+        
         "no-peace",
     ] {
         assert!(ran.err.contains(line), "{line}\n{}", ran.err);

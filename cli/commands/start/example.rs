@@ -32,10 +32,13 @@ macro_rules! example {
 }
 
 #[rustfmt::skip]
-const KITS: [BundledExample; 4] = [
+const KITS: [BundledExample; 5] = [
     example!("sql", "A small local model answers questions in SQL. It needs no key",
         r#"run "How many customers live in Paris?""#,
         ["README.md", "harness.yaml", "NOTES.md", "answers.sql", "check.py", "shop.sql", "tasks.jsonl", "test_check.py"]),
+    example!("helpdesk", "A study rewrites the prompt by which a small local model routes messages. It needs no key",
+        "evolve --rng-seed 1",
+        ["README.md", "harness.yaml", "check.py", "messages.csv", "prompt.md"]),
     example!("bugfix", "Claude Code, or another agent, fixes a bug behind a test suite",
         r#"run "2000 is a leap year, but is_leap says that it is not""#,
         ["README.md", "harness.yaml", ".gitignore", "leap.py", "local.yaml", "test_leap.py"]),
