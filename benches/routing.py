@@ -40,9 +40,10 @@ class Models:
         # It is greedy, so a prompt has one answer.
         self.answer = cache(lambda prompt: complete(self.small, prompt, "Team:", max_tokens=4, temperature=0))
 
-    def propose(self, prompt: str) -> str:
+    def propose(self, prompt: str, tokens: int = 256) -> str:
         self.proposals += 1
-        return complete(self.large, prompt, "", max_tokens=256, temperature=0.7, seed=1000 * self.seed + self.proposals)
+        seed = 1000 * self.seed + self.proposals
+        return complete(self.large, prompt, "", max_tokens=tokens, temperature=0.7, seed=seed)
 
     def reply(self, template: str, row: Row) -> str:
         return self.answer(template.replace("{{ signal }}", row["signal"]))
@@ -63,8 +64,8 @@ def serve(models: Models) -> str:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            ask = models.propose if request["model"] == "proposer" else models.answer
-            reply = ask(request["messages"][-1]["content"])
+            prompt = request["messages"][-1]["content"]
+            reply = models.propose(prompt, tokens=80) if request["model"] == "proposer" else models.answer(prompt)
             chunk = {"choices": [{"index": 0, "delta": {"content": reply}, "finish_reason": "stop"}]}
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
@@ -135,7 +136,7 @@ def main() -> None:
     parser.add_argument("models", type=Path)
     parser.add_argument("method", choices=["pipe", "gepa"])
     parser.add_argument("seed", type=int)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=150)
     parser.add_argument("--keep", type=Path, help="an empty folder for the study's project")
     args = parser.parse_args()
     rows = list(csv.DictReader(args.messages.read_text().splitlines()))

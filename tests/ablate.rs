@@ -37,10 +37,10 @@ fn each_block_gets_its_verdict_whether_it_is_on_or_off() {
 fn what_is_enough_for_one_question_is_not_enough_for_three() {
     let project = three_blocks(BY_PROMPT, json!({}));
     let ask =
-        |blocks: &[&str]| project.pipe(&[&["ablate", "--pairs", "6", "--json"], blocks].concat()).exits(0).lines();
+        |blocks: &[&str]| project.pipe(&[&["ablate", "--pairs", "5", "--json"], blocks].concat()).exits(0).lines();
     let (alone, together) = (ask(&["context"]), ask(&[]));
     assert_eq!([&alone, &together].map(|rows| column(rows, "verdict")["context"].take()), ["helps", "unknown"]);
-    assert!(column(&together, "pairs_needed")["context"].as_u64() > Some(6));
+    assert!(column(&together, "pairs_needed")["context"].as_u64() > Some(5));
 }
 
 #[test]

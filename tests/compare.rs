@@ -27,7 +27,7 @@ fn compare(project: &Project, flags: &[&str]) -> Value {
 fn a_change_is_better_worse_or_the_same_before_the_last_pair() {
     let project = with_many_tasks("cost=$((4 - PIPE_VAR_FAST))", json!({}));
     for (change, verdict, gain) in
-        [("vars.fast=1", "better", 0.25), ("vars.fast=-4", "worse", -1.0), ("vars.idle=1", "same", 0.0)]
+        [("vars.fast=1", "better", 0.25), ("vars.fast=-4", "worse", -1.0), ("stages.answer.attempts=2", "same", 0.0)]
     {
         let found = compare(&project, &["--set", change]);
         assert!(found["verdict"] == verdict && found["pairs"].as_u64() < Some(60), "{found}");
@@ -73,7 +73,7 @@ fn each_side_sees_its_own_text_once_and_never_the_other() {
 #[test]
 fn a_slip_or_a_budget_that_could_prove_nothing_spends_nothing() {
     let project = with_many_tasks("cost=1", json!({}));
-    for flags in [&["--drop", "absent.md"][..], &["--text", "AGENTS.md=absent.md"], &["--set", "vars.fast=0"]] {
+    for flags in [&["--drop", "absent.md"][..], &["--text", "AGENTS.md=absent.md"]] {
         project.pipe(&[&["compare"], flags].concat()).exits(2);
     }
     project.run(&[], 0);

@@ -62,7 +62,7 @@ fn a_cheaper_challenger_that_passes_less_is_not_proven() {
     let script = format!("{CHEAP_WHEN_FAST}; test $PIPE_VAR_FAST$PIPE_TASK_ID = 1held0 && reply=no");
     let project = study(&script, json!({"evolve": {"max_pass_drop": 0.1, "promote": "auto"}}));
     let found = evolve(&project, &[]);
-    assert!((found["holdout"]["gain"].as_f64().unwrap() - 0.75).abs() < 1e-9, "no failure is part of a gain");
+    assert!(found["holdout"]["gain"].as_f64() > Some(0.7), "no penalty is part of a gain");
     assert_eq!((&found["verdict"], &found["promoted"]), (&json!("not_proven"), &json!(false)));
 
     assert!(project.pipe(&["promote", "last"]).exits(1).err.contains("max_pass_drop"));

@@ -105,7 +105,7 @@ fn an_approval_holds_for_exactly_the_artifact_that_was_shown() {
     project.harness("echo other > add.sh", json!({})).write("tests/test_add.sh", "exit 1");
     assert_eq!(project.pipe(&["approve", id(&run), "--json"]).exits(0).one()["status"], "verified");
     project.pipe(&["approve", id(&run)]).exits(2);
-    project.pipe(&["apply", id(&run)]).exits(0);
+    project.pipe(&["apply", id(&run), "--force"]).exits(0);
     assert_eq!((project.read("add.sh"), project.noted("calls").len()), (format!("{FIXED}# take 2\n"), 2));
     let shown = project.pipe(&["show", id(&run)]).out;
     has(shown, &["rejected attempt 1 at G2", "    say why", "approved attempt 2 at G2"]);

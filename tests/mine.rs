@@ -60,7 +60,7 @@ fn a_task_starts_before_its_fix_holds_no_trace_of_it_and_tells_it_from_a_fiddle(
     let hidden = json!({"tests/test_add.sh": SUMS});
     assert_eq!(
         task,
-        json!({"id": task["id"], "signal": "Make add sum", "base": parent, "check": ALL, "hidden": hidden})
+        json!({"id": task["id"], "signal": "Make add sum", "base": parent, "check": ALL, "hidden": hidden, "group": task["id"]})
     );
     assert!(!task.to_string().contains(&fix[..7]));
     assert_eq!(project.git(&["status", "--porcelain"]), "");
@@ -101,7 +101,6 @@ fn each_dropped_commit_is_counted_under_its_reason() {
         "1  its tests fail after the fix",
         "1  its tests already pass before",
         "1  its tests are flaky",
-        
         "no-peace",
     ] {
         assert!(ran.err.contains(line), "{line}\n{}", ran.err);

@@ -210,6 +210,8 @@ fn a_person_reads_the_verdict_the_times_the_changes_and_what_to_type() {
 
     next: pipe diff ID
           pipe apply ID
+          pipe apply ID --branch
+          pipe reply ID TEXT
     ");
     assert!(
         ran.err.contains("stage{name=answer attempt=1}") && ran.err.contains("gate{name=G2 attempt=1}"),

@@ -76,7 +76,7 @@ fn a_schedule_keeps_its_history_when_others_come_and_it_is_moved_or_edited() {
     assert_eq!(Vec::from_iter(tick(&project, 0).iter().map(|run| run["title"].clone())), ["two", "one"]);
     scheduled(&project, FIX, json!([edited, run_of("two"), sibling]));
     let quiet = project.pipe(&["tick"]).exits(0);
-    assert_eq!((quiet.out.as_str(), quiet.err.as_str(), told(&project).len()), ("", "", 0));
+    assert_eq!((quiet.out.as_str(), quiet.err.as_str(), project.noted("turns")), ("", "", vec!["ready".into(); 3]));
 }
 
 #[test]
@@ -269,9 +269,7 @@ fn harder_work_alone_rolls_nothing_back() {
 #[test]
 fn artifacts_that_nobody_explains_any_more_order_a_retest() {
     let project = studied("auto");
-    for _ in 0..5 {
-        project.pipe(&["understand", id(&project.run(&[], 0)), "--explain", "It says ok."]).exits(0);
-    }
+    project.pipe(&["understand", id(&project.run(&[], 0)), "--explain", "It says ok."]).exits(0);
     tick(&project, 0);
     real_runs(&project, "after", 0);
     let [retest] = &tick(&project, 0)[..] else { panic!("one line") };

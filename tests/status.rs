@@ -34,15 +34,15 @@ fn an_empty_record_reads_well_and_is_left_unmade() {
     let project = Project::new();
     project.harness(FIX, json!({"schedules": [{"do": "phoenix", "cron": "0 3 1 * *", "zone": "Europe/Berlin"}]}));
     insta::assert_snapshot!(project.pipe(&["status"]).exits(0).out, @r"
+    Waiting for you
+      nothing
+
     Composition
       blocks: gates
       as you wrote it; `pipe evolve` searches for a better one
 
     Runs
       none yet; start with `pipe run SIGNAL`
-
-    Waiting for you
-      nothing
 
     Schedules
       phoenix, cron 0 3 1 * * Europe/Berlin: due now

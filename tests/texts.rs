@@ -4,6 +4,7 @@ mod rig;
 mod studied;
 
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 use rig::{Project, id, until};
 use studied::{calls, numbered, study};
@@ -39,7 +40,7 @@ fn a_better_text_is_proven_reviewed_promoted_by_a_person_and_rolled_back() {
         json!(["proven", false, {"AGENTS.md": better}])
     );
     let kept = found["edits"].as_array().unwrap().iter().filter(|edit| edit["kept"] == true);
-    assert_eq!(Value::from_iter(kept.map(|edit| edit["kind"].clone())), json!(["remove", "add"]));
+    assert_eq!(BTreeSet::from_iter(kept.map(|edit| edit["kind"].as_str().unwrap())), ["add", "remove"].into());
     assert!(!project.noted("briefs").concat().contains("held"));
     assert!(project.pipe(&["diff", id(&found)]).exits(0).out.contains("+- Run the quick tests."));
     assert_eq!(project.read("AGENTS.md"), RULES);

@@ -35,10 +35,12 @@ pub mod run;
 pub mod summary;
 
 // Layer: what comes after a run.
-pub mod batch;
 pub mod delivery;
 pub mod gc;
 pub mod understanding;
+
+// Layer: many runs as one job.
+pub mod batch;
 
 #[cfg(test)]
 mod tests;

@@ -124,15 +124,6 @@ pub enum Objective {
 }
 
 impl Objective {
-    /// What a run spent of it. Seconds for [`Self::Pass`].
-    pub(crate) fn of(self, measures: crate::trials::Measures<f64>) -> Option<f64> {
-        match self {
-            Self::Time | Self::Pass => measures.seconds,
-            Self::Cost => measures.cost_usd,
-            Self::Tokens => measures.tokens,
-        }
-    }
-
     /// What a gain is a saving of.
     pub fn noun(self) -> &'static str {
         match self {

@@ -53,7 +53,7 @@ fn a_row_that_refers_to_nothing_is_noticed() {
 fn a_half_applied_patch_is_noticed() {
     let scene = scenes::APPLY.rehearse();
     let has_begun = |scene: &Scene| Outcome::of(&scene.project) != scene.before;
-    scene.kill_and_tell(scene.first_moment_when(has_begun), has_begun);
+    assert!((scene.first_moment_when(has_begun)..scene.moments).any(|moment| scene.kill_and_tell(moment, has_begun)));
     fs::remove_dir_all(scene.project.dir.join(".pipe/apply")).unwrap();
     scene.must_recover(&["resume"], &[]);
 }

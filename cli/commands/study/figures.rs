@@ -27,7 +27,7 @@ pub fn preflight(
     let tokens = expected.tokens.map(|tokens| format!("{tokens:.0} tokens"));
     let known: Vec<String> = expected.cost_usd.map(dollars).into_iter().chain(tokens).collect();
     let cost = if known.is_empty() { "not known".to_owned() } else { format!("up to about {}", known.join(" and ")) };
-    let saving = sensitivity.smallest_gain.filter(|_| objective != Objective::Pass);
+    let saving = sensitivity.smallest_gain.filter(|share| *share < 1.0 && objective != Objective::Pass);
     let saving = saving.map(|share| format!("{} less {}", percent(share), objective.noun()));
     let passes = sensitivity.smallest_pass_gain.map(|share| format!("{:.0} points more passes", 100.0 * share));
     let gain = match Vec::from_iter(saving.into_iter().chain(passes)).join(", or ") {

@@ -9,6 +9,7 @@ use pipe_host::{Result, text};
 use serde::Serialize;
 
 use crate::record::{Kind, Record, Report, Status, StoredRun};
+use crate::run::was_applied;
 use crate::time::Moment;
 
 /// How many of the latest runs are read.
@@ -52,7 +53,7 @@ impl Inbox {
         for run @ StoredRun { report, .. } in &runs {
             let is_latest = seen.insert((&report.task, &report.title));
             let list = match (report.status, &report.branch) {
-                _ if replaced.contains(&report.id) || report.applied == Some(true) => continue,
+                _ if replaced.contains(&report.id) || was_applied(record, report)? => continue,
                 (_, Some(branch)) if unmerged.contains(branch) => &mut inbox.branches,
                 (_, Some(_)) => continue,
                 (Status::Verified, _) if !is_in_files(run, project) => &mut inbox.ready,

@@ -6,7 +6,7 @@ use pipe_host::{Halt, Result};
 
 use super::{Delivery, deliver_if_verified};
 use crate::record::{Record, Report, Status, StoredRun};
-use crate::run::Runner;
+use crate::run::{Runner, was_applied};
 use crate::tasks::Task;
 
 /// How often a schedule pays for a task that fails.
@@ -47,7 +47,12 @@ impl Queue {
             queue.skipped += 1;
             let replaced = BTreeSet::from_iter(runs.iter().filter_map(|run| run.report.replaces.as_ref()));
             let latest = runs.iter().map(|run| &run.report).find(|report| report.status == Status::Verified);
-            queue.verified.extend(latest.filter(|it| it.applied != Some(true) && !replaced.contains(&it.id)).cloned());
+            if let Some(report) = latest
+                && !replaced.contains(&report.id)
+                && !was_applied(record, report)?
+            {
+                queue.verified.push(report.clone());
+            }
         }
         Ok(queue)
     }

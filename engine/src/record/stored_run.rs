@@ -149,7 +149,7 @@ pub struct Report {
     /// What the sandbox refused its commands, each with the key that allows it.
     #[serde(default)]
     pub refused: Vec<String>,
-    /// Whether the artifact was put in the user's files; `None` where it was not tried.
+    /// Whether `--apply` put the artifact in the user's files; `None` where it was not tried.
     pub applied: Option<bool>,
     /// The commit that it started from; `None` outside git.
     #[serde(default)]

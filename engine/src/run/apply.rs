@@ -9,9 +9,10 @@ use super::{RunContext, RunRequest, Runner, baseline, review};
 use crate::criteria::Test;
 use crate::gate::{Check, Gate, Review};
 use crate::progress::Activity;
-use crate::record::{StoredRun, Topic};
+use crate::record::{Record, Report, StoredRun, Topic};
 use crate::tasks::Task;
 
+/// The runs that `pipe apply` has taken.
 const APPLIED: Topic<()> = Topic::new("applied");
 /// How often the gates run for files that change while they do.
 const MOST_CHECKS: usize = 3;
@@ -20,11 +21,13 @@ const MOST_CHECKS: usize = 3;
 /// is set, the result must be the tree that was verified, or pass the gates again.
 pub fn apply(runner: &Runner, run: &StoredRun, force: bool) -> Result<Vec<String>, OrRefused<String, Halt>> {
     let paths = write_artifact(runner, run, force)?;
-    let mut run = run.clone();
-    if run.report.status.is_final() && run.report.applied.replace(true) != Some(true) {
-        runner.record().runs().amend(&run, APPLIED, &())?;
-    }
+    runner.record().entries(APPLIED).add(&run.report.id, &())?;
     Ok(paths)
+}
+
+/// By `pipe apply`, or by the run itself.
+pub fn was_applied(record: &Record, report: &Report) -> Result<bool> {
+    Ok(report.applied == Some(true) || record.entries(APPLIED).latest(&report.id)?.is_some())
 }
 
 pub(super) fn write_artifact(

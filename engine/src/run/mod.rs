@@ -45,7 +45,7 @@ use crate::harness::Harness;
 use crate::memory::View;
 use crate::record::{Draft, Kind, Parent, Report};
 use crate::tasks::Task;
-pub use apply::{apply, recheck};
+pub use apply::{apply, recheck, was_applied};
 pub use containment::{environment, is_sandboxed};
 pub use context::RunContext;
 pub use control::{Pending, Watch};

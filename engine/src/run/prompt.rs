@@ -126,7 +126,8 @@ fn checks_section(context: &RunContext<'_>) -> Option<Section> {
              tests{place}."
         );
     }
-    if context.session.request.attended {
+    // A replay asks nobody, but must have the prompt of its original.
+    if context.session.request.attended || context.kind() == Kind::Replay {
         text += "\n\nIf you cannot go on without a person's answer, change nothing, and end your reply with one line: \
                  `QUESTION:` and the question.";
     }

@@ -95,7 +95,7 @@ fn each_broken_row_is_named_with_its_line_and_cause() {
             "the id `1`: task 2 here, and task 1 on line 1",
         ),
         ("t.json", "[\n{\"signal\": \"a\"},\n{\"sginal\": \"b\"}\n]", 3, "it has sginal"),
-        ("t.json", "[\n{\"signal\": \"a\"},\n{\"signal\": \"b\",\n\"split\": \"test\"}]", 4, "search, holdout"),
+        ("t.json", "[\n{\"signal\": \"a\"},\n{\"signal\": \"b\",\n\"split\": \"later\"}]", 4, "search, holdout"),
         ("t.json", "[\n{\"signal\": \"a\"}\n{\"signal\": \"b\"}]", 3, "expected"),
         ("t.yaml", "- signal: a\n  files:\n    ok: x\n    ../up: x\n", 4, "leaves the workspace"),
         ("t.yaml", "- signal: a\n  hidden: {/etc/x: x}\n", 2, "leaves the workspace"),

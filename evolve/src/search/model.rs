@@ -12,7 +12,7 @@ use super::{Objective, Observation, Problem, Trial};
 
 /// Later attempts than this change no forecast noticeably.
 const MOST_ATTEMPTS: u32 = 32;
-const LEAST_LOG_COST: f64 = -30.0;
+const LEAST_LOG_COST: f64 = -35.0;
 
 /// A text that makes an agent waste effort tends to make it fail too, and spend shows that in far fewer trials.
 const LOGIT_PER_LOG_COST: f64 = 2.0;

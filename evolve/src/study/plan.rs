@@ -260,7 +260,7 @@ impl StudyPlan {
 }
 
 fn check_enough(cases: &Cases) -> Result<(), OrRefused<String>> {
-    let more = "add tasks (`pipe tasks mine` finds some in your commits)";
+    let more = "add tasks (`pipe tasks mutate` makes them from your source)";
     let advice = if cases.all.is_empty() {
         format!("name a tasks file in evolve.tasks, make some real runs first, or {more}")
     } else if cases::side(&cases.all, false).is_empty() {

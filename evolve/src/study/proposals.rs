@@ -25,7 +25,7 @@ const TEXTS: Topic<Texts> = Topic::new("study texts");
 const FEWEST_TRIALS_BETWEEN: usize = 6;
 const MOST_CALLS: usize = 12;
 const SHOWN_TRIALS: usize = 6;
-const MOST_CALLS_FOR_A_CAUSE: usize = 2;
+const MOST_CALLS_FOR_A_CAUSE: usize = 3;
 
 /// Its run and its case.
 type Trial = (String, usize);
@@ -177,12 +177,10 @@ impl<'a> Proposals<'a> {
     fn shared_cause(&self, trial_runner: &TrialRunner<'_>) -> Result<Option<(String, Vec<Trial>)>> {
         let record = trial_runner.runner.record();
         let (calls, mut by_cause) = (record.entries(CALLS).values(trial_runner.job)?, BTreeMap::<_, Vec<Trial>>::new());
-        for (run, case) in &self.trials {
+        for (run, case) in self.trials.iter().rev() {
             let Some(cause) = cause_of(record, run)? else { continue };
             let alike = by_cause.entry(cause).or_default();
-            if calls.iter().all(|call| call.cause.is_none() || !call.runs.contains(run))
-                && alike.iter().all(|(_, known)| known != case)
-            {
+            if alike.iter().all(|(_, known)| known != case) {
                 alike.push((run.clone(), *case));
             }
         }
@@ -202,13 +200,13 @@ impl<'a> Proposals<'a> {
         let tasks = trial_runner.cases.iter().map(|case| &case.task);
         let screen = Screen::new(&trial_runner.secrets, tasks, &fixes(record, &call.runs)?, &self.plan.failed_edits);
         let mut proposal = Proposal { leader: &call.leader, runs: &call.runs, screen: &screen, taken: 0 };
+        let reply = run.report.output.as_deref().unwrap_or_default();
         match result.status {
             Status::Unverified if harness.agent.has_tools() => {
                 proposer::take_files(&mut proposal, &mut self.texts, &run, record)?;
             }
-            Status::Unverified => {
-                proposal.take_lines(&mut self.texts, run.report.output.as_deref().unwrap_or_default())
-            }
+            Status::Unverified if call.cause.is_some() => proposal.take_rule(&mut self.texts, reply),
+            Status::Unverified => proposal.take_lines(&mut self.texts, reply),
             _ => trial_runner.runner.warn(&format!(
                 "the proposer failed, and the search goes on: {}",
                 text::headline(result.reason.as_deref().unwrap_or_default(), 300)

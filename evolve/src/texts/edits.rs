@@ -129,9 +129,7 @@ impl Proposal<'_> {
             .position(holds_signal)
             .filter(|_| texts.texts[text].form.is_template())
             .unwrap_or(pieces.len());
-        let lines = reply.lines().map(str::trim).filter(|line| !line.starts_with("```"));
-        let unquoted = lines.map(|line| line.strip_prefix('"').and_then(|line| line.strip_suffix('"')).unwrap_or(line));
-        let lines = Vec::from_iter(unquoted).join("\n");
+        let lines = Vec::from_iter(reply.lines().map(str::trim).filter(|line| !line.starts_with("```"))).join("\n");
         let mut blocks = markdown::split(&lines, Form::File);
         // What stands around a list only introduces it.
         let has_list = blocks.iter().any(|block| block.shape == Shape::Item);
@@ -141,6 +139,15 @@ impl Proposal<'_> {
         for block in blocks {
             place += usize::from(self.take_block(texts, text, block, None, place));
         }
+    }
+
+    /// The same for a reply that was to complete one rule. That is its first paragraph, and the rest is talk.
+    pub fn take_rule(&mut self, texts: &mut Texts, reply: &str) {
+        let lines = Vec::from_iter(reply.trim().lines().map(str::trim).take_while(|line| !line.is_empty()));
+        if lines.iter().all(|line| line.starts_with("- ")) {
+            return self.take_lines(texts, reply);
+        }
+        self.take_lines(texts, lines.join(" ").trim_matches(['"', '>', ' ']));
     }
 
     /// Takes in a skill that the proposer has made.

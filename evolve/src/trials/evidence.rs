@@ -17,6 +17,17 @@ pub struct Measures<T> {
     pub tokens: Option<T>,
 }
 
+impl Objective {
+    /// What a run spent of it. Seconds for [`Self::Pass`].
+    pub(crate) fn of(self, measures: Measures<f64>) -> Option<f64> {
+        match self {
+            Self::Time | Self::Pass => measures.seconds,
+            Self::Cost => measures.cost_usd,
+            Self::Tokens => measures.tokens,
+        }
+    }
+}
+
 impl<T: Copy> Measures<T> {
     pub fn from_fn(each: impl FnMut(usize) -> Option<T>) -> Self {
         let [cost_usd, seconds, tokens] = std::array::from_fn(each);

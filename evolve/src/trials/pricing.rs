@@ -15,7 +15,7 @@ use crate::stats::{Design, Noise, Pair, fewest_groups};
 
 /// How many recent runs of each kind are read.
 const SAMPLE: u32 = 200;
-const MORE_TASKS: &str = "Add tasks (`pipe tasks mine` finds some in your commits)";
+const MORE_TASKS: &str = "Add tasks (`pipe tasks mutate` makes them from your source)";
 
 /// What some trials are expected to take. `None` where the record cannot tell.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -35,12 +35,12 @@ impl SpendEstimate {
     }
 }
 
-/// The smallest differences that a plan would prove four times in five. `None`: no difference of that kind.
+/// The smallest differences that a plan would prove four times in five.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sensitivity {
-    /// A share of the spend where both sides pass alike, or of the failures for `objective: pass`.
+    /// A share of the spend where both sides pass alike, or of the failures for `objective: pass`. 1 where none would do.
     pub smallest_gain: Option<f64>,
-    /// A rise in the pass rate.
+    /// A rise in the pass rate. `None` where none would do.
     #[serde(default)]
     pub smallest_pass_gain: Option<f64>,
 }
@@ -121,7 +121,7 @@ impl Pricing {
         let of_failures =
             smallest_pass_gain.map(|points| points / self.noise.failure_rate).filter(|share| *share <= 1.0);
         let smallest_gain = if design.passes_only { of_failures } else { self.noise.smallest_saving(design, groups) };
-        Sensitivity { smallest_gain, smallest_pass_gain }
+        Sensitivity { smallest_gain: smallest_gain.or(Some(1.0)), smallest_pass_gain }
     }
 
     /// What a person should know of a plan with this design. `changed` are the paths of settings that no run has tried.

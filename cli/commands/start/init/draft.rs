@@ -109,7 +109,7 @@ fn evolve(plan: &HarnessPlan) -> Vec<String> {
         line("evolve:", "for `pipe evolve`, `compare` and `ablate`"),
         line(&format!("  texts: [{}]", plan.texts.join(", ")), "what a study may rewrite"),
         line(&format!("  objective: {}", plan.objective), "time, cost, tokens or pass"),
-        line("  # tasks: tasks.jsonl", "from `pipe tasks mine`; without it, your past runs"),
+        line("  # tasks: tasks.jsonl", "from `pipe tasks mine` and `pipe tasks mutate`; without it, your past runs"),
     ];
     if !plan.priors.is_empty() {
         lines.push(line("  priors:", "for the blocks that you list under `evolve.blocks`"));

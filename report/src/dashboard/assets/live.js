@@ -140,7 +140,7 @@ function showTicks() {
 }
 compare?.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (event.submitter.name === "clear") ticked.clear();
+  if (event.submitter.id === "clear") ticked.clear();
   else if (ticked.size < 2 || ticked.size > 4) return (compare.querySelector("output").textContent = "Tick from 2 to 4 runs.");
   else location.assign(`/compare?${new URLSearchParams([...ticked].map((id) => ["run", id]))}`);
   showTicks();
