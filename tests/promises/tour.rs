@@ -71,6 +71,25 @@ impl Tour {
         for (command, rest) in [("run", &["add is wrong"][..]), ("show", &["last"]), ("runs", &[])] {
             self.call_in(&project, command, rest, 0);
         }
+        project.git(&["config", "user.name", "test"]);
+        project.git(&["config", "user.email", "test@example.com"]);
+        self.call_in(&project, "reply", &["last", "Say why."], 0);
+        self.call_in(&project, "status", &[], 0);
+        self.call_in(&project, "apply", &["last", "--branch"], 0);
+        self.call_in(&project, "status", &[], 0);
+        project.write("calc.py", "def add(a, b):\n    total = a + b\n    return total\n").commit("Add");
+        self.call_in(&project, "tasks mutate", &["--test", "grep -q total calc.py"], 0);
+    }
+
+    /// In a copy, since a study changes what the tour's own project can show.
+    fn comparing_and_rewriting(&self) {
+        let project = Project::empty();
+        project.copy("tests/promises/project");
+        for flags in [&["--dry-run"][..], &[]] {
+            self.call_in(&project, "compare", &[&["--set", "vars.fast=1", "--rng-seed", "1"], flags].concat(), 0);
+        }
+        let proposer = "evolve.proposer={kind: command, run: 'echo - Mind the sign. >> NOTES.md'}";
+        self.call_in(&project, "evolve", &["--text", "NOTES.md", "--set", proposer, "--rng-seed", "1"], 0);
     }
 
     fn running(&mut self) {
@@ -193,6 +212,7 @@ fn the_json_fields_hold() {
     tour.starting();
     tour.failing();
     tour.in_a_repository();
+    tour.comparing_and_rewriting();
     tour.running();
     tour.studying();
     tour.leaving_work_unfinished();

@@ -294,7 +294,7 @@ fn blank_report(request: &RunRequest, environment: &RunEnvironment, started: Mom
         discarded: Vec::new(),
         warnings: Vec::new(),
         output: None,
-        title: text::headline(&environment.secrets.redact(&request.task.signal), 200),
+        title: text::headline(&environment.secrets.redact(request.task.title()), 200),
         started: started.timestamp().to_string(),
         sandboxed: environment.policy.is_some(),
         refused: Vec::new(),

@@ -81,6 +81,12 @@ impl Task {
         Value::Object(fields)
     }
 
+    /// An issue's title, or else the whole signal.
+    pub fn title(&self) -> &str {
+        let title = self.extra.get("title").and_then(Value::as_str).map(str::trim);
+        title.filter(|title| !title.is_empty() && self.signal.starts_with(title)).unwrap_or(&self.signal)
+    }
+
     /// Whether something hidden has the last word on its artifact.
     pub fn has_check(&self) -> bool {
         self.check.is_some() || self.test_patch.is_some()
