@@ -1,4 +1,5 @@
 //! What the everyday commands print.
+#![allow(clippy::unwrap_used, reason = "a test may panic")]
 
 mod rig;
 

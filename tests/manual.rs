@@ -102,7 +102,7 @@ fn helps(project: &Project) -> BTreeMap<String, String> {
 /// The arguments of the `pipe` command that a shell line starts with, as the shell splits them.
 fn arguments(project: &Project, line: &str) -> Option<Vec<String>> {
     let line = line.trim_start_matches("$ ").strip_prefix("pipe ")?;
-    let line = [" | ", " && ", " > "].iter().fold(line, |line, end| line.split(end).next().unwrap());
+    let line = [" | ", " && ", " > ", " >> "].iter().fold(line, |line, end| line.split(end).next().unwrap());
     let split = project.command("sh").args(["-fc", &format!("printf '%s\\0' {line}")]).output().unwrap();
     assert!(split.status.success(), "no shell can read: {line}");
     Some(String::from_utf8(split.stdout).unwrap().split_terminator('\0').map(String::from).collect())

@@ -84,7 +84,7 @@ pub fn ask_while_it_waits(app: &App, runner: &Runner, mut report: Report) -> Res
         let run = runner.record().runs().get(&report.id)?;
         let Some(pending) = Pending::of(runner.record(), &run)? else { break };
         let Ok(Some(decision)) = ask(app, runner.record(), &pending) else { break };
-        report = pending.decide(&runner, &run, &decision)?.report;
+        report = pending.decide(runner, &run, &decision)?.report;
     }
     Ok(report)
 }

@@ -20,4 +20,4 @@ evolve:
   trials: 60
   confirm: 40
   texts: [stages.answer.prompt]
-  proposer: {kind: local, stages: [propose], prefill: When the task is about, stop: ["\n"], max_tokens: 60}
+  proposer: {kind: local, stages: [propose], max_tokens: 50}

@@ -110,7 +110,7 @@ fn summary(tally: &MiningTally, noun: &str) -> String {
     }
     // These two are often the fault of the command or of the machine, which the user can mend.
     for reason in [DropReason::SetupFails, DropReason::FailsAfter] {
-        let failures = tally.dropped.get(&reason).filter(|commits| commits.len() > kept).into_iter().flatten();
+        let failures = tally.dropped.get(&reason).filter(|commits| commits.len() >= kept).into_iter().flatten();
         if let Some((commit, why)) = failures.take(1).find(|(_, why)| !why.output.trim().is_empty()) {
             lines.push(format!("At {}, {reason}:\n{}", commit.name(), terminal::indented(&why.output, 4)));
         }

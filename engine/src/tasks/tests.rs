@@ -107,7 +107,7 @@ fn each_broken_row_is_named_with_its_line_and_cause() {
         ("t.yaml", "- signal: a\n  base: --all\n", 2, "does not start with"),
         ("t.yaml", "- signal: a\n  id: \"a\\nb\"\n", 2, "one line"),
         ("t.yaml", "- signal: a\n- id: 2\n  signal: ' '\n", 3, "the signal is empty"),
-        ("t.json", "[{\"signal\": \"a\",\n// note\n\"id\": 1}]", 2, "key must be a string"),
+        ("t.json", "[{\"signal\": \"a\",\n// note\n, \"id\": 1}]", 3, "key must be a string"),
         ("t.csv", "signal,allow_green\na,maybe\n", 2, "true or false"),
         ("t.yaml", "- signal: a\n  allow: ../up\n", 2, "leaves the workspace"),
         ("t.yaml", "- signal: [a]\n", 1, "expected text"),

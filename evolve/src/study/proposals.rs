@@ -205,7 +205,7 @@ impl<'a> Proposals<'a> {
             Status::Unverified if harness.agent.has_tools() => {
                 proposer::take_files(&mut proposal, &mut self.texts, &run, record)?;
             }
-            Status::Unverified if call.cause.is_some() => proposal.take_rule(&mut self.texts, reply),
+            Status::Unverified if let Some(cause) = &call.cause => proposal.take_rule(&mut self.texts, cause, reply),
             Status::Unverified => proposal.take_lines(&mut self.texts, reply),
             _ => trial_runner.runner.warn(&format!(
                 "the proposer failed, and the search goes on: {}",

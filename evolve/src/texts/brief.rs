@@ -20,6 +20,8 @@ const SIGNAL_BYTES: usize = 800;
 const OUTPUT_BYTES: usize = 1000;
 const REPLY_BYTES: usize = 300;
 const LISTED: usize = 10;
+/// What a proposer is asked to go on from. A small model can fill a gap only at the end of a sentence.
+pub(super) const CONDITION: &str = "when the task is about";
 
 pub(crate) struct Brief<'a> {
     pub texts: &'a Texts,
@@ -48,7 +50,9 @@ impl Brief<'_> {
             let paths = Vec::from_iter(self.texts.render_all(self.leader).into_keys()).join(", ");
             parts.push(format!("The instructions are these files in your folder: {paths}"));
         } else if let Some(text) = self.texts.texts.iter().position(|text| text.form != Form::Skill) {
-            parts.push(format!("Its instructions now:\n{}", quoted(&self.texts.render(text, self.leader), usize::MAX)));
+            // Asked for one rule, a small model would only repeat those that it has written before.
+            let levels = if self.cause.is_some() { &[] } else { self.leader };
+            parts.push(format!("Its instructions now:\n{}", quoted(&self.texts.render(text, levels), usize::MAX)));
         }
         if let Some(cause) = self.cause {
             let signals = Vec::from_iter(self.trials.iter().map(|(_, task)| quoted(&task.signal, SIGNAL_BYTES)));
@@ -59,7 +63,7 @@ impl Brief<'_> {
             parts.push(format!("Each time the check said:\n> {cause}"));
             parts.push(format!(
                 "Complete this rule for the agent with the general topics of those tasks, and reply with the whole \
-                 rule:\n\"When the task is about ...: {cause}\""
+                 rule:\n\"{cause} That holds {CONDITION} ...\""
             ));
             return Ok(parts.join("\n\n"));
         }

@@ -6,6 +6,7 @@ use pipe_host::files::lines;
 use pipe_host::text;
 use serde::{Deserialize, Serialize};
 
+use super::brief::CONDITION;
 use super::markdown::{self, Block, Shape};
 use super::{Form, Piece, Screen, Texts, Unit, Wording};
 use crate::search::Effect;
@@ -141,13 +142,17 @@ impl Proposal<'_> {
         }
     }
 
-    /// The same for a reply that was to complete one rule. That is its first paragraph, and the rest is talk.
-    pub fn take_rule(&mut self, texts: &mut Texts, reply: &str) {
-        let lines = Vec::from_iter(reply.trim().lines().map(str::trim).take_while(|line| !line.is_empty()));
-        if lines.iter().all(|line| line.starts_with("- ")) {
+    /// The same for a reply that was to say when `cause` holds. The condition is put first, since an agent that reads
+    /// the conclusion first may not read on. A reply in any other form is taken as it is.
+    pub fn take_rule(&mut self, texts: &mut Texts, cause: &str, reply: &str) {
+        let Some((_, rest)) = reply.split_once(&format!("holds {CONDITION}")) else {
             return self.take_lines(texts, reply);
+        };
+        let sentence = rest.trim_start_matches([':', '\n', ' ']).lines().next().unwrap_or_default().split(". ").next();
+        let topics = sentence.unwrap_or_default().trim_matches(['.', '"', '-', ' ']);
+        if !topics.is_empty() {
+            self.take_lines(texts, &format!("When the task is about {topics}: {cause}"));
         }
-        self.take_lines(texts, lines.join(" ").trim_matches(['"', '>', ' ']));
     }
 
     /// Takes in a skill that the proposer has made.

@@ -220,8 +220,8 @@ impl Breakdown {
             difference,
             format!("{low} to {high}"),
         ]];
-        let shown: [(&str, fn(f64) -> String); 3] =
-            [("cost", text::dollars), ("time", text::seconds), ("tokens", |tokens| format!("{tokens:.0}"))];
+        let whole: fn(f64) -> String = |tokens| format!("{tokens:.0}");
+        let shown = [("cost", text::dollars as fn(f64) -> String), ("time", text::seconds), ("tokens", whole)];
         rows.extend(shown.into_iter().enumerate().filter_map(|(kind, (name, show))| {
             let Saving { gain, interval: [low, high] } = self.savings.all()[kind]?;
             let [before, after] = [incumbent, challenger].map(|side| side.measures.all()[kind].map(show));

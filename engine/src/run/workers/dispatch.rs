@@ -64,7 +64,7 @@ fn dispatch(runner: &Runner, requests: &[RunRequest]) -> Result<Vec<Outcome>> {
     let connection = connection.ok_or_else(|| Error::machine("the harness names no workers"))?;
     let cancel = requests[0].cancel.as_ref().unwrap_or(runner.cancel()).child();
     let job = requests[0].parent.as_ref().map_or("", |parent| &parent.id);
-    let mut dispatch = Dispatch { runner: runner, connection, job, requests, ids: Vec::new(), cancel, began };
+    let mut dispatch = Dispatch { runner, connection, job, requests, ids: Vec::new(), cancel, began };
     let ended = dispatch.claim(found).and_then(|()| dispatch.execute().map_err(passing));
     let left = dispatch.leave();
     ended?.map_or(left, Ok)
