@@ -100,3 +100,14 @@ proptest! {
         prop_assert!(form != Form::Prompt || all_new(&texts).matches("{{").count() == original.matches("{{").count());
     }
 }
+
+#[test]
+fn a_completed_rule_gets_its_condition_first_and_one_left_open_is_no_edit() {
+    let mut texts = texts(Form::Prompt, "Route it.\n\n{{ signal }}");
+    for reply in
+        ["\"Go left. That holds when the task is about fish, or ships. Also", "That holds when the task is about ..."]
+    {
+        propose(&mut texts, |proposal, texts| proposal.take_rule(texts, "Go left.", reply));
+    }
+    assert_eq!(all_new(&texts), "Route it.\n\nWhen the task is about fish, or ships: Go left.\n\n{{ signal }}");
+}
