@@ -49,15 +49,15 @@ pub struct RefusedEdit {
 }
 
 impl TextEdit {
-    /// On one line, such as `+ Indent with tabs.`
+    /// On one line, such as `Add: Indent with tabs.`
     pub fn headline(&self, width: usize) -> String {
-        let sign = match self.kind {
-            EditKind::Add => '+',
-            EditKind::Replace => '~',
-            EditKind::Remove => '-',
+        let verb = match self.kind {
+            EditKind::Add => "Add:",
+            EditKind::Replace => "Reword as:",
+            EditKind::Remove => "Cut:",
         };
         let words = Vec::from_iter(self.text.trim_start_matches(['-', '*', ' ']).split_whitespace());
-        format!("{sign} {}", text::headline(&words.join(" "), width))
+        format!("{verb} {}", text::headline(&words.join(" "), width))
     }
 }
 
