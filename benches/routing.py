@@ -29,16 +29,26 @@ import json, os, sys
 team = json.load(open(os.environ["PIPE_TASK_FILE"]))["team"]
 reply = open(os.environ["PIPE_OUTPUT_FILE"]).read()
 sys.exit(None if reply.strip().lower().startswith(team) else f"The right team is {team}.")'"""
+SIZES = ("360M", "360M", "1.7B")
 Row = dict[str, str]
 
 
 class Models:
     def __init__(self, folder: Path, seed: int) -> None:
         settings = {"n_ctx": 4096, "n_threads": 1, "n_threads_batch": 1, "verbose": False}
-        self.small, self.large = (Llama(str(folder / f"{size}.gguf"), **settings) for size in ("360M", "1.7B"))
+        # Each copy remembers the start of its last prompt, and the two sides of a pair take turns.
+        plain, edited, self.large = (Llama(str(folder / f"{size}.gguf"), **settings) for size in SIZES)
         self.seed, self.proposals = seed, 0
         # It is greedy, so a prompt has one answer.
-        self.answer = cache(lambda prompt: complete(self.small, prompt, "Team:", max_tokens=4, temperature=0))
+        self.answer = cache(
+            lambda prompt: complete(
+                plain if prompt.startswith(f"{START}\n\nMessage") else edited,
+                prompt,
+                "Team:",
+                max_tokens=4,
+                temperature=0,
+            )
+        )
 
     def propose(self, prompt: str, tokens: int = 256) -> str:
         self.proposals += 1
