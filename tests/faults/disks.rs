@@ -194,7 +194,9 @@ fn a_record_that_cannot_be_written_can_be_read() {
             drop(mount);
             let ballast = disk.fill();
             read("full", status);
-            project.pipe(&["gc"]).exits(0);
+            // A kill can leave a content that nothing names, and removing that is a write.
+            let freed = project.pipe(&["gc"]);
+            assert!(freed.code == 0 || status == "interrupted" && freed.err.contains("No space left"), "{freed:?}");
             drop(ballast);
             scene.must_recover(&["resume"], &[]);
         }

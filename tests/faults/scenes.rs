@@ -32,7 +32,8 @@ pub const PIPES: Script = script("a run of sub-pipes", composed, &["run", "mend"
 pub const RACE: Script = script("a run of candidates", racing, &["run", "mend"]);
 pub const BATCH: Script = script("a batch", learner, &["run", "--tasks", "tasks.jsonl"]);
 pub const WIDE_BATCH: Script = script("a batch, -j 3", plain, &["run", "--tasks", "tasks.jsonl", "-j", "3"]);
-pub const APPLIED_BATCH: Script = script("a batch, --apply", plain, &["run", "--tasks", "tasks.jsonl", "--apply"]);
+pub const APPLIED_BATCH: Script =
+    script("a batch, --apply", plain, &["run", "--tasks", "tasks.jsonl", "--apply", "--allow-green"]);
 pub const STUDY: Script =
     script("a study that promotes, -j 2", unstudied, &["evolve", "--rng-seed=1", "--promote", "-j2"]);
 pub const ABLATE: Script = script("an ablation", unstudied, &["ablate", "history", "--pairs", "3", "--rng-seed=1"]);

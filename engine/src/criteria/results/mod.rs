@@ -12,6 +12,7 @@ mod reporters;
 mod reports;
 
 use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pipe_host::process::{Command, Finished, Shell};
@@ -154,7 +155,9 @@ fn run_for_report(shell: &Shell, line: &str, pattern: &str, limit: Duration) -> 
 
 fn run_with_reporters(shell: &Shell, line: &str, limit: Duration) -> Result<Observed, Halt> {
     let scripts = Scripts::of(&shell.dir, line);
-    let reporters = Reporters::install(shell, line, &scripts).doing("write the reporters for a gate's tests")?;
+    let tmp = shell.get("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+    let reporters =
+        Reporters::install(shell, line, &scripts, &tmp).at("write the reporters for a gate's tests in", &tmp)?;
     let java = reports::Java::expect(&shell.dir, &scripts);
     let (command, mut stream) = (Command::shell(&reporters.line).merged(), gather::LiveOutput::default());
     let finished = reporters.shell.watch_check(command, limit, &mut |bytes| stream.push(bytes))?;

@@ -28,8 +28,7 @@ pub struct Reporters {
 }
 
 impl Reporters {
-    pub fn install(shell: &Shell, line: &str, scripts: &Scripts) -> io::Result<Self> {
-        let tmp = shell.get("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+    pub fn install(shell: &Shell, line: &str, scripts: &Scripts, tmp: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("pipe-results-").tempdir_in(tmp)?;
         let (here, mut shell, mut line) = (folder.path(), shell.clone(), line.to_owned());
         fs::write(here.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
