@@ -44,7 +44,9 @@ fn a_server_is_contained_and_its_tools_pass_the_hooks() {
         "hooks": {"before": [{"run": "false", "tools": ["files__create_*"]}]},
     });
     let results = Trial::new("openai", script).agent(agent).run().results();
-    assert!(results[0].contains("EACCES") && results[1].starts_with("A hook refused"), "{results:?}");
+    // With namespaces the write goes to a private layer.
+    let was_tried = ["EACCES", "Successfully wrote"].iter().any(|said| results[0].contains(said));
+    assert!(was_tried && results[1].starts_with("A hook refused"), "{results:?}");
     assert!(!outside.path().join("new.txt").exists());
 }
 
