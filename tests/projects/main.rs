@@ -139,7 +139,7 @@ fn the_environments_own_sitecustomize_still_runs() {
     let library = project.top.join("home/lib");
     project.set("PYTHONPATH", library);
     project.harness(FIX, keys("python3 -c 'from sitecustomize import MINE'", json!({})));
-    project.run(&[], 0);
+    project.run(&["--allow-green"], 0);
 }
 
 #[test]
