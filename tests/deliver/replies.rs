@@ -21,6 +21,7 @@ fn a_question_waits_for_its_answer_and_takes_no_attempt() {
         json!([answered["id"], answered["question"], project.noted("calls").len()]),
         json!([run["id"], null, 3])
     );
+    assert!(project.pipe(&["failures", "--json"]).exits(0).lines().is_empty(), "an answer is no rejection");
 }
 
 #[test]

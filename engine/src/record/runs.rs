@@ -11,6 +11,11 @@ use super::{
 };
 use crate::time::Moment;
 
+/// By the id of the run that was replaced.
+const REPLACEMENTS: Topic<String> = Topic::new("replacement");
+/// How many of the latest real runs can be named by their task.
+const NAMED_BY_TASK: u32 = 1000;
+
 pub(super) const UNFINISHED: &str =
     "status IN ('running', 'interrupted', 'waiting') AND +kind = 'real' ORDER BY seq DESC";
 /// The run or job `?1`, and all the runs below it.
@@ -38,7 +43,11 @@ impl Runs<'_> {
             inputs,
             report
         ];
-        self.0.execute(sql, values).map(drop)
+        let replaced = run.report.replaces.as_ref().filter(|_| run.kind == Kind::Real);
+        self.0.write(|db| {
+            db.prepare_cached(sql)?.execute(values)?;
+            replaced.iter().try_for_each(|old| REPLACEMENTS.insert(db, old, run.started, &run.report.id))
+        })
     }
 
     /// Takes over a run that no process has.
@@ -109,7 +118,9 @@ impl Runs<'_> {
     /// The same for a name that a person has typed, which may also be a task's id: then its latest real run.
     pub fn named(self, name: &str) -> Result<StoredRun> {
         let is_an_id = name == "last" || self.seq(name)?.is_some();
-        let of_task = if is_an_id { None } else { self.of_tasks(&[name])?.into_iter().next() };
+        let condition = "seq IN (SELECT seq FROM runs WHERE kind = 'real' ORDER BY seq DESC LIMIT ?)
+                         AND report ->> 'task' = ? ORDER BY seq DESC LIMIT 1";
+        let of_task = if is_an_id { None } else { self.select(condition, (NAMED_BY_TASK, name))?.pop() };
         of_task.map_or_else(|| self.get(name), Ok)
     }
 
@@ -119,10 +130,9 @@ impl Runs<'_> {
         self.select(condition, [to_json(&ids)?])
     }
 
-    /// The run that has gone on from this one.
-    pub fn replacement_of(self, id: &str) -> Result<Option<StoredRun>> {
-        let condition = "kind = 'real' AND seq > (SELECT seq FROM runs WHERE id = ?1) AND report ->> 'replaces' = ?1";
-        Ok(self.select(condition, [id])?.pop())
+    /// The id of the run that has gone on from this one.
+    pub fn replacement_of(self, id: &str) -> Result<Option<String>> {
+        self.0.entries(REPLACEMENTS).get(id)
     }
 
     pub fn find(self, name: &str) -> Result<Option<StoredRun>> {

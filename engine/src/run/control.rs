@@ -91,7 +91,9 @@ impl Pending {
     pub fn decide(&self, runner: &Runner, run: &StoredRun, decision: &Decision) -> Result<Outcome> {
         let run = runner.record().runs().root_of(run.clone())?;
         runner.record().sealed().require_secrets(run.inputs.task)?;
-        let mut step = Step::new(StepKind::Decision, &self.hold.decision_key(), decision)?;
+        // An answer rejects nothing, however it was given.
+        let decision = Decision { approved: decision.approved || self.hold.is_question, ..decision.clone() };
+        let mut step = Step::new(StepKind::Decision, &self.hold.decision_key(), &decision)?;
         step.spent = Spent { work_s: 0.0, wait_s: step.ended.seconds_since(self.since) };
         runner.load_harness(run.inputs.harness)?.secrets().redact_json(&mut step.body);
         let id = &run.report.id;

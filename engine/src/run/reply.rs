@@ -6,7 +6,7 @@ use pipe_host::{Error, Result, text};
 use super::{Outcome, Pending, RunRequest, Runner};
 use crate::block::Section;
 use crate::gate::Decision;
-use crate::record::{Draft, Kind, Report, StoredRun};
+use crate::record::{Draft, Kind, Record, Report, StoredRun};
 
 const CONFLICT_BYTES: usize = 30_000;
 
@@ -34,7 +34,7 @@ pub fn reply(runner: &Runner, run: &StoredRun, words: &str) -> Result<Outcome> {
 }
 
 /// Fails where the run takes no reply.
-pub fn check_reply(record: &crate::record::Record, run: &StoredRun, words: &str) -> Result<()> {
+pub fn check_reply(record: &Record, run: &StoredRun, words: &str) -> Result<()> {
     let Report { id, status, .. } = &run.report;
     if words.trim().is_empty() {
         return Err(Error::input("the reply is empty"));
@@ -47,7 +47,7 @@ pub fn check_reply(record: &crate::record::Record, run: &StoredRun, words: &str)
     } else if !status.is_final() {
         Err(Error::input(format!("run {id} is {status}: it takes a reply once it has ended, or asks something")))
     } else if let Some(later) = record.runs().replacement_of(id)? {
-        Err(Error::input(format!("run {} has replaced run {id}: reply to that one", later.report.id)))
+        Err(Error::input(format!("run {later} has replaced run {id}: reply to that one")))
     } else {
         Ok(())
     }

@@ -41,7 +41,9 @@ pub fn drop_answers(row: &mut Map<String, Value>) {
 pub fn name_tasks(tasks: &mut [Task]) {
     let stand_in = |task: &Task| {
         let id = text_of(ID.iter().find_map(|name| field(&task.extra, name))?);
-        row::is_name(&id).then_some(id)
+        // Data frames write the whole numbers of a column with gaps as 7.0.
+        let whole = id.strip_suffix(".0").filter(|whole| whole.parse::<u64>().is_ok()).unwrap_or(&id);
+        row::is_name(whole).then(|| whole.to_owned())
     };
     let ids = Vec::from_iter(tasks.iter().map(|task| task.id.clone().or_else(|| stand_in(task))));
     if BTreeSet::from_iter(ids.iter().flatten()).len() == ids.iter().flatten().count() {

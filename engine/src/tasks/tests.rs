@@ -246,7 +246,7 @@ fn an_issue_is_a_task_and_a_number_that_repeats_is_no_id() {
     let task = saved("t.json", issue).unwrap().remove(0);
     assert_eq!((task.id.as_deref(), &*task.signal), (Some("7"), "T\n\nB\nC\n\nA comment:\nD"));
     assert_eq!(task.split, Some(super::Split::Holdout));
-    assert_eq!(saved("t.csv", "Number,Title\n7,T\n").unwrap()[0].id.as_deref(), Some("7"));
+    assert_eq!(saved("t.csv", "Number,Title\n7.0,T\n").unwrap()[0].id.as_deref(), Some("7"));
     assert_ne!(saved("t.csv", "number,signal\n7,a\n7,b\n").unwrap()[0].id.as_deref(), Some("7"));
     assert!(saved("t.json", r#"{"signal": "a", "base": "x", "base_commit": "y"}"#).is_err());
 }

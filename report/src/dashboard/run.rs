@@ -90,7 +90,7 @@ impl Detail {
             Kind::Child => run.parent.as_ref().map(|parent| parent.id.clone()),
             _ => None,
         };
-        let replaced_by = record.runs().replacement_of(id)?.map(|later| later.report.id);
+        let replaced_by = record.runs().replacement_of(id)?;
         let trimmed = record.runs().trimmed(id)?.is_some();
         Ok(Self {
             row: Row::of(run),
