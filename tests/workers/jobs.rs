@@ -61,7 +61,7 @@ fn a_batch_learns_and_applies_here_what_its_workers_verify() {
     );
     let fleet = Fleet::start(&mut project);
     let _worker = fleet.worker(&project, "a");
-    let runs = project.pipe(&["run", "--tasks", "tasks.jsonl", "--apply", "--json"]).exits(0).lines();
+    let runs = project.pipe(&["run", "--tasks", "tasks.jsonl", "--apply", "--allow-green", "--json"]).exits(0).lines();
     assert_eq!(BTreeSet::from_iter(project.noted("setups")), ["a".to_owned()].into());
     assert_eq!(project.read("log"), "first\nsecond\n");
     let told = Vec::from_iter(runs.iter().map(|run| project.prompts(run, "answer").remove(0)));

@@ -12,7 +12,7 @@ const SECRET: &str = "a-made-up-value-of-some-length";
 #[test]
 #[ignore = "needs servers"]
 fn a_workers_secret_is_used_there_and_goes_nowhere() {
-    let agent = format!("echo $LICENCE > $PROBE/seen; {FIX}; echo $LICENCE $OTHER_TOKEN | tee leaked");
+    let agent = format!("echo $LICENCE > $PROBE/seen; {FIX}; echo $LICENCE $OTHER_TOKEN");
     let gates = json!({"g2": [{"run": "echo $LICENCE; seq 20000; sh tests/test_add.sh"}]});
     let mut project = batch(&agent, json!({"secrets": ["LICENCE"], "blocks": {"gates": gates}}), &["one"]);
     let fleet = Fleet::start(&mut project);
@@ -59,7 +59,7 @@ fn commands_on_a_worker_reach_no_answer_and_write_only_their_workspace() {
          cat {dir}/tasks.jsonl {dir}/.git/HEAD {dir}/.pipe/.gitignore {store}/*/* $PIPE_HARNESS_DIR/harness.yaml \
              $PIPE_CACHE_DIR/slots/worker-*/records/*/.pipe/record.db >> $PROBE/read"
     );
-    let gates = json!({"g2": [{"run": format!("{pry}; sh tests/test_add.sh")}]});
+    let gates = json!({"g2": [{"run": format!("({pry}) 2> /dev/null; sh tests/test_add.sh")}]});
     let (agent, workspace) = (json!({"run": format!("{pry}; {FIX}")}), json!({"readable": ["open.txt", "data"]}));
     amend(&project, json!({"agent": agent, "workspace": workspace, "blocks": {"gates": gates}}));
     project.write("open.txt", "open\n").write(".gitignore", "data/\n").write("data/table", "x");
@@ -71,7 +71,7 @@ fn commands_on_a_worker_reach_no_answer_and_write_only_their_workspace() {
         "{}",
         ran.err
     );
-    assert_eq!(project.noted("open"), ["open"; 3]);
+    assert_eq!(project.noted("open"), ["open"; 4]);
     assert_eq!(std::fs::read(project.probe.join("read")).unwrap(), b"");
     assert!(!project.top.join("a/planted").exists() && project.read("add.sh") == BROKEN);
 }

@@ -67,7 +67,7 @@ mod confiner {
     use std::os::fd::OwnedFd;
     use std::process::{Child, Command};
 
-    use crate::process::{Confined, Confinement, Refusal};
+    use crate::sandbox::{Confined, Confinement, Refusal};
 
     pub struct Confiner(Confinement);
 
