@@ -84,6 +84,7 @@ impl Rules {
         after.take_while(move |(path, _)| path.starts_with(folder)).map(|(path, access)| (path.as_path(), *access))
     }
 
+    #[cfg(target_os = "linux")]
     pub fn closes_inside(&self, folder: &Path) -> bool {
         self.inside(folder).any(|(_, access)| access.is_closed())
     }
