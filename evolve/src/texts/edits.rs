@@ -148,8 +148,11 @@ impl Proposal<'_> {
         let Some((_, rest)) = reply.split_once(&format!("holds {CONDITION}")) else {
             return self.take_lines(texts, reply);
         };
-        let sentence = rest.trim_start_matches([':', '\n', ' ']).lines().next().unwrap_or_default().split(". ").next();
-        let topics = sentence.unwrap_or_default().trim_matches(['.', '"', '-', ' ']);
+        let mut lines = rest.trim_start_matches([':', '\n', ' ']).lines();
+        let first = lines.next();
+        let items = first.into_iter().chain(lines.take_while(|line| line.starts_with(['-', '*'])));
+        let listed = Vec::from_iter(items.map(|line| line.trim_start_matches(['-', '*', ' ']))).join(", ");
+        let topics = listed.split(". ").next().unwrap_or_default().trim_matches(['.', '"', ' ']);
         if !topics.is_empty() {
             self.take_lines(texts, &format!("When the task is about {topics}: {cause}"));
         }

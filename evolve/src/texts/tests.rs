@@ -104,9 +104,11 @@ proptest! {
 #[test]
 fn a_completed_rule_gets_its_condition_first_and_one_left_open_is_no_edit() {
     let mut texts = texts(Form::Prompt, "Route it.\n\n{{ signal }}");
-    for reply in
-        ["\"Go left. That holds when the task is about fish, or ships. Also", "That holds when the task is about ..."]
-    {
+    for reply in [
+        "\"Go left. That holds when the task is about fish, or ships. Also",
+        "That holds when the task is about ...",
+        "That holds when the task is about:\n\n* fish\n* or ships\n\nMore talk.",
+    ] {
         propose(&mut texts, |proposal, texts| proposal.take_rule(texts, "Go left.", reply));
     }
     assert_eq!(all_new(&texts), "Route it.\n\nWhen the task is about fish, or ships: Go left.\n\n{{ signal }}");
