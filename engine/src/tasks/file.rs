@@ -95,6 +95,10 @@ fn rows(text: &str, ending: &str) -> Result<Vec<(Place, Value)>, Syntax> {
             line: Some(1),
             message: "this list has no issue's text: use `gh issue list --json number,title,body,url`".into(),
         }),
+        // The YAML reader forgives a last comma, and would take a comment for a key.
+        _ if json.trim_start_matches(|it: char| it.is_whitespace() || "[{".contains(it)).starts_with('"') => {
+            listed(as_typed::yaml(&json)?)
+        }
         _ if ending == "json" || first.starts_with(['[', '{', '-']) || !table::has_header(text) => {
             listed(as_typed::yaml(text)?)
         }

@@ -231,9 +231,12 @@ proptest! {
 fn numbers_that_would_lose_digits_stay_as_typed_and_comments_are_skipped() {
     let json = r#"{"signal": "a // b", /* x */ "v": 3.10, "n": 123456789012345678901234, "k": [0.5, 1e-05, 7, 3.0]}"#;
     let yaml = "- {signal: a // b, v: 3.10, n: 123456789012345678901234, k: [0.5, 1.0e-05, 7, 3.0]}";
-    for (name, text) in
-        [("t.json", &*format!("// Mine\n[{json}]")), ("t.jsonl", &format!("{json}\n\n# x")), ("t.yaml", yaml)]
-    {
+    for (name, text) in [
+        ("t.json", &*format!("// Mine\n[{json}]")),
+        ("t.json", &format!("[{json}, // x\n]")),
+        ("t.jsonl", &format!("{json}\n\n# x")),
+        ("t.yaml", yaml),
+    ] {
         let task = saved(name, text).unwrap().remove(0);
         let expected = serde_json::json!({"v": "3.10", "n": "123456789012345678901234", "k": [0.5, 1e-5, 7, 3.0]});
         assert_eq!((&*task.signal, task.extra.into()), ("a // b", expected), "{name}");
