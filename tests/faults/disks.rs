@@ -194,9 +194,14 @@ fn a_record_that_cannot_be_written_can_be_read() {
             drop(mount);
             let ballast = disk.fill();
             read("full", status);
-            // A kill can leave a content that nothing names, and removing that is a write.
+            // Removing a content that nothing names is a write, so the workspaces go first.
+            let workspaces = || std::fs::read_dir(project.top.join("cache/slots")).into_iter().flatten().count();
+            assert!(workspaces() > 0);
             let freed = project.pipe(&["gc"]);
-            assert!(freed.code == 0 || status == "interrupted" && freed.err.contains("No space left"), "{freed:?}");
+            if freed.code != 0 {
+                must_name(&freed, &FULL, &project.dir);
+            }
+            assert_eq!(workspaces(), 0);
             drop(ballast);
             scene.must_recover(&["resume"], &[]);
         }

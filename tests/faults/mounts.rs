@@ -27,7 +27,7 @@ impl Mount {
     /// An empty disk over `folder`.
     pub fn small(folder: &Path) -> Self {
         fs::create_dir_all(folder).unwrap();
-        Self::new(&["-t", "tmpfs", "-o", "size=16m,nr_inodes=2000"], Path::new("small"), folder)
+        Self::new(&["-t", "tmpfs", "-o", "size=16m,nr_inodes=8000"], Path::new("small"), folder)
     }
 
     /// It takes no more memory than is written to it.

@@ -74,14 +74,14 @@ pub struct Pipes {
 
 impl Process {
     pub(crate) fn start(shell: &Shell, command: Command) -> Result<(Self, Pipes)> {
-        let instance = shell.sandbox.as_ref().map(Instance::of).transpose().doing("set up the sandbox")?;
+        let instance = shell.sandbox.as_ref().map(Instance::of).transpose().at("set up the sandbox for", &shell.dir)?;
         let set = instance.as_ref().map(|instance| instance.variables(&shell.env)).unwrap_or_default();
         let idle = lock(instance.as_ref().map_or(&IDLE, |instance| &instance.idle)).pop();
         let (mut process, pipes) = match idle.and_then(|idle| Self::on(idle, shell, &set, &command).ok()) {
             Some(started) => started,
             None => {
                 let launched = instance.as_deref().map_or_else(Supervisor::launch, Instance::launch);
-                let launched = launched.doing("start a process supervisor")?;
+                let launched = launched.at("start a process supervisor for", &shell.dir)?;
                 Self::on(launched, shell, &set, &command).doing("hand a command to its supervisor")?
             }
         };
