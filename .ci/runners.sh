@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 . .ci/tools
 
 python="pytest==9.2.0 pytest-xdist==3.9.0 tox==4.71.1 uv==0.13.15"
-node="jest@30.5.2 vitest@4.1.12 mocha@12.0.3"
+node="jest@30.5.2 vitest@4.1.12 mocha@12.0.3 prettier@3.10.3"
 conda="go=1.26.3 gradle=9.3.1"
 debian="maven junit4 libsurefire-java libmaven-compiler-plugin-java libmaven-resources-plugin-java"
 

@@ -103,3 +103,18 @@ fn mocha_is_read_also_in_parallel() {
     let before = suite.run_for(line, Some("own.xml"));
     suite.write("calc.js", RIGHT).run_for(line, Some("own.xml")).fixes(&before, &["hooked::runs"]);
 }
+
+#[test]
+#[ignore = "needs the runners: .ci/runners.sh"]
+fn the_harness_that_init_writes_passes_prettier() {
+    let descriptions =
+        ["", "Urgent: daily tickets that a lawyer checks", "Unattended research on legacy payments, for students"];
+    let package = ("package.json", r#"{"scripts": {"test": "mocha"}, "devDependencies": {"mocha": "12"}}"#);
+    let texts = [("AGENTS.md", "Be brief."), ("SEED.md", "A calculator."), (".claude/skills/add/SKILL.md", "Add.")];
+    for (description, files) in descriptions.into_iter().zip([&[][..], &[package], &texts]) {
+        let suite = Suite::new(files);
+        suite.0.pipe(&["init", description]).exits(0);
+        let checked = suite.run("prettier --check harness.yaml");
+        assert!(checked.passed, "{}{}", checked.output, suite.0.read("harness.yaml"));
+    }
+}

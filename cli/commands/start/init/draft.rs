@@ -1,7 +1,10 @@
 //! A plan as a harness file for a person to read and edit.
+//!
+//! Many projects' tests run Prettier or yamllint over every file. The two disagree on comments after a value and on
+//! spaces in braces, so the file has neither.
 
 use pipe_host::text;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::plan::{HarnessPlan, SEED};
 
@@ -11,7 +14,7 @@ const UNDERSTANDING: &str = "The explanation says correctly what was changed and
 
 pub fn write(plan: &HarnessPlan, description: &str) -> String {
     // YAML refuses these two even in a comment.
-    let purpose = text::headline(&description.replace(['\u{fffe}', '\u{ffff}'], ""), 110);
+    let purpose = text::headline(&description.replace(['\u{fffe}', '\u{ffff}'], ""), 72);
     let mut head = Vec::from_iter((!purpose.is_empty()).then(|| format!("# For: {purpose}")));
     head.push("# `pipe check` validates this file, and shows what is in effect.".into());
     head.push("version: 1".into());
@@ -23,44 +26,52 @@ pub fn write(plan: &HarnessPlan, description: &str) -> String {
 }
 
 fn line(yaml: &str, remark: &str) -> String {
-    if remark.is_empty() { yaml.to_owned() } else { format!("{yaml:30}  # {remark}") }
+    let indent = &yaml[..yaml.len() - yaml.trim_start().len()];
+    if remark.is_empty() { yaml.to_owned() } else { format!("{indent}# {remark}\n{yaml}") }
+}
+
+/// `key` comes with its indent.
+fn list(key: &str, items: &[impl AsRef<str>]) -> String {
+    let indent = &key[..key.len() - key.trim_start().len()];
+    let items: String = items.iter().map(|item| format!("\n{indent}  - {}", scalar(item.as_ref()))).collect();
+    if items.is_empty() { format!("{key}: []") } else { format!("{key}:{items}") }
 }
 
 /// Text as YAML reads it back, on one line.
 fn scalar(text: &str) -> String {
-    let written = serde_yaml::to_string(text).ok().filter(|yaml| yaml.lines().count() == 1);
-    written.map_or_else(|| Value::from(text).to_string(), |yaml| yaml.trim_end().to_owned())
+    let is_plain = serde_yaml::to_string(text).is_ok_and(|yaml| yaml.trim_end() == text);
+    if is_plain { text.to_owned() } else { Value::from(text).to_string() }
 }
 
 fn workspace(plan: &HarnessPlan) -> Vec<String> {
     let steps: Vec<&str> = plan.suites.iter().filter_map(|suite| suite.setup.as_deref()).collect();
     let kept: Vec<&String> = plan.suites.iter().flat_map(|suite| &suite.keep).collect();
-    let setup = (!steps.is_empty()).then(|| format!("  setup: {}", scalar(&steps.join(" && "))));
-    let keep = (!kept.is_empty()).then(|| line(&format!("  keep: {}", json!(kept)), "built files that the tests need"));
-    let remark = if setup.is_some() { "`setup` runs once in each new workspace" } else { "" };
+    let setup = format!("  setup: {}", scalar(&steps.join(" && ")));
+    let setup = (!steps.is_empty()).then(|| line(&setup, "runs once in each new workspace"));
+    let keep = (!kept.is_empty()).then(|| line(&list("  keep", &kept), "built files that the tests need"));
     let mut lines = Vec::from_iter(setup.into_iter().chain(keep));
     if !lines.is_empty() {
-        lines.insert(0, line("workspace:", remark));
+        lines.insert(0, "workspace:".into());
     }
     lines
 }
 
 fn pace(plan: &HarnessPlan) -> Vec<String> {
     let question =
-        plan.asks_question.then(|| line("  question: {attempts: 2}", "first makes the signal a testable question"));
-    let answer = plan.attempts.map(|attempts| format!("  answer: {{attempts: {attempts}}}"));
+        plan.asks_question.then(|| line("  question:\n    attempts: 2", "first makes the signal a testable question"));
+    let answer = plan.attempts.map(|attempts| format!("  answer:\n    attempts: {attempts}"));
     let mut lines: Vec<String> = question.into_iter().chain(answer).collect();
     if !lines.is_empty() {
         lines.insert(0, "stages:".into());
     }
-    lines.extend(plan.attempt_limit.map(|limit| format!("limits: {{attempt: {limit}}}")));
+    lines.extend(plan.attempt_limit.map(|limit| format!("limits:\n  attempt: {limit}")));
     lines
 }
 
 fn blocks(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = [vec!["blocks:".to_owned()], gates(plan)].concat();
     if plan.waits_for_person {
-        lines.push(line("  human: {at: [g2]}", "runs wait for `pipe approve` or `pipe reject`"));
+        lines.push(line("  human:\n    at: [g2]", "runs wait for `pipe approve` or `pipe reject`"));
     }
     if plan.bounds_changes {
         lines.push(line("  constraints:", "add `rules`, and paths to `forbid`"));
@@ -69,10 +80,12 @@ fn blocks(plan: &HarnessPlan) -> Vec<String> {
     for (block, on) in &plan.switches {
         lines.extend(match *block {
             "context" => context(plan),
-            "seed" => vec![line(&format!("  seed: {{file: {SEED}}}"), "the purpose that every run serves")],
+            "seed" => vec![line(&format!("  seed:\n    file: {SEED}"), "the purpose that every run serves")],
             "history" => vec![line("  history: true", "recalls how similar runs failed")],
             _ if *on => vec![line(&format!("  {block}: true"), "keeps what verified runs taught")],
-            _ => vec![line(&format!("  {block}: {{enabled: false}}"), &format!("does it help? `pipe ablate {block}`"))],
+            _ => {
+                vec![line(&format!("  {block}:\n    enabled: false"), &format!("does it help? `pipe ablate {block}`"))]
+            }
         });
     }
     lines
@@ -99,15 +112,15 @@ fn gates(plan: &HarnessPlan) -> Vec<String> {
 
 fn context(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = vec![line("  context:", "does it help? `pipe ablate context`")];
-    lines.push(format!("    files: [{}]", plan.instructions.join(", ")));
-    lines.extend((!plan.skills.is_empty()).then(|| format!("    skills: [{}]", plan.skills.join(", "))));
+    lines.push(list("    files", &plan.instructions));
+    lines.extend((!plan.skills.is_empty()).then(|| list("    skills", &plan.skills)));
     lines
 }
 
 fn evolve(plan: &HarnessPlan) -> Vec<String> {
     let mut lines = vec![
         line("evolve:", "for `pipe evolve`, `compare` and `ablate`"),
-        line(&format!("  texts: [{}]", plan.texts.join(", ")), "what a study may rewrite"),
+        line(&list("  texts", &plan.texts), "what a study may rewrite"),
         line(&format!("  objective: {}", plan.objective), "time, cost, tokens or pass"),
         line("  # tasks: tasks.jsonl", "from `pipe tasks mine` and `pipe tasks mutate`; without it, your past runs"),
     ];
