@@ -89,7 +89,8 @@ fn any_description_stays_a_comment() {
     {
         let project = folder(&[("SEED.md", "Purpose."), ("AGENTS.md", "Rules.")], &[]);
         assert_eq!(init(&project, description)["harness"]["agent"]["kind"], "claude");
-        assert!(project.read("harness.yaml").lines().count() < 45);
+        let written = project.read("harness.yaml");
+        assert!(written.lines().count() < 70 && written.len() < 2000, "{written}");
     }
 }
 
