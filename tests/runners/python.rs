@@ -148,3 +148,13 @@ class V(unittest.TestCase):
         .shows(&["+t.py::T.test_sum"])
         .complete(true);
 }
+
+#[test]
+#[ignore = "needs the runners: .ci/runners.sh"]
+fn a_mutant_costs_only_its_first_failing_test() {
+    let suite = pytest("def add(a, b):\n    total = a + b\n    return total\n");
+    let later = "import os\ndef test_later():\n    print('ran', file=open(os.environ['PROBE'] + '/later', 'a'))\n";
+    suite.write("tests/test_later.py", later).0.harness("true", serde_json::json!({}));
+    let task = suite.0.pipe(&["tasks", "mutate", "--test", "pytest -q"]).exits(0).one();
+    assert_eq!((task["check"].as_str(), suite.0.noted("later").len()), (Some("pytest -q"), 1));
+}

@@ -114,7 +114,7 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<OldTests
     ];
     for (doing, files, must_pass, reason) in runs {
         miner.say(label, Activity::Doing(doing));
-        let done = workspace.run(&miner.test, &start.diff(files), miner.timeout)?;
+        let done = workspace.run(&miner.quick_test(), &start.diff(files), miner.timeout)?;
         if matches!(done.exit, Exit::TimedOut(_)) {
             return Err(refused(DropReason::TimedOut));
         } else if done.exit.succeeded() != must_pass {
@@ -123,7 +123,7 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<OldTests
         }
     }
     miner.say(label, Activity::Doing("old tests, after the fix"));
-    let passes = workspace.run(&miner.test, &start.diff(&fixed), miner.timeout)?.exit.succeeded();
+    let passes = workspace.run(&miner.quick_test(), &start.diff(&fixed), miner.timeout)?.exit.succeeded();
     Ok(if passes { OldTests::Pass } else { OldTests::Fail })
 }
 

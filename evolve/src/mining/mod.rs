@@ -99,6 +99,12 @@ impl Miner {
         Ok(Self { runner, harness, from, test: test.to_owned(), timeout, cancel })
     }
 
+    /// The test command, for when only passing or failing counts. pytest can take far longer to print hundreds of
+    /// failures than to run its tests.
+    fn quick_test(&self) -> String {
+        format!("export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} --exitfirst\"; {}", self.test)
+    }
+
     /// Those among the newest `most` commits.
     pub fn commits(&self, most: usize) -> Result<Candidates, Halt> {
         let mut found = Candidates { open: Vec::new(), ruled_out: Vec::new(), original: None };

@@ -74,7 +74,7 @@ impl Original {
 
     fn test(&self, miner: &Miner, patch: &Patch) -> Result<Finished, Halt> {
         let request = miner.request(Task { base: self.base.clone(), ..Task::default() });
-        miner.runner.workspace_handle(&request, self.files.clone())?.run(&miner.test, patch, self.timeout)
+        miner.runner.workspace_handle(&request, self.files.clone())?.run(&miner.quick_test(), patch, self.timeout)
     }
 
     /// In an order that is always the same, and spreads any first few over the project.
