@@ -151,7 +151,7 @@ impl MemoryVersions<'_> {
 
     /// The `seq` of the latest version, or 0.
     pub(crate) fn last(self) -> Result<i64> {
-        self.0.read(|db| db.query_row("SELECT coalesce(max(seq), 0) FROM memory", [], |row| row.get(0)))
+        self.0.read(|db| db.prepare_cached("SELECT coalesce(max(seq), 0) FROM memory")?.query_row([], |row| row.get(0)))
     }
 
     /// Gives it with its time, `seq` and number. If it is `listed`, it becomes its key's head.

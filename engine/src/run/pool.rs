@@ -1,12 +1,12 @@
 //! Work side by side, with no barrier: each worker that comes free takes whatever is best by then.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use pipe_host::{Context, Error};
+use pipe_host::{Context, Error, lock};
 
-/// Keeps up to `width` pieces of `work` going, each on a thread of its own.
+/// Keeps up to `width` pieces of `work` going, on as many threads.
 ///
 /// `next` hands them out and `done` takes in their results, both on the calling thread, where they share `state`.
 /// The pool ends when `next` has nothing and nothing is in flight. After an error it starts no more, and lets the rest
@@ -23,14 +23,24 @@ pub fn run<S, W: Send, D: Send, E: Send + From<Error>>(
         let result = catch_unwind(AssertUnwindSafe(|| work(item)));
         sender.send(result.unwrap_or_else(|_| Err(Error::machine("cannot finish a run: it panicked").into())))
     };
+    let (orders, queue) = mpsc::channel();
+    let queue = Mutex::new(queue);
+    let serve = || std::iter::from_fn(|| lock(&queue).recv().ok()).try_for_each(work);
     thread::scope(|threads| {
+        // The threads end when this is dropped.
+        let orders = orders;
+        let mut started = 0;
         let mut in_flight = 0;
         let mut outcome = Ok(());
         loop {
             while outcome.is_ok() && in_flight < width.max(1) {
                 let Some(item) = next(state).transpose() else { break };
                 outcome = item.and_then(|item| {
-                    thread::Builder::new().spawn_scoped(threads, || work(item)).doing("start a thread")?;
+                    if in_flight == started {
+                        thread::Builder::new().spawn_scoped(threads, serve).doing("start a thread")?;
+                        started += 1;
+                    }
+                    orders.send(item).doing("start a run")?;
                     in_flight += 1;
                     Ok(())
                 });

@@ -92,6 +92,13 @@ impl Workspace {
         kept: Kept,
         blobs: &dyn Blobs,
     ) -> Result<()> {
+        let others = [self.tmp().to_owned(), self.inputs().to_owned()];
+        let empty_others = || others.iter().try_for_each(|folder| disk::empty_folder(folder));
+        let (emptied, filled) = disk::both(empty_others, || self.fill_root(start, patch, side, kept, blobs));
+        filled.and(emptied)
+    }
+
+    fn fill_root(&mut self, start: &Tree, patch: &Patch, side: Side, kept: Kept, blobs: &dyn Blobs) -> Result<()> {
         let (tree, template) = (start.patched(patch), OnceCell::new());
         let commits = side == Side::Gate && !patch.is_empty();
         let plan = || -> Result<CheckoutPlan<'_>> {
@@ -111,8 +118,7 @@ impl Workspace {
         if let Some(template) = template.get().filter(|_| commits) {
             template.commit(self.root(), (start, &self.checked_out), patch, blobs)?;
         }
-        disk::empty_folder(self.tmp())?;
-        disk::empty_folder(self.inputs())
+        Ok(())
     }
 
     /// Puts back each file of the tree that was checked out, where a command has changed it. All else stays, and so does
