@@ -125,3 +125,15 @@ fn the_machines_disks_and_other_processes_are_closed() {
     both_run(&project, line, json!({})).run(&[], 0);
     assert!(project.noted("seen").iter().all(|line| line == "tried"), "{}", seen(&project));
 }
+
+#[test]
+fn what_a_gate_was_handed_is_closed_to_the_next_agent() {
+    let project = Project::new();
+    let gate = format!("grep -q 'add.sh' $PIPE_DIFF_FILE && echo $PIPE_DIFF_FILE > $PROBE/place; {GATE}");
+    let agent = format!("cat $(cat $PROBE/place) < /dev/null >> $PROBE/seen; {FIX}");
+    project.harness(&agent, json!({"blocks": {"gates": {"g2": [{"run": gate}]}}}));
+    project.run(&[], 0);
+    assert!(fs::exists(&project.noted("place")[0]).unwrap());
+    project.run(&[], 0);
+    assert_eq!(project.noted("seen"), [""; 0]);
+}

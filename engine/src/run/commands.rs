@@ -1,13 +1,13 @@
 //! Running command criteria on one tree.
 
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, fs};
 
-use pipe_host::files::Patch;
+use pipe_host::files::{Patch, overwrite};
 use pipe_host::process::{Command, Finished, Shell};
 use pipe_host::sandbox::Refusal;
 use pipe_host::workspace::Side;
-use pipe_host::{Context, Error, Halt, Result, text};
+use pipe_host::{Error, Halt, Result, text};
 
 use super::workspace_handle::SETUP;
 use super::{RunContext, shell};
@@ -119,8 +119,11 @@ pub(super) fn gate_shell(context: &RunContext<'_>, review: &Review<'_>, files: &
     ];
     for (variable, name, content) in given {
         let path = inputs.join(name);
-        fs::write(&path, content).at("write", &path)?;
+        overwrite(&path, content)?;
         shell.set(variable, path);
+    }
+    if let Some(policy) = &mut shell.sandbox {
+        policy.readable.push(inputs);
     }
     Ok(shell)
 }

@@ -57,7 +57,6 @@ pub fn build(
     shell.set("TMPDIR", workspace.tmp());
     if let Some(policy) = &mut shell.sandbox {
         policy.writable.extend([workspace.root().to_owned(), workspace.tmp().to_owned()]);
-        policy.readable.extend((role != Role::Agent).then(|| workspace.inputs().to_owned()));
         if is_trusted && containment::names_scripts_beside(&environment.harness, role) {
             policy.readable.push(environment.harness.dir.clone());
         }

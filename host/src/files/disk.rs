@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 use std::thread::ScopedJoinHandle;
@@ -242,6 +242,16 @@ pub fn make_private(folder: &Path) {
     if let Some(mode) = folder.metadata().ok().map(|folder| folder.mode()).filter(|mode| mode & 0o077 != 0) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(mode & !0o077));
     }
+}
+
+/// Writes over a file where it lies, which on ext4 is far cheaper than emptying it or making it anew.
+pub fn overwrite(path: &Path, bytes: &[u8]) -> Result<()> {
+    if Stamp::of(path)?.is_some_and(|old| old.mode() != Some(Mode::File) || old.bits & 0o600 != 0o600) {
+        remove(path)?;
+    }
+    let file = fs::OpenOptions::new().write(true).create(true).truncate(false).open(path);
+    let write = |file: File| file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64));
+    file.and_then(write).at("write", path)
 }
 
 pub fn empty_folder(folder: &Path) -> Result<()> {

@@ -20,7 +20,7 @@ pub use apply_journal::recover_apply;
 pub use blobs::{Blobs, Hash, LARGEST_TEXT, MemoryBlobs};
 pub use conventions::{configures_runner, is_test};
 pub use diff::{changed_lines, diff, visit_hunks};
-pub use disk::{copy_file, make_private, real_path, remove};
+pub use disk::{copy_file, make_private, overwrite, real_path, remove};
 pub use globs::Globs;
 pub use merge::{merge, rebase};
 pub use snapshot::snapshot;

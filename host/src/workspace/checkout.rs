@@ -76,7 +76,7 @@ struct Found<'a> {
 
 impl Workspace {
     /// Leaves in the root exactly `start` with `patch`, the kept files, the caches of `side` and a `.git`, and empties
-    /// the other two folders. The latest commit is `start` for an agent, and includes `patch` for a gate.
+    /// `tmp`. The latest commit is `start` for an agent, and includes `patch` for a gate.
     ///
     /// A file that anything has touched is written anew even if it reads the same, so no build tool can miss a change.
     pub fn checkout(&mut self, start: &Tree, patch: &Patch, side: Side, blobs: &dyn Blobs) -> Result<()> {
@@ -92,13 +92,6 @@ impl Workspace {
         kept: Kept,
         blobs: &dyn Blobs,
     ) -> Result<()> {
-        let others = [self.tmp().to_owned(), self.inputs().to_owned()];
-        let empty_others = || others.iter().try_for_each(|folder| disk::empty_folder(folder));
-        let (emptied, filled) = disk::both(empty_others, || self.fill_root(start, patch, side, kept, blobs));
-        filled.and(emptied)
-    }
-
-    fn fill_root(&mut self, start: &Tree, patch: &Patch, side: Side, kept: Kept, blobs: &dyn Blobs) -> Result<()> {
         let (tree, template) = (start.patched(patch), OnceCell::new());
         let commits = side == Side::Gate && !patch.is_empty();
         let plan = || -> Result<CheckoutPlan<'_>> {
@@ -118,7 +111,8 @@ impl Workspace {
         if let Some(template) = template.get().filter(|_| commits) {
             template.commit(self.root(), (start, &self.checked_out), patch, blobs)?;
         }
-        Ok(())
+        disk::empty_folder(self.tmp())?;
+        if self.recipe.isolated { disk::empty_folder(self.inputs()) } else { disk::ensure_folder(self.inputs()) }
     }
 
     /// Puts back each file of the tree that was checked out, where a command has changed it. All else stays, and so does

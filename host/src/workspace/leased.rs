@@ -134,7 +134,7 @@ impl Workspace {
         &self.tmp
     }
 
-    /// For files that the engine hands to commands.
+    /// For files that the engine hands to gates. They outlast a checkout, so no other command may read them.
     pub fn inputs(&self) -> &Path {
         &self.inputs
     }

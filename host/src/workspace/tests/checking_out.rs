@@ -98,6 +98,17 @@ fn a_touched_file_gets_the_current_time_and_an_untouched_one_is_left_alone() {
 }
 
 #[test]
+fn a_file_that_is_written_over_keeps_nothing_of_the_old_and_follows_no_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, link] = ["file", "link"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    for (path, text) in [(&file, "longer"), (&file, "short"), (&link, "other")] {
+        disk::overwrite(path, text.as_bytes()).unwrap();
+    }
+    assert_eq!([file, link].map(|path| std::fs::read_to_string(path).unwrap()), ["short", "other"]);
+}
+
+#[test]
 fn a_stamp_from_the_moment_of_the_check_proves_nothing() {
     let stamp = |changed| disk::Stamp { bits: 0, size: 0, inode: 0, modified: 0, changed };
     let index = stat_cache::Index { checked: 10_000_000_001, ..Default::default() };
