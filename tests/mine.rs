@@ -266,3 +266,12 @@ fn a_mutant_is_kept_where_the_tests_notice_and_hides_the_original() {
     }
     assert!(project.noted("seen").is_empty());
 }
+
+#[test]
+#[ignore = "waits for 20 seconds: run .ci/mining.sh"]
+fn a_bug_that_hangs_the_tests_does_not_get_the_whole_time_limit() {
+    let project = history(&[("add.sh", "sleep 60\n"), ("tests/test_add.sh", "true\n")]);
+    commit(&project, "Make add sum", &[("add.sh", FIXED), ("tests/test_add.sh", SUMS)]);
+    let ran = mine(&project, ALL, &[]).exits(0);
+    assert!(ran.err.contains("1  the tests run out of time"), "{}", ran.err);
+}

@@ -1,5 +1,7 @@
 //! From one commit to a task that has been shown to be fair.
 
+use std::time::{Duration, Instant};
+
 use pipe_engine::checks::{Checks, Declared};
 use pipe_engine::criteria::scripts::{Script, scripts};
 use pipe_engine::progress::Activity;
@@ -112,9 +114,13 @@ fn prove(miner: &Miner, label: &str, task: &Task, fix: Patch) -> Result<OldTests
         ("new tests, before the fix", &before, false, DropReason::PassesBefore),
         ("new tests, before the fix, again", &before, false, DropReason::Flaky),
     ];
+    let mut longest = Duration::ZERO;
     for (doing, files, must_pass, reason) in runs {
         miner.say(label, Activity::Doing(doing));
-        let done = workspace.run(&miner.quick_test(), &start.diff(files), miner.timeout)?;
+        let limit = if must_pass { miner.timeout } else { miner.limit_after(longest) };
+        let began = Instant::now();
+        let done = workspace.run(&miner.quick_test(), &start.diff(files), limit)?;
+        longest = longest.max(began.elapsed());
         if matches!(done.exit, Exit::TimedOut(_)) {
             return Err(refused(DropReason::TimedOut));
         } else if done.exit.succeeded() != must_pass {

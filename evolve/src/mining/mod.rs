@@ -105,6 +105,13 @@ impl Miner {
         format!("export PYTEST_ADDOPTS=\"${{PYTEST_ADDOPTS-}} --exitfirst\"; {}", self.test)
     }
 
+    /// The time limit for tests on broken source, which may loop for ever, given how long they `took` to pass.
+    fn limit_after(&self, took: Duration) -> Duration {
+        const SLOWDOWN: u32 = 5;
+        const LEAST: Duration = Duration::from_secs(20);
+        (took * SLOWDOWN).max(LEAST).min(self.timeout)
+    }
+
     /// Those among the newest `most` commits.
     pub fn commits(&self, most: usize) -> Result<Candidates, Halt> {
         let mut found = Candidates { open: Vec::new(), ruled_out: Vec::new(), original: None };

@@ -19,9 +19,6 @@ use super::{Commit, DropReason, Dropped, Miner, log, signal};
 
 const COMMITS: usize = 500;
 const MOST_UNDONE_LINES: usize = 100;
-/// A mutant's tests may take this many times as long as today's, and this long in any case.
-const SLOWDOWN: u32 = 5;
-const LEAST_TIME: Duration = Duration::from_secs(20);
 /// Code there is seldom what the tests are about.
 const SIDE_FOLDERS: &str =
     "bench benches benchmark benchmarks doc docs example examples fuzz node_modules scripts vendor";
@@ -64,7 +61,7 @@ impl Original {
             miner.say("", Activity::Done);
             let done = done?;
             if done.exit.succeeded() {
-                original.timeout = (began.elapsed() * SLOWDOWN).max(LEAST_TIME).min(miner.timeout);
+                original.timeout = miner.limit_after(began.elapsed());
                 return Ok(original);
             }
             said = format!("{}:\n{}", done.exit, text::excerpt(done.stdout.trim_end(), 1500));
