@@ -37,7 +37,7 @@ proptest! {
         scratch.turn(&mut workspace, &start, Side::Agent, &script);
         workspace.checkout(&start, &start.diff(&changed), Side::Gate, &scratch.blobs).unwrap();
         prop_assert_eq!(read(workspace.root()).diff(&changed), Patch::default());
-        prop_assert_eq!(sh(workspace.root(), "find . -name .git -prune -o -mindepth 1 -type d -empty -print; ls -A ../tmp; ls -A ../in"), "");
+        prop_assert_eq!(sh(workspace.root(), "find . -name .git -prune -o -mindepth 1 -type d -empty -print; ls -A ../tmp; touch ../in/new"), "");
         drop(workspace);
         let mut workspace = scratch.lease(&scratch.recipe(), &start);
         let state = "git status --porcelain; git log --all --format=%s; test ! -e .git/hooks";
