@@ -33,7 +33,7 @@ pub fn score_in(text: &str) -> Result<f64, String> {
     }
 }
 
-/// Commas between groups of three digits part thousands, and one other comma is a decimal comma.
+/// Commas between groups of three digits part thousands, and one other comma is a decimal comma. `1,234` can be either.
 fn with_decimal_point(printed: &str) -> Option<String> {
     let (digits, exponent) = printed.split_at(printed.find(['e', 'E']).unwrap_or(printed.len()));
     let is_grouped = |whole: &str, mark: char| {
@@ -41,6 +41,9 @@ fn with_decimal_point(printed: &str) -> Option<String> {
         let is_sound = groups.next().is_some_and(|first| first.len() <= 3 && !first.starts_with('0'));
         !whole.contains(mark) || is_sound && groups.all(|group| group.len() == 3)
     };
+    if digits.matches(['.', ',']).eq([","]) && is_grouped(digits, ',') {
+        return None;
+    }
     [('.', ','), (',', '.')].into_iter().find_map(|(point, mark)| {
         let (whole, fraction) = digits.split_once(point).unwrap_or((digits, ""));
         let fraction = if fraction.is_empty() { String::new() } else { format!(".{fraction}") };
@@ -92,7 +95,7 @@ mod tests {
             assert_eq!(last_number(text), Some(number), "{text}");
         }
         assert_eq!(["none", "epoch 3 loss nan", "1e999"].map(last_number), [None; 3]);
-        for unclear in ["1,2,3", "0.5,0.75", "[3,75]", "v1.2.3"] {
+        for unclear in ["1,2,3", "0.5,0.75", "[3,75]", "v1.2.3", "1,234", "-12,500"] {
             assert!(score_in(unclear).unwrap_err().contains("several ways"), "{unclear}");
         }
     }
