@@ -58,7 +58,7 @@ fn beside_harness(path: &str) -> Option<&str> {
 
 /// Whether `word` is in a list whose items are set apart by spaces.
 pub(crate) fn is_among(list: &str, word: &str) -> bool {
-    list.contains(word) && list.split(' ').any(|item| item == word)
+    list.split(' ').any(|item| item == word)
 }
 
 /// What a command's words start, and the arguments that it gets.

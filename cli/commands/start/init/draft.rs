@@ -25,14 +25,18 @@ pub fn write(plan: &HarnessPlan, description: &str) -> String {
     sections.collect::<Vec<_>>().join("\n")
 }
 
+fn indent_of(yaml: &str) -> &str {
+    &yaml[..yaml.len() - yaml.trim_start().len()]
+}
+
 fn line(yaml: &str, remark: &str) -> String {
-    let indent = &yaml[..yaml.len() - yaml.trim_start().len()];
+    let indent = indent_of(yaml);
     if remark.is_empty() { yaml.to_owned() } else { format!("{indent}# {remark}\n{yaml}") }
 }
 
 /// `key` comes with its indent.
 fn list(key: &str, items: &[impl AsRef<str>]) -> String {
-    let indent = &key[..key.len() - key.trim_start().len()];
+    let indent = indent_of(key);
     let items: String = items.iter().map(|item| format!("\n{indent}  - {}", scalar(item.as_ref()))).collect();
     if items.is_empty() { format!("{key}: []") } else { format!("{key}:{items}") }
 }

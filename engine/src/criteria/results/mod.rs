@@ -11,8 +11,7 @@ mod log;
 mod reporters;
 mod reports;
 
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pipe_host::process::{Command, Finished, Shell};
